@@ -1,0 +1,1 @@
+"""What people touch: the command line, the web pages, the simulator and the sandbox."""

@@ -1,0 +1,3 @@
+from dibs.cli import main
+
+main()

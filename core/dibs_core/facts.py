@@ -1,0 +1,108 @@
+"""What happened. Pods are known from the watch alone, never from the reply to a write."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dibs_core.queues.config import Config
+from dibs_core.records import NamespaceSpec, NodeSpec, Pod
+
+
+@dataclass(frozen=True, slots=True)
+class NodeChanged:
+    node: NodeSpec
+
+
+@dataclass(frozen=True, slots=True)
+class NodeGone:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class PodChanged:
+    """A pod appeared, changed or finished. Gated pods and other schedulers' unbound pods are not told."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True, slots=True)
+class PodGone:
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceChanged:
+    namespace: NamespaceSpec
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceGone:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class AllowanceChanged:
+    """What the namespace's ResourceQuotas still let be created. A missing resource has no limit."""
+
+    namespace: str
+    left: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class RulesChanged:
+    """Something that only the stateful rules know has changed: a claim, a volume, a CSINode."""
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigReplaced:
+    config: Config
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """The answer to `Prepare`: the pod can be bound to that node."""
+
+    uid: str
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class BindFailed:
+    """A `Bind` or `Prepare` has definitely failed, and the pod is not bound."""
+
+    uid: str
+    node: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class HoldFailed:
+    """The server refused to create a placeholder."""
+
+    namespace: str
+    application: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class EvictionRefused:
+    """An `Evict` stopped at the first pod of `spared`, and left all of these running."""
+
+    spared: tuple[str, ...]
+    message: str
+
+
+Fact = (
+    NodeChanged
+    | NodeGone
+    | PodChanged
+    | PodGone
+    | NamespaceChanged
+    | NamespaceGone
+    | AllowanceChanged
+    | RulesChanged
+    | ConfigReplaced
+    | Prepared
+    | BindFailed
+    | HoldFailed
+    | EvictionRefused
+)

@@ -1,0 +1,1 @@
+"""Nodes, and finding room on them."""

@@ -1,0 +1,1 @@
+"""Looking ahead: ends, earmarks and preemption."""

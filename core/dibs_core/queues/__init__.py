@@ -1,0 +1,1 @@
+"""The queue tree: its configuration, quotas, order and routing."""

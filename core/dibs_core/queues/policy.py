@@ -1,0 +1,95 @@
+"""A queue's properties, as values that the scheduler acts on."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+
+class Order(StrEnum):
+    BACKFILL = "backfill"
+    STRICT = "strict"
+    SKIP = "skip"
+
+
+class Mismatch(StrEnum):
+    REJECT = "reject"
+    ADJUST = "adjust"
+    RELEASE = "release"
+
+
+class Preemption(StrEnum):
+    DEFAULT = "default"
+    FENCE = "fence"
+    DISABLED = "disabled"
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    fair: bool = False
+    priority_first: bool = True
+    priority_fence: bool = False
+    priority_offset: int = 0
+    preemption: Preemption = Preemption.DEFAULT
+    preemption_delay: float = 30
+    order: Order = Order.BACKFILL
+    mismatch: Mismatch = Mismatch.REJECT
+    repair_timeout: float | None = None
+
+    def child(self, properties: Mapping[str, str]) -> "Policy":
+        """The policy of a child with these properties, whose values the queue file's reader has checked."""
+        values: dict[str, Any] = {"priority_fence": False, "priority_offset": 0}
+        if self.preemption is Preemption.FENCE:
+            values["preemption"] = Preemption.DEFAULT
+        for key, text in properties.items():
+            if key in PROPERTIES:
+                attribute, parse = PROPERTIES[key]
+                values[attribute] = parse(text)
+        return replace(self, **values)
+
+
+def _one_of(choices: Mapping[str, object]) -> Callable[[str], object]:
+    def parse(text: str) -> object:
+        if text.strip().lower() not in choices:
+            raise ValueError(f"must be one of {', '.join(choices)}")
+        return choices[text.strip().lower()]
+
+    return parse
+
+
+def _offset(text: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,10}", text.strip()) or not -(2**31) <= int(text) < 2**31:
+        raise ValueError("must be a 32-bit whole number")
+    return int(text)
+
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
+
+
+def duration(text: str) -> float:
+    """Seconds, from Go's spelling of a positive duration: `1m30s`."""
+    if len(text) < 64 and re.fullmatch(f"(?:{_DURATION_PART})+", text.strip()):
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+        if seconds > 0:
+            return seconds
+    raise ValueError("must be a positive duration such as 30s or 1m30s")
+
+
+def _duration_or_off(text: str) -> float | None:
+    return None if text.strip().lower() in ("off", "0", "0s") else duration(text)
+
+
+PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
+    "application.sort.policy": ("fair", _one_of({"fifo": False, "fair": True, "stateaware": False})),
+    "application.sort.priority": ("priority_first", _one_of({"enabled": True, "disabled": False})),
+    "priority.policy": ("priority_fence", _one_of({"default": False, "fence": True})),
+    "priority.offset": ("priority_offset", _offset),
+    "preemption.policy": ("preemption", _one_of({choice.value: choice for choice in Preemption})),
+    "preemption.delay": ("preemption_delay", duration),
+    "dibs.order": ("order", _one_of({choice.value: choice for choice in Order})),
+    "dibs.gang.mismatch": ("mismatch", _one_of({choice.value: choice for choice in Mismatch})),
+    "dibs.gang.repair.timeout": ("repair_timeout", _duration_or_off),
+}
+"""Each property that dibs acts on, with its attribute of `Policy` and a parser that raises ValueError."""

@@ -1,0 +1,173 @@
+"""What the core is told about pods, gangs, nodes and namespaces. Times are Unix seconds."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from dibs_core.resources import Resources
+
+
+class Reason(StrEnum):
+    """Why a pod waits: the `reason` of its `PodScheduled` condition."""
+
+    UNSCHEDULABLE = "Unschedulable"
+    QUOTA_EXCEEDED = "QuotaExceeded"
+    WAITING_IN_QUEUE = "WaitingInQueue"
+    PLACEHOLDER_MISMATCH = "PlaceholderMismatch"
+    PLACEHOLDER_REFUSED = "PlaceholderRefused"
+    INVALID_TASK_GROUPS = "InvalidTaskGroups"
+    QUEUE_REJECTED = "QueueRejected"
+    UNSUPPORTED = "Unsupported"
+    BIND_REFUSED = "BindRefused"
+    WAITING_FOR_VOLUMES = "WaitingForVolumes"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    reason: Reason
+    message: str
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class Shape:
+    """A size, with all that the static node rules look at. Make one with `Shape.of`: equal is identical."""
+
+    size: Resources
+    """The effective request, with `pods: 1`."""
+    selector: Hashable
+    """Selectors, required node affinity and tolerations. Only the rules look inside."""
+
+    @staticmethod
+    def of(size: Resources, selector: Hashable = None) -> "Shape":
+        shape = _SHAPES.get((size, selector))
+        if shape is None:
+            shape = _SHAPES[size, selector] = Shape(size, selector)
+        return shape
+
+
+_SHAPES: WeakValueDictionary[tuple[Resources, Hashable], Shape] = WeakValueDictionary()
+
+
+class Traits(Protocol):
+    """All that the stateful node rules look at: labels, ports, affinity, volumes. Compared by value."""
+
+    @property
+    def stateful(self) -> bool:
+        """Whether the pod has hard demands of its own on its neighbours or on volumes."""
+
+    def __hash__(self) -> int: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _Plain:
+    stateful: bool = False
+
+
+PLAIN: Traits = _Plain()
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class GroupSpec:
+    name: str
+    count: int
+    shape: Shape
+    """`minResource` plus `pods: 1`, with the group's own constraints."""
+    traits: Traits = field(default=PLAIN, compare=False)
+    template: object = field(default=None, compare=False)
+    """What the shim needs to write the group's placeholders."""
+
+
+class Style(Enum):
+    SOFT = "Soft"
+    HARD = "Hard"
+
+
+@dataclass(frozen=True, slots=True)
+class GangSpec:
+    groups: tuple[GroupSpec, ...]
+    timeout: float = 900
+    style: Style | None = None
+    """None, to wait for as long as it takes: the pod sets neither a timeout nor a style."""
+    topology: str | None = None
+    preferred_topology: tuple[str, ...] = ()
+
+
+class Outcome(Enum):
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    uid: str
+    namespace: str
+    name: str
+    shape: Shape
+    traits: Traits = PLAIN
+    created: float = 0
+    node: str | None = None
+    application: str | None = None
+    """The id within the namespace. None for another scheduler's pod, which only takes room."""
+    queue: str = ""
+    """The queue that the pod asks for, if any."""
+    user: User = User("nobody")
+    priority: int = 0
+    controller: str | None = None
+    """The uid of the controlling owner."""
+    group: str | None = None
+    gang: GangSpec | None = None
+    typical: bool = False
+    """Whether the missing members of its group will have this pod's constraints."""
+    problem: Problem | None = None
+    """Keeps an unbound pod Pending. On a bound pod it means the size is unknown, and closes the node."""
+    placeholder: bool = False
+    slot: int | None = None
+    """A placeholder's index in its group, where its name follows from that."""
+    outcome: Outcome | None = None
+    expelled: bool = False
+    """Ended, or being ended, by its deadline or by preemption: its slot is not kept."""
+    leaves_by: float | None = None
+    """Set once the pod is terminating: the end of its grace period."""
+    finite: bool = True
+    """Whether `restartPolicy` lets it end."""
+    runs_at_most: float | None = None
+    """`activeDeadlineSeconds` plus the grace period."""
+    admitted_at: float | None = None
+    started: float | None = None
+    finished: float | None = None
+    preempts: bool = True
+    """False under `preemptionPolicy: Never`."""
+    spare_me: bool = False
+    """`allow-preemption: "false"`: evicted only when no other victim will do."""
+    daemon: bool = False
+    template: object = field(default=None, compare=False)
+    """What the shim copies from a member to the placeholders that it owns."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeSpec:
+    name: str
+    allocatable: Resources
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: Hashable = None
+    """Taints and the cordon. Only the rules look inside."""
+    created: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceSpec:
+    """What a namespace's annotations say about its dynamic queue."""
+
+    name: str
+    parent_queue: str = ""
+    max: Mapping[str, int] | None = None
+    guaranteed: Mapping[str, int] | None = None
+    max_applications: int = 0

@@ -1,0 +1,111 @@
+"""Exact resource vectors. `cpu` is in millicores; everything else is in whole units."""
+
+from collections.abc import Iterator, Mapping
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+
+_BYTE_UNITS = [(f"{prefix}i", 1024 ** (n + 1)) for n, prefix in enumerate("KMGTPE")][::-1] + [
+    (prefix, 1000 ** (n + 1)) for n, prefix in enumerate("kMGTPE")
+][::-1]
+
+
+class Resources(Mapping[str, int]):
+    """An immutable vector. A missing resource is zero, and zeros are not kept."""
+
+    __slots__ = ("_amounts", "_hash", "pairs")
+
+    def __init__(self, amounts: Mapping[str, int] | None = None) -> None:
+        self.pairs = tuple(sorted(pair for pair in (amounts or {}).items() if pair[1]))
+        self._amounts = dict(self.pairs)
+        self._hash = hash(self.pairs)
+
+    def __getitem__(self, name: str) -> int:
+        return self._amounts[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._amounts)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Resources):
+            return self.pairs == other.pairs
+        return self._amounts == other
+
+    def __add__(self, other: "Resources") -> "Resources":
+        total = Tally(self._amounts)
+        total.add(other)
+        return Resources(total)
+
+    def __mul__(self, count: int) -> "Resources":
+        return Resources({name: amount * count for name, amount in self.pairs})
+
+    def __or__(self, other: "Resources") -> "Resources":
+        """The larger figure of each resource."""
+        return Resources({name: max(self.get(name, 0), other.get(name, 0)) for name in {*self, *other}})
+
+    def __repr__(self) -> str:
+        return f"Resources({self._amounts})"
+
+    def __str__(self) -> str:
+        return describe(self)
+
+    def fits(self, room: Mapping[str, int]) -> bool:
+        """Tests only what is asked for, so room that is overdrawn in something else will do."""
+        for name, amount in self.pairs:  # noqa: SIM110 (the hottest loop of the core; all() takes twice as long)
+            if room.get(name, 0) < amount:
+                return False
+        return True
+
+    def copies(self, room: Mapping[str, int], most: int = 1 << 30) -> int:
+        """How many times this fits into `room`."""
+        for name, amount in self.pairs:
+            times = room.get(name, 0) // amount
+            if times < most:
+                if times <= 0:
+                    return 0
+                most = times
+        return most
+
+    def beyond(self, room: Mapping[str, int]) -> "Resources":
+        """By how much this exceeds `room`."""
+        return Resources({name: max(0, amount - room.get(name, 0)) for name, amount in self.pairs})
+
+
+class Tally(dict[str, int]):
+    """A running sum of vectors. Entries can be zero or negative."""
+
+    __slots__ = ()
+
+    def add(self, size: Resources) -> None:
+        for name, amount in size.pairs:
+            self[name] = self.get(name, 0) + amount
+
+    def subtract(self, size: Resources) -> None:
+        for name, amount in size.pairs:
+            self[name] = self.get(name, 0) - amount
+
+
+NOTHING = Resources()
+
+
+def quantity(name: str, amount: int) -> str:
+    """An amount as Kubernetes spells it, without loss: `500m`, `4`, `1536Mi`."""
+    if name == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and (name in (MEMORY, "ephemeral-storage") or name.startswith("hugepages-")):
+        spellings = [f"{amount // unit}{suffix}" for suffix, unit in _BYTE_UNITS if amount % unit == 0]
+        return min(spellings, key=len, default=str(amount))
+    return str(amount)
+
+
+def describe(amounts: Mapping[str, int]) -> str:
+    """For people: `cpu 4, memory 1Gi`. The pod count is left out unless it is all there is."""
+    names = [name for name in sorted(amounts) if name != PODS] or list(amounts)
+    return ", ".join(f"{name} {quantity(name, amounts[name])}" for name in names) or "nothing"

@@ -1,0 +1,1 @@
+"""Applications, their gangs, and the asks that wait."""
