@@ -1,0 +1,1 @@
+"""API objects, and the records that they become."""
