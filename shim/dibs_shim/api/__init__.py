@@ -1,0 +1,1 @@
+"""Talking to the API server: credentials, calls, watches and the lease."""

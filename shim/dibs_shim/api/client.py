@@ -1,0 +1,225 @@
+"""Calls to the API server, with raw JSON in and out.
+
+    async with Client(await Credentials.load(path)) as api:
+        reply = await api.send("GET", "/api/v1/nodes")    # one attempt
+        reply = await api.call("POST", path, body)        # as many as it takes to get a definite answer
+
+Neither raises for anything that the server or the network does.
+"""
+
+import asyncio
+import json
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import aiohttp
+import structlog
+from pydantic_core import from_json
+
+from dibs_shim.api.credentials import Credentials
+
+log = structlog.get_logger()
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+"""`TimeoutError` is an `OSError`."""
+
+_URGENT_CALLS = 32
+_BACKGROUND_CALLS = 4
+_LONGEST_YIELD = 0.25
+# Refusals that come with the status of a passing fault, though the write was not made and no retry helps.
+_REFUSALS = (b"failed calling webhook", b"denied the request", b"disruption budget", b"PodDisruptionBudget")
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    """0 if no answer came."""
+    body: bytes
+    retry_after: float | None = None
+    sent: bool = True
+    """False if the request cannot have reached the server."""
+    doubted: bool = False
+    """Whether an earlier attempt of this call may have landed."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def definite(self) -> bool:
+        """Whether the server has either done it or refused it, so that asking again is pointless."""
+        if self.status == 429 or self.status >= 500:
+            return any(words in self.body for words in _REFUSALS)
+        return self.status not in (0, 401, 408)
+
+    @property
+    def message(self) -> str:
+        """What the server said, or what went wrong on the way."""
+        with suppress(ValueError, KeyError, TypeError):
+            return str(self.json()["message"])
+        return " ".join(self.body[:500].decode(errors="replace").split()) or f"HTTP {self.status}"
+
+    def json(self) -> Any:
+        return from_json(self.body)
+
+
+def backoff(first: float = 0.05, most: float = 3) -> Iterator[float]:
+    """Growing pauses, jittered so that calls which failed together do not return together."""
+    while True:
+        yield first * random.uniform(0.7, 1)
+        first = min(first * 2, most)
+
+
+def describe_error(error: BaseException) -> str:
+    return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
+
+
+class Client:
+    def __init__(self, credentials: Credentials, *, timeout: float = 15) -> None:
+        self.credentials = credentials
+        self.timeout = timeout
+        self.errors: Counter[tuple[str, int]] = Counter()
+        """Failed attempts, by method and status."""
+        self.may_write: Callable[[], bool] = lambda: True
+        """Asked at the last moment before each write. While it says no, nothing is sent."""
+        self._urgent = asyncio.Semaphore(_URGENT_CALLS)
+        self._background = asyncio.Semaphore(_BACKGROUND_CALLS)
+        self._urgent_count = 0
+        self._calm = asyncio.Event()
+        self._calm.set()
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls, keepalive_timeout=60),
+            timeout=aiohttp.ClientTimeout(total=None),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "dibs", "Accept-Encoding": "identity"},
+            proxy=credentials.proxy,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        background: bool = False,
+    ) -> Reply:
+        """Repeats the request until the answer is definite, so it must be safe to repeat."""
+        doubted = False
+        pauses = backoff()
+        attempts = 0
+        while True:
+            reply = await self.send(
+                method, path, body, params=params, content_type=content_type, background=background
+            )
+            if reply.definite:
+                reply.doubted = doubted
+                return reply
+            doubted = doubted or (reply.sent and reply.status not in (401, 429))
+            attempts += 1
+            if attempts % 20 == 5:
+                log.warning("retrying a call", method=method, path=path, error=reply.message)
+            await asyncio.sleep(max(next(pauses), reply.retry_after or 0))
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        background: bool = False,
+        timeout: float | None = None,
+    ) -> Reply:
+        """One attempt. A `background` call waits a while for the others to finish."""
+        if background:
+            async with self._background:
+                if self._urgent_count:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_LONGEST_YIELD):
+                            await self._calm.wait()
+                return await self._attempt(method, path, body, params, content_type, timeout)
+        self._urgent_count += 1
+        self._calm.clear()
+        try:
+            async with self._urgent:
+                return await self._attempt(method, path, body, params, content_type, timeout)
+        finally:
+            self._urgent_count -= 1
+            if not self._urgent_count:
+                self._calm.set()
+
+    async def stream(
+        self, path: str, params: Mapping[str, str]
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """A GET outside the cap on calls. The caller sets the deadline and catches `NETWORK_ERRORS`."""
+        await self.credentials.refresh()
+        return self._request("GET", path, None, params, JSON)
+
+    async def note(self, method: str, response: aiohttp.ClientResponse) -> Reply:
+        """Reads a whole response, and counts it if it is an error."""
+        reply = Reply(response.status, await response.read())
+        if not reply.ok:
+            self.errors[method, reply.status] += 1
+            pause = response.headers.get("Retry-After", "")
+            reply.retry_after = min(int(pause), 60) if pause.isdecimal() else None
+            if reply.status == 401:
+                await self.credentials.refresh(refused=True)
+        return reply
+
+    async def _attempt(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        params: Mapping[str, str] | None,
+        content_type: str,
+        timeout: float | None,
+    ) -> Reply:
+        await self.credentials.refresh()
+        if method != "GET" and not self.may_write():
+            return Reply(0, b"not the leader", sent=False)
+        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        try:
+            async with (
+                asyncio.timeout(timeout or self.timeout),
+                self._request(method, path, data, params, content_type) as response,
+            ):
+                return await self.note(method, response)
+        except NETWORK_ERRORS as error:
+            self.errors[method, 0] += 1
+            sent = not isinstance(error, aiohttp.ClientConnectorError)
+            return Reply(0, describe_error(error).encode(), sent=sent)
+
+    def _request(
+        self, method: str, path: str, data: bytes | None, params: Mapping[str, str] | None, content_type: str
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        credentials = self.credentials
+        headers = {"Content-Type": content_type}
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        return self._session.request(
+            method,
+            credentials.server + path,
+            params=params,
+            data=data,
+            headers=headers,
+            server_hostname=credentials.server_name,
+            allow_redirects=False,
+        )
