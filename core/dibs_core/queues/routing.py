@@ -19,7 +19,7 @@ TAGS = ("namespace", "namespace.parentqueue")
 
 # A ServiceAccount's user name has up to 339 characters, and each dot in it becomes five.
 _LONGEST_USER_NAME = 1024
-_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]+")
+NAME = re.compile(r"[a-zA-Z0-9_:#/@-]+")
 _PATTERN_CHARACTERS = frozenset("^$*+?()[{}|")
 _WITHOUT_RULES = (PlacementRule("provided"),)
 
@@ -54,7 +54,7 @@ def name_fault(name: str, longest: int = LONGEST_NAME) -> str | None:
     """What is wrong with one part of a queue's path, if anything."""
     if len(name) > longest:
         return f"queue name {_quoted(name)} has {len(name)} characters, and the limit is {longest}"
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         return f"queue name {_quoted(name)} must be made of letters, digits and _ : # / @ -"
     return None
 

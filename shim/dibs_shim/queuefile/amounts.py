@@ -1,0 +1,85 @@
+"""Maps of resources: guarantees, maxima and weights."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TypeVar
+
+from dibs_core.resources import CPU, MEMORY, PODS
+from dibs_core.resources import quantity as spell
+from dibs_shim.objects import quantity
+from dibs_shim.queuefile.source import Spot, quoted, suggestion
+
+_Value = TypeVar("_Value")
+
+_VCORE = "vcore"
+_BYTES = (MEMORY, "ephemeral-storage")
+_BUILT_IN = (CPU, _VCORE, PODS, *_BYTES)
+_BLANKS_BEFORE_UNIT = re.compile(r"(?<=[0-9])\s+(?=[A-Za-z])")
+
+
+def read_amounts(texts: Mapping[str, str], spot: Spot) -> dict[str, int]:
+    amounts = {}
+    for name, (key, text) in by_resource(texts, spot).items():
+        try:
+            amounts[name], doubt = _amount(name, text)
+        except ValueError as error:
+            raise spot.at(key).error(f"{key[:80]}: {error}") from None
+        if doubt:
+            spot.at(key).warn(doubt)
+    return amounts
+
+
+def read_maximum(texts: Mapping[str, str], spot: Spot) -> dict[str, int]:
+    amounts = read_amounts(texts, spot)
+    if not any(amounts.values()) and not amounts.keys().isdisjoint((CPU, MEMORY, PODS)):
+        spot.warn("a maximum of zero forbids the resource, whereas YuniKorn reads all zeros as no limit")
+    return amounts
+
+
+def by_resource(values: Mapping[str, _Value], spot: Spot) -> dict[str, tuple[str, _Value]]:
+    """Each key and its value, under the name that Kubernetes has for the resource."""
+    named = {}
+    for key, value in values.items():
+        if key == CPU and _VCORE in values:
+            spot.at(key).warn("cpu and vcore are the same resource; vcore is used")
+            continue
+        if key not in _BUILT_IN and "/" not in key and not key.startswith("hugepages-"):
+            spot.at(key).warn(_unknown_resource(key))
+        named[CPU if key == _VCORE else key] = (key, value)
+    return named
+
+
+def excess(amounts: Mapping[str, int], bound: Mapping[str, int]) -> str | None:
+    """The first resource above the bound, with both figures. What the bound does not name is free."""
+    for name, amount in amounts.items():
+        if amount > bound.get(name, amount):
+            return f"{name} {spell(name, amount)} > {spell(name, bound[name])}"
+    return None
+
+
+def tightest(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
+    return {**first, **{name: min(amount, first.get(name, amount)) for name, amount in second.items()}}
+
+
+@lru_cache(maxsize=256)
+def _unknown_resource(key: str) -> str:
+    hint = (
+        "; did you mean 'nvidia.com/gpu'?" if key.lower() in ("gpu", "gpus") else suggestion(key, _BUILT_IN)
+    )
+    return f"no pod can request a resource named {quoted(key)}, so this has no effect{hint}"
+
+
+@lru_cache(maxsize=4096)
+def _amount(name: str, text: str) -> tuple[int, str | None]:
+    text = _BLANKS_BEFORE_UNIT.sub("", text.strip())
+    amount = quantity.amount(name, text)
+    if name in _BYTES:
+        if 0 < amount < 10**6 and not text.endswith(("k", "Ki", "M", "Mi")):
+            return (
+                amount,
+                f"{name} {text} comes to {amount} bytes; add a unit such as Mi or Gi if you mean more",
+            )
+    elif name != CPU and amount != quantity.parse(text):
+        return amount, f"{quoted(name)} comes in whole units, so {text} counts as {amount}"
+    return amount, None

@@ -1,0 +1,66 @@
+"""From a file's partitions to the one configuration that dibs runs with."""
+
+from dataclasses import replace
+
+from dibs_core.queues.config import Acl, Config
+from dibs_core.queues.routing import by_path
+from dibs_shim.queuefile import models
+from dibs_shim.queuefile.amounts import by_resource
+from dibs_shim.queuefile.placement import read_rule
+from dibs_shim.queuefile.source import Spot, quoted
+from dibs_shim.queuefile.tree import read_tree
+
+_USED = "default"
+
+
+def read_config(document: Spot) -> Config:
+    configs: dict[str, Config] = {}
+    for index, partition in enumerate(models.validate(document).partitions):
+        spot = document.at("partitions", index)
+        name = partition.name.lower() or _USED
+        if name in configs:
+            raise spot.at("name").error(f"two partitions are named {quoted(name)} (case is ignored)")
+        if name != _USED:
+            spot.at("name").warn(f"dibs does not act on partition {quoted(name)}: pods use only {_USED!r}")
+            spot = replace(spot, source=replace(spot.source, warnings=[], people_warnings=[]))
+        configs[name] = _partition(partition, spot)
+    if _USED not in configs:
+        raise document.at("partitions").error(f"no partition is named {_USED!r}, the one that pods use")
+    return configs[_USED]
+
+
+def _partition(partition: models.Partition, spot: Spot) -> Config:
+    root = read_tree(partition, spot)
+    queues = by_path(root)
+    rules = tuple(
+        read_rule(rule, spot.at("placementrules", index), queues)
+        for index, rule in enumerate(partition.placementrules)
+    )
+    if all(queue.submit_acl == queue.admin_acl == Acl() for queue in queues.values()):
+        spot.at("queues").warn(
+            "this tree admits nobody: no queue has a submitacl; '*' on root admits everyone"
+        )
+    elif all(queue.parent for queue in queues.values()) and not any(rule.create for rule in rules):
+        spot.at("queues").warn("this tree admits nobody: it has no leaf queue, and no rule has create: true")
+    if partition.preemption.quotapreemptionenabled:
+        spot.at("preemption", "quotapreemptionenabled").warn(
+            "dibs does not act on quotapreemptionenabled: lowering a max evicts nothing"
+        )
+    if partition.usergroupresolver.type:
+        spot.at("usergroupresolver").warn("dibs does not act on usergroupresolver: groups come with the user")
+    sort, at = partition.nodesortpolicy, spot.at("nodesortpolicy")
+    if sort.type.lower() not in ("", "fair", "binpacking"):
+        raise at.at("type").error(f"the node sort type must be fair or binpacking, not {quoted(sort.type)}")
+    weights = {
+        name: weight
+        for name, (_, weight) in by_resource(sort.resourceweights, at.at("resourceweights")).items()
+    }
+    if weights and not any(weights.values()):
+        at.at("resourceweights").warn("every weight is zero, so the default weights are used")
+    return Config(
+        root=root,
+        rules=rules,
+        binpacking=sort.type.lower() == "binpacking",
+        weights=weights if any(weights.values()) else Config().weights,
+        preemption=partition.preemption.enabled,
+    )

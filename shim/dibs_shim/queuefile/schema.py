@@ -1,0 +1,97 @@
+"""The JSON Schema of a queue file. `python -m dibs_shim.queuefile.schema` prints queues.schema.json."""
+
+import json
+from typing import Any
+
+from dibs_core.queues.policy import Mismatch, Order, Preemption
+from dibs_core.queues.routing import LONGEST_NAME, NAME
+from dibs_shim.queuefile.models import QueueFile
+from dibs_shim.queuefile.placement import RULES
+
+Schema = dict[str, Any]
+
+_SCALAR = ["string", "number", "boolean"]
+_NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)"
+_QUANTITY = rf"^\s*{_NUMBER}\s*([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?\s*$"
+_DURATION = rf"({_NUMBER}(ns|us|µs|ms|s|m|h))+"
+
+# The reader takes every scalar as text, so a bare number may stand for text and a quoted one for a number.
+_SPELLINGS: dict[str, Schema] = {
+    "string": {"type": _SCALAR},
+    "integer": {"type": ["integer", "string"], "pattern": "^[0-9]+$"},
+    "number": {"type": ["number", "string"], "pattern": f"^{_NUMBER}$"},
+    "boolean": {"enum": [True, False, "true", "false", "yes", "no", "on", "off"]},
+}
+
+
+def schema() -> Schema:
+    whole = QueueFile.model_json_schema()
+    models = whole.pop("$defs")
+    for model in (whole, *models.values()):
+        del model["title"]
+        for key, field in model["properties"].items():
+            model["properties"][key] = _as_typed(field, optional=key not in model.get("required", ()))
+    for model, key in (("Resources", "guaranteed"), ("Resources", "max"), ("Limit", "maxresources")):
+        models[model]["properties"][key]["additionalProperties"] = {"$ref": "#/$defs/Quantity"}
+    for model in ("Queue", "Template"):
+        models[model]["properties"]["properties"]["$ref"] = "#/$defs/Properties"
+    models["Queue"]["properties"]["name"] |= {"pattern": f"^{NAME.pattern}$", "maxLength": LONGEST_NAME}
+    models["Rule"]["properties"]["name"] |= _words(*RULES)
+    models["Filter"]["properties"]["type"] |= _words("allow", "deny", "")
+    models["NodeSort"]["properties"]["type"] |= _words("fair", "binpacking", "")
+    models["Quantity"] = {"type": ["string", "number"], "pattern": _QUANTITY, "minimum": 0}
+    models["Properties"] = {"properties": _properties()}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "dibs queue file",
+        **whole,
+        "$defs": models,
+    }
+
+
+def _as_typed(field: Schema, *, optional: bool = False) -> Schema:
+    field = {key: value for key, value in field.items() if key not in ("title", "exclusiveMaximum")}
+    for inner in ("items", "additionalProperties"):
+        if inner in field:
+            field[inner] = _as_typed(field[inner])
+    if field.get("type") in _SPELLINGS:
+        field |= _SPELLINGS[field.pop("type")]
+    if optional:
+        if "$ref" in field:
+            field["anyOf"] = [{"$ref": field.pop("$ref")}, {"type": "null"}]
+        elif "enum" in field:
+            field["enum"] = [*field["enum"], None]
+        elif kinds := field.get("type"):
+            field["type"] = [*([kinds] if isinstance(kinds, str) else kinds), "null"]
+    return field
+
+
+def _words(*words: str) -> Schema:
+    """One of these, in any case."""
+    spelt = ("".join(f"[{letter}{letter.upper()}]" for letter in word) for word in words)
+    return {"pattern": f"^({'|'.join(spelt)})$", "examples": [word for word in words if word]}
+
+
+def _properties() -> Schema:
+    described = {
+        "application.sort.policy": (
+            "The order of a leaf's applications.",
+            _words("fifo", "fair", "stateaware"),
+        ),
+        "application.sort.priority": ("Whether priority comes first.", _words("enabled", "disabled")),
+        "priority.policy": ("A fence shows its parent only its offset.", _words("default", "fence")),
+        "priority.offset": ("Added to the queue's priority.", {"pattern": "^[+-]?[0-9]+$"}),
+        "preemption.policy": ("fence preempts only inside; disabled protects.", _words(*Preemption)),
+        "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{_DURATION}$"}),
+        "dibs.order": ("Whether later work may pass a waiting application.", _words(*Order)),
+        "dibs.gang.mismatch": ("For a member that differs from minResource.", _words(*Mismatch)),
+        "dibs.gang.repair.timeout": (
+            "How long a gang may stay incomplete.",
+            {"pattern": f"^(off|0|{_DURATION})$"},
+        ),
+    }
+    return {key: {"description": about, **values} for key, (about, values) in described.items()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(schema(), indent=2))
