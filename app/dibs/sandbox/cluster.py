@@ -1,0 +1,46 @@
+"""The whole sandbox: a control plane, a kubelet and a provisioner, started and ended as one."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from dibs.sandbox import nodes
+from dibs.sandbox.api import Api
+from dibs.sandbox.control_plane import ControlPlane
+from dibs.sandbox.kubelet import Kubelet
+from dibs.sandbox.processes import Processes
+from dibs.sandbox.provisioner import Provisioner
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    processes: Processes
+    control_plane: ControlPlane
+    api: Api
+    kubelet: Kubelet
+    provisioner: Provisioner
+
+    def add_nodes(self, count: int) -> None:
+        for index in range(count):
+            name = f"node-{index + 1}"
+            self.api.create(nodes.csi_node(name))
+            self.api.create(nodes.node(name, index))
+
+
+@contextmanager
+def open_sandbox(*, kubelet: bool = True, controllers: bool = True) -> Iterator[Sandbox]:
+    """A cluster with no nodes and no scheduler. Benchmarks leave out the parts that would share their CPU."""
+    with ExitStack() as stack:
+        processes = Processes()
+        stack.callback(processes.close)
+        control_plane = ControlPlane(processes)
+        control_plane.start(controllers=controllers)
+        api = control_plane.api
+        sandbox = Sandbox(processes, control_plane, api, Kubelet(api), Provisioner(api))
+        if kubelet:
+            sandbox.kubelet.start()
+            stack.callback(sandbox.kubelet.stop)
+        if controllers:
+            sandbox.provisioner.start()
+            stack.callback(sandbox.provisioner.stop)
+        yield sandbox
