@@ -20,6 +20,7 @@ MOST_BYTES = 4 * 1024 * 1024
 MOST_QUEUES = 10_000
 TOO_LARGE = "the file is larger than the limit of 4 MiB"
 TOO_DEEP = f"queues are nested deeper than the limit of {MOST_LEVELS} levels"
+_TOO_MANY = f"more queues than the limit of {MOST_QUEUES:,}"
 
 # Each level of queues is a list and a mapping; the rest is room for what surrounds them.
 _MOST_NESTING = 2 * MOST_LEVELS + 36
@@ -70,6 +71,9 @@ def check_extent(events: Iterable[Any], size: int, source: Source) -> None:
                 continue
         elif kind is MappingStartEvent or kind is SequenceStartEvent:
             lists_queues = kind is SequenceStartEvent and _awaits_queues(top)
+            queues += top.lists_queues
+            if queues > MOST_QUEUES:
+                raise source.error(event.start_mark.line + 1, _TOO_MANY)
             outer.append(top)
             level = top.level + top.lists_queues
             start = event.start_mark.index + expanded if event.anchor else 0
@@ -91,10 +95,12 @@ def check_extent(events: Iterable[Any], size: int, source: Source) -> None:
                     nesting=done.deepest_nesting - len(outer),
                 )
             top.key = None
+            top.items += 1
             if done.deepest_level > top.deepest_level:
                 top.deepest_level = done.deepest_level
             if done.deepest_nesting > top.deepest_nesting:
                 top.deepest_nesting = done.deepest_nesting
+            continue
         elif kind is AliasEvent:
             target = anchors.get(event.anchor) or _Extent()
             listed = target.items if _awaits_queues(top) else 0
@@ -113,7 +119,7 @@ def check_extent(events: Iterable[Any], size: int, source: Source) -> None:
         top.items += 1
         queues += top.lists_queues
         if queues > MOST_QUEUES:
-            raise source.error(event.start_mark.line + 1, f"more queues than the limit of {MOST_QUEUES:,}")
+            raise source.error(event.start_mark.line + 1, _TOO_MANY)
 
 
 def _awaits_queues(collection: _Open) -> bool:
