@@ -2,7 +2,13 @@
 
 import typer
 
+from dibs.commands.run import run
+from dibs.commands.sandbox import demo, sandbox
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(run)
+app.command()(demo)
+app.command()(sandbox)
 
 
 @app.callback()

@@ -9,7 +9,9 @@ Neither raises for anything that the server or the network does.
 
 import asyncio
 import json
+import math
 import random
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
@@ -78,6 +80,13 @@ def backoff(first: float = 0.05, most: float = 3) -> Iterator[float]:
         first = min(first * 2, most)
 
 
+async def wait_for(event: asyncio.Event, seconds: float | None) -> None:
+    """Returns when the event is set or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
 def describe_error(error: BaseException) -> str:
     return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
 
@@ -93,6 +102,7 @@ class Client:
         self._urgent = asyncio.Semaphore(_URGENT_CALLS)
         self._background = asyncio.Semaphore(_BACKGROUND_CALLS)
         self._urgent_count = 0
+        self._doubted_at = -math.inf
         self._calm = asyncio.Event()
         self._calm.set()
         self._session = aiohttp.ClientSession(
@@ -130,7 +140,10 @@ class Client:
             if reply.definite:
                 reply.doubted = doubted
                 return reply
-            doubted = doubted or (reply.sent and reply.status not in (401, 429))
+            if reply.sent and reply.status not in (401, 429):
+                doubted = True
+                if method != "GET" and not background:
+                    self._doubted_at = time.monotonic()
             attempts += 1
             if attempts % 20 == 5:
                 log.warning("retrying a call", method=method, path=path, error=reply.message)
@@ -151,9 +164,7 @@ class Client:
         if background:
             async with self._background:
                 if self._urgent_count:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(_LONGEST_YIELD):
-                            await self._calm.wait()
+                    await self.settle(_LONGEST_YIELD)
                 return await self._attempt(method, path, body, params, content_type, timeout)
         self._urgent_count += 1
         self._calm.clear()
@@ -164,6 +175,11 @@ class Client:
             self._urgent_count -= 1
             if not self._urgent_count:
                 self._calm.set()
+
+    async def settle(self, seconds: float) -> bool:
+        """Waits that long for the calls under way. True if no write that matters can land from now on."""
+        await wait_for(self._calm, seconds)
+        return not self._urgent_count and time.monotonic() - self._doubted_at > self.timeout
 
     async def stream(
         self, path: str, params: Mapping[str, str]

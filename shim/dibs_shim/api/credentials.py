@@ -44,7 +44,7 @@ def _library() -> tuple[Any, Any]:
         if hollow:
             vars(sys.modules[f"{_LIBRARY}.client"]).update(Configuration=configuration, ApiClient=None)
         # It logs what it also raises.
-        logging.getLogger(_LIBRARY).addHandler(logging.NullHandler())
+        logging.getLogger(_LIBRARY).setLevel(logging.CRITICAL)
         return importlib.import_module(f"{_LIBRARY}.config"), configuration
     finally:
         if hollow:
@@ -59,6 +59,7 @@ class Credentials:
         self._kubeconfig = kubeconfig
         self._loader: Any = None
         self._refreshed = time.monotonic()
+        self.source = "the service account" if kubeconfig is None else f"kubeconfig {kubeconfig}"
         self.server = ""
         self.server_name: str | None = None
         self.proxy: str | None = None
@@ -77,10 +78,9 @@ class Credentials:
             credentials._connect(await credentials._read())
         except Exception as error:
             # The loaders let through whatever a malformed file makes them raise.
-            source = "the service account" if kubeconfig is None else f"kubeconfig {kubeconfig}"
             shapeless = isinstance(error, TypeError | KeyError | AttributeError | AssertionError)
             cause = "it is not a kubeconfig" if shapeless else " ".join(str(error).split())
-            raise KubeconfigError(f"cannot use {source}: {cause}") from error
+            raise KubeconfigError(f"cannot use {credentials.source}: {cause}") from error
         return credentials
 
     async def refresh(self, *, refused: bool = False) -> None:

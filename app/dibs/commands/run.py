@@ -1,0 +1,80 @@
+"""`dibs run`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
+
+_SCHEDULER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+
+
+def run(
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="DIBS_KUBECONFIG",
+            metavar="FILE",
+            readable=False,
+            help="Default: in-cluster credentials, else the usual kubeconfig.",
+        ),
+    ] = None,
+    queues: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="DIBS_QUEUES",
+            metavar="FILE",
+            readable=False,
+            help="The queue file, reloaded when it changes. Default: one queue per namespace.",
+        ),
+    ] = None,
+    listen: Annotated[
+        str,
+        typer.Option(
+            envvar="DIBS_LISTEN", metavar="HOST:PORT", help="Where to serve HTTP. :PORT is every address."
+        ),
+    ] = "127.0.0.1:9080",
+    scheduler_name: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="DIBS_SCHEDULER_NAME",
+            metavar="NAME",
+            help="Schedule pods with this schedulerName. Can be repeated. Default: dibs.",
+        ),
+    ] = None,
+    leader_elect: Annotated[
+        bool,
+        typer.Option(
+            "--leader-elect", envvar="DIBS_LEADER_ELECT", help="Schedule only while holding a Lease."
+        ),
+    ] = False,
+    placeholder_image: Annotated[
+        str, typer.Option(envvar="DIBS_PLACEHOLDER_IMAGE", metavar="IMAGE", help="The image of placeholders.")
+    ] = PAUSE_IMAGE,
+    trust_user_annotation: Annotated[
+        bool,
+        typer.Option(
+            "--trust-user-annotation",
+            envvar="DIBS_TRUST_USER_ANNOTATION",
+            help="Take a pod's user from its user.info annotation. Only safe if admission control sets that.",
+        ),
+    ] = False,
+) -> None:
+    """Run the scheduler."""
+    names = tuple(name for given in scheduler_name or () for name in given.replace(",", " ").split())
+    for name in names if names or not scheduler_name else ("",):
+        if not _SCHEDULER_NAME.fullmatch(name):
+            raise typer.BadParameter(
+                f"no pod can have the schedulerName {name!r}: use a-z, 0-9, - and .",
+                param_hint="--scheduler-name",
+            )
+    if len(placeholder_image.split()) != 1:
+        raise typer.BadParameter(f"{placeholder_image!r} is not an image", param_hint="--placeholder-image")
+
+    from dibs.daemon import run_daemon
+    from dibs_shim.replica import Settings
+
+    settings = Settings(names or ("dibs",), placeholder_image.strip(), trust_user_annotation)
+    raise typer.Exit(run_daemon(kubeconfig, queues, listen, leader_elect, settings))

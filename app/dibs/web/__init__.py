@@ -1,0 +1,1 @@
+"""What dibs serves over HTTP. All of it is read-only."""

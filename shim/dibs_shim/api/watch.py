@@ -1,0 +1,284 @@
+"""Follows one kind of object: a list, then a watch from there, and a new list when the watch has expired."""
+
+import asyncio
+import json
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Generic, Protocol, TypeVar
+
+import aiohttp
+import structlog
+from pydantic import BaseModel, Field, ValidationError
+
+from dibs_shim.api.client import NETWORK_ERRORS, Client, Reply, backoff, describe_error
+from dibs_shim.objects.models.base import ApiObject, Metadata
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_PAGE = 500
+_PAGE_SECONDS = 70
+_OBJECTS_PER_TURN = 100
+# Far shorter than usual: a connection that has silently died is noticed only when its time is up.
+_WATCH_SECONDS = (40, 60)
+_UNSERVED_SECONDS = 60
+_IDENTITY = ("uid", "name", "namespace", "resourceVersion")
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+
+
+class Unreadable(ApiObject):
+    raw: dict[str, Any]
+    cause: str
+
+
+class Reader(Protocol):
+    @property
+    def model(self) -> type[ApiObject]: ...
+
+    def changed(self, item: Any) -> None:
+        """`item` is a `model`."""
+
+    def unreadable(self, item: Unreadable) -> None: ...
+
+    def gone(self, uid: str) -> None: ...
+
+
+class _Position(BaseModel):
+    version: str = Field(alias="resourceVersion")
+    next: str = Field("", alias="continue")
+
+
+class _Page(BaseModel, Generic[T]):
+    metadata: _Position
+    items: list[T] | None
+
+
+class _Event(BaseModel, Generic[T]):
+    type: str
+    object: T
+
+
+class _Failed(Exception):
+    def __init__(self, message: str, *, relist: bool = False, pause: float | None = None) -> None:
+        super().__init__(message)
+        self.relist = relist
+        self.pause = pause or 0
+
+    @classmethod
+    def of(cls, reply: Reply) -> "_Failed":
+        message = reply.message
+        # "Too large" follows a restore of etcd, or a switch to a server that lags.
+        expired = reply.status in (404, 410) or "too large resource version" in message.lower()
+        return cls(message, relist=expired, pause=reply.retry_after)
+
+
+class Watch:
+    def __init__(self, api: Client, path: str, reader: Reader, listed: Callable[[], None]) -> None:
+        self.path = path
+        self.current = False
+        """False until a list is complete: part of one can show room as free that the rest shows as taken."""
+        self.lists = 0
+        self.error = ""
+        self._api = api
+        self._reader = reader
+        self._listed = listed
+        self._page: type[_Page[ApiObject]] = _Page[reader.model]  # type: ignore[name-defined]
+        self._event: type[_Event[ApiObject]] = _Event[reader.model]  # type: ignore[name-defined]
+        self._known: dict[str, str] = {}
+        """From "namespace/name" to "uid version": two strings, as there can be 150,000 of them."""
+        self._version = ""
+        self._heard = time.monotonic()
+        self._following: asyncio.Task[None] | None = None
+
+    @property
+    def silent_for(self) -> float:
+        """Seconds since the server last gave a good answer. A healthy watch gets one every minute."""
+        return time.monotonic() - self._heard
+
+    def relist(self) -> None:
+        """Makes `current` false until all that was written before now has been seen."""
+        self.current = False
+        if self._following:
+            self._following.cancel()
+
+    async def run(self) -> None:
+        while True:
+            self._following = asyncio.create_task(self._follow())
+            try:
+                await self._following
+            except asyncio.CancelledError:
+                task = asyncio.current_task()
+                if task and task.cancelling():
+                    raise
+
+    async def _follow(self) -> None:
+        pauses = backoff(0.1, 2)
+        while True:
+            began, version = time.monotonic(), self._version
+            pause: float = 0
+            try:
+                if not self.current and not await self._list():
+                    await asyncio.sleep(_UNSERVED_SECONDS)
+                    self.current = False
+                    continue
+                version = self._version
+                await self._watch()
+            except _Failed as failure:
+                self._fail(str(failure))
+                self.current &= not failure.relist
+                pause = failure.pause
+            except NETWORK_ERRORS as error:
+                self._api.errors["GET", 0] += 1
+                self._fail(describe_error(error))
+            if time.monotonic() - began > 10 or (self.current and version != self._version):
+                pauses = backoff(0.1, 2)
+                await asyncio.sleep(pause)
+            else:
+                await asyncio.sleep(max(pause, next(pauses)))
+
+    def _fail(self, message: str) -> None:
+        if message != self.error:
+            log.warning("a watch was interrupted", path=self.path, error=message)
+        self.error = message
+
+    def _hear(self) -> None:
+        self._heard = time.monotonic()
+        self.error = ""
+
+    async def _list(self) -> bool:
+        """False if the server is too old to have this kind, which then has no objects."""
+        unseen = set(self._known)
+        params = {"limit": str(_PAGE)}
+        served = True
+        while True:
+            async with asyncio.timeout(_PAGE_SECONDS), await self._api.stream(self.path, params) as response:
+                reply = await self._api.note("GET", response)
+            if reply.status == 404 and self.path.startswith("/apis/"):
+                served = False
+                self._hear()
+                break
+            if not reply.ok:
+                raise _Failed.of(reply)
+            position, items = self._parse_page(reply.body)
+            self._version = position.version
+            self._hear()
+            for count, item in enumerate(items, 1):
+                unseen.discard(self._store(item))
+                if count % _OBJECTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            if not position.next:
+                break
+            params["continue"] = position.next
+        for count, key in enumerate(unseen, 1):
+            self._drop(key)
+            if count % _OBJECTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        self.current = True
+        self.lists += 1
+        self._listed()
+        return served
+
+    async def _watch(self) -> None:
+        seconds = random.randint(*_WATCH_SECONDS)
+        params = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(seconds),
+        }
+        async with (
+            asyncio.timeout(self._api.timeout) as deadline,
+            await self._api.stream(self.path, params) as response,
+        ):
+            if response.status != 200:
+                raise _Failed.of(await self._api.note("GET", response))
+            deadline.reschedule(asyncio.get_running_loop().time() + seconds + 10)
+            await self._read(response.content)
+            self._hear()
+
+    async def _read(self, stream: aiohttp.StreamReader) -> None:
+        # Lines are split here because aiohttp limits their length.
+        pieces: list[bytes] = []
+        async for chunk in stream.iter_any():
+            pieces.append(chunk)
+            if b"\n" not in chunk:
+                continue
+            *lines, rest = b"".join(pieces).split(b"\n")
+            pieces = [rest]
+            for count, line in enumerate(lines, 1):
+                self._take(line)
+                if count % _OBJECTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            self._hear()
+            await asyncio.sleep(0)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            event = self._event.model_validate_json(line)
+            change, item = event.type, event.object
+        except ValidationError:
+            change, item = "ERROR", None
+        if item is None or change == "ERROR":
+            change, item = self._take_apart(line)
+        if change == "DELETED":
+            self._known.pop(_key(item), None)
+            self._reader.gone(item.metadata.uid)
+        elif change != "BOOKMARK":
+            self._store(item)
+        self._version = item.metadata.resource_version
+
+    def _take_apart(self, line: bytes) -> tuple[str, ApiObject]:
+        try:
+            event = json.loads(line)
+            change, raw = event["type"], event["object"]
+            if change != "ERROR":
+                return change, self._validate(raw)
+            reply = Reply(raw["code"], json.dumps(raw).encode())
+        except _MALFORMED:
+            # Skipping it could lose a change for good.
+            raise _Failed("a line of the watch is not an event", relist=True) from None
+        self._api.errors["GET", reply.status] += 1
+        raise _Failed.of(reply)
+
+    def _parse_page(self, body: bytes) -> tuple[_Position, Sequence[ApiObject]]:
+        with suppress(ValidationError):
+            page = self._page.model_validate_json(body)
+            return page.metadata, page.items or ()
+        try:
+            raw = json.loads(body)
+            return _Position.model_validate(raw["metadata"]), [self._validate(item) for item in raw["items"]]
+        except _MALFORMED:
+            raise _Failed("the answer is not a list of objects") from None
+
+    def _validate(self, raw: dict[str, Any]) -> ApiObject:
+        try:
+            return self._reader.model.model_validate(raw)
+        except ValidationError as error:
+            identity = {key: raw["metadata"].get(key, "") for key in _IDENTITY}
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            return Unreadable(metadata=Metadata.model_validate(identity), raw=raw, cause=cause)
+
+    def _store(self, item: Any) -> str:
+        key, metadata = _key(item), item.metadata
+        stamp = f"{metadata.uid} {metadata.resource_version}"
+        before = self._known.get(key)
+        if before != stamp:
+            if before and not before.startswith(metadata.uid):
+                self._drop(key)
+            self._known[key] = stamp
+            if type(item) is Unreadable:
+                self._reader.unreadable(item)
+            else:
+                self._reader.changed(item)
+        return key
+
+    def _drop(self, key: str) -> None:
+        self._reader.gone(self._known.pop(key).partition(" ")[0])
+
+
+def _key(item: ApiObject) -> str:
+    return f"{item.metadata.namespace}/{item.metadata.name}"

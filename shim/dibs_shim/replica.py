@@ -1,0 +1,149 @@
+"""One running copy of dibs: it follows the cluster, leads when it may, and hands over when told to stop."""
+
+import asyncio
+import gc
+import time
+from dataclasses import dataclass
+
+import structlog
+from dibs_core.scheduler import Scheduler
+
+from dibs_shim.api.client import Client
+from dibs_shim.api.lease import Lease
+from dibs_shim.loop import Loop
+from dibs_shim.meters import Meters
+from dibs_shim.reloading import QueueFile
+
+log = structlog.get_logger()
+
+STUCK_SECONDS = 120
+# A standby is waiting for the lease. Without one, there is most of the pod's grace period.
+_HANDOVER_DRAIN, _SOLE_DRAIN = 1.2, 10
+_EVENTS_DRAIN = 0.5
+_SETTLE_SECONDS = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    scheduler_names: tuple[str, ...]
+    placeholder_image: str
+    trust_user_annotation: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    description: str
+    problem: str | None
+    vital: bool = True
+    """Whether a restart could cure the problem."""
+
+
+class Replica:
+    def __init__(self, api: Client, lease: Lease | None, queue_file: QueueFile, settings: Settings) -> None:
+        self.api = api
+        self.lease = lease
+        self.queue_file = queue_file
+        self.settings = settings
+        self.started = time.time()
+        self.meters = Meters()
+        self.loop = Loop(
+            api,
+            queue_file.loaded.config,
+            self.meters,
+            scheduler_names=settings.scheduler_names,
+            trust_user_annotation=settings.trust_user_annotation,
+            placeholder_image=settings.placeholder_image,
+            leading=lambda: self.leading,
+        )
+        self._deciding: asyncio.Task[None] | None = None
+        api.may_write = lambda: self.leading
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return self.loop.scheduler
+
+    @property
+    def leading(self) -> bool:
+        return self.lease is None or self.lease.held
+
+    @property
+    def ready(self) -> bool:
+        return self.loop.feed.listed.is_set()
+
+    def checks(self) -> list[Check]:
+        """Cheap enough for a probe, so the core's audit is not among them."""
+        stalled = self.loop.stalled_for
+        silent = [
+            f"{watch.path}: {watch.error or 'no answer'}"
+            for watch in self.loop.feed.watches
+            if watch.silent_for > STUCK_SECONDS
+        ]
+        return [
+            Check(
+                "loop",
+                "Decisions are made when they are due",
+                f"no decision for {stalled:.0f} s" if self.ready and stalled > STUCK_SECONDS else None,
+            ),
+            Check("watches", "Every watch hears from the API server", "; ".join(silent) or None),
+            Check("queue file", "The queue file on disk is in force", self.queue_file.error, vital=False),
+        ]
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Returns after `stop`. Raises a group with `LeadershipLost`, or with whatever a bug raised."""
+        if self.lease:
+            # Lists that begin under the lease need not be made again.
+            await self.lease.attempt()
+        async with asyncio.TaskGroup() as group:
+            tasks = [
+                group.create_task(self.loop.feed.run()),
+                group.create_task(self.queue_file.follow(self.meters, self.loop.tell)),
+                group.create_task(self._lead()),
+            ]
+            await stop.wait()
+            settled = await self._drain()
+            for task in tasks:
+                task.cancel()
+        if self.lease and self._deciding:
+            if settled:
+                await self.lease.release()
+            else:
+                log.warning("a write may yet land, so the lease is left to lapse")
+        log.info("stopped")
+
+    async def _lead(self) -> None:
+        loop = self.loop
+        if self.lease and not self.lease.held:
+            await loop.feed.listed.wait()
+            log.info("standing by")
+            await self.lease.acquire()
+            # A watch may lag, and the last leader's last binds must count before anything is decided.
+            loop.feed.relist()
+        async with asyncio.TaskGroup() as group:
+            if self.lease:
+                log.info("leading", identity=self.lease.identity)
+                group.create_task(self.lease.keep())
+            group.create_task(loop.writer.run())
+            self._deciding = group.create_task(self._decide())
+
+    async def _decide(self) -> None:
+        await self.loop.feed.listed.wait()
+        log.info("scheduling", names=list(self.settings.scheduler_names))
+        # Most of what exists now stays, and a full collection over a large cluster's pods takes seconds.
+        gc.set_threshold(20_000, 20, 50)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self.loop.decide())
+            group.create_task(self.loop.status.run())
+
+    async def _drain(self) -> bool:
+        """Stops deciding and lets the calls in flight finish. True if none can land from now on."""
+        if self._deciding:
+            self._deciding.cancel()
+        writer, events = self.loop.writer, self.loop.events
+        began, limit = time.monotonic(), _HANDOVER_DRAIN if self.lease else _SOLE_DRAIN
+        while (spent := time.monotonic() - began) < limit and (
+            writer.calls or (len(events) and spent < _EVENTS_DRAIN)
+        ):
+            await asyncio.sleep(0.02)
+        self.api.may_write = lambda: False
+        return await self.api.settle(_SETTLE_SECONDS)

@@ -1,0 +1,181 @@
+"""Keeps the `PodScheduled` condition of waiting pods up to date, in the time that binds leave over."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import structlog
+from dibs_core.explain import Wait
+from dibs_core.scheduler import Scheduler
+
+from dibs_core.records import Pod, Reason
+from dibs_shim.api.client import STRATEGIC_PATCH, Client, wait_for
+from dibs_shim.api.times import timestamp
+from dibs_shim.objects.models.base import Metadata
+from dibs_shim.objects.models.pods import PodObject
+from dibs_shim.writes import pods
+from dibs_shim.writes.events import Events
+
+log = structlog.get_logger()
+
+_ORDINARY = (Reason.WAITING_IN_QUEUE, Reason.QUOTA_EXCEEDED, Reason.WAITING_FOR_VOLUMES)
+_SHARE, _BUSY_SHARE = 0.2, 0.02
+"""Of the CPU, for working out explanations: on a quiet cluster, and while binds are queueing."""
+_ROUND_SECONDS = 0.02
+_LEAST_REST, _LONGEST_REST = 0.05, 5
+_PATCHES_PER_ROUND = 16
+_REPEATS_PER_SECOND = 50
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
+"""Between two rewordings for one pod. The pause doubles while they keep coming."""
+_NEW_REASON_PAUSE = 1
+"""Autoscalers act on the reason, so a new one is never held back for longer."""
+
+
+@dataclass(slots=True)
+class _Shown:
+    """What the API says about an unbound pod, and when dibs last looked into it."""
+
+    version: str = ""
+    reason: str = ""
+    message: str = ""
+    cause: object = None
+    revision: int = -1
+    checked: float = 0
+    written: float = 0
+    pause: float = 0
+    due: float = 0
+
+
+class Status:
+    def __init__(
+        self,
+        api: Client,
+        scheduler: Scheduler,
+        events: Events,
+        scheduler_names: Collection[str],
+        busy: Callable[[], bool],
+    ) -> None:
+        self._api = api
+        self._scheduler = scheduler
+        self._events = events
+        self._names = scheduler_names
+        self._busy = busy
+        self._shown: dict[str, _Shown] = {}
+        self._stirred = asyncio.Event()
+        self._revision = -1
+
+    def observe(self, item: PodObject) -> None:
+        """Takes note of a pod from the watch."""
+        if item.spec.node_name or item.spec.scheduler_name not in self._names:
+            self.forget(item.metadata.uid)
+            return
+        shown = self._shown.setdefault(item.metadata.uid, _Shown())
+        said = ("", "")
+        for condition in item.status.conditions:
+            if (condition.type, condition.status) == ("PodScheduled", "False"):
+                said = (condition.reason, condition.message)
+        shown.version = item.metadata.resource_version
+        if said != (shown.reason, shown.message):
+            shown.reason, shown.message = said
+            shown.revision = -1
+            self._stirred.set()
+
+    def observe_unreadable(self, metadata: Metadata) -> None:
+        self._shown.setdefault(metadata.uid, _Shown()).version = metadata.resource_version
+
+    def forget(self, uid: str) -> None:
+        self._shown.pop(uid, None)
+
+    def stir(self) -> None:
+        if self._shown and self._scheduler.revision != self._revision:
+            self._stirred.set()
+
+    async def run(self) -> None:
+        due: float | None = None
+        rest = _LEAST_REST
+        while True:
+            await wait_for(self._stirred, None if due is None else due - time.monotonic())
+            # Resting first also gives most new pods the time to be bound without a word.
+            await asyncio.sleep(rest)
+            self._stirred.clear()
+            due, rest = await self._round()
+
+    async def _round(self) -> tuple[float | None, float]:
+        """Looks into the pods that have gone longest without. Returns when more are due, and a pause."""
+        began, now = time.thread_time(), time.monotonic()
+        revision = self._revision = self._scheduler.revision
+        stale = [
+            (pod, shown)
+            for pod in self._scheduler.waiting()
+            if (shown := self._shown.get(pod.uid)) and shown.revision != revision
+        ]
+        ripe = [entry for entry in stale if entry[1].due <= now]
+        ripe.sort(key=lambda entry: (bool(entry[1].reason), entry[1].checked))
+        # Listing is paid for once a round, so with very many pods a round is longer.
+        until = time.thread_time() + max(_ROUND_SECONDS, time.thread_time() - began)
+        changes: list[tuple[Pod, _Shown, Wait]] = []
+        for pod, shown in ripe:
+            if wait := self._news(pod, shown, now):
+                changes.append((pod, shown, wait))
+            if len(changes) == _PATCHES_PER_ROUND or time.thread_time() > until:
+                break
+        spent = time.thread_time() - began
+        repeats = sum(shown.reason == wait.reason for _, shown, wait in changes)
+        await asyncio.gather(*(self._write(*change) for change in changes))
+        rest = max(spent / (_BUSY_SHARE if self._busy() else _SHARE), repeats / _REPEATS_PER_SECOND)
+        due = min((shown.due for _, shown in stale if shown.revision != revision), default=None)
+        least = 0 if len(changes) == _PATCHES_PER_ROUND else _LEAST_REST
+        return due, min(max(rest, least), _LONGEST_REST)
+
+    def _news(self, pod: Pod, shown: _Shown, now: float) -> Wait | None:
+        """The pod's wait, if it differs from what is shown and may be written now."""
+        shown.revision, shown.checked = self._revision, now
+        try:
+            wait = self._scheduler.explain(pod.uid, time.time())
+        except Exception:
+            # An explanation is only a query, and no reason to stop scheduling.
+            log.exception("cannot explain a wait", pod=pods.label(pod))
+            return None
+        if wait is None:
+            return None
+        if (wait.reason, wait.message) == (shown.reason, shown.message):
+            shown.cause = wait.cause
+            return None
+        pause = shown.pause if wait.reason == shown.reason else min(shown.pause, _NEW_REASON_PAUSE)
+        if now < shown.written + pause:
+            shown.revision, shown.due = -1, min(shown.written + pause, now + _NEW_REASON_PAUSE)
+            return None
+        return wait
+
+    async def _write(self, pod: Pod, shown: _Shown, wait: Wait) -> None:
+        condition = {
+            "type": "PodScheduled",
+            "status": "False",
+            "reason": wait.reason,
+            "message": wait.message,
+        }
+        if not shown.reason:
+            condition["lastTransitionTime"] = timestamp(time.time())
+        # The version keeps a late patch from overwriting the True of a bind.
+        body = {"metadata": {"resourceVersion": shown.version}, "status": {"conditions": [condition]}}
+        reply = await self._api.send(
+            "PATCH", f"{pods.path(pod)}/status", body, content_type=STRATEGIC_PATCH, background=True
+        )
+        now = time.monotonic()
+        if not reply.ok:
+            pause = _FIRST_PAUSE if reply.status == 409 else reply.retry_after or _NEW_REASON_PAUSE
+            if reply.definite and reply.status not in (404, 409):
+                log.warning("a pod's status was refused", pod=pods.label(pod), error=reply.message)
+                pause = _LONGEST_PAUSE
+            shown.revision, shown.due = -1, now + pause
+            if reply.definite:
+                return
+        else:
+            calm = now - shown.written > 2 * _LONGEST_PAUSE
+            shown.pause = _FIRST_PAUSE if calm else min(2 * shown.pause, _LONGEST_PAUSE)
+            shown.reason, shown.message, shown.written = wait.reason, wait.message, now
+        # Also if the patch is in doubt: had it landed, nothing would call for the event again.
+        if wait.cause != shown.cause:
+            shown.cause = wait.cause
+            self._events.post(pod, wait.reason, wait.message, warning=wait.reason not in _ORDINARY)

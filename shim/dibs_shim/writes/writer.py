@@ -1,0 +1,163 @@
+"""Turns each decision into a task, and its outcome into a fact."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any, assert_never
+
+import structlog
+
+from dibs_core.decisions import Bind, Evict, Fail, Hold, Notice, Prepare, Release, Unprepare
+from dibs_core.facts import BindFailed, Fact, HoldFailed, Prepared
+from dibs_shim.api.client import Client
+from dibs_shim.meters import Meters
+from dibs_shim.translate import Translator
+from dibs_shim.writes import binds, placeholders, pods
+from dibs_shim.writes.claims import prepare_claims
+from dibs_shim.writes.events import Events
+from dibs_shim.writes.evictions import Eviction
+
+log = structlog.get_logger()
+
+Task = asyncio.Task[None]
+
+
+class Writer:
+    def __init__(
+        self,
+        api: Client,
+        translator: Translator,
+        events: Events,
+        meters: Meters,
+        placeholder_image: str,
+        tell: Callable[[Fact], None],
+    ) -> None:
+        self.calls: set[Task] = set()
+        """The writes that have no definite answer yet. Waits for volumes are not among them."""
+        self.progress = asyncio.Event()
+        self._api = api
+        self._rules = translator.rules
+        self._events = events
+        self._meters = meters
+        self._image = placeholder_image
+        self._tell = tell
+        self._tasks = asyncio.TaskGroup()
+        self._preparing: dict[str, Task] = {}
+        self._last_for_name: dict[tuple[str, str], Task] = {}
+
+    async def run(self) -> None:
+        """Must be running while decisions are carried out. Cancelling it cancels them."""
+        async with self._tasks:
+            await self._events.run()
+
+    def carry_out(
+        self, decision: Prepare | Unprepare | Bind | Hold | Release | Evict | Fail | Notice
+    ) -> None:
+        match decision:
+            case Bind():
+                self._call(self._bind(decision, time.monotonic()))
+            case Hold():
+                name = placeholders.name_of(decision)
+                self._in_turn(decision.owner.namespace, name, partial(self._hold, decision))
+            case Release(pod):
+                self._in_turn(pod.namespace, pod.name, partial(self._release, decision))
+            case Prepare(pod):
+                self._stop_preparing(pod.uid)
+                self._preparing[pod.uid] = self._tasks.create_task(self._prepare(decision))
+            case Unprepare(uid):
+                self._stop_preparing(uid)
+            case Evict():
+                self._call(self._evict(decision))
+            case Fail():
+                self._call(self._fail(decision))
+            case Notice(pod, reason, message, warning):
+                self._events.post(pod, reason, message, warning=warning)
+            case _:
+                assert_never(decision)
+
+    def _call(self, work: Coroutine[Any, Any, None]) -> Task:
+        task = self._tasks.create_task(work)
+        self.calls.add(task)
+        task.add_done_callback(self._done)
+        return task
+
+    def _done(self, task: Task) -> None:
+        self.calls.discard(task)
+        self.progress.set()
+
+    def _in_turn(self, namespace: str, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        """A create and a delete of one name must reach the server in the order of their decisions."""
+        key = (namespace, name)
+        before = self._last_for_name.get(key)
+
+        async def take_turn() -> None:
+            if before:
+                await before
+            await work()
+            if self._last_for_name[key] is asyncio.current_task():
+                del self._last_for_name[key]
+
+        self._last_for_name[key] = self._call(take_turn())
+
+    def _stop_preparing(self, uid: str) -> None:
+        if task := self._preparing.pop(uid, None):
+            task.cancel()
+
+    async def _prepare(self, decision: Prepare) -> None:
+        pod, node = decision.pod, decision.node
+        # The rehearsal goes first because it leaves no trace, while a claim stays pinned to its node.
+        refusal = await binds.rehearse(self._api, pod, node) if self._rules.rehearse_binds else None
+        refusal = refusal or await prepare_claims(self._api, self._rules.volumes, pod, node)
+        del self._preparing[pod.uid]
+        if refusal:
+            self._refused(decision, refusal)
+        else:
+            self._tell(Prepared(pod.uid, node))
+
+    async def _bind(self, decision: Bind, began: float) -> None:
+        pod, node = decision.pod, decision.node
+        try:
+            if not await binds.bind(self._api, pod, node, decision.admitted_at):
+                return
+        except binds.Refused as refusal:
+            self._refused(decision, str(refusal))
+            return
+        self._meters.bind.observe(time.monotonic() - began)
+        if not pod.placeholder:
+            self._meters.wait.observe(max(0, time.time() - pod.created))
+            self._events.post(pod, "Scheduled", f"Bound to {node}", routine=True)
+
+    def _refused(self, decision: Bind | Prepare, message: str) -> None:
+        self._meters.bind_failures.inc()
+        log.warning("cannot bind", pod=pods.label(decision.pod), node=decision.node, error=message)
+        self._tell(BindFailed(decision.pod.uid, decision.node, message))
+
+    async def _hold(self, decision: Hold) -> None:
+        owner = decision.owner
+        if refusal := await placeholders.create(self._api, decision, self._image):
+            self._meters.placeholder_refusals.inc()
+            log.warning("a placeholder was refused", owner=pods.label(owner), error=refusal)
+            self._tell(HoldFailed(owner.namespace, owner.application or "", refusal))
+        else:
+            self._meters.placeholders.inc()
+
+    async def _release(self, decision: Release) -> None:
+        await placeholders.delete(self._api, decision.pod)
+        if decision.swap:
+            self._meters.swaps.inc()
+
+    async def _evict(self, decision: Evict) -> None:
+        if refused := await Eviction(self._api, self._events, self._meters, decision).run():
+            self._tell(refused)
+
+    async def _fail(self, decision: Fail) -> None:
+        pod, reason, message = decision.pod, decision.reason, decision.message
+        reply = await pods.patch_status(
+            self._api, pod, {"phase": "Failed", "reason": reason, "message": message}
+        )
+        if reply.ok:
+            log.info("failed a pod", pod=pods.label(pod), reason=reason, message=message)
+            self._events.post(pod, reason, message, warning=True)
+        elif reply.status != 404:
+            log.warning("cannot fail a pod", pod=pods.label(pod), error=reply.message)
