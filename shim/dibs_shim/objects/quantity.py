@@ -55,3 +55,11 @@ def amount(name: str, text: str) -> int:
     if rounded > LARGEST:
         raise ValueError(f"{text!r} is too large: it overflows 64 bits")
     return rounded
+
+
+def capped(name: str, text: str) -> int:
+    """An amount that the API server has checked, so that all it can be is too large."""
+    try:
+        return amount(name, text)
+    except ValueError:
+        return LARGEST

@@ -1,0 +1,133 @@
+"""What labels and annotations say about a pod's application, queue and user, and about a namespace."""
+
+import sys
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from dibs_core.records import NamespaceSpec, User
+from dibs_core.resources import CPU, MEMORY
+from dibs_shim.objects import names
+from dibs_shim.objects.models.base import Metadata, Owner, Quantities
+from dibs_shim.objects.models.constraints import TYPED, Typeable
+from dibs_shim.objects.quantity import amount
+
+_UNIQUE_SUFFIX = "-uniqueautogen"
+_QUANTITIES = TypeAdapter(Quantities)
+
+
+class _UserInfo(Typeable):
+    user: str = Field(min_length=1)
+    groups: tuple[str, ...] = ()
+
+
+def application_id(meta: Metadata, controller: Owner | None) -> str:
+    labels, annotated = meta.labels, meta.annotations.get(names.APP_ID, "").strip()
+    # A placeholder's labels are its group's, which may say anything.
+    if annotated and names.PLACEHOLDER in labels:
+        return sys.intern(annotated)
+    given = (
+        labels.get(names.APP_ID)
+        or annotated
+        or labels.get(names.LEGACY_APP_ID)
+        or labels.get(names.SPARK_APP_ID)
+    )
+    if given:
+        unique = given.endswith(_UNIQUE_SUFFIX)
+        return f"{given.removesuffix(_UNIQUE_SUFFIX)}-{meta.uid}" if unique else sys.intern(given)
+    if jobset := labels.get(names.JOBSET_NAME):
+        return generated_id(jobset, labels.get(names.JOBSET_UID, ""))
+    return generated_id(controller.name, controller.uid) if controller else generated_id(meta.name, meta.uid)
+
+
+def generated_id(name: str, uid: str) -> str:
+    """The piece of the uid keeps apart a Job and a Pod of one name, and a Job and its successor."""
+    return sys.intern(f"{name}-{uid[-6:]}" if uid else name)
+
+
+def requested_queue(meta: Metadata) -> str:
+    annotated = meta.annotations.get(names.QUEUE, "").strip()
+    return sys.intern(meta.labels.get(names.QUEUE) or annotated or meta.labels.get(names.LEGACY_QUEUE, ""))
+
+
+@lru_cache(maxsize=4096)
+def service_account(namespace: str, name: str) -> User:
+    groups = ("system:serviceaccounts", f"system:serviceaccounts:{namespace}", "system:authenticated")
+    return User(f"system:serviceaccount:{namespace}:{name or 'default'}", groups)
+
+
+@lru_cache(maxsize=512)
+def annotated_user(text: str) -> User | None:
+    """None if the text names no user."""
+    try:
+        info = _UserInfo.model_validate_json(text, context=TYPED)
+    except ValidationError:
+        return None
+    return User(info.user, info.groups or (info.user,))
+
+
+def allows_preemption(meta: Metadata) -> bool | None:
+    text = meta.annotations.get(names.ALLOW_PREEMPTION)
+    return text == "true" if text in ("true", "false") else None
+
+
+def is_placeholder(meta: Metadata) -> bool:
+    # Placeholders get deleted, so a label as common as `placeholder` is not enough to make a pod one.
+    return names.TASK_GROUP_NAME in meta.annotations and "true" in (
+        meta.labels.get(names.PLACEHOLDER),
+        meta.labels.get(names.YUNIKORN_PLACEHOLDER_LABEL),
+        *map(meta.annotations.get, names.YUNIKORN_PLACEHOLDER_ANNOTATIONS),
+    )
+
+
+def slot_index(meta: Metadata) -> int | None:
+    return _whole_number(meta.annotations.get(names.SLOT, "")) if names.PLACEHOLDER in meta.labels else None
+
+
+def admitted_at(meta: Metadata) -> float | None:
+    if text := meta.annotations.get(names.ADMITTED_AT):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            return moment.timestamp() if moment.tzinfo else None
+    return None
+
+
+def foreign_pod_group(meta: Metadata) -> str | None:
+    """The label or annotation, with its value, by which the pod names another scheduler's PodGroup."""
+    for key in names.POD_GROUPS:
+        if value := meta.labels.get(key) or meta.annotations.get(key):
+            return f"{key}: {value[:253]}"
+    return None
+
+
+def namespace_spec(meta: Metadata) -> NamespaceSpec:
+    """As in YuniKorn, a bad value counts as absent."""
+    annotations = meta.annotations
+    deprecated = {
+        name: annotations[key]
+        for name, key in ((CPU, names.NAMESPACE_MAX_CPU), (MEMORY, names.NAMESPACE_MAX_MEMORY))
+        if key in annotations
+    }
+    return NamespaceSpec(
+        meta.name,
+        annotations.get(names.PARENT_QUEUE, "").strip(),
+        _amounts(annotations.get(names.NAMESPACE_QUOTA) or deprecated),
+        _amounts(annotations.get(names.NAMESPACE_GUARANTEED, "")),
+        _whole_number(annotations.get(names.NAMESPACE_MAX_APPS, "")) or 0,
+    )
+
+
+def _amounts(source: str | Quantities) -> dict[str, int] | None:
+    try:
+        texts = _QUANTITIES.validate_json(source) if isinstance(source, str) else source
+        named = {CPU if name == "vcore" else name: text for name, text in texts.items()}
+        return {name: amount(name, text) for name, text in named.items()} or None
+    except ValueError:
+        return None
+
+
+def _whole_number(text: str) -> int | None:
+    text = text.strip()
+    return int(text) if text.isdecimal() and len(text) < 19 else None

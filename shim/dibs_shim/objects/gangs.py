@@ -1,0 +1,191 @@
+"""The annotations that declare a gang. All its pods carry the same text, which is parsed once."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+
+from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from dibs_core.records import GangSpec, GroupSpec, Problem, Reason, Shape, Style
+from dibs_core.resources import CPU, PODS, Resources, Tally, quantity
+from dibs_shim.objects import names
+from dibs_shim.objects.constraints import Constraints, read_neighbours
+from dibs_shim.objects.models import constraints as spelled
+from dibs_shim.objects.models.base import Quantities
+from dibs_shim.objects.quantity import LARGEST, amount
+from dibs_shim.objects.templates import GroupTemplate
+from dibs_shim.rules.labels import Labels
+from dibs_shim.rules.traits import Neighbours, PodTraits
+
+MOST_GROUPS = 100
+MOST_MEMBERS = 50_000
+SHORTHAND_GROUP = "members"
+
+_DEFAULT_TIMEOUT = 900
+_LONGEST_MESSAGE = 600
+_LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
+_CONSTRAINT_FIELDS = set(spelled.Constraints.model_fields)
+
+_Policy = tuple[str, str, str]
+"""The texts of the scheduling parameters, the topology and the preferred topology."""
+
+
+class _TaskGroup(spelled.Constraints):
+    name: str = Field(min_length=1)
+    min_member: int = Field(ge=0)
+    min_resource: Quantities
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+_TASK_GROUPS = TypeAdapter(list[_TaskGroup])
+
+
+def read_gang(
+    annotations: Labels, namespace: str, shape: Shape, constraints: Constraints, neighbours: Neighbours
+) -> tuple[GangSpec | Problem | None, str | None]:
+    """The gang that a pod declares, and the group that it is in. The shorthand needs the pod's own traits."""
+    group = annotations.get(names.TASK_GROUP_NAME, "").strip() or None
+    task_groups = annotations.get(names.TASK_GROUPS, "").strip()
+    members = annotations.get(names.MIN_MEMBER, "").strip()
+    if not task_groups and not members:
+        return None, group
+    if task_groups and members:
+        return _problem(names.MIN_MEMBER, f"the pod has {names.TASK_GROUPS} too; keep one of the two"), group
+    policy = (
+        annotations.get(names.SCHEDULING_PARAMETERS, ""),
+        annotations.get(names.TOPOLOGY, ""),
+        annotations.get(names.PREFERRED_TOPOLOGY, ""),
+    )
+    if task_groups:
+        return _declared(task_groups, policy, namespace), group
+    return _shorthand(members, policy, namespace, shape, constraints, neighbours), SHORTHAND_GROUP
+
+
+@lru_cache(maxsize=512)
+def _declared(text: str, policy: _Policy, namespace: str) -> GangSpec | Problem | None:
+    try:
+        groups = tuple(_group(model, namespace) for model in _parse(text))
+        _check_totals(groups)
+    except ValueError as error:
+        return _problem(names.TASK_GROUPS, str(error))
+    return _gang(groups, policy) if groups else None
+
+
+@lru_cache(maxsize=2048)
+def _shorthand(
+    text: str, policy: _Policy, namespace: str, shape: Shape, constraints: Constraints, neighbours: Neighbours
+) -> GangSpec | Problem:
+    if not re.fullmatch(r"\d{1,30}", text, re.ASCII):
+        return _problem(names.MIN_MEMBER, f"{text[:40]!r} is not a number of pods")
+    template = _template({}, {}, constraints.model, shape.size)
+    traits = PodTraits.of(namespace, {names.PLACEHOLDER: "true"}, neighbours)
+    groups = (GroupSpec(SHORTHAND_GROUP, int(text), shape, traits, template),)
+    try:
+        _check_totals(groups)
+    except ValueError as error:
+        return _problem(names.MIN_MEMBER, str(error))
+    return _gang(groups, policy)
+
+
+def _parse(text: str) -> list[_TaskGroup]:
+    try:
+        data = from_json(text)
+    except ValueError as error:
+        raise ValueError(f"it is not valid JSON: {error}") from None
+    if not isinstance(data, list) or not all(isinstance(group, dict) for group in data):
+        raise ValueError('it must be a list of groups: [{"name": ..., "minMember": ..., "minResource": ...}]')
+    if len(data) > MOST_GROUPS:
+        raise ValueError(f"it has {len(data):,} groups, and the limit is {MOST_GROUPS}")
+    try:
+        return _TASK_GROUPS.validate_python(data, context=spelled.TYPED)
+    except ValidationError as errors:
+        first = errors.errors()[0]
+        index, *path = first["loc"]
+        cause = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "model_type":
+            cause = "Input should be an object"
+        where = f"group {int(index) + 1}, {'.'.join(map(str, path))}"
+        raise ValueError(f"{where}: {cause[0].lower()}{cause[1:]}") from None
+
+
+def _group(model: _TaskGroup, namespace: str) -> GroupSpec:
+    try:
+        size = _size(model.min_resource)
+    except ValueError as error:
+        raise ValueError(f"minResource of group {model.name}: {error}") from None
+    labels = {**model.labels, names.PLACEHOLDER: "true"}
+    return GroupSpec(
+        model.name.strip(),
+        model.min_member,
+        Shape.of(size, Constraints(model).selector),
+        PodTraits.of(namespace, labels, read_neighbours(model, namespace, labels, labels)),
+        _template(model.labels, model.annotations, model, size),
+    )
+
+
+def _size(min_resource: Quantities) -> Resources:
+    if PODS in min_resource:
+        raise ValueError("it is the size of one member, so it cannot name pods")
+    if CPU in min_resource and "vcore" in min_resource:
+        raise ValueError("cpu and vcore are the same resource; keep one of the two")
+    amounts = {PODS: 1}
+    for spelling, text in min_resource.items():
+        name = CPU if spelling == "vcore" else spelling
+        try:
+            amounts[name] = amount(name, text)
+        except ValueError as error:
+            raise ValueError(f"{spelling} {error}") from None
+    return Resources(amounts)
+
+
+def _template(
+    labels: Labels, annotations: Labels, model: spelled.Constraints, size: Resources
+) -> GroupTemplate:
+    return GroupTemplate(
+        labels,
+        annotations,
+        model.model_dump(by_alias=True, exclude_unset=True, exclude_none=True, include=_CONSTRAINT_FIELDS),
+        {name: quantity(name, figure) for name, figure in size.pairs if name != PODS},
+    )
+
+
+def _check_totals(groups: tuple[GroupSpec, ...]) -> None:
+    for name, count in Counter(group.name for group in groups).items():
+        if count > 1:
+            raise ValueError(f"{count} groups are named {name}")
+    total = Tally()
+    for group in groups:
+        total.add(group.shape.size * group.count)
+    if total.get(PODS, 0) > MOST_MEMBERS:
+        raise ValueError(f"the gang has {total[PODS]:,} members, and the limit is {MOST_MEMBERS:,}")
+    for name, figure in total.items():
+        if figure > LARGEST:
+            raise ValueError(f"the gang's total of {name} is too large: it overflows 64 bits")
+
+
+def _gang(groups: tuple[GroupSpec, ...], policy: _Policy) -> GangSpec | Problem:
+    parameters, topology, preferred = policy
+    required = [topology.strip()] if topology.strip() else []
+    wishes = [key.strip() for key in preferred.split(",") if key.strip()]
+    for annotation, keys in ((names.TOPOLOGY, required), (names.PREFERRED_TOPOLOGY, wishes)):
+        for key in keys:
+            if not _LABEL_KEY.fullmatch(key):
+                return _problem(annotation, f"{key[:100]!r} is not the key of a node label")
+
+    settings = dict(item.split("=") for item in parameters.split() if item.count("=") == 1)
+    seconds = settings.get("placeholderTimeoutInSeconds", "")
+    timeout = int(seconds) if re.fullmatch(r"\+?\d{1,18}", seconds, re.ASCII) else 0
+    style = None
+    if timeout or "gangSchedulingStyle" in settings:
+        style = Style.HARD if settings.get("gangSchedulingStyle") == "Hard" else Style.SOFT
+    return GangSpec(
+        groups, timeout or _DEFAULT_TIMEOUT, style, topology.strip() or None, tuple(dict.fromkeys(wishes))
+    )
+
+
+def _problem(annotation: str, cause: str) -> Problem:
+    return Problem(
+        Reason.INVALID_TASK_GROUPS, f"Annotation {annotation} is invalid: {cause[:_LONGEST_MESSAGE]}."
+    )

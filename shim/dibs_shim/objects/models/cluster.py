@@ -1,0 +1,66 @@
+"""Nodes, quotas, priority classes and disruption budgets."""
+
+from pydantic import Field
+
+from dibs_shim.objects.models.base import ApiObject, Model, Quantities
+from dibs_shim.objects.models.constraints import LabelSelector
+
+
+class NodeTaint(Model):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSettings(Model):
+    unschedulable: bool = False
+    taints: tuple[NodeTaint, ...] = ()
+
+
+class NodeStatus(Model):
+    allocatable: Quantities = Field(default_factory=dict)
+
+
+class NodeObject(ApiObject):
+    spec: NodeSettings = Field(default_factory=NodeSettings)
+    status: NodeStatus = Field(default_factory=NodeStatus)
+
+
+class NamespaceObject(ApiObject):
+    pass
+
+
+class PriorityClassObject(ApiObject):
+    pass
+
+
+class ScopeSelector(Model):
+    match_expressions: tuple[Model, ...] = ()
+
+
+class QuotaSpec(Model):
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = Field(default_factory=ScopeSelector)
+
+
+class QuotaStatus(Model):
+    hard: Quantities = Field(default_factory=dict)
+    used: Quantities = Field(default_factory=dict)
+
+
+class QuotaObject(ApiObject):
+    spec: QuotaSpec = Field(default_factory=QuotaSpec)
+    status: QuotaStatus = Field(default_factory=QuotaStatus)
+
+
+class BudgetSpec(Model):
+    selector: LabelSelector | None = None
+
+
+class BudgetStatus(Model):
+    disruptions_allowed: int = 0
+
+
+class BudgetObject(ApiObject):
+    spec: BudgetSpec = Field(default_factory=BudgetSpec)
+    status: BudgetStatus = Field(default_factory=BudgetStatus)

@@ -1,0 +1,148 @@
+"""Volumes, claims, classes and what CSI drivers publish."""
+
+from pydantic import Field
+
+from dibs_shim.objects.models.base import ApiObject, Model, Quantities
+from dibs_shim.objects.models.constraints import LabelSelector, NodeSelector
+
+
+class Named(Model):
+    name: str = ""
+
+
+class DiskSource(Model):
+    """The fields that identify a disk, of any in-tree type."""
+
+    read_only: bool = False
+    volume_id: str = Field("", alias="volumeID")
+    pd_name: str = ""
+    disk_uri: str = Field("", alias="diskURI")
+    iqn: str = ""
+    monitors: tuple[str, ...] = ()
+    pool: str = ""
+    image: str = ""
+
+
+class DiskSources(Model):
+    aws_elastic_block_store: DiskSource | None = None
+    gce_persistent_disk: DiskSource | None = None
+    azure_disk: DiskSource | None = None
+    cinder: DiskSource | None = None
+    portworx_volume: DiskSource | None = None
+    iscsi: DiskSource | None = None
+    rbd: DiskSource | None = None
+
+
+class Phase(Model):
+    phase: str = ""
+
+
+class CsiSource(Model):
+    driver: str = ""
+    volume_handle: str = ""
+
+
+class ClaimReference(Model):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class VolumeAffinity(Model):
+    required: NodeSelector | None = None
+
+
+class VolumeSpec(DiskSources):
+    capacity: Quantities = Field(default_factory=dict)
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
+    claim_ref: ClaimReference | None = None
+    node_affinity: VolumeAffinity | None = None
+    csi: CsiSource | None = None
+
+
+class VolumeObject(ApiObject):
+    spec: VolumeSpec = Field(default_factory=VolumeSpec)
+    status: Phase = Field(default_factory=Phase)
+
+
+class ClaimResources(Model):
+    requests: Quantities = Field(default_factory=dict)
+
+
+class ClaimSpec(Model):
+    resources: ClaimResources = Field(default_factory=ClaimResources)
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    volume_attributes_class_name: str = ""
+    volume_name: str = ""
+    selector: LabelSelector | None = None
+
+
+class ClaimObject(ApiObject):
+    spec: ClaimSpec = Field(default_factory=ClaimSpec)
+    status: Phase = Field(default_factory=Phase)
+
+
+class TopologyRequirement(Model):
+    key: str = ""
+    values: tuple[str, ...] = ()
+
+
+class TopologyTerm(Model):
+    match_label_expressions: tuple[TopologyRequirement, ...] = ()
+
+
+class StorageClassObject(ApiObject):
+    provisioner: str = ""
+    volume_binding_mode: str = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+
+class AttachLimit(Model):
+    count: int | None = None
+
+
+class NodeDriver(Model):
+    name: str = ""
+    allocatable: AttachLimit | None = None
+
+
+class CsiNodeSpec(Model):
+    drivers: tuple[NodeDriver, ...] | None = None
+
+
+class CsiNodeObject(ApiObject):
+    spec: CsiNodeSpec = Field(default_factory=CsiNodeSpec)
+
+
+class CsiDriverSpec(Model):
+    storage_capacity: bool = False
+
+
+class CsiDriverObject(ApiObject):
+    spec: CsiDriverSpec = Field(default_factory=CsiDriverSpec)
+
+
+class CapacityObject(ApiObject):
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: str | None = None
+    maximum_volume_size: str | None = None
+
+
+class AttachmentSource(Model):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Model):
+    attacher: str = ""
+    node_name: str = ""
+    source: AttachmentSource = Field(default_factory=AttachmentSource)
+
+
+class AttachmentObject(ApiObject):
+    spec: AttachmentSpec = Field(default_factory=AttachmentSpec)

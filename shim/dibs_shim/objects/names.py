@@ -1,0 +1,49 @@
+"""The labels and annotations that dibs reads and writes."""
+
+_YUNIKORN = "yunikorn.apache.org/"
+
+APP_ID = _YUNIKORN + "app-id"
+LEGACY_APP_ID = "applicationId"
+SPARK_APP_ID = "spark-app-selector"
+QUEUE = _YUNIKORN + "queue"
+LEGACY_QUEUE = "queue"
+USER_INFO = _YUNIKORN + "user.info"
+TASK_GROUPS = _YUNIKORN + "task-groups"
+TASK_GROUP_NAME = _YUNIKORN + "task-group-name"
+SCHEDULING_PARAMETERS = _YUNIKORN + "schedulingPolicyParameters"
+ALLOW_PREEMPTION = _YUNIKORN + "allow-preemption"
+
+PARENT_QUEUE = _YUNIKORN + "parentqueue"
+NAMESPACE_QUOTA = _YUNIKORN + "namespace.quota"
+NAMESPACE_MAX_CPU = _YUNIKORN + "namespace.max.cpu"
+NAMESPACE_MAX_MEMORY = _YUNIKORN + "namespace.max.memory"
+NAMESPACE_GUARANTEED = _YUNIKORN + "namespace.guaranteed"
+NAMESPACE_MAX_APPS = _YUNIKORN + "namespace.maxApps"
+
+YUNIKORN_PLACEHOLDER_ANNOTATIONS = ("internal.yunikorn.apache.org/placeholder", _YUNIKORN + "placeholder")
+YUNIKORN_PLACEHOLDER_LABEL = "placeholder"
+
+MIN_MEMBER = "dibs/min-member"
+TOPOLOGY = "dibs/topology"
+PREFERRED_TOPOLOGY = "dibs/preferred-topology"
+ADMITTED_AT = "dibs/admitted-at"
+PLACEHOLDER = "dibs/placeholder"
+SLOT = "dibs/slot"
+
+JOBSET_NAME = "jobset.sigs.k8s.io/jobset-name"
+JOBSET_UID = "jobset.sigs.k8s.io/jobset-uid"
+
+POD_GROUPS = (
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io",
+    "pod-group.scheduling.sigs.k8s.io/name",
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/group-name",
+    "pod-group-name",
+)
+"""How a pod names a PodGroup of the coscheduling plugin, Volcano or KAI."""
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+BETA_STORAGE_CLASS = "volume.beta.kubernetes.io/storage-class"

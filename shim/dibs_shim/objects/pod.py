@@ -1,0 +1,187 @@
+"""From a pod as the API shows it to the core's record."""
+
+from collections.abc import Collection
+from sys import intern
+
+from pydantic_core import to_json
+
+from dibs_core.records import GangSpec, Outcome, Pod, Problem, Reason, Shape, User
+from dibs_core.resources import PODS, Resources
+from dibs_shim.objects import annotations, names
+from dibs_shim.objects.constraints import Constraints, parse_constraints
+from dibs_shim.objects.gangs import read_gang
+from dibs_shim.objects.models.base import Owner
+from dibs_shim.objects.models.pods import PodObject, PodSpec, PodStatus
+from dibs_shim.objects.request import effective_request, is_sidecar
+from dibs_shim.objects.storage import read_pod_volumes
+from dibs_shim.objects.templates import PodTemplate
+from dibs_shim.rules.ports import EVERY_ADDRESS
+from dibs_shim.rules.traits import HostPort, PodTraits
+
+UNKNOWN_SIZE = Resources({PODS: 1})
+OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+
+# The deadline counts from when the kubelet takes the pod, a moment after the bind.
+_START_SLACK = 2
+_UNCONSTRAINED = parse_constraints(b"{}")
+_NO_DRA = Problem(
+    Reason.UNSUPPORTED,
+    "The pod has resourceClaims, and dibs does not allocate devices (Dynamic Resource Allocation). "
+    "Request the devices as an extended resource, or give the pod to the default scheduler.",
+)
+_NO_USER = Problem(
+    Reason.QUEUE_REJECTED,
+    f'Annotation {names.USER_INFO} is invalid: it must be JSON such as {{"user": "ada", "groups": ["ml"]}}.',
+)
+
+
+class PodReader:
+    def __init__(self, scheduler_names: Collection[str], trust_user_annotation: bool) -> None:
+        self.scheduler_names = frozenset(scheduler_names)
+        self._trust_user_annotation = trust_user_annotation
+        self.spared_classes: set[str] = set()
+        """The PriorityClasses with `allow-preemption: "false"`."""
+
+    def read(self, pod: PodObject) -> Pod:
+        """Never raises: what is wrong with the pod becomes its `problem`."""
+        meta, spec, status = pod.metadata, pod.spec, pod.status
+        ours = spec.scheduler_name in self.scheduler_names
+        namespace, node = intern(meta.namespace), intern(spec.node_name) or None
+        controller = meta.controller()
+        problem = None
+        try:
+            size, constraints = effective_request(spec, status), _constraints(spec, ours)
+        except ValueError as error:
+            size, constraints = UNKNOWN_SIZE, _UNCONSTRAINED
+            problem = Problem(
+                Reason.UNSUPPORTED, f"The pod cannot be read: {' '.join(str(error).split())[:600]}."
+            )
+        shape = Shape.of(size, constraints.selector)
+        traits = _traits(pod, namespace, controller, constraints)
+        leaves_by = meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None
+        outcome = OUTCOMES.get(status.phase)
+        daemon = controller is not None and controller.kind == "DaemonSet"
+        if not ours:
+            return Pod(
+                meta.uid,
+                namespace,
+                meta.name,
+                shape,
+                traits,
+                meta.created(),
+                node,
+                priority=spec.priority,
+                problem=problem,
+                outcome=outcome,
+                leaves_by=leaves_by,
+                finite=spec.restart_policy != "Always",
+                daemon=daemon,
+            )
+
+        placeholder = annotations.is_placeholder(meta)
+        gang, group = read_gang(meta.annotations, namespace, shape, constraints, traits.neighbours)
+        if placeholder:
+            gang, group = None, meta.annotations[names.TASK_GROUP_NAME]
+        user = self._user(pod)
+        # On a bound pod a problem would close the node, and none of these is a reason to.
+        if not node and not problem:
+            if isinstance(gang, Problem):
+                problem = gang
+            elif spec.resource_claims:
+                problem = _NO_DRA
+            elif not user and not placeholder:
+                problem = _NO_USER
+        template = PodTemplate(
+            intern(spec.scheduler_name),
+            intern(spec.priority_class_name),
+            tuple([secret.name for secret in spec.image_pull_secrets]),
+            intern(controller.kind) if controller else "",
+            intern(controller.name) if controller else "",
+            traits.labels,
+            annotations.allows_preemption(meta),
+        )
+        deadline = spec.active_deadline_seconds
+        return Pod(
+            meta.uid,
+            namespace,
+            meta.name,
+            shape,
+            traits,
+            meta.created(),
+            node,
+            application=annotations.application_id(meta, controller),
+            queue=annotations.requested_queue(meta),
+            user=user or annotations.service_account(namespace, spec.service_account_name),
+            priority=spec.priority,
+            controller=intern(controller.uid) if controller else None,
+            group=group and intern(group),
+            gang=gang if isinstance(gang, GangSpec) else None,
+            typical=not placeholder and (controller is not None or names.MIN_MEMBER in meta.annotations),
+            problem=problem,
+            placeholder=placeholder,
+            slot=annotations.slot_index(meta) if placeholder else None,
+            outcome=outcome,
+            expelled=_expelled(status),
+            leaves_by=leaves_by,
+            finite=spec.restart_policy != "Always",
+            runs_at_most=deadline and deadline + spec.termination_grace_period_seconds + _START_SLACK,
+            # On an unbound pod the annotation can only be a copy from an earlier run.
+            admitted_at=annotations.admitted_at(meta) if node else None,
+            started=status.start_time.timestamp() if status.start_time else None,
+            finished=_finished(status) if outcome else None,
+            preempts=spec.preemption_policy != "Never",
+            spare_me=self.spares(template),
+            daemon=daemon,
+            template=template,
+        )
+
+    def spares(self, template: PodTemplate) -> bool:
+        if template.allow_preemption is None:
+            return template.priority_class_name in self.spared_classes
+        return not template.allow_preemption
+
+    def _user(self, pod: PodObject) -> User | None:
+        if self._trust_user_annotation and (text := pod.metadata.annotations.get(names.USER_INFO)):
+            return annotations.annotated_user(text)
+        return annotations.service_account(pod.metadata.namespace, pod.spec.service_account_name)
+
+
+def _constraints(spec: PodSpec, ours: bool) -> Constraints:
+    if not ours:
+        # Of another scheduler's pod, only the anti-affinity bears on ours.
+        away = spec.affinity and spec.affinity.get("podAntiAffinity")
+        return parse_constraints(to_json({"affinity": {"podAntiAffinity": away}})) if away else _UNCONSTRAINED
+    fields = {
+        "nodeSelector": spec.node_selector or {},
+        "tolerations": spec.tolerations or (),
+        "affinity": spec.affinity or {},
+        "topologySpreadConstraints": spec.topology_spread_constraints or (),
+    }
+    return parse_constraints(to_json(fields))
+
+
+def _traits(pod: PodObject, namespace: str, controller: Owner | None, constraints: Constraints) -> PodTraits:
+    meta, spec = pod.metadata, pod.spec
+    ports = [
+        HostPort(port.host_port, port.protocol or "TCP", port.host_ip or EVERY_ADDRESS)
+        for container in (*spec.containers, *filter(is_sidecar, spec.init_containers))
+        for port in container.ports
+        if port.host_port > 0
+    ]
+    claims, disks = read_pod_volumes(spec.volumes, meta, controller) if spec.volumes else ((), ())
+    neighbours = constraints.neighbours(namespace, meta.labels)
+    terminating = meta.deletion_timestamp is not None
+    return PodTraits.of(namespace, meta.labels, neighbours, tuple(ports), claims, disks, terminating)
+
+
+def _expelled(status: PodStatus) -> bool:
+    for condition in status.conditions:
+        if condition.reason == "PreemptionByScheduler" and condition.type == "DisruptionTarget":
+            return condition.status == "True" or status.reason == "DeadlineExceeded"
+    return status.reason == "DeadlineExceeded"
+
+
+def _finished(status: PodStatus) -> float | None:
+    states = (container.state for container in status.container_statuses + status.init_container_statuses)
+    ends = (state.terminated.finished_at for state in states if state and state.terminated)
+    return max((end.timestamp() for end in ends if end), default=None)

@@ -1,0 +1,108 @@
+"""A pod's size: Kubernetes' effective request. The only place where it is worked out."""
+
+from fractions import Fraction
+from functools import lru_cache
+
+from dibs_core.resources import CPU, MEMORY, PODS, Resources
+from dibs_shim.objects import quantity
+from dibs_shim.objects.models.base import Quantities
+from dibs_shim.objects.models.pods import Container, PodSpec, PodStatus
+
+_Texts = tuple[tuple[str, str], ...]
+_Figures = tuple[_Texts, ...]
+"""One container's figures, of which the largest counts."""
+_Exact = dict[str, Fraction]
+
+
+def effective_request(spec: PodSpec, status: PodStatus | None = None) -> Resources:
+    """With `pods: 1`. As in the API server, limits stand in for absent requests. Raises ValueError."""
+    resized, infeasible = _resizes(status) if status else ({}, False)
+
+    def figures(container: Container, resizable: bool) -> _Figures:
+        actual = resized.get(container.name, ()) if resizable else ()
+        if (actual and infeasible) or not (asked := container.resources):
+            return actual
+        return (
+            _texts({**asked.limits, **(asked.requests or {})} if asked.limits else asked.requests),
+            *actual,
+        )
+
+    return _total(
+        tuple([figures(container, True) for container in spec.containers]),
+        tuple([(figures(init, is_sidecar(init)), is_sidecar(init)) for init in spec.init_containers]),
+        _texts(spec.resources.requests) if spec.resources else (),
+        _texts(spec.resources.limits) if spec.resources else (),
+        _texts(spec.overhead),
+    )
+
+
+def is_sidecar(init_container: Container) -> bool:
+    return init_container.restart_policy == "Always"
+
+
+def _texts(quantities: Quantities | None) -> _Texts:
+    return tuple(quantities.items()) if quantities else ()
+
+
+def _resizes(status: PodStatus) -> tuple[dict[str, _Figures], bool]:
+    """What the kubelet has given each container, and whether it has refused the spec for good."""
+    resized: dict[str, _Figures] = {
+        container.name: (_texts(container.resources.requests), _texts(container.allocated_resources))
+        for container in status.container_statuses + status.init_container_statuses
+        if container.resources
+    }
+    return resized, bool(resized) and any(
+        condition.type == "PodResizePending" and condition.reason == "Infeasible"
+        for condition in status.conditions
+    )
+
+
+@lru_cache(maxsize=4096)
+def _total(
+    containers: tuple[_Figures, ...],
+    inits: tuple[tuple[_Figures, bool], ...],
+    pod_requests: _Texts,
+    pod_limits: _Texts,
+    overhead: _Texts,
+) -> Resources:
+    sidecars: _Exact = {}
+    peak: _Exact = {}
+    for figures, sidecar in inits:
+        running = _sum(sidecars, _largest(*map(_exact, figures)))
+        peak = _largest(peak, running)
+        if sidecar:
+            sidecars = running
+    total = _largest(peak, _sum(sidecars, *(_largest(*map(_exact, figures)) for figures in containers)))
+
+    for name, limit in _exact(pod_limits).items():
+        if name.startswith("hugepages-") or (name in (CPU, MEMORY) and name not in total):
+            total[name] = limit
+    for name, request in _exact(pod_requests).items():
+        if name.startswith("hugepages-") or name in (CPU, MEMORY):
+            total[name] = request
+
+    amounts = {name: quantity.round_up(name, value) for name, value in _sum(total, _exact(overhead)).items()}
+    for name, amount in amounts.items():
+        if amount > quantity.LARGEST:
+            raise ValueError(f"the request for {name} is too large: it overflows 64 bits")
+    return Resources({**amounts, PODS: 1})
+
+
+def _exact(texts: _Texts) -> _Exact:
+    values = {}
+    for name, text in texts:
+        try:
+            values[name] = quantity.parse(text)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        if values[name] < 0:
+            raise ValueError(f"{name}: {text!r} is negative")
+    return values
+
+
+def _sum(*parts: _Exact) -> _Exact:
+    return {name: Fraction(sum(part.get(name, 0) for part in parts)) for name in set().union(*parts)}
+
+
+def _largest(*parts: _Exact) -> _Exact:
+    return {name: max(part.get(name, Fraction()) for part in parts) for name in set().union(*parts)}

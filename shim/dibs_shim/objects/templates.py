@@ -1,0 +1,37 @@
+"""What the shim keeps of a pod or a task group beside the core's record, which it rides in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+from dibs_core.records import GroupSpec, Pod
+
+
+@dataclass(frozen=True, slots=True)
+class GroupTemplate:
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    constraints: Mapping[str, Any]
+    """Pod spec fields: `nodeSelector`, `tolerations`, `affinity`, `topologySpreadConstraints`."""
+    min_resource: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class PodTemplate:
+    scheduler_name: str
+    priority_class_name: str
+    image_pull_secrets: tuple[str, ...]
+    controller_kind: str
+    controller_name: str
+    labels: Mapping[str, str]
+    allow_preemption: bool | None = None
+    """The pod's own annotation, which overrides its PriorityClass's."""
+
+
+def pod_template(pod: Pod) -> PodTemplate:
+    """Every pod with an application has one."""
+    return cast(PodTemplate, pod.template)
+
+
+def group_template(group: GroupSpec) -> GroupTemplate:
+    return cast(GroupTemplate, group.template)

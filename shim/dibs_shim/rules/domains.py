@@ -1,0 +1,92 @@
+"""Which domain of a topology each node is in, and counts of pods by domain."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from dibs_core.records import NodeSpec
+from dibs_shim.rules.counts import bump
+from dibs_shim.rules.selectors import NodeDemands
+from dibs_shim.rules.taints import Tolerations, taints_of, untolerated
+
+_MOST_LAYOUTS = 256
+
+
+class Topology(NamedTuple):
+    """A label whose values are the domains, and the conditions on a node for being in one."""
+
+    key: str
+    other_keys: tuple[str, ...] = ()
+    demands: NodeDemands = NodeDemands()
+    tolerations: tuple[Tolerations, ...] = ()
+
+    def includes(self, node: NodeSpec) -> bool:
+        return (
+            self.key in node.labels
+            and all(key in node.labels for key in self.other_keys)
+            and not self.demands.refusal(node)
+            and not untolerated(self.tolerations, taints_of(node).hard)
+        )
+
+
+class Layout:
+    def __init__(self, domain_of: dict[str, str]) -> None:
+        self.domain_of = domain_of
+        self.domains = len(set(domain_of.values()))
+        self.current = True
+
+    def fewest(self, counts: Mapping[str, int]) -> int:
+        return min(counts.values(), default=0) if len(counts) == self.domains else 0
+
+
+class Layouts:
+    """Worked out on demand, and kept until a node changes."""
+
+    def __init__(self, nodes: Mapping[str, NodeSpec]) -> None:
+        self._nodes = nodes
+        self._layouts: dict[Topology, Layout] = {}
+
+    def of(self, topology: Topology) -> Layout:
+        layout = self._layouts.get(topology)
+        if layout is None:
+            if len(self._layouts) == _MOST_LAYOUTS:
+                self._layouts.pop(next(iter(self._layouts))).current = False
+            layout = self._layouts[topology] = Layout(
+                {
+                    name: node.labels[topology.key]
+                    for name, node in self._nodes.items()
+                    if topology.includes(node)
+                }
+            )
+        return layout
+
+    def forget(self) -> None:
+        for layout in self._layouts.values():
+            layout.current = False
+        self._layouts.clear()
+
+
+class Population:
+    """Where some pods are. Counts by domain are kept up to date from when they are first asked for."""
+
+    __slots__ = ("_by_domain", "by_node")
+
+    def __init__(self) -> None:
+        self.by_node: dict[str, int] = {}
+        self._by_domain: dict[Layout, dict[str, int]] = {}
+
+    def count(self, node: str, by: int) -> None:
+        bump(self.by_node, node, by)
+        for layout, counts in self._by_domain.items():
+            if (domain := layout.domain_of.get(node)) is not None:
+                bump(counts, domain, by)
+
+    def by_domain(self, layout: Layout) -> Mapping[str, int]:
+        """Empty domains are left out."""
+        counts = self._by_domain.get(layout)
+        if counts is None:
+            self._by_domain = {other: kept for other, kept in self._by_domain.items() if other.current}
+            counts = self._by_domain[layout] = {}
+            for node, count in self.by_node.items():
+                if (domain := layout.domain_of.get(node)) is not None:
+                    bump(counts, domain, count)
+        return counts

@@ -1,0 +1,167 @@
+"""All the rules, behind the core's interface."""
+
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
+
+from dibs_core.placement.rules import Judge, Penalty, Rules
+from dibs_core.records import GroupSpec, NodeSpec, Pod, Shape, Traits
+from dibs_shim.rules.affinity import Affinity
+from dibs_shim.rules.budgets import Budgets
+from dibs_shim.rules.census import Census
+from dibs_shim.rules.domains import Layouts
+from dibs_shim.rules.exclusive import Disks
+from dibs_shim.rules.ports import Ports
+from dibs_shim.rules.selectors import Selector, preference_penalty, selector_of
+from dibs_shim.rules.spread import Spreading
+from dibs_shim.rules.taints import taint_penalty, taint_refusal, taints_of
+from dibs_shim.rules.traits import Neighbours, PodTraits, traits_of
+from dibs_shim.rules.volumes import Volumes
+
+# How much each soft rule counts, as in kube-scheduler's default profile.
+_TAINT_WEIGHT = 3
+_NODE_AFFINITY_WEIGHT = 2
+_POD_AFFINITY_WEIGHT = 2
+_SPREAD_WEIGHT = 2
+
+_Weighted = tuple[float, Penalty]
+
+
+class KubernetesRules(Rules):
+    def __init__(self) -> None:
+        self.rehearse_binds = False
+        """Whether an admission policy could deny a bind, so that a gang's binds are tried out first."""
+        self._nodes: dict[str, NodeSpec] = {}
+        self._softly_tainted: set[str] = set()
+        self._layouts = Layouts(self._nodes)
+        self.census = Census()
+        self.volumes = Volumes(self._nodes)
+        self.disruption_budgets = Budgets()
+        self._ports = Ports()
+        self._disks = Disks()
+        self._affinity = Affinity(self.census, self._layouts)
+        self._spreading = Spreading(self.census, self._layouts)
+        self._node_penalties = lru_cache(maxsize=128)(self._rank_nodes)
+
+    def set_node(self, node: NodeSpec) -> None:
+        old = self._nodes.get(node.name)
+        if not old or (old.labels, old.taints) != (node.labels, node.taints):
+            self.drop_node(node.name)
+        self._nodes[node.name] = node
+        if taints_of(node).soft:
+            self._softly_tainted.add(node.name)
+
+    def drop_node(self, name: str) -> None:
+        self._nodes.pop(name, None)
+        self._softly_tainted.discard(name)
+        self._layouts.forget()
+        self._node_penalties.cache_clear()
+
+    def add(self, traits: Traits, node: str) -> None:
+        self._count(traits_of(traits), node, 1)
+
+    def remove(self, traits: Traits, node: str) -> None:
+        self._count(traits_of(traits), node, -1)
+
+    def excludes(self, selector: Hashable, node: NodeSpec) -> str | None:
+        own = selector_of(selector)
+        return taint_refusal(own.tolerations, node) or own.demands.refusal(node)
+
+    def obstacle(self, traits: Traits) -> str | None:
+        return self.volumes.obstacle(traits_of(traits)) if traits.stateful else None
+
+    def judge(self, shape: Shape, traits: Traits) -> Judge | None:
+        pod = traits_of(traits)
+        if not pod.stateful:
+            return self._affinity.repulsion_judge(pod) if self._affinity.carriers else None
+        selector = selector_of(shape.selector)
+        candidates = [
+            self._ports.judge(pod.ports) if pod.ports else None,
+            self._disks.judge(pod.disks) if pod.disks else None,
+            self._affinity.repulsion_judge(pod),
+            *(self._affinity.attraction_judge(pod, attraction) for attraction in pod.neighbours.attractions),
+            *(self._spreading.judge(selector, pod, spread) for spread in pod.neighbours.spreads),
+            self.volumes.judge(pod) if pod.claims or pod.disks else None,
+        ]
+        judges = [judge for judge in candidates if judge]
+        if len(judges) < 2:
+            return judges[0] if judges else None
+
+        def first_refusal(node: NodeSpec) -> str | None:
+            for judge in judges:
+                if refusal := judge(node):
+                    return refusal
+            return None
+
+        return first_refusal
+
+    def penalty(self, shape: Shape, traits: Traits) -> Penalty | None:
+        selector, pod = selector_of(shape.selector), traits_of(traits)
+        leanings, spreads = pod.neighbours.leanings, pod.neighbours.soft_spreads
+        if not (self._softly_tainted or selector.preferences or leanings or spreads):
+            return None
+        parts = list(self._node_penalties(selector))
+        for weight, term in leanings:
+            if penalty := self._affinity.penalty(weight, term):
+                share = abs(weight) / sum(abs(each) for each, _ in leanings)
+                parts.append((_POD_AFFINITY_WEIGHT * share, penalty))
+        parts += [(_SPREAD_WEIGHT / len(spreads), self._spreading.penalty(selector, pod, s)) for s in spreads]
+        if len(parts) < 2:
+            return parts[0][1] if parts else None
+        return lambda node: sum([weight * penalty(node) for weight, penalty in parts])
+
+    def interacts(self, traits: Traits, other: Traits) -> bool:
+        pod, neighbour = traits_of(traits), traits_of(other)
+        if any(self.census.matches(term.pods, pod) for term in neighbour.neighbours.repulsions):
+            return True
+        if not pod.stateful:
+            return False
+        asks = pod.neighbours
+        return (
+            any(
+                self.census.matches(ask.pods, neighbour)
+                for ask in asks.attractions + asks.repulsions + asks.spreads
+            )
+            or any(port.number == rival.number for port in pod.ports for rival in neighbour.ports)
+            or bool((pod.claims or pod.disks) and (neighbour.claims or neighbour.disks))
+        )
+
+    def stand_in(self, group: GroupSpec, member: Pod | None) -> tuple[Hashable, Traits]:
+        if member is None:
+            return group.shape.selector, group.traits
+        declared, typical = traits_of(group.traits), traits_of(member.traits)
+        asks = zip(declared.neighbours, typical.neighbours, strict=True)
+        traits = PodTraits.of(
+            typical.namespace,
+            {**declared.labels, **typical.labels},
+            Neighbours._make(tuple(dict.fromkeys([*first, *second])) for first, second in asks),
+            typical.ports,
+            tuple(use._replace(owner="", anonymous=use.per_pod) for use in typical.claims),
+            typical.disks,
+        )
+        return selector_of(group.shape.selector) & selector_of(member.shape.selector), traits
+
+    def needs_preparing(self, traits: Traits, in_gang: bool) -> bool:
+        return (in_gang and self.rehearse_binds) or (
+            traits.stateful and self.volumes.unbound(traits_of(traits))
+        )
+
+    def budgets(self, traits: Traits) -> Mapping[str, int]:
+        return self.disruption_budgets.covering(traits_of(traits))
+
+    def _count(self, pod: PodTraits, node: str, by: int) -> None:
+        self.census.count(pod, node, by)
+        if pod.stateful:
+            self._affinity.count(pod.neighbours.repulsions, node, by)
+            self._ports.count(pod.ports, node, by)
+            if pod.claims or pod.disks:
+                self._disks.count(pod.disks, node, by)
+                self.volumes.count(pod, node, by)
+
+    def _rank_nodes(self, selector: Selector) -> list[_Weighted]:
+        """The soft rules that no pod's coming or going affects, among the nodes that the pod may use."""
+        nodes = [node for node in self._nodes.values() if not self.excludes(selector, node)]
+        penalties = [
+            (_TAINT_WEIGHT, taint_penalty(selector.tolerations, nodes)),
+            (_NODE_AFFINITY_WEIGHT, preference_penalty(selector.preferences, nodes)),
+        ]
+        return [(weight, penalty) for weight, penalty in penalties if penalty]

@@ -1,0 +1,71 @@
+"""Taints and cordons."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, cast
+
+from dibs_core.placement.rules import Penalty
+from dibs_core.records import NodeSpec
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class NodeTaints(NamedTuple):
+    """What a `NodeSpec.taints` is."""
+
+    hard: tuple[Taint, ...] = ()
+    soft: tuple[Taint, ...] = ()
+    cordoned: bool = False
+
+
+class Toleration(NamedTuple):
+    key: str
+    operator: str
+    value: str
+    effect: str
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value))
+        )
+
+
+Tolerations = frozenset[Toleration]
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+_UNTAINTED = NodeTaints()
+
+
+def taints_of(node: NodeSpec) -> NodeTaints:
+    return cast(NodeTaints, node.taints or _UNTAINTED)
+
+
+def untolerated(tolerations: tuple[Tolerations, ...], taints: Iterable[Taint]) -> list[Taint]:
+    return [
+        taint
+        for taint in taints
+        if not all(any(toleration.tolerates(taint) for toleration in one_pods) for one_pods in tolerations)
+    ]
+
+
+def taint_refusal(tolerations: tuple[Tolerations, ...], node: NodeSpec) -> str | None:
+    taints = taints_of(node)
+    if taints.cordoned and untolerated(tolerations, [_CORDON]):
+        return "are cordoned"
+    if taints.hard and (left := untolerated(tolerations, taints.hard)):
+        return f"are untolerated (taint {left[0].key})"
+    return None
+
+
+def taint_penalty(tolerations: tuple[Tolerations, ...], nodes: Iterable[NodeSpec]) -> Penalty | None:
+    """From 0 for the nodes with the fewest untolerated `PreferNoSchedule` taints to 1 for the most."""
+    counts = {node.name: len(untolerated(tolerations, taints_of(node).soft)) for node in nodes}
+    fewest, most = min(counts.values(), default=0), max(counts.values(), default=0)
+    if fewest == most:
+        return None
+    return lambda node: (counts.get(node.name, most) - fewest) / (most - fewest)

@@ -1,0 +1,135 @@
+"""All that the stateful rules know of a pod."""
+
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+from weakref import WeakValueDictionary
+
+from dibs_core.records import PLAIN, Traits
+from dibs_shim.rules.labels import Labels, Requirements
+
+
+class Scope(NamedTuple):
+    """The namespaces that are named, and those whose labels match."""
+
+    names: frozenset[str]
+    selector: Requirements | None = None
+
+
+class PodQuery(NamedTuple):
+    labels: Requirements
+    scopes: tuple[Scope, ...]
+    """A pod must be in all of them."""
+    terminating_too: bool = True
+
+
+class Term(NamedTuple):
+    pods: PodQuery
+    key: str
+
+
+class Attraction(NamedTuple):
+    """A pod's required affinity terms as one, since only a pod that matches them all counts."""
+
+    pods: PodQuery
+    keys: tuple[str, ...]
+
+
+class Spread(NamedTuple):
+    pods: PodQuery
+    key: str
+    max_skew: int
+    min_domains: int
+    honors_affinity: bool
+    honors_taints: bool
+
+
+class Neighbours(NamedTuple):
+    """What a pod asks of the pods around it."""
+
+    attractions: tuple[Attraction, ...] = ()
+    repulsions: tuple[Term, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    leanings: tuple[tuple[int, Term], ...] = ()
+    """Preferred affinity, and with a negative weight anti-affinity."""
+    soft_spreads: tuple[Spread, ...] = ()
+
+
+class HostPort(NamedTuple):
+    number: int
+    protocol: str
+    address: str
+
+
+class ClaimUse(NamedTuple):
+    key: str
+    """`namespace/name`."""
+    owner: str = ""
+    """The uid of the pod, where the claim is ephemeral and so must be that pod's."""
+    per_pod: bool = False
+    """Whether each pod of the workload has such a claim of its own."""
+    anonymous: bool = False
+    """Stands for a missing member's claim, which will be like this one."""
+
+
+class Attachment(NamedTuple):
+    driver: str
+    handle: str
+
+
+class Disk(NamedTuple):
+    """An in-tree volume that the pod spec names itself."""
+
+    attachment: Attachment | None
+    names: tuple[str, ...]
+    """Two pods of one node that have a name in common conflict, unless both only read."""
+    read_only: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class PodTraits:
+    """Make one with `PodTraits.of`: equal is identical, so hashing costs nothing."""
+
+    namespace: str
+    labels: Labels
+    neighbours: Neighbours
+    ports: tuple[HostPort, ...]
+    claims: tuple[ClaimUse, ...]
+    disks: tuple[Disk, ...]
+    terminating: bool
+    stateful: bool
+
+    @staticmethod
+    def of(
+        namespace: str,
+        labels: Labels,
+        neighbours: Neighbours,
+        ports: tuple[HostPort, ...] = (),
+        claims: tuple[ClaimUse, ...] = (),
+        disks: tuple[Disk, ...] = (),
+        terminating: bool = False,
+    ) -> "PodTraits":
+        # One flat tuple, since pods with an index label each keep a key of their own.
+        names = sorted(labels)
+        values = [sys.intern(labels[name]) for name in names]
+        key = (namespace, neighbours, ports, claims, disks, terminating, *names, *values)
+        traits = _TRAITS.get(key)
+        if traits is None:
+            stateful = any(
+                (ports, claims, disks, neighbours.attractions, neighbours.repulsions, neighbours.spreads)
+            )
+            labels = dict(zip(map(sys.intern, names), values, strict=True))
+            traits = _TRAITS[key] = PodTraits(
+                namespace, labels, neighbours, ports, claims, disks, terminating, stateful
+            )
+        return traits
+
+
+_TRAITS: WeakValueDictionary[Hashable, PodTraits] = WeakValueDictionary()
+INDIFFERENT = Neighbours()
+_UNKNOWN = PodTraits.of("", {}, INDIFFERENT)
+
+
+def traits_of(traits: Traits) -> PodTraits:
+    return _UNKNOWN if traits is PLAIN else cast(PodTraits, traits)

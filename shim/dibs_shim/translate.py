@@ -1,0 +1,188 @@
+"""Turns what the watches see into facts for the core, and keeps the rules' own knowledge up to date."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from dibs_core.decisions import Notice
+from dibs_core.facts import (
+    AllowanceChanged,
+    Fact,
+    NamespaceChanged,
+    NamespaceGone,
+    NodeChanged,
+    NodeGone,
+    PodChanged,
+    PodGone,
+    RulesChanged,
+)
+from dibs_core.records import NamespaceSpec, NodeSpec, Pod, Problem, Reason, Shape
+from dibs_shim.objects import annotations, kinds, names, storage
+from dibs_shim.objects.cluster import read_budget, read_node, read_quota, tightest
+from dibs_shim.objects.kinds import Kind
+from dibs_shim.objects.models.base import ApiObject
+from dibs_shim.objects.models.cluster import NodeObject, QuotaObject
+from dibs_shim.objects.models.pods import PodObject
+from dibs_shim.objects.pod import OUTCOMES, UNKNOWN_SIZE, PodReader
+from dibs_shim.objects.templates import PodTemplate, pod_template
+from dibs_shim.rules.kubernetes import KubernetesRules
+from dibs_shim.rules.taints import NodeTaints, Taint
+
+_Record = TypeVar("_Record")
+_Handler = Callable[[str, Any], list[Fact]]
+"""Takes an object's `name` or `namespace/name`, and the object, or None if it is gone."""
+
+_UNREADABLE_POD = Problem(Reason.UNSUPPORTED, "The pod has a field that dibs cannot read.")
+_UNREADABLE_NODE = NodeTaints(hard=(Taint("dibs/unreadable", "", "NoSchedule"),), cordoned=True)
+
+
+class Translator:
+    """Each method returns only news: nothing, where no record that the core reads has changed."""
+
+    def __init__(self, scheduler_names: Collection[str], trust_user_annotation: bool) -> None:
+        self.rules = KubernetesRules()
+        self.pods: dict[str, Pod] = {}
+        """By uid, what the core has been told."""
+        self._reader = PodReader(scheduler_names, trust_user_annotation)
+        self._nodes: dict[str, NodeSpec] = {}
+        self._namespaces: dict[str, NamespaceSpec] = {}
+        self._quotas: dict[str, dict[str, dict[str, int]]] = {}
+        self._keys: dict[str, str] = {}
+        self._uids: dict[tuple[Kind, str], str] = {}
+        volumes = self.rules.volumes
+        self._handlers: dict[Kind, _Handler] = {
+            kinds.NODES: self._node,
+            kinds.NAMESPACES: self._namespace,
+            kinds.QUOTAS: self._quota,
+            kinds.PRIORITY_CLASSES: self._priority_class,
+            kinds.BUDGETS: _for_rules(read_budget, self.rules.disruption_budgets.set),
+            kinds.VOLUMES: _for_rules(storage.read_volume, volumes.set_volume),
+            kinds.CLAIMS: _for_rules(storage.read_claim, volumes.set_claim),
+            kinds.STORAGE_CLASSES: _for_rules(storage.read_class, volumes.set_class),
+            kinds.CSI_NODES: _for_rules(storage.read_limits, volumes.set_limits),
+            kinds.CSI_DRIVERS: _for_rules(storage.read_driver, volumes.set_driver),
+            kinds.CAPACITIES: _for_rules(storage.read_capacity, volumes.set_capacity),
+            kinds.ATTACHMENTS: _for_rules(storage.read_attachment, volumes.set_attachment),
+        }
+
+    def changed(self, kind: Kind, obj: ApiObject) -> list[Fact | Notice]:
+        """`obj` was listed, added or modified, and is a `kind.model`."""
+        if isinstance(obj, PodObject):
+            return self._pod(obj)
+        meta = obj.metadata
+        key = f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
+        # After a relist, an object's successor can arrive before the news that it is gone.
+        self._keys.pop(self._uids.get((kind, key), ""), None)
+        self._keys[meta.uid], self._uids[kind, key] = key, meta.uid
+        return [*self._handlers[kind](key, obj)]
+
+    def removed(self, kind: Kind, uid: str) -> list[Fact]:
+        if kind is kinds.PODS:
+            return [PodGone(uid)] if self.pods.pop(uid, None) else []
+        key = self._keys.pop(uid, None)
+        if key is None:
+            return []
+        del self._uids[kind, key]
+        return self._handlers[kind](key, None)
+
+    def unreadable(self, kind: Kind, raw: Mapping[str, Any]) -> list[Fact]:
+        """Its model refused it. A pod waits or closes its node, a node closes, the rest stay as last seen."""
+        uid, name = _text(raw, "metadata", "uid"), _text(raw, "metadata", "name")
+        if kind is kinds.NODES and name in self._nodes:
+            return self._tell_node(replace(self._nodes[name], taints=_UNREADABLE_NODE))
+        if kind is not kinds.PODS or not uid:
+            return []
+        node, scheduler = _text(raw, "spec", "nodeName"), _text(raw, "spec", "schedulerName")
+        ours = scheduler in self._reader.scheduler_names
+        if _text(raw, "status", "phase") in OUTCOMES or not (node or ours):
+            return self.removed(kind, uid)
+        pod = self.pods.get(uid) or Pod(
+            uid, _text(raw, "metadata", "namespace"), name, Shape.of(UNKNOWN_SIZE)
+        )
+        if not node and not pod.application:
+            template = PodTemplate(scheduler, "", (), "", "", {})
+            pod = replace(pod, application=annotations.generated_id(name, uid), template=template)
+        return self._tell_pod(replace(pod, node=node or None, problem=_UNREADABLE_POD))
+
+    def _pod(self, obj: PodObject) -> list[Fact | Notice]:
+        meta, spec = obj.metadata, obj.spec
+        if spec.scheduler_name in self._reader.scheduler_names:
+            matters = spec.node_name or not (spec.scheduling_gates or meta.deletion_timestamp)
+        else:
+            matters = spec.node_name and obj.status.phase not in OUTCOMES
+        if not matters:
+            return [*self.removed(kinds.PODS, meta.uid)]
+        new = meta.uid not in self.pods
+        pod = self._reader.read(obj)
+        news: list[Fact | Notice] = [*self._tell_pod(pod)]
+        alone = new and not (pod.node or pod.outcome or pod.gang or pod.group or pod.problem)
+        if alone and (pod_group := annotations.foreign_pod_group(meta)):
+            message = (
+                f"The pod names another scheduler's PodGroup ({pod_group}), which dibs does not read. "
+                f"To make it part of a gang, add the annotation {names.MIN_MEMBER} or {names.TASK_GROUPS}."
+            )
+            news.append(Notice(pod, "PodGroupIgnored", message, warning=True))
+        return news
+
+    def _tell_pod(self, pod: Pod) -> list[Fact]:
+        old = self.pods.get(pod.uid)
+        # Gangs that compare equal can still differ in what their placeholders carry.
+        if old and old.node == pod.node and old.gang is pod.gang and old == pod:
+            return []
+        self.pods[pod.uid] = pod
+        return [PodChanged(pod)]
+
+    def _node(self, name: str, obj: NodeObject | None) -> list[Fact]:
+        if obj:
+            return self._tell_node(read_node(obj))
+        del self._nodes[name]
+        return [NodeGone(name)]
+
+    def _tell_node(self, node: NodeSpec) -> list[Fact]:
+        if self._nodes.get(node.name) == node:
+            return []
+        self._nodes[node.name] = node
+        return [NodeChanged(node)]
+
+    def _namespace(self, name: str, obj: ApiObject | None) -> list[Fact]:
+        relabelled = self.rules.census.set_namespace(name, obj.metadata.labels if obj else None)
+        facts: list[Fact] = [RulesChanged()] if relabelled else []
+        old = self._namespaces.pop(name, None)
+        if not obj:
+            return [*facts, NamespaceGone(name)]
+        spec = self._namespaces[name] = annotations.namespace_spec(obj.metadata)
+        return facts if spec == old else [*facts, NamespaceChanged(spec)]
+
+    def _quota(self, key: str, obj: QuotaObject | None) -> list[Fact]:
+        namespace = key.partition("/")[0]
+        quotas = self._quotas.pop(namespace, {})
+        before = tightest(quotas.values())
+        quotas.pop(key, None)
+        if obj:
+            quotas[key] = read_quota(obj)
+        if quotas:
+            self._quotas[namespace] = quotas
+        left = tightest(quotas.values())
+        return [] if left == before else [AllowanceChanged(namespace, left)]
+
+    def _priority_class(self, name: str, obj: ApiObject | None) -> list[Fact]:
+        spared = obj is not None and annotations.allows_preemption(obj.metadata) is False
+        if spared == (name in self._reader.spared_classes):
+            return []
+        self._reader.spared_classes ^= {name}
+        return [
+            fact
+            for pod in list(self.pods.values())
+            if pod.application and pod.spare_me != self._reader.spares(pod_template(pod))
+            for fact in self._tell_pod(replace(pod, spare_me=not pod.spare_me))
+        ]
+
+
+def _for_rules(read: Callable[[Any], _Record], store: Callable[[str, _Record | None], bool]) -> _Handler:
+    return lambda key, obj: [RulesChanged()] if store(key, read(obj) if obj else None) else []
+
+
+def _text(raw: Mapping[str, Any], section: str, field: str) -> str:
+    fields = raw.get(section)
+    value = fields.get(field) if isinstance(fields, dict) else None
+    return value if isinstance(value, str) else ""
