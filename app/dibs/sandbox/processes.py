@@ -79,6 +79,11 @@ class Processes:
         self._children.append(child := Child(name, process, log_file))
         return child
 
+    def check(self) -> None:
+        """Raises if any child has ended."""
+        for child in self._children:
+            child.check()
+
     def close(self) -> None:
         for child in reversed(self._children):
             child.kill()

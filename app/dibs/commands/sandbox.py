@@ -1,0 +1,73 @@
+"""`dibs demo` and `dibs sandbox`."""
+
+import shlex
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Annotated
+
+import typer
+
+from dibs.sandbox import SandboxError
+
+
+def demo() -> None:
+    """Run two jobs that compete for four nodes, on a local Kubernetes control plane."""
+    from rich.console import Console
+
+    from dibs.demo.script import play
+
+    console = Console(highlight=False, markup=False)
+    console.soft_wrap = not console.is_interactive
+    with _until_stopped(status=130):
+        if not play(console):
+            raise typer.Exit(1)
+
+
+def sandbox(
+    nodes: Annotated[
+        int, typer.Option(min=0, max=5000, metavar="N", help="How many nodes, each with 4 cpus and 1Gi.")
+    ] = 4,
+) -> None:
+    """Start a local cluster with dibs on it, until Ctrl-C."""
+    from dibs.sandbox.cluster import open_sandbox
+    from dibs.sandbox.programs import program
+    from dibs.sandbox.scheduler import SchedulerProcess
+
+    with _until_stopped(status=0):
+        kubectl = program("kubectl")
+        typer.echo("Starting etcd, the Kubernetes API server, its controllers and dibs...", err=True)
+        with open_sandbox() as cluster:
+            cluster.add_nodes(nodes)
+            kubeconfig = cluster.control_plane.kubeconfig
+            queues = files("dibs.sandbox").joinpath("queues.yaml").read_text(encoding="utf-8")
+            scheduler = SchedulerProcess(cluster.processes, kubeconfig, queues)
+            scheduler.wait_until_ready()
+            typer.echo(
+                f"\nThe sandbox is up (nodes: {nodes}). To use it, in another terminal:\n\n"
+                f"  export KUBECONFIG={shlex.quote(str(kubeconfig))}\n"
+                f"  export DIBS_SERVER={scheduler.url}\n"
+                f'  export PATH={shlex.quote(str(kubectl.parent))}:"$PATH"  # for kubectl\n\n'
+                f"Dashboard: {scheduler.url}\n"
+                f"Queues:    {scheduler.queue_file} (dibs follows your edits)\n"
+                f"Log:       {scheduler.child.log_file}\n\n"
+                "Ctrl-C ends the sandbox and removes these files."
+            )
+            while True:
+                cluster.processes.check()
+                time.sleep(0.5)
+
+
+@contextmanager
+def _until_stopped(status: int) -> Iterator[None]:
+    """Turns Ctrl-C and SIGTERM into this exit status, and the sandbox's errors into a message."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise typer.Exit(status) from None
+    except SandboxError as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from None

@@ -1,0 +1,1 @@
+"""`dibs demo`: the two-jobs example on the sandbox, start to finish."""

@@ -1,0 +1,1 @@
+../../../examples/two-jobs.yaml
