@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo sandbox test lint lock
+.PHONY: demo sandbox test lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -18,6 +18,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+manifest: $(INSTALLED)
+	"$$($(BIN)/python -c 'from dibs.sandbox.programs import program; print(program("helm"))')" \
+		template dibs deploy/chart --namespace dibs > deploy/dibs.yaml
 
 lock:
 	$(PYTHON) -m venv --clear .venv

@@ -35,7 +35,7 @@ from dibs.sandbox import containers, nodes
 from dibs.sandbox.api import MERGE, ApiError
 from dibs.sandbox.programs import program
 from dibs.sandbox.scheduler import SchedulerProcess
-from tests.integration import manifests
+from tests.integration import chart, manifests
 from tests.integration.history import History, is_placeholder, name_of, node_of, scheduled_condition
 
 PATIENCE = 30
@@ -87,6 +87,7 @@ class Cluster:
         self.api = sandbox.api
         self.control_plane = sandbox.control_plane
         self.provisioner = sandbox.provisioner
+        self.release = chart.release(sandbox)
         self.namespace = namespace
         self.schedulers = []
         self.history = History(self.api)
@@ -100,11 +101,16 @@ class Cluster:
 
     def dibs_identity(self):
         """The kubeconfig and the arguments with which every test starts dibs."""
-        return self.control_plane.kubeconfig, []
+        return self.release.kubeconfig, self.release.arguments
 
     def start_dibs(self, queues=None, args=(), kubeconfig=None, env=None, wait=True):
-        """Runs `dibs run`, with `queues` as the text of its queue file, and waits for /readyz."""
+        """Runs `dibs run`, with `queues` as the text of its queue file, and waits for /readyz.
+
+        It runs as the chart would run it, so with `--leader-elect`: a second one stands by.
+        """
         usual_kubeconfig, usual_args = self.dibs_identity()
+        if all(dibs.child.process.poll() is not None for dibs in self.schedulers):
+            self.release.forget_leader()
         dibs = Dibs(self.sandbox.processes, kubeconfig or usual_kubeconfig, queues, [*usual_args, *args], env)
         self.schedulers.append(dibs)
         if wait:

@@ -18,6 +18,7 @@ def pytest_runtestloop(session):
     if wanted and not session.config.option.collectonly:
         program("kube-apiserver")
         program("kubectl")
+        program("helm")
 
 
 @pytest.fixture(scope="session")

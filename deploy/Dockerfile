@@ -1,0 +1,16 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t IMAGE .
+FROM python:3.11-slim AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY core core
+COPY shim shim
+COPY app app
+RUN python -m venv /opt/dibs && /opt/dibs/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim
+COPY --from=build /opt/dibs /opt/dibs
+ENV PATH=/opt/dibs/bin:$PATH
+USER 65532:65532
+EXPOSE 9080
+ENTRYPOINT ["dibs"]
+CMD ["run", "--listen=:9080"]

@@ -1,0 +1,53 @@
+image:
+  # No image is published: build deploy/Dockerfile and push it to a registry of yours.
+  repository: dibs
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads, and the others stand by.
+replicas: 2
+
+# The text of queues.yaml: --set-file queues=queues.yaml. A change needs no restart.
+# This default gives each namespace a queue, open to all.
+queues: |
+  partitions:
+    - name: default
+      placementrules:
+        - name: tag
+          value: namespace
+          create: true
+      queues:
+        - name: root
+          submitacl: '*'
+
+# Add yunikorn to take over its workloads unchanged.
+schedulerNames: [dibs]
+# Empty means Kubernetes' pause image.
+placeholderImage: ""
+# Take a pod's user from its annotation. Only safe if admission control sets that.
+trustUserAnnotation: false
+
+# A PodMonitor and the rules of alerts.yaml. Both need the Prometheus operator.
+monitoring:
+  enabled: false
+  labels: {}
+
+resources:
+  requests:
+    cpu: 500m
+    memory: 512Mi
+  limits:
+    memory: 2Gi
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+# OpenShift assigns users itself: set runAsUser and runAsGroup to null there.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault

@@ -1,0 +1,255 @@
+---
+# Source: dibs/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: dibs
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: dibs
+
+---
+# Source: dibs/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: dibs
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+---
+# Source: dibs/templates/queues.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: dibs
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+data:
+  queues.yaml: |
+    partitions:
+      - name: default
+        placementrules:
+          - name: tag
+            value: namespace
+            create: true
+        queues:
+          - name: root
+            submitacl: '*'
+
+---
+# Source: dibs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, resourcequotas]
+    verbs: [list, watch]
+  # Create is for placeholders. Delete is for those, and for the rest of a gang that is being evicted.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # To know whether anything can refuse a bind, in which case a gang's binds are rehearsed.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingadmissionpolicies, validatingwebhookconfigurations]
+    verbs: [list, watch]
+---
+# Source: dibs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: dibs}
+subjects:
+  - {kind: ServiceAccount, name: dibs, namespace: dibs}
+---
+# Source: dibs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dibs
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+rules:
+  # A name cannot limit create.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [dibs]
+    verbs: [get, update]
+---
+# Source: dibs/templates/service.yaml
+# Bind this to people who may see the dashboard and use `dibs queues`, `apps` and `why`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dibs-viewer
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+rules:
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["dibs:http", "http:dibs:http", "dibs:9080"]
+    verbs: [get]
+
+---
+# Source: dibs/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: dibs
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: dibs}
+subjects:
+  - {kind: ServiceAccount, name: dibs, namespace: dibs}
+
+---
+# Source: dibs/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: dibs
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: dibs
+  ports:
+    - name: http
+      port: 9080
+      targetPort: http
+---
+# Source: dibs/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: dibs
+  namespace: dibs
+  labels:
+    app.kubernetes.io/name: dibs
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: dibs
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: dibs
+    spec:
+      # Not dibs: nothing would place the first replica.
+      schedulerName: default-scheduler
+      serviceAccountName: dibs
+      # The Service's variables would begin with DIBS_, like the options.
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: dibs
+      containers:
+        - name: dibs
+          image: "dibs:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --leader-elect
+            - --listen=:9080
+            - --queues=/etc/dibs/queues.yaml
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+          ports:
+            - name: http
+              containerPort: 9080
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          resources:
+            limits:
+              memory: 2Gi
+            requests:
+              cpu: 500m
+              memory: 512Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            # The whole directory: a subPath mount is never updated.
+            - name: queues
+              mountPath: /etc/dibs
+              readOnly: true
+      volumes:
+        - name: queues
+          configMap:
+            name: dibs
