@@ -2,6 +2,7 @@
 
 import typer
 
+from dibs.commands.check import check
 from dibs.commands.run import run
 from dibs.commands.sandbox import demo, sandbox
 
@@ -9,6 +10,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(run)
 app.command()(demo)
 app.command()(sandbox)
+app.command()(check)
 
 
 @app.callback()

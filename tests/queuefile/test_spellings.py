@@ -114,6 +114,8 @@ TYPO = SAMPLE.replace("submitacl", "submitACL")
         (SAMPLE.replace("true", "ture"), "q.yaml:5: 'create' must be true or false, not 'ture'"),
         (SAMPLE.replace(": 10\n", ": 1.5\n"), "q.yaml:11: 'maxapplications' must be a whole number"),
         ("partitions:\n  name: default", "q.yaml:1: 'partitions' must be a list"),
+        (SAMPLE.replace("name: a", "name:\xa0a"), "a no-break space"),
+        (f"```yaml\n{SAMPLE}```", "remove the Markdown fence"),
         ("hello", "q.yaml:1: the file must be a mapping"),
         (b"#\n# Gr\xf6\xdfe\n" + SAMPLE.encode(), "q.yaml:2: this is not UTF-8 text"),
         (SAMPLE + "\0" * 100, "q.yaml:22: this is not UTF-8 text"),

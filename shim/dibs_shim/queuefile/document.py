@@ -64,6 +64,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: Source) -> Que
         cause += "; a * needs quotes: '*'"
     elif lines[line - 1].lstrip(" ").startswith("\t"):
         cause += "; indent with spaces, not tabs"
+    elif any("\N{NO-BREAK SPACE}" in near for near in lines[max(0, line - 2) : line]):
+        cause += "; this line or the one before has a no-break space, as text copied from a web page does"
+    elif lines[line - 1].startswith("```"):
+        cause += "; remove the Markdown fence"
     elif error.context and error.context_mark and error.context_mark.line + 1 < line:
         begins = error.context_mark.line + 1 + (0 if source.quoted else source.lines_before)
         cause += f" {error.context} that begins on line {begins}"

@@ -1,0 +1,1 @@
+"""`dibs check`: finds mistakes in queue files and manifests, without a cluster."""

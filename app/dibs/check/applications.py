@@ -1,0 +1,112 @@
+"""Checks the pod templates of each application against their gang, and against their queue."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from dibs.check.findings import Findings
+from dibs.check.templates import Template
+from dibs_core.queues.config import Config
+from dibs_core.queues.policy import Mismatch
+from dibs_core.queues.routing import route
+from dibs_core.queues.tree import Queue, Tree
+from dibs_core.records import GangSpec, NamespaceSpec, Problem
+from dibs_core.resources import NOTHING, Resources, describe
+from dibs_core.work.match import matches, mismatch_message
+from dibs_shim.objects import names
+from dibs_shim.queuefile.source import Spot, quoted, suggestion
+
+
+def check_applications(
+    templates: list[Template],
+    config: Config | None,
+    namespaces: Mapping[str, NamespaceSpec],
+    findings: Findings,
+) -> None:
+    tree = config and Tree(config)
+    applications = defaultdict(list)
+    for template in templates:
+        applications[template.pod.namespace, template.pod.application].append(template)
+    for (namespace, _), members in applications.items():
+        spec = namespaces.get(namespace) or NamespaceSpec(namespace)
+        queue = tree and _queue(members[0], tree, spec, findings)
+        declaring = next((member for member in members if member.pod.gang), None)
+        if declaring and declaring.pod.gang:
+            gang, spot = declaring.pod.gang, declaring.annotation(names.TASK_GROUPS, names.MIN_MEMBER)
+            for member in members:
+                _check_member(
+                    member, gang, spot, queue.policy.mismatch if queue else Mismatch.REJECT, findings
+                )
+        else:
+            _check_without_gang(members, findings)
+        if tree and queue:
+            _check_quotas(members, declaring, tree, queue, findings)
+
+
+def _queue(first: Template, tree: Tree, namespace: NamespaceSpec, findings: Findings) -> Queue | None:
+    pod = first.pod
+    path = route(tree.config, requested=pod.queue, user=pod.user, namespace=namespace, existing=tree.kind)
+    if isinstance(path, Problem):
+        if first.annotation(names.USER_INFO) is first.spot:
+            findings.error(first.spot, path.message)
+        else:
+            findings.warn(first.spot, f"{path.message} With --trust-user-annotation, it has another user.")
+        return None
+    queue = tree.open(path)
+    tree.annotate(queue, namespace)
+    return queue
+
+
+def _check_member(
+    member: Template, gang: GangSpec, declared: Spot, setting: Mismatch, findings: Findings
+) -> None:
+    pod = member.pod
+    if pod.problem:
+        return
+    groups = {group.name: group for group in gang.groups}
+    spot = member.annotation(names.TASK_GROUP_NAME, names.TASK_GROUPS, names.MIN_MEMBER)
+    if pod.gang and pod.gang.groups != gang.groups:
+        findings.warn(
+            member.annotation(names.TASK_GROUPS, names.MIN_MEMBER),
+            f"this application has another gang at {declared.note('').place}; only its oldest pod's counts",
+        )
+        groups = {group.name: group for group in pod.gang.groups}
+    if pod.group is None:
+        if pod.gang:
+            findings.warn(spot, f"these pods are in no group of their gang; add {names.TASK_GROUP_NAME}")
+    elif pod.group not in groups:
+        findings.warn(spot, f"the gang has no group {quoted(pod.group)}{suggestion(pod.group, groups)}")
+    elif (group := groups[pod.group]).count and not matches(pod, group) and setting is Mismatch.REJECT:
+        findings.error(spot, mismatch_message(pod, group, setting))
+
+
+def _check_without_gang(members: list[Template], findings: Findings) -> None:
+    if not any(member.pod.problem for member in members):
+        for member in members:
+            if member.pod.group:
+                findings.warn(
+                    member.annotation(names.TASK_GROUP_NAME),
+                    f"no pod of this application in these files has {names.TASK_GROUPS}",
+                )
+
+
+def _check_quotas(
+    members: list[Template], declaring: Template | None, tree: Tree, queue: Queue, findings: Findings
+) -> None:
+    _, limited = tree.accounts(queue, members[0].pod.user)
+    demands: list[tuple[str, Resources, Spot]] = []
+    if declaring and declaring.pod.gang:
+        total = NOTHING
+        for group in declaring.pod.gang.groups:
+            sizes = [member.pod.shape.size for member in members if member.pod.group == group.name]
+            adjusted = len(sizes) == 1 and queue.policy.mismatch is Mismatch.ADJUST
+            total += (sizes[0] if adjusted else group.shape.size) * group.count
+        demands.append(("the gang", total, declaring.annotation(names.TASK_GROUPS, names.MIN_MEMBER)))
+    demands += [("the pod", member.pod.shape.size, member.spot.at("spec")) for member in members]
+    for what, size, spot in demands:
+        for account in limited:
+            if over := account.excess(size, {}):
+                needs, allows = ({name: amounts[name] for name in over} for amounts in (size, account.limit))
+                findings.error(
+                    spot, f"{what} needs {describe(needs)}, but {account} allows {describe(allows)}"
+                )
+                return

@@ -1,0 +1,34 @@
+"""What a check has found."""
+
+from dataclasses import dataclass, field
+
+from dibs_shim.queuefile import Note
+from dibs_shim.queuefile.source import Spot
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    note: Note
+    is_error: bool
+
+    def __str__(self) -> str:
+        return f"{self.note.place}: {'error' if self.is_error else 'warning'}: {self.note.text}"
+
+
+@dataclass(slots=True)
+class Findings:
+    found: list[Finding] = field(default_factory=list)
+
+    def add(self, note: Note, *, is_error: bool) -> None:
+        self.found.append(Finding(note, is_error))
+
+    def error(self, spot: Spot, text: str) -> None:
+        self.add(spot.note(text), is_error=True)
+
+    def warn(self, spot: Spot, text: str) -> None:
+        self.add(spot.note(text), is_error=False)
+
+    def about(self, file: str) -> list[Finding]:
+        """In the order of the file's lines, and once each."""
+        own = dict.fromkeys(finding for finding in self.found if finding.note.file == file)
+        return sorted(own, key=lambda finding: finding.note.line or 0)
