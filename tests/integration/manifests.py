@@ -134,6 +134,24 @@ def claim(name, storage_class, size="1Gi", **spec):
     }
 
 
+def mounting(*claims):
+    """A pod's `volumes`."""
+    return [{"name": f"volume-{n}", "persistentVolumeClaim": {"claimName": c}} for n, c in enumerate(claims)]
+
+
+def local_volume(name, node, size="1Gi", **spec):
+    """A volume of the class `local` that only one node reaches."""
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+    disk = {
+        "storageClassName": "local",
+        "capacity": {"storage": size},
+        "accessModes": ["ReadWriteOnce"],
+        "local": {"path": f"/mnt/{name}"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+    }
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": disk | spec}
+
+
 def priority_class(name, value, **fields):
     metadata = {"name": name}
     return {
