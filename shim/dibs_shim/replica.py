@@ -101,6 +101,7 @@ class Replica:
                 group.create_task(self._lead()),
             ]
             await stop.wait()
+            log.info("stopping")
             settled = await self._drain()
             for task in tasks:
                 task.cancel()

@@ -2,14 +2,20 @@
 
 import json
 import os
+import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
+
+import pytest
 
 from dibs.sandbox.programs import program
 
 CHART = Path(__file__).parents[2] / "deploy" / "chart"
 NAMESPACE = "dibs"
+
+# conda-forge's prometheus package leaves it out, so the sandbox cannot fetch it.
+needs_promtool = pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on the PATH")
 
 
 def helm(home, *args, kubeconfig=os.devnull):

@@ -18,7 +18,6 @@ _PACKAGES = {
     "kube-scheduler": _CONTROL_PLANE,
     "kubectl": ("kubernetes-client=1.34.3",),
     "helm": ("kubernetes-helm=4.2.0",),
-    "promtool": ("prometheus=2.34.0",),
 }
 
 
