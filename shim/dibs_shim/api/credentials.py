@@ -97,7 +97,8 @@ class Credentials:
         config, configuration = _library()
         settings = configuration()
         if self._kubeconfig is None:
-            config.load_incluster_config(settings, try_refresh_token=False)
+            files = {"token_filename": str(_ACCOUNT / "token"), "cert_filename": str(_ACCOUNT / "ca.crt")}
+            config.load_incluster_config(settings, try_refresh_token=False, **files)
             self.namespace = (_ACCOUNT / "namespace").read_text().strip()
         elif reuse and hasattr(self._loader, "exec_plugin_expiry"):
             # This loader knows when the plugin's token ends, and runs the plugin only then.

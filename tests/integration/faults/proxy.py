@@ -130,7 +130,7 @@ class Proxy:
         return self._add(pattern, act, times=times)
 
     def mute_watches(self, pattern=ANY):
-        """Watches stay open but pass nothing on. What they held comes in one piece when the fault is lifted."""
+        """Watches stay open but silent. What they held comes in one piece when the fault is lifted."""
         self._muted.append(fault := Fault(pattern, None, 0, 0))
         return fault
 
