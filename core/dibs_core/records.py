@@ -151,6 +151,10 @@ class Pod:
     template: object = field(default=None, compare=False)
     """What the shim copies from a member to the placeholders that it owns."""
 
+    @property
+    def ends(self) -> bool:
+        return self.finite or self.runs_at_most is not None
+
 
 @dataclass(frozen=True, slots=True)
 class NodeSpec:

@@ -1,0 +1,98 @@
+"""Whether an ask can start now, and if not, what stops it. Decisions and explanations share this."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from dibs_core.placement.packing import Places
+from dibs_core.placement.topology import find_places
+from dibs_core.placement.trial import Trial
+from dibs_core.planning.backfill import Earmark, Guard
+from dibs_core.planning.earmark import earliest
+from dibs_core.planning.plan import Plan, head_before
+from dibs_core.queues.policy import Order as Discipline
+from dibs_core.queues.quota import APPLICATIONS, Account
+from dibs_core.state import State
+from dibs_core.work.ask import Ask
+
+
+class Cause(Enum):
+    OBSTACLE = auto()
+    """No node at all will do, as when a claim is missing."""
+    QUOTA = auto()
+    ROOM = auto()
+    EARMARK = auto()
+    STRICT = auto()
+
+
+@dataclass(slots=True)
+class Verdict:
+    cause: Cause | None
+    places: Places | None = None
+    account: Account | None = None
+    earmark: Earmark | None = None
+    obstacle: str = ""
+    judged: bool = False
+    """Whether a stateful rule had a say."""
+    passes: bool = False
+    """Whether it starts before a head that ranks earlier."""
+
+
+def assess(state: State, plan: Plan, ask: Ask) -> Verdict:
+    if not ask.preempting:
+        return _assess(state, plan, ask)
+    own = state.reservations.pop(ask)
+    verdict = _assess(state, plan, ask)
+    state.reservations.add(ask, own)
+    return verdict
+
+
+def _assess(state: State, plan: Plan, ask: Ask) -> Verdict:
+    exempt, limited = ask.exempt, ask.app.limited
+    if ask.particular:
+        for need in ask.needs:
+            if need.task and (obstacle := state.rules.obstacle(need.traits)):
+                return Verdict(Cause.OBSTACLE, obstacle=obstacle)
+    if limited:
+        charge = ask.charge
+        short = [account for account in limited if not account.allows(charge, account.used)]
+        if short:
+            never = (account for account in short if not account.allows(ask.total, account.lasting))
+            return Verdict(Cause.QUOTA, account=next(never, short[0]))
+    if not exempt and ask.queue.policy.order is Discipline.STRICT and head_before(ask):
+        return Verdict(Cause.STRICT)
+    if not (ask.vacates or state.nodes.may_fit(ask.counts)):
+        return Verdict(Cause.ROOM)
+    with Trial(state.nodes) as trial:
+        ask.step_out(trial)
+        places = find_places(trial, ask)
+    if places is None:
+        for shape, _ in ask.counts:
+            state.nodes.count(shape)
+        return Verdict(Cause.ROOM, judged=trial.judged)
+    ahead = [] if exempt else plan.ahead_of(ask)
+    if not (ahead or state.reservations.by_ask):
+        return Verdict(None, places)
+    guard = Guard(state, ask, ahead)
+    if not guard.allows_quota(ask.charge):
+        return Verdict(Cause.EARMARK, earmark=guard.obstacle)
+    with guard.trial(state) as trial:
+        ask.step_out(trial)
+        places = find_places(trial, ask)
+    cause = None if places else Cause.EARMARK
+    return Verdict(cause, places, earmark=guard.obstacle, judged=trial.judged, passes=bool(ahead))
+
+
+def could_start(state: State, ask: Ask, verdict: Verdict, thorough: bool = True) -> bool:
+    """Whether it fits its quotas, and the nodes that exist, once finite work has left."""
+    if verdict.cause is Cause.OBSTACLE:
+        return False
+    if not ask.vacates:
+        if not all(account.allows(ask.total, account.lasting) for account in ask.app.limited):
+            return False
+        if not all(state.nodes.could_hold(shape, count) for shape, count in ask.counts):
+            return False
+    counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
+    plain = len(ask.counts) == 1 and not (ask.particular or ask.topological or ask.vacates or counted)
+    if plain or not thorough or verdict.cause is Cause.EARMARK:
+        return True
+    return earliest(state, ask, (), reserved=False) is not None

@@ -1,0 +1,268 @@
+"""Why a pod waits. An explanation is a query: it is worked out on demand and changes no decision."""
+
+from dataclasses import dataclass, replace
+
+from dibs_core import phrases
+from dibs_core.assessment import Cause, Verdict, assess, could_start
+from dibs_core.forecast import Forecast, Start
+from dibs_core.planning.plan import Plan, head_before
+from dibs_core.queues.policy import Order as Discipline
+from dibs_core.queues.quota import APPLICATIONS, Account
+from dibs_core.records import Problem, Reason
+from dibs_core.resources import NOTHING, Resources, describe
+from dibs_core.shortage import Shortage, holders, shortage
+from dibs_core.state import State
+from dibs_core.work.application import Step, Task
+from dibs_core.work.ask import Ask
+from dibs_core.work.gang import Gang, Stage
+from dibs_core.work.line import Lane
+from dibs_core.work.match import matches, mismatch_message
+
+_HOLDERS = 10
+_FRESH = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    reason: Reason
+    message: str
+    cause: str
+    """Changes only when the kind of wait does, unlike the figures in the message."""
+    short: Resources = NOTHING
+    holders: tuple[tuple[str, Resources], ...] = ()
+    """Who has the most of what is short."""
+    ahead: str | None = None
+    """The application that it must not delay."""
+    fixes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class _Finding:
+    """What holds for all asks of a lane."""
+
+    verdict: Verdict
+    possible: bool
+    lack: Shortage | None
+    short: Resources
+    holders: tuple[tuple[str, Resources], ...]
+
+
+class Explainer:
+    def __init__(self, state: State, now: float) -> None:
+        state.now = state.ends.now = self._made_at = max(now, state.now)
+        self._state = state
+        self._plan = Plan(state, binding=False)
+        self._forecast = Forecast(state, self._plan)
+        self._findings: dict[Lane, _Finding] = {}
+        self._waits: dict[Ask, Wait | None] = {}
+
+    def aged(self, now: float) -> bool:
+        return now > self._made_at + _FRESH
+
+    def start(self, ask: Ask) -> Start | None:
+        return self._forecast.start(ask)
+
+    def ask_of(self, task: Task) -> Ask | None:
+        """What is in line on the pod's behalf."""
+        gang = task.app.gang if task.app else None
+        asks = (task.ask, task.slot and task.slot.ask, gang and gang.ask)
+        return next((ask for ask in asks if ask and ask.lane), None)
+
+    def pod(self, task: Task) -> Wait | None:
+        app = task.app
+        if app is None or task not in self._state.unbound:
+            return None
+        if problem := task.pod.problem or app.rejection or self._refusal(task):
+            return _of_problem(problem)
+        gang = app.gang
+        if task.group and task.group.open and not task.slot and not matches(task.pod, task.group.spec):
+            return self._mismatch(task)
+        if task.step is Step.PREPARING and self._state.rules.needs_preparing(task.pod.traits, False):
+            return Wait(Reason.WAITING_FOR_VOLUMES, "It has its room, and waits for its volumes.", "volumes")
+        if gang and (wait := self._of_gang(gang, task)):
+            return wait
+        ask = self.ask_of(task)
+        if ask is None:
+            return None
+        wait = self.ask(ask)
+        if wait and ask.whole and not (task.slot and not task.slot.lapsed):
+            # It has no slot, so to an autoscaler it must not look like one more.
+            message = f"This pod follows when its gang has started. {wait.message}"
+            return replace(wait, reason=Reason.WAITING_IN_QUEUE, message=message)
+        return wait
+
+    def ask(self, ask: Ask) -> Wait | None:
+        if ask not in self._waits:
+            self._waits[ask] = self._of_ask(ask, ask.lane) if ask.lane else None
+        return self._waits[ask]
+
+    def _refusal(self, task: Task) -> Problem | None:
+        """It stands while the bind is tried again, or the condition would flap."""
+        refusal = task.refusal
+        return (
+            refusal.problem
+            if refusal and (refusal.pending(self._state.now) or not self.ask_of(task))
+            else None
+        )
+
+    def _mismatch(self, task: Task) -> Wait:
+        assert task.group
+        assert task.app
+        assert task.app.queue
+        message = mismatch_message(task.pod, task.group.spec, task.app.queue.policy.mismatch)
+        fixes = (
+            "Make minResource equal the pod's requests.",
+            "Set dibs.gang.mismatch to adjust on the queue.",
+        )
+        return Wait(Reason.PLACEHOLDER_MISMATCH, message, "mismatch", fixes=fixes)
+
+    def _of_gang(self, gang: Gang, task: Task) -> Wait | None:
+        name = gang.app.key[1]
+        if gang.stage is Stage.EVICTED:
+            message = f"Gang {name} is being evicted. It starts again whole, when its members have left."
+            return Wait(Reason.WAITING_IN_QUEUE, message, "evicted")
+        if gang.stage in (Stage.WAITING, Stage.RESERVING):
+            if (other := gang.obstacle) and other is not task and (wait := self.pod(other)):
+                message = f"Gang {name} holds nothing while pod {other.pod.name} cannot run. {wait.message}"
+                return replace(wait, message=message)
+            if gang.refusal and (gang.stage is Stage.RESERVING or gang.refusal.pending(self._state.now)):
+                return _of_problem(gang.refusal.problem)
+        if gang.stage is Stage.RESERVING and not task.pod.placeholder:
+            members = (slot.member for slot in gang.unready if slot.member)
+            if other := next(
+                (m for m in members if self._state.rules.needs_preparing(m.pod.traits, False)), None
+            ):
+                message = f"Gang {name} has its room, and waits for the volumes of pod {other.pod.name}."
+                return Wait(Reason.WAITING_FOR_VOLUMES, message, "volumes")
+            if self._state.now > (gang.admitted_at or 0) + _FRESH / 2:
+                message = (
+                    f"Gang {name} has its room, and waits for {len(gang.unready)} placeholders to be bound."
+                )
+                return Wait(Reason.WAITING_IN_QUEUE, message, "barrier")
+        return None
+
+    def _of_ask(self, ask: Ask, lane: Lane) -> Wait | None:
+        need = phrases.demand(ask)
+        if ask.preempting:
+            message = f"{need}, and waits for the pods that are being evicted for it to leave."
+            return Wait(Reason.WAITING_IN_QUEUE, message, "preempting")
+        if ask.spare and (slot := ask.needs[0].slot) and slot.allocation and slot.allocation.task:
+            occupant, node = slot.allocation.task.pod.name, slot.allocation.node.name
+            return Wait(
+                Reason.WAITING_IN_QUEUE, f"{need}, and waits for {occupant} to leave {node}.", "occupied"
+            )
+        if lane not in self._findings:
+            self._findings[lane] = self._find(lane.first)
+        found = self._findings[lane]
+        verdict = found.verdict
+        if verdict.cause is None:
+            return None
+        if verdict.cause is Cause.OBSTACLE:
+            return Wait(Reason.WAITING_FOR_VOLUMES, verdict.obstacle, "obstacle")
+        head = head_before(ask) if found.possible else None
+        if verdict.account:
+            reason, (what, fixes) = Reason.QUOTA_EXCEEDED, self._quota(ask, verdict.account, found)
+        elif found.lack:
+            # Autoscalers are shown a gang only when its turn has come.
+            shown = not (head and ask.whole)
+            reason = Reason.UNSCHEDULABLE if shown else Reason.WAITING_IN_QUEUE
+            what, fixes = self._room(ask, found.lack, found)
+        else:
+            reason, (what, fixes) = Reason.WAITING_IN_QUEUE, self._order(ask, verdict)
+        first = verdict.earmark.ask if verdict.earmark and verdict.cause is Cause.EARMARK else head
+        parts = (need + what, self._held_by(found), self._place_in_line(ask, head, found.possible))
+        cause = f"{reason} {verdict.cause.name} {found.possible} {head is None}"
+        message = " ".join(filter(None, parts))
+        return Wait(
+            reason, message, cause, found.short, found.holders, str(first.app) if first else None, fixes
+        )
+
+    def _find(self, ask: Ask) -> _Finding:
+        state = self._state
+        verdict = assess(state, self._plan, ask)
+        is_head = ask in state.lines.heads
+        possible = verdict.cause is None or could_start(state, ask, verdict, thorough=not is_head)
+        lack, short, allocations = None, NOTHING, []
+        if account := verdict.account:
+            short = account.excess(ask.charge, account.used)
+            queues = state.tree.by_path[account.path].walk()
+            apps = [app for queue in queues for app in queue.applications if account in app.accounts]
+            allocations = [allocation for app in apps for allocation in app.allocations]
+        elif verdict.cause is Cause.ROOM:
+            lack = shortage(state, ask)
+            short = lack.short
+            allocations = [
+                allocation for node in lack.nodes[: _HOLDERS * 10] for allocation in node.allocations
+            ]
+        return _Finding(verdict, possible, lack, short, tuple(holders(allocations, short)[:_HOLDERS]))
+
+    def _quota(self, ask: Ask, account: Account, found: _Finding) -> tuple[str, tuple[str, ...]]:
+        limit = describe({name: account.limit[name] for name in found.short})
+        used = describe({name: account.used.get(name, 0) for name in found.short})
+        fix = f"Raise the maximum of {account} by {found.short}."
+        if list(found.short) == [APPLICATIONS]:
+            count = account.limit[APPLICATIONS]
+            return f", but {account} already runs its maxapplications of {count}.", (
+                f"Raise maxapplications of {account}.",
+            )
+        if not account.allows(ask.total, {}):
+            return f", more than {account} allows ({limit}).", (fix, "Ask for less, or use another queue.")
+        return f", but {account} uses {used} of its maximum {limit}: short by {found.short}.", (fix,)
+
+    def _room(self, ask: Ask, lack: Shortage, found: _Finding) -> tuple[str, tuple[str, ...]]:
+        label = ask.app.gang.spec.topology if ask.app.gang else None
+        text = f" within one {label}" if label else ""
+        if ask.whole:
+            text += f"; {lack.fitting} fit{'s' * (lack.fitting == 1)} now"
+        text += f", short by {lack.short}." if lack.short else "."
+        if lack.refusals or not self._state.nodes.capacity:
+            text += f" {phrases.refusals(lack.refusals)}" if lack.refusals else " The cluster has no nodes."
+        fixes = [f"Add nodes that suit it, with room for {lack.short or ask.needs[-1].shape.size}."]
+        if len(lack.nodes) < sum(count for _, count in lack.refusals):
+            fixes.append("Loosen its selectors, tolerations or other constraints.")
+        if not found.possible:
+            fixes.append("Ask for less.")
+        return text, tuple(fixes)
+
+    def _order(self, ask: Ask, verdict: Verdict) -> tuple[str, tuple[str, ...]]:
+        if verdict.cause is Cause.STRICT:
+            fix = f"Set dibs.order to backfill on {ask.queue.path}."
+            return f", and {ask.queue.path} is served in strict order (dibs.order).", (fix,)
+        mark = verdict.earmark
+        if mark is None:
+            return ", but the free room is kept for work that is preempting.", ()
+        if mark.joining:
+            return f", but the nodes that have just joined are kept for {mark.ask.app}.", ()
+        text = f". It fits now, but would delay {mark.ask.app}, for which that room is earmarked."
+        seconds = int(mark.start - self._state.now)
+        if seconds <= 0:
+            return text, ()
+        return text, (
+            f"Set activeDeadlineSeconds so that, with the grace period, it ends within {seconds} s.",
+        )
+
+    def _held_by(self, found: _Finding) -> str:
+        names = [name for name, _ in found.holders]
+        shown = [*names[:3], "others"] if len(names) > 3 else names
+        return f"Held by {phrases.listing(shown)}." if names else ""
+
+    def _place_in_line(self, ask: Ask, head: Ask | None, possible: bool) -> str:
+        path = ask.queue.path
+        if not possible:
+            return f"It could not start even if all finite work ended, so it blocks no one in {path}."
+        if head:
+            start = self.start(head)
+            whom = "an earlier pod of its application" if head.app is ask.app else head.app
+            return f"In {path} behind {whom}" + (f", which {_verb(start)}." if start else ".")
+        if ask not in self._state.lines.heads or ask.queue.policy.order is Discipline.SKIP:
+            return f"In {path}, where it starts as soon as it fits."
+        start = self.start(ask)
+        return f"First in {path}" + (f"; {start.text}." if start else ".")
+
+
+def _verb(start: Start) -> str:
+    return start.text if start.promised else f"is {start.text}"
+
+
+def _of_problem(problem: Problem) -> Wait:
+    return Wait(problem.reason, problem.message, problem.reason)

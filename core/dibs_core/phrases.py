@@ -1,0 +1,52 @@
+"""The small pieces of English that explanations are made of."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from math import ceil
+
+from dibs_core.work.ask import Ask
+
+_DAY = 86_400
+_LAST_TIME = 32_503_680_000
+"""The year 3000. Deadlines can lie beyond any date that can be written."""
+_SINGULAR = {
+    "are": "is",
+    "have": "has",
+    "do": "does",
+    "would": "would",
+    "cannot": "cannot",
+    "already": "already",
+}
+
+
+def listing(items: Sequence[str], most: int = 4) -> str:
+    shown = [*items[:most], f"{len(items) - most} more"] if len(items) > most else list(items)
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def clock(time: float, now: float) -> str:
+    """Rounded up to the minute, so that "by then" stays true."""
+    moment = datetime.fromtimestamp(min(_LAST_TIME, ceil(time / 60) * 60), UTC)
+    return moment.strftime("%H:%M UTC" if time - now < _DAY / 2 else "%Y-%m-%d %H:%M UTC")
+
+
+def demand(ask: Ask) -> str:
+    """As in "Gang train needs 8 x (cpu 4)"."""
+    if ask.whole:
+        sizes = [f"{count} x ({shape.size})" for shape, count in ask.counts]
+        return f"Gang {ask.app.key[1]} needs {listing(sizes)}"
+    if slot := ask.needs[0].slot:
+        return f"This member of gang {ask.app.key[1]} (group {slot.group.spec.name}) needs {ask.total}"
+    return f"The pod needs {ask.total}"
+
+
+def refusals(counts: Sequence[tuple[str, int]]) -> str:
+    """As in "Of 12 nodes, 8 lack cpu and 4 are cordoned"."""
+    total = sum(count for _, count in counts)
+    parts = [f"{count} {_of_one(phrase) if count == 1 else phrase}" for phrase, count in counts]
+    return f"Of {total} node{'s' * (total != 1)}, {listing(parts, 6)}."
+
+
+def _of_one(phrase: str) -> str:
+    verb, _, rest = phrase.partition(" ")
+    return f"{_SINGULAR.get(verb, verb + ('es' if verb.endswith(('s', 'ch', 'sh')) else 's'))} {rest}".strip()

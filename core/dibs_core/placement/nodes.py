@@ -1,0 +1,219 @@
+"""All nodes, ranked by the sort policy, and where each shape fits on them."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from math import inf
+from operator import attrgetter
+
+from sortedcontainers import SortedList
+
+from dibs_core.placement.node import Node, Rank
+from dibs_core.placement.rules import Rules
+from dibs_core.records import NodeSpec, Shape
+from dibs_core.resources import NOTHING, PODS, Tally
+
+Counts = tuple[tuple[Shape, int], ...]
+
+_FIRST: Rank = (-inf,)
+_LAST: Rank = (inf,)
+_FEW = 48
+_MOST_SHAPES = 4096
+_MOST_SELECTORS = 256
+
+
+class _Fit:
+    """What is known of one shape, as of `position` in the log of changed nodes."""
+
+    __slots__ = ("copies", "cursor", "position", "total")
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+        self.cursor = _FIRST
+        """The shape fits on no node that ranks before this."""
+        self.copies: dict[Node, int] | None = None
+        """Every node that it fits on. Kept only for shapes that have run short of room."""
+        self.total = 0
+
+
+class Nodes:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self.by_name: dict[str, Node] = {}
+        self.capacity = Tally()
+        self.touched: dict[Node, None] = {}
+        """Nodes whose room has changed since they were last ranked."""
+        self._sign = 1
+        self._weights: Mapping[str, float] = {}
+        self._ranked: SortedList[Rank] = SortedList()
+        self._log: list[Node] = []
+        self._log_start = 0
+        self._fits: dict[Shape, _Fit] = {}
+        self._verdicts: dict[Hashable, dict[Node, str | None]] = {}
+        self._potential: dict[Shape, tuple[int, bool]] = {}
+
+    def __iter__(self) -> Iterator[Node]:
+        return (node for node in self.by_name.values() if node.spec)
+
+    def sort_by(self, binpacking: bool, weights: Mapping[str, float]) -> None:
+        self._sign, self._weights = (-1 if binpacking else 1), weights
+        for node in self:
+            self._weigh(node)
+
+    def named(self, name: str) -> Node:
+        node = self.by_name.get(name)
+        if node is None:
+            node = self.by_name[name] = Node(name)
+        return node
+
+    def describe(self, node: Node, spec: NodeSpec | None) -> None:
+        before = node.spec.allocatable if node.spec else NOTHING
+        for tally in (node.free, node.potential, self.capacity):
+            tally.subtract(before)
+            tally.add(spec.allocatable if spec else NOTHING)
+        node.spec = spec
+        if spec:
+            self.rules.set_node(spec)
+        else:
+            self.rules.drop_node(node.name)
+        self._weigh(node)
+        self.rejudge(node)
+        self.forget_if_unused(node)
+
+    def rejudge(self, node: Node) -> None:
+        for verdicts in self._verdicts.values():
+            verdicts.pop(node, None)
+        self.touched[node] = None
+        self.potential_changed()
+
+    def forget_if_unused(self, node: Node) -> None:
+        if node.spec is None and not node.allocations:
+            # Ranks must not meet those of a later node of the same name.
+            self._rerank()
+            self.by_name.pop(node.name, None)
+
+    def potential_changed(self) -> None:
+        self._potential.clear()
+
+    def refusal(self, shape: Shape, node: Node) -> str | None:
+        """Why the shape can never go on this node, however much room is freed."""
+        if node.spec is None:
+            return "are gone"
+        verdicts = self._verdicts.get(shape.selector)
+        if verdicts is None:
+            if len(self._verdicts) >= _MOST_SELECTORS:
+                del self._verdicts[next(iter(self._verdicts))]
+            verdicts = self._verdicts[shape.selector] = {}
+        if node not in verdicts:
+            verdicts[node] = (
+                "run a pod that dibs cannot read"
+                if node.unreadable
+                else self.rules.excludes(shape.selector, node.spec)
+            )
+        return verdicts[node]
+
+    def fitting(self, shape: Shape) -> Iterator[Node]:
+        """The nodes that have room for the shape and pass the static rules, best first."""
+        fit = self._fit(shape)
+        if fit.copies is not None and len(fit.copies) <= _FEW:
+            yield from sorted(fit.copies, key=attrgetter("rank"))
+            return
+        fits, found = shape.size.fits, False
+        for rank in self._ranked.irange(fit.cursor):
+            node = rank[-1]
+            if fits(node.free) and self.refusal(shape, node) is None:
+                if not found:
+                    fit.cursor, found = rank, True
+                yield node
+        if not found:
+            fit.cursor, fit.copies, fit.total = _LAST, {}, 0
+
+    def may_fit(self, counts: Counts) -> bool:
+        """False if some shape is known to lack room. Cheap, and never wrongly False."""
+        for shape, count in counts:
+            fit = self._fits.get(shape)
+            if fit and fit.copies is not None and self._fit(shape).copies is not None and fit.total < count:
+                return False
+        return True
+
+    def count(self, shape: Shape) -> int:
+        """How many of the shape fit now. From here on, `may_fit` knows."""
+        fit = self._fit(shape)
+        if fit.copies is None:
+            fit.copies, fit.total = {}, 0
+            self._recount(shape, fit, self)
+        return fit.total
+
+    def could_hold(self, shape: Shape, count: int) -> bool:
+        """Whether that many would fit once all finite work had left."""
+        found, complete = self._potential.get(shape, (0, False))
+        if found < count and not complete:
+            found, complete = 0, True
+            for node in self:
+                copies = shape.size.copies(node.potential)
+                if copies and self.refusal(shape, node) is None:
+                    found += copies
+                    if found >= count:
+                        complete = False
+                        break
+            if len(self._potential) >= _MOST_SHAPES:
+                self._potential.clear()
+            self._potential[shape] = (found, complete)
+        return found >= count
+
+    def _weigh(self, node: Node) -> None:
+        offered = node.spec.allocatable if node.spec else NOTHING
+        weights = {name: weight for name, weight in self._weights.items() if weight and name in offered}
+        total = sum(weights.values())
+        node.weights = tuple((name, weight / total / offered[name]) for name, weight in weights.items())
+        self.touched[node] = None
+
+    def _rerank(self) -> None:
+        for node in self.touched:
+            rank = None
+            if node.spec:
+                free, used = node.free, 1.0
+                for name, weight in node.weights:
+                    used -= free[name] * weight
+                rank = (self._sign * round(used, 9), -self._sign * free.get(PODS, 0), node.name, node)
+            if rank != node.rank:
+                if node.rank:
+                    self._ranked.remove(node.rank)
+                if rank:
+                    self._ranked.add(rank)
+                node.rank = rank
+        self._log += self.touched
+        self.touched.clear()
+        keep = len(self.by_name) + 256
+        if len(self._log) > 2 * keep:
+            self._log_start += len(self._log) - keep
+            del self._log[:-keep]
+
+    def _fit(self, shape: Shape) -> _Fit:
+        if self.touched:
+            self._rerank()
+        end = self._log_start + len(self._log)
+        fit = self._fits.get(shape)
+        if fit is None:
+            if len(self._fits) >= _MOST_SHAPES:
+                del self._fits[next(iter(self._fits))]
+            fit = self._fits[shape] = _Fit(end)
+        elif fit.position < self._log_start:
+            fit.cursor, fit.copies = _FIRST, None
+        elif fit.position < end:
+            changed = self._log[fit.position - self._log_start :]
+            for node in changed:
+                if node.rank and node.rank < fit.cursor and shape.size.fits(node.free):
+                    fit.cursor = node.rank
+            self._recount(shape, fit, changed)
+        fit.position = end
+        return fit
+
+    def _recount(self, shape: Shape, fit: _Fit, nodes: Iterable[Node]) -> None:
+        if fit.copies is None:
+            return
+        for node in nodes:
+            copies = shape.size.copies(node.free)
+            if copies and self.refusal(shape, node) is None:
+                fit.total += copies - fit.copies.get(node, 0)
+                fit.copies[node] = copies
+            else:
+                fit.total -= fit.copies.pop(node, 0)

@@ -1,0 +1,201 @@
+"""Finding places for several pods at once.
+
+Bin packing is hard in general. The sort policy goes first, then tighter orders, and small gangs get a
+search, so that they start even where only one packing fits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from dibs_core.placement.node import Node
+from dibs_core.placement.trial import Trial
+from dibs_core.records import Shape, Traits
+from dibs_core.resources import Tally
+
+if TYPE_CHECKING:
+    from dibs_core.work.application import Task
+    from dibs_core.work.gang import Slot
+
+_SEARCH_MEMBERS = 64
+_SEARCH_STEPS = 30_000
+
+
+class Need(NamedTuple):
+    """One place to find: for a pod, for a slot, or for a pod in its slot."""
+
+    shape: Shape
+    traits: Traits
+    task: Task | None = None
+    slot: Slot | None = None
+
+
+Places = list[tuple[Need, Node]]
+_Run = list[Need]
+_Filler = Callable[[_Run], Iterator[Node]]
+
+
+def pack(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = None) -> Places | None:
+    """A place for every need, or None. Given `among`, it uses only those nodes, the first ones first."""
+    if len(needs) == 1:
+        node = trial.choose(needs[0].shape, needs[0].traits, among)
+        return [(needs[0], node)] if node else None
+    runs = _hardest_first(trial, needs, among)
+    if len(places := _fill(trial, runs, _first_filler(trial, among))) == len(needs):
+        return places
+    if len(runs) == 1 and not trial.judged:
+        return None
+    nodes = usable(trial, needs) if among is None else among
+    if not _enough(trial, runs, nodes):
+        return None
+    for sign in (1, -1):
+        if len(places := _fill(trial, runs, _by_room(trial, nodes, sign))) == len(needs):
+            return places
+    return _search(trial, runs, nodes) if len(needs) <= _SEARCH_MEMBERS else None
+
+
+def pack_some(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = None) -> Places:
+    """Places for as many as fit at the first attempt."""
+    return _fill(trial, _hardest_first(trial, needs, among), _first_filler(trial, among), partial=True)
+
+
+def repack(trial: Trial, places: Places) -> bool:
+    """Whether places that were found earlier will do."""
+    mark, fits = trial.mark(), True
+    for need, node in places:
+        if not (fits := trial.accepts(need.shape, trial.rules.judge(need.shape, need.traits), node)):
+            break
+        trial.place(need.shape, need.traits, node)
+    trial.rollback(mark)
+    return fits
+
+
+def usable(trial: Trial, needs: Sequence[Need]) -> list[Node]:
+    shapes = dict.fromkeys(need.shape for need in needs)
+    return list({node: None for shape in shapes for node in trial.nodes.fitting(shape)})
+
+
+def _hardest_first(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None) -> list[_Run]:
+    runs: dict[tuple[Shape, object], _Run] = {}
+    for need in needs:
+        group = need.slot.group if need.slot and need.traits.stateful else None
+        runs.setdefault((need.shape, group), []).append(need)
+
+    def ease(run: _Run) -> tuple[int, float]:
+        shape, plenty = run[0].shape, 2 * len(needs)
+        options = (trial.copies(shape, n) for n in (trial.nodes.fitting(shape) if among is None else among))
+        size = max(amount / max(1, trial.nodes.capacity.get(name, 0)) for name, amount in shape.size.pairs)
+        return min(plenty, sum(islice(filter(None, options), plenty))), -size
+
+    return sorted(runs.values(), key=ease) if len(runs) > 1 else list(runs.values())
+
+
+def _fill(trial: Trial, runs: list[_Run], filler: _Filler, partial: bool = False) -> Places:
+    mark = trial.mark()
+    places: Places = []
+    while runs:
+        before, stuck = len(places), []
+        for run in runs:
+            done = 0
+            for need, node in zip(run, filler(run), strict=False):
+                trial.place(need.shape, need.traits, node)
+                places.append((need, node))
+                done += 1
+            if done < len(run):
+                stuck.append(run[done:])
+                if not (partial or trial.judged):
+                    break
+        # A member with affinity to another fits only once that one has its place.
+        runs = stuck if trial.judged and len(places) > before and len(runs) > 1 else []
+    trial.rollback(mark)
+    return places
+
+
+def _first_filler(trial: Trial, among: Sequence[Node] | None) -> _Filler:
+    def by_policy(run: _Run) -> Iterator[Node]:
+        for need in run:
+            if (node := trial.choose(need.shape, need.traits)) is None:
+                return
+            yield node
+
+    return by_policy if among is None else lambda run: _next_fit(trial, run, among)
+
+
+def _by_room(trial: Trial, nodes: Sequence[Node], sign: int) -> _Filler:
+    """The tightest nodes first, or the roomiest, which suits members that must stay together."""
+
+    def filler(run: _Run) -> Iterator[Node]:
+        pairs = run[0].shape.size.pairs
+        return _next_fit(
+            trial, run, sorted(nodes, key=lambda n: sign * min(n.free.get(r, 0) / x for r, x in pairs))
+        )
+
+    return filler
+
+
+def _next_fit(trial: Trial, run: _Run, nodes: Sequence[Node]) -> Iterator[Node]:
+    at = 0
+    for need in run:
+        judge = trial.rules.judge(need.shape, need.traits)
+        for _ in nodes:
+            if trial.accepts(need.shape, judge, nodes[at]):
+                yield nodes[at]
+                break
+            at = (at + 1) % len(nodes)
+        else:
+            return
+
+
+def _enough(trial: Trial, runs: list[_Run], nodes: Sequence[Node]) -> bool:
+    """Rules out by counting what no packing can do."""
+    wanted = Tally()
+    for run in runs:
+        if sum(trial.copies(run[0].shape, node) for node in nodes) < len(run):
+            return False
+        wanted.add(run[0].shape.size * len(run))
+    return all(sum(max(0, node.free.get(name, 0)) for node in nodes) >= wanted[name] for name in wanted)
+
+
+def _search(trial: Trial, runs: list[_Run], nodes: Sequence[Node]) -> Places | None:
+    needs = [need for run in runs for need in run]
+    plain = not trial.judged and not any(need.traits.stateful for need in needs)
+    places: Places = []
+    left = _SEARCH_STEPS
+
+    def descend(first: int) -> bool:
+        nonlocal left
+        if len(places) == len(needs):
+            return True
+        need = needs[len(places)]
+        judge = trial.rules.judge(need.shape, need.traits)
+        following = needs[len(places) + 1 : len(places) + 2]
+        # Like members are interchangeable, and so are like nodes: each is tried in one order only.
+        same = (
+            bool(following) and following[0].shape is need.shape and (plain or following[0][:2] == need[:2])
+        )
+        tried = set()
+        for at in range(first, len(nodes)):
+            node = nodes[at]
+            if (left := left - 1) < 0:
+                break
+            if not trial.accepts(need.shape, judge, node):
+                continue
+            if plain:
+                kind = (*sorted(node.free.items()), *(trial.copies(run[0].shape, node) for run in runs))
+                if kind in tried:
+                    continue
+                tried.add(kind)
+            mark = trial.mark()
+            trial.place(need.shape, need.traits, node)
+            places.append((need, node))
+            left -= 3
+            found = descend(at if same else 0)
+            trial.rollback(mark)
+            if found:
+                return True
+            places.pop()
+        return False
+
+    return places if descend(0) else None

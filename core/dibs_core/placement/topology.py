@@ -1,0 +1,84 @@
+"""Keeping a gang within one rack or zone, or as few as it can."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from dibs_core.placement.node import Node
+from dibs_core.placement.packing import Places, pack, repack, usable
+from dibs_core.placement.trial import Trial
+from dibs_core.work.ask import Ask
+
+
+def find_places(trial: Trial, ask: Ask, among: Sequence[Node] | None = None) -> Places | None:
+    """Places for a whole ask, or None. The trial is left as it was."""
+    places = _within_domains(trial, ask, among) if ask.topological else pack(trial, ask.needs, among)
+    if places is None and ask.known_places and repack(trial, ask.known_places):
+        return ask.known_places
+    return places
+
+
+def allowed_domains(ask: Ask, nodes: Sequence[Node]) -> list[list[Node]]:
+    """The sets of nodes within one of which the ask must stay."""
+    label = ask.app.gang.spec.topology if ask.app.gang else None
+    if label is None:
+        return [list(nodes)]
+    taken = _taken(ask, label)
+    return [domain for value, domain in _domains(nodes, label).items() if not taken or value in taken]
+
+
+def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Places | None:
+    assert ask.app.gang
+    preferred = ask.app.gang.spec.preferred_topology
+    nodes = usable(trial, ask.needs) if among is None else among
+    if among is None and (penalty := trial.rules.penalty(*ask.needs[0][:2])):
+        nodes = sorted(nodes, key=lambda node: penalty(node.spec) if node.spec else 0)
+    copies = {node: [trial.copies(shape, node) for shape, _ in ask.counts] for node in nodes}
+
+    def tightest_first(domains: list[list[Node]]) -> Iterator[list[Node]]:
+        rooms = [[sum(column) for column in zip(*map(copies.__getitem__, d), strict=True)] for d in domains]
+        for room, domain in sorted(zip(rooms, domains, strict=True), key=lambda pair: sum(pair[0])):
+            if domain and all(have >= count for have, (_, count) in zip(room, ask.counts, strict=True)):
+                yield domain
+
+    def in_fewest(domain: list[Node]) -> list[Node]:
+        for label in preferred:
+            room: Counter[str | None] = Counter()
+            for node in domain:
+                room[node.label(label)] += sum(copies[node])
+            room[None] = 0
+            taken = _taken(ask, label)
+            key = {value: (value not in taken, -amount, value or "") for value, amount in room.items()}
+            domain = [n for _, _, n in sorted((key[n.label(label)], at, n) for at, n in enumerate(domain))]
+        return domain
+
+    allowed = allowed_domains(ask, nodes)
+    choices = []
+    for label in preferred:
+        taken = _taken(ask, label)
+        choices.append(
+            [
+                domain
+                for wider in allowed
+                for value, domain in _domains(wider, label).items()
+                if not taken or value in taken
+            ]
+        )
+    for domains in (*choices, allowed):
+        for domain in tightest_first(domains):
+            if places := pack(trial, ask.needs, in_fewest(domain)):
+                return places
+    return None
+
+
+def _domains(nodes: Sequence[Node], label: str) -> dict[str, list[Node]]:
+    domains: dict[str, list[Node]] = {}
+    for node in nodes:
+        if (value := node.label(label)) is not None:
+            domains.setdefault(value, []).append(node)
+    return domains
+
+
+def _taken(ask: Ask, label: str) -> set[str]:
+    """Where the gang already is. Later members and replacements follow it."""
+    nodes = {allocation.node for allocation in ask.app.allocations if allocation.slot}
+    return {value for node in nodes if (value := node.label(label)) is not None}

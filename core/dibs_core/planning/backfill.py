@@ -1,0 +1,120 @@
+"""What later work may use: it must leave every earlier earmark whole, or end before that one starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import inf
+
+from dibs_core.placement.node import Allocation, Node
+from dibs_core.placement.trial import Trial
+from dibs_core.planning.reservations import Reservations
+from dibs_core.queues.quota import Account
+from dibs_core.resources import Resources, Tally
+from dibs_core.state import State
+from dibs_core.work.ask import Ask
+
+
+@dataclass(slots=True, eq=False)
+class Earmark:
+    """The quota and the places that an ask will use from `start` to `end`."""
+
+    ask: Ask
+    start: float
+    end: float
+    places: dict[Node, Tally] = field(default_factory=dict)
+    staying: dict[Account, Tally] = field(default_factory=dict)
+    """What each of its quotas will still be using at the start."""
+    awaited: list[Allocation] = field(default_factory=list)
+    """What must leave first, the last to do so last."""
+    bounded: bool = False
+    promised: bool = False
+    joining: bool = False
+    """It keeps nodes that have just joined for a gang that needs more."""
+
+
+class Guard:
+    """Keeps a trial off the room of earmarks and reservations, for work that would begin at `start`."""
+
+    def __init__(self, state: State, ask: Ask, earmarks: Sequence[Earmark], reserved: bool = True) -> None:
+        self._ends = state.ends
+        self._reserved = state.reservations if reserved else Reservations()
+        self._rules = state.rules
+        self._ask = ask
+        self._earmarks = earmarks
+        self._clashes: dict[Earmark, bool] = {}
+        self.start = state.now
+        self.duration = state.ends.duration(ask)
+        # Work that must wait for its volumes starts at no known time.
+        self._bounded = ask.bound is not None and not (
+            ask.particular and any(state.rules.needs_preparing(need.traits, False) for need in ask.needs)
+        )
+        self.obstacle: Earmark | None = None
+        """The last earmark that left too little."""
+
+    def trial(self, state: State) -> Trial:
+        return Trial(state.nodes, self.room if self._earmarks or self._reserved.places else None)
+
+    def room(self, node: Node) -> Mapping[str, int] | None:
+        here = [mark for mark in self._earmarks if node in mark.places and mark.end > self.start]
+        kept = self._reserved.places.get(node)
+        rooms = []
+        if kept:
+            rooms.append(_left(node, [a for a in node.allocations if a.leaving], [kept]))
+        for mark in here:
+            if not self._overlaps(mark):
+                continue
+            time, ends = max(self.start, mark.start), self._ends
+            gone = [
+                a
+                for a in node.allocations
+                if ends.expected(a) <= time and (ends.is_bound(a) or not mark.promised)
+            ]
+            taken = [other.places[node] for other in here if other.start <= time < other.end]
+            room = Tally() if self._clashes_with(mark) else _left(node, gone, taken)
+            if not all(shape.size.fits(room) for shape, _ in self._ask.counts) or self.obstacle is None:
+                self.obstacle = mark
+            rooms.append(room)
+        if len(rooms) < 2:
+            return rooms[0] if rooms else None
+        return {name: min(room.get(name, 0) for room in rooms) for name in rooms[0]}
+
+    def allows_quota(self, charge: Resources) -> bool:
+        for account in self._ask.app.limited:
+            kept = self._reserved.quota.get(account)
+            if kept and not account.allows(charge + Resources(kept), account.used):
+                return False
+            here = [mark for mark in self._earmarks if account in mark.staying and mark.end > self.start]
+            for mark in filter(self._overlaps, here):
+                used = Tally(mark.staying[account] if mark.start > self.start else account.used)
+                for other in here:
+                    if other.start <= max(self.start, mark.start) < other.end:
+                        used.add(other.ask.charge)
+                # What the head does not ask for cannot delay it.
+                shared = Resources({name: amount for name, amount in charge.pairs if name in mark.ask.charge})
+                if not account.allows(shared, used):
+                    self.obstacle = mark
+                    return False
+        return True
+
+    def _overlaps(self, mark: Earmark) -> bool:
+        """A promise rests on bounds alone, so a guess does not get work past it."""
+        return (self.start + self.duration if self._bounded or not mark.promised else inf) > mark.start
+
+    def _clashes_with(self, mark: Earmark) -> bool:
+        if mark not in self._clashes:
+            self._clashes[mark] = (mark.ask.particular or self._ask.particular) and any(
+                self._rules.interacts(theirs, ours)
+                for theirs in mark.ask.sample_traits()
+                for ours in self._ask.sample_traits()
+            )
+        return self._clashes[mark]
+
+
+def _left(node: Node, gone: list[Allocation], taken: list[Tally]) -> Tally:
+    room = Tally(node.free)
+    for allocation in gone:
+        if not allocation.vacated:
+            room.add(allocation.shape.size)
+    for tally in taken:
+        for name, amount in tally.items():
+            room[name] = room.get(name, 0) - amount
+    return room

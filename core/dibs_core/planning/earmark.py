@@ -1,0 +1,152 @@
+"""Finding when and where an ask can start, by letting running work leave in the order of its ends."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from heapq import merge
+from itertools import groupby
+from math import inf
+from operator import itemgetter
+
+from dibs_core.placement.census import Census
+from dibs_core.placement.node import Allocation, Node
+from dibs_core.placement.packing import Places, pack, pack_some, usable
+from dibs_core.placement.topology import allowed_domains, find_places
+from dibs_core.placement.trial import Trial
+from dibs_core.planning.backfill import Earmark, Guard
+from dibs_core.resources import Tally
+from dibs_core.state import State
+from dibs_core.work.ask import Ask
+
+JOINING = 600.0
+"""For how many seconds a node that has joined is kept for a gang that lacks nodes."""
+
+
+def earliest(
+    state: State,
+    ask: Ask,
+    ahead: Sequence[Earmark],
+    *,
+    for_room: bool = True,
+    promised_by: float | None = None,
+    reserved: bool = True,
+) -> tuple[Earmark, Places] | None:
+    """The first start that leaves `ahead` whole. Given `promised_by`, only bounded ends up to then count."""
+    guard = Guard(state, ask, ahead, reserved)
+    charge, limited = ask.charge, ask.app.limited
+    with guard.trial(state) as trial:
+        ask.step_out(trial)
+        census = Census(trial, ask)
+        census.count(usable(trial, ask.needs) if for_room else ())
+        free_now: dict[Node, Tally] = {}
+        vacated: list[Allocation] = []
+        found: Places | None = None
+        for time, leaving, last in _moments(state, ahead, promised_by):
+            guard.start = time
+            changed = [node for mark in ahead if mark.end == time for node in mark.places]
+            for allocation in leaving:
+                node = allocation.node
+                useful = for_room and (
+                    ask.particular or any(state.nodes.refusal(shape, node) is None for shape, _ in ask.counts)
+                )
+                if useful or (
+                    allocation.app and any(account in limited for account in allocation.app.limited)
+                ):
+                    if node not in free_now:
+                        free_now[node] = Tally(node.free)
+                    trial.vacate(allocation)
+                    vacated.append(allocation)
+                    changed.append(node)
+            if for_room:
+                census.count(changed)
+            if not (all(a.allows(charge, a.used) for a in limited) and guard.allows_quota(charge)):
+                continue
+            if not for_room:
+                found = []
+            elif census.worth_packing() or (last and census.enough):
+                found = _least_free(trial, ask, list(reversed(census.nodes)), free_now)
+            if found is not None:
+                break
+        state.planning_steps += trial.steps
+        if found is None:
+            return None
+        mark = Earmark(ask, guard.start, guard.start + max(1, guard.duration), _tallies(found))
+        mark.staying = {account: Tally(account.used) for account in limited}
+    tight = [account for account in limited if not account.allows(charge, account.used)]
+    mark.awaited = [
+        allocation
+        for allocation in vacated
+        if allocation.node in mark.places
+        or trial.judged
+        or (allocation.app and any(account in tight for account in allocation.app.limited))
+    ]
+    mark.bounded = all(map(state.ends.is_bound, mark.awaited))
+    return mark, found
+
+
+def on_joining_nodes(state: State, ask: Ask, ahead: Sequence[Earmark]) -> Earmark | None:
+    """Keeps for a gang the nodes that an autoscaler adds for it, or small pods would take them one by one."""
+    turn = inf if ask.seniority is None else ask.seniority
+    joined = [
+        node
+        for node in state.joined
+        if node.spec and (node.arrival > turn or node.spec.created > ask.app.created)
+    ]
+    with Guard(state, ask, ahead).trial(state) as trial:
+        options = [pack_some(trial, ask.needs, nodes) for nodes in allowed_domains(ask, joined) if nodes]
+        state.planning_steps += trial.steps
+    places = _tallies(max(options, key=len, default=[]))
+    if not places:
+        return None
+    end = max(node.spec.created for node in places if node.spec) + JOINING
+    return Earmark(ask, state.now, end, places, joining=True)
+
+
+def _moments(
+    state: State, ahead: Sequence[Earmark], promised_by: float | None
+) -> Iterator[tuple[float, list[Allocation], bool]]:
+    """Each time at which room is freed, what leaves then, and whether it is the last."""
+    ends: Iterator[tuple[float, int, Allocation | None]] = state.ends.upcoming()
+    if ahead:
+        others = sorted((mark.end, 0, None) for mark in ahead if state.now < mark.end < inf)
+        ends = merge(ends, others, key=itemgetter(0))
+    time, leaving = state.now, list[Allocation]()
+    for later, entries in groupby(ends, key=itemgetter(0)):
+        if promised_by is not None and later > promised_by:
+            break
+        yield time, leaving, False
+        time = later
+        leaving = [a for _, _, a in entries if a and (promised_by is None or state.ends.is_bound(a))]
+    yield time, leaving, True
+
+
+def _least_free(trial: Trial, ask: Ask, nodes: list[Node], free_now: dict[Node, Tally]) -> Places | None:
+    """Takes the room that frees last, then that which frees earlier, and only then what is free now."""
+    if not ask.topological and free_now:
+        guarded = trial.limit
+
+        def freed_only(node: Node) -> Mapping[str, int]:
+            before = free_now[node]
+            room = {name: amount - max(0, before.get(name, 0)) for name, amount in node.free.items()}
+            limit = guarded(node) if guarded else None
+            return room if limit is None else {name: min(n, limit.get(name, 0)) for name, n in room.items()}
+
+        trial.limit = freed_only
+        places = pack_some(trial, ask.needs, [node for node in nodes if node in free_now])
+        trial.limit = guarded
+        if len(places) == len(ask.needs):
+            return places
+        if places:
+            mark, placed = trial.mark(), {id(need) for need, _ in places}
+            for need, node in places:
+                trial.place(need.shape, need.traits, node)
+            rest = pack(trial, [need for need in ask.needs if id(need) not in placed], nodes)
+            trial.rollback(mark)
+            if rest:
+                return places + rest
+    return find_places(trial, ask, nodes)
+
+
+def _tallies(places: Places) -> dict[Node, Tally]:
+    tallies: dict[Node, Tally] = {}
+    for need, node in places:
+        tallies.setdefault(node, Tally()).add(need.shape.size)
+    return tallies

@@ -1,0 +1,123 @@
+"""When running work is expected to leave: by a bound where it has one, else by a guess."""
+
+from collections import deque
+from collections.abc import Iterator
+from heapq import merge
+from itertools import count
+from math import inf
+
+from sortedcontainers import SortedList
+
+from dibs_core.placement.node import Allocation
+from dibs_core.work.application import Application
+from dibs_core.work.ask import Ask
+
+FIRST_GUESS = 3600.0
+LEAST_OVERRUN = 60.0
+_USUAL_GRACE = 30.0
+_MOST_HISTORIES = 10_000
+
+_Entry = tuple[float, int, Allocation]
+
+
+class Ends:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.bounded = 0
+        """How many allocations have a bound."""
+        self._due: SortedList[_Entry] = SortedList()
+        self._overdue: SortedList[_Entry] = SortedList()
+        """Youngest first, which is the order of their expected ends at any time."""
+        self._unsorted: dict[Allocation, None] = {}
+        """Sorting waits until something plans ahead, which a cluster with room never does."""
+        self._serial = count()
+        self._history: dict[tuple[str, str], deque[float]] = {}
+
+    def record(self, user: str, queue: str, seconds: float) -> None:
+        runs = self._history.pop((user, queue), None) or deque(maxlen=3)
+        runs.append(max(1.0, seconds))
+        self._history[user, queue] = runs
+        if len(self._history) > _MOST_HISTORIES:
+            del self._history[next(iter(self._history))]
+
+    def guess(self, app: Application) -> float:
+        """The longest of the last three applications of the same user in the same queue."""
+        runs = self._history.get((app.routed.user.name, app.queue.path)) if app.queue else None
+        return max(runs) if runs else FIRST_GUESS
+
+    def duration(self, ask: Ask) -> float:
+        if ask.bound is not None:
+            return ask.bound
+        return self.guess(ask.app) if ask.finite else inf
+
+    def reckon(self, allocation: Allocation) -> tuple[float, bool]:
+        """The allocation's end, and whether that is a bound."""
+        task, slot, app = allocation.task, allocation.slot, allocation.app
+        if task and task.pod.application is None:
+            return inf, False
+        if task and allocation.leaving:
+            if task.pod.leaves_by is not None:
+                return task.pod.leaves_by, True
+            return (task.removed_at or self.now) + (1 if task.pod.placeholder else _USUAL_GRACE), False
+        if app is None or app.queue is None:
+            return inf, False
+        member = slot.member if slot else task
+        if member and member.pod.runs_at_most is not None:
+            return allocation.since + member.pod.runs_at_most, True
+        if not (member.pod if member else app.origin).ends:
+            return inf, False
+        return allocation.since + self.guess(app), False
+
+    def add(self, allocation: Allocation) -> None:
+        self.bounded += allocation.bounded
+        self._unsorted[allocation] = None
+
+    def remove(self, allocation: Allocation) -> None:
+        self.bounded -= allocation.bounded
+        if allocation.entry is None:
+            del self._unsorted[allocation]
+        else:
+            self._due.discard(allocation.entry)
+            self._overdue.discard(allocation.entry)
+            allocation.entry = None
+
+    def expected(self, allocation: Allocation) -> float:
+        """Work that has outrun its end is expected to last as long again."""
+        if allocation.end > self.now:
+            return allocation.end
+        return self.now + max(LEAST_OVERRUN, self.now - _anchor(allocation))
+
+    def is_bound(self, allocation: Allocation) -> bool:
+        return allocation.bounded and allocation.end > self.now
+
+    def upcoming(self) -> Iterator[_Entry]:
+        """All finite work, by expected end."""
+        self._sort()
+        if not self._overdue:
+            return iter(self._due)
+        return merge(self._due, ((self.expected(a), serial, a) for _, serial, a in self._overdue))
+
+    def next_due(self) -> float:
+        self._sort()
+        return self._due[0][0] if self._due else inf
+
+    def any_overdue(self) -> bool:
+        self._sort()
+        return bool(self._overdue)
+
+    def _sort(self) -> None:
+        if self._unsorted:
+            entries = [(allocation.end, next(self._serial), allocation) for allocation in self._unsorted]
+            for entry in entries:
+                entry[2].entry = entry
+            self._due.update(entries)
+            self._unsorted.clear()
+        while self._due and self._due[0][0] <= self.now:
+            _, serial, allocation = self._due.pop(0)
+            allocation.entry = (-_anchor(allocation), serial, allocation)
+            self._overdue.add(allocation.entry)
+
+
+def _anchor(allocation: Allocation) -> float:
+    # A pod past its bound is being killed: only the time since then says how slowly that goes.
+    return allocation.end if allocation.bounded else allocation.since

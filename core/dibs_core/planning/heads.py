@@ -1,0 +1,102 @@
+"""The heads of all leaves, in the order in which their earmarks count."""
+
+from collections.abc import Hashable, Iterator
+from itertools import takewhile
+from math import inf
+
+from sortedcontainers import SortedList
+
+from dibs_core.queues.order import within_guarantee
+from dibs_core.queues.policy import Order as Discipline
+from dibs_core.work.ask import Ask
+
+Standing = tuple[bool, int, int, float]
+
+MOST_EARMARKS = 16
+"""How many other leaves' earmarks an ask must leave whole, of those on nodes and on each of its quotas."""
+
+_PROMISED, _GUARANTEED, _ORDINARY = range(3)
+_ALL, _ROOM = "all", "room"
+
+
+class Heads:
+    def __init__(self) -> None:
+        self._lists: dict[Hashable, SortedList[tuple[Standing, Ask]]] = {}
+        self._heads: dict[Ask, tuple[Standing, list[Hashable]]] = {}
+
+    def __iter__(self) -> Iterator[Ask]:
+        return (ask for _, ask in self._lists.get(_ALL, ()))
+
+    def __contains__(self, ask: Ask) -> bool:
+        return ask in self._heads
+
+    @property
+    def first(self) -> Ask | None:
+        return next(iter(self), None)
+
+    def wants_room(self, ask: Ask) -> bool:
+        """Whether this is a head whose earmark takes places, and not quota only."""
+        return ask in self._heads and _ROOM in self._heads[ask][1]
+
+    def standing(self, ask: Ask) -> Standing:
+        """Where a head ranks, or where another ask would if it became one now. Lower is earlier."""
+        return self._heads[ask][0] if ask in self._heads else self._reckon(ask)
+
+    def appoint(self, ask: Ask, for_room: bool) -> bool:
+        """Tells whether that changed anything."""
+        keys: list[Hashable] = [_ALL]
+        if ask.queue.guarantor:
+            keys.append(ask.queue.guarantor)
+        # The head of a `skip` leaf earmarks nothing. It is ranked, or other leaves would always go first.
+        if ask.queue.policy.order is not Discipline.SKIP:
+            keys += [_ROOM, *ask.app.limited] if for_room else ask.app.limited
+        standing = self._reckon(ask)
+        if self._heads.get(ask) == (standing, keys):
+            return False
+        self.depose(ask)
+        self._heads[ask] = (standing, keys)
+        for key in keys:
+            if key not in self._lists:
+                self._lists[key] = SortedList()
+            self._lists[key].add((standing, ask))
+        return True
+
+    def depose(self, ask: Ask) -> None:
+        if ask in self._heads:
+            standing, keys = self._heads.pop(ask)
+            for key in keys:
+                self._lists[key].remove((standing, ask))
+                if not self._lists[key]:
+                    del self._lists[key]
+
+    def before(self, ask: Ask) -> list[Ask]:
+        """The heads that rank before the ask and may compete with it, in order."""
+        if not self._heads:
+            return []
+        standing = self.standing(ask)
+        found: dict[Ask, Standing] = {}
+        for key in (_ROOM, *ask.app.limited):
+            if key in self._lists:
+                firsts = self._lists[key].islice(0, MOST_EARMARKS)
+                found.update((head, rank) for rank, head in takewhile(lambda e: e[0] < standing, firsts))
+        return sorted((head for head in found if head.queue is not ask.queue), key=found.__getitem__)
+
+    def _reckon(self, ask: Ask) -> Standing:
+        priority = ask.priority if ask.queue.policy.priority_first else 0
+        for queue in ask.queue.lineage:
+            if queue.parent:
+                priority = queue.shown(priority) if queue.parent.policy.priority_first else 0
+        seniority = inf if ask.seniority is None else ask.seniority
+        tier = _PROMISED if ask.promise is not None else self._tier(ask, seniority)
+        return not (ask.urgent or ask.preempting), -priority, tier, seniority
+
+    def _tier(self, ask: Ask, seniority: float) -> int:
+        """Heads take turns, which alone would share a busy cluster evenly whatever the guarantees say."""
+        guarantor = ask.queue.guarantor
+        if guarantor is None or not within_guarantee(guarantor, ask.total):
+            return _ORDINARY
+        # A guarantee that is shared with an earlier head gives no right to pass that one.
+        for (_, _, tier, since), _ in reversed(self._lists.get(guarantor, ())):
+            if tier == _ORDINARY and since < seniority:
+                return _ORDINARY
+        return _GUARANTEED

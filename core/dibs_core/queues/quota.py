@@ -1,0 +1,45 @@
+"""Quotas: what a queue, or a user or group within one, uses and may use."""
+
+from collections.abc import Mapping
+
+from dibs_core.resources import Resources, Tally
+
+APPLICATIONS = "applications"
+"""Counted like a resource, so that `maxapplications` is tested, waited for and earmarked like any quota."""
+
+ONE_APPLICATION = Resources({APPLICATIONS: 1})
+
+
+class Account:
+    __slots__ = ("holder", "lasting", "limit", "path", "used")
+
+    def __init__(self, path: str, holder: str = "") -> None:
+        self.path = path
+        self.holder = holder
+        """`user NAME` or `group NAME` for a limit; empty for the queue's own account."""
+        self.limit: Mapping[str, int] = {}
+        self.used = Tally()
+        self.lasting = Tally()
+        """The part of `used` that is not finite work."""
+
+    def __str__(self) -> str:
+        return f"the limit of {self.holder} in {self.path}" if self.holder else f"queue {self.path}"
+
+    def set_limit(self, resources: Mapping[str, int], applications: int) -> None:
+        self.limit = {**resources, APPLICATIONS: applications} if applications else resources
+
+    def allows(self, more: Resources, used: Mapping[str, int]) -> bool:
+        return all(
+            used.get(name, 0) + amount <= self.limit[name]
+            for name, amount in more.pairs
+            if name in self.limit
+        )
+
+    def excess(self, more: Resources, used: Mapping[str, int]) -> Resources:
+        return Resources(
+            {
+                name: max(0, used.get(name, 0) + amount - self.limit[name])
+                for name, amount in more.pairs
+                if name in self.limit
+            }
+        )

@@ -1,0 +1,171 @@
+"""The live queue tree: configured queues, dynamic ones, and removed ones that still drain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Literal
+
+from dibs_core.queues.config import Config, Limit, QueueConfig, Template
+from dibs_core.queues.policy import Policy
+from dibs_core.queues.quota import Account
+from dibs_core.records import NamespaceSpec, User
+
+if TYPE_CHECKING:
+    from dibs_core.work.application import Application
+
+RECOVERY = "root.@recovery@"
+"""Where running applications go that no placement rule accepts any more."""
+
+_INT32 = 2**31
+
+
+class Queue:
+    def __init__(self, name: str, parent: Queue | None) -> None:
+        self.name = name
+        self.parent = parent
+        self.path: str = f"{parent.path}.{name}" if parent else name
+        self.lineage: tuple[Queue, ...] = (self, *parent.lineage) if parent else (self,)
+        """From here to the root."""
+        self.children: dict[str, Queue] = {}
+        self.config: QueueConfig | None = None
+        """None for a dynamic queue."""
+        self.draining = False
+        self.namespace: NamespaceSpec | None = None
+        """The namespace whose annotations set a dynamic queue's quota."""
+        self.policy = Policy()
+        self.properties: Mapping[str, str] = {}
+        self.guaranteed: Mapping[str, int] = {}
+        self.guarantor: Queue | None = None
+        """The nearest queue, from here upwards, that has a guarantee."""
+        self.ceiling: Mapping[str, int] = {}
+        """The nearest limit of each resource, from here upwards."""
+        self.account = Account(self.path)
+        self.limits: dict[str, Account] = {}
+        self.applications: dict[Application, None] = {}
+
+    @property
+    def is_leaf(self) -> bool:
+        return not (self.config.parent if self.config else self.children)
+
+    def walk(self) -> Iterator[Queue]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
+
+    def shown(self, priority: int) -> int:
+        """A priority within this queue, as its parent sees it."""
+        offset = self.policy.priority_offset
+        return offset if self.policy.priority_fence else max(-_INT32, min(_INT32 - 1, priority + offset))
+
+    def resolve(self) -> None:
+        """Works out the settings that follow from the parent's, the template and the namespace."""
+        templates = (q.config.template for q in self.lineage[1:] if q.config and q.config.template)
+        source = self.config or (next(templates, Template()) if self.is_leaf else Template())
+        own = (self.namespace if self.config is None else None) or NamespaceSpec("")
+        self.properties = source.properties
+        self.policy = (self.parent.policy if self.parent else Policy()).child(source.properties)
+        guaranteed = source.guaranteed if own.guaranteed is None else own.guaranteed
+        self.guaranteed = {name: amount for name, amount in guaranteed.items() if amount}
+        self.account.set_limit(
+            source.max if own.max is None else own.max, own.max_applications or source.max_applications
+        )
+        self.guarantor = self if self.guaranteed else self.parent and self.parent.guarantor
+        self.ceiling = {**(self.parent.ceiling if self.parent else {}), **self.account.limit}
+
+
+class Tree:
+    def __init__(self, config: Config) -> None:
+        self.root = Queue("root", None)
+        self.by_path = {"root": self.root}
+        self._accounts: dict[tuple[Queue, User], tuple[tuple[Account, ...], tuple[Account, ...]]] = {}
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self.config = config
+        self._configure(self.root, config.root)
+        for queue in self.root.walk():
+            queue.resolve()
+        self._accounts.clear()
+
+    def _configure(self, queue: Queue, config: QueueConfig) -> None:
+        queue.config, queue.draining = config, False
+        wanted = {child.name: child for child in config.children}
+        for name, child in queue.children.items():
+            for below in child.walk() if name not in wanted else ():
+                below.draining = child.config is not None or not config.parent
+        for name, child_config in wanted.items():
+            self._configure(self._child(queue, name), child_config)
+
+    def _child(self, parent: Queue, name: str) -> Queue:
+        if name not in parent.children:
+            child = parent.children[name] = Queue(name, parent)
+            self.by_path[child.path] = child
+        return parent.children[name]
+
+    def kind(self, path: str) -> Literal["leaf", "parent", "draining"] | None:
+        queue = self.by_path.get(path)
+        if queue is None:
+            return None
+        return "draining" if queue.draining else "leaf" if queue.is_leaf else "parent"
+
+    def open(self, path: str) -> Queue:
+        """The queue of that path, with whatever part of it is missing made as dynamic queues."""
+        if path not in self.by_path:
+            queue = self.root
+            for name in path.split(".")[1:]:
+                queue = self._child(queue, name)
+            for made in reversed(queue.lineage):
+                made.resolve()
+        return self.by_path[path]
+
+    def annotate(self, queue: Queue, namespace: NamespaceSpec) -> bool:
+        """Gives a dynamic queue the quota of a namespace, and tells whether that changed anything."""
+        says = namespace.max is not None or namespace.guaranteed is not None or namespace.max_applications
+        owns = queue.namespace is not None and queue.namespace.name == namespace.name
+        if queue.config or queue.namespace == namespace or not (says or owns):
+            return False
+        queue.namespace = namespace
+        queue.resolve()
+        self._accounts.clear()
+        return True
+
+    def sweep(self) -> list[Queue]:
+        """Removes the dynamic and draining queues that are empty."""
+        removed = []
+        for queue in reversed(list(self.root.walk())):
+            if (
+                queue.parent
+                and (queue.draining or not queue.config)
+                and not (queue.applications or queue.children)
+            ):
+                del queue.parent.children[queue.name], self.by_path[queue.path]
+                removed.append(queue)
+        if removed:
+            self._accounts.clear()
+        return removed
+
+    def accounts(self, queue: Queue, user: User) -> tuple[tuple[Account, ...], tuple[Account, ...]]:
+        """All that a user's application in this queue is charged to, and those of them that have a limit."""
+        found = self._accounts.get((queue, user))
+        if found is None:
+            accounts = [above.account for above in queue.lineage]
+            for above, holder, limit in _limits(queue, user):
+                account = above.limits.setdefault(holder, Account(above.path, holder))
+                account.set_limit(limit.max, limit.max_applications)
+                accounts.append(account)
+            found = self._accounts[queue, user] = (tuple(accounts), tuple(a for a in accounts if a.limit))
+        return found
+
+
+def _limits(queue: Queue, user: User) -> Iterator[tuple[Queue, str, Limit]]:
+    """An application counts against one group: the first that it matches, going from leaf to root."""
+    levels = [(above, above.config.limits) for above in queue.lineage if above.config and above.config.limits]
+    named = (name for _, limits in levels for limit in limits for name in limit.groups)
+    group = next((name for name in named if name == "*" or name in user.groups), None)
+    for above, limits in levels:
+        by_user = {name: limit for limit in limits for name in limit.users}
+        if limit := by_user.get(user.name) or by_user.get("*"):
+            yield above, f"user {user.name}", limit
+        by_group = {name: limit for limit in limits for name in limit.groups}
+        if group is not None and (name := group if group in by_group else "*") in by_group:
+            yield above, f"group {name}", by_group[name]

@@ -1,0 +1,171 @@
+"""Applications, and how far the core has got with each pod."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from dibs_core.queues.quota import ONE_APPLICATION, Account
+from dibs_core.records import Pod, Problem
+from dibs_core.resources import Resources
+
+if TYPE_CHECKING:
+    from dibs_core.placement.node import Allocation
+    from dibs_core.queues.tree import Queue
+    from dibs_core.work.ask import Ask
+    from dibs_core.work.gang import Gang, Group, Slot
+
+Key = tuple[str, str]
+"""A namespace and an application id."""
+
+_STORY_LINES = 40
+
+
+class Step(IntEnum):
+    WAITING = 0
+    PREPARING = 1
+    PREPARED = 2
+    BINDING = 3
+    BOUND = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """The server said no. Tries come 1, 2, 4, ... seconds apart, and at least once a minute."""
+
+    problem: Problem
+    count: int
+    retry_at: float | None = None
+    """Set by the next `decide`: facts carry no time."""
+
+    def pending(self, now: float) -> bool:
+        return self.retry_at is None or self.retry_at > now
+
+    def timed(self, now: float) -> tuple[Refusal, float]:
+        retry_at = now + min(60, 2 ** min(6, self.count - 1)) if self.retry_at is None else self.retry_at
+        return Refusal(self.problem, self.count, retry_at), retry_at
+
+
+class Task:
+    """A pod as the core follows it."""
+
+    __slots__ = (
+        "allocation",
+        "app",
+        "arrival",
+        "ask",
+        "group",
+        "live",
+        "not_before",
+        "pod",
+        "refusal",
+        "removed_at",
+        "slot",
+        "step",
+        "warned",
+    )
+
+    def __init__(self, pod: Pod, arrival: int) -> None:
+        self.pod = pod
+        self.arrival = arrival
+        self.app: Application | None = None
+        self.live = True
+        """Pending or running, and not terminating."""
+        self.step = Step.WAITING
+        self.allocation: Allocation | None = None
+        self.group: Group | None = None
+        self.slot: Slot | None = None
+        self.ask: Ask | None = None
+        self.refusal: Refusal | None = None
+        self.removed_at: float | None = None
+        """When dibs asked for its deletion, eviction or failure."""
+        self.not_before: float | None = None
+        self.warned = False
+
+    @property
+    def leaving(self) -> bool:
+        return self.removed_at is not None or not self.live
+
+    def backing_off(self, now: float) -> bool:
+        return self.refusal is not None and self.refusal.pending(now)
+
+
+class Application:
+    __slots__ = (
+        "accounts",
+        "allocations",
+        "arrival",
+        "changed",
+        "created",
+        "cut_short",
+        "ended_at",
+        "failed",
+        "gang",
+        "key",
+        "limited",
+        "origin",
+        "own",
+        "queue",
+        "redeclared",
+        "rejection",
+        "reviewing",
+        "routed",
+        "started_at",
+        "story",
+        "tasks",
+        "vacated",
+    )
+
+    def __init__(self, key: Key, first: Task) -> None:
+        self.key = key
+        self.arrival = first.arrival
+        self.created = first.pod.created
+        self.origin = first.pod
+        """The oldest pod, which names the queue and the user."""
+        self.tasks: dict[Task, None] = {}
+        """The live real pods. The application ends when there is none."""
+        self.changed: dict[Task, None] = {}
+        self.redeclared = False
+        """Whether a pod that declares a gang has come, changed or gone since the last `decide`."""
+        self.queue: Queue | None = None
+        self.routed = first.pod
+        """The pod by which the queue was chosen, and whose user is charged."""
+        self.rejection: Problem | None = None
+        self.own: Account | None = None
+        """Its usage, kept only in a `fair` leaf."""
+        self.accounts: tuple[Account, ...] = ()
+        self.limited: tuple[Account, ...] = ()
+        self.allocations: dict[Allocation, None] = {}
+        self.vacated = 0
+        self.gang: Gang | None = None
+        self.started_at: float | None = None
+        self.ended_at: float | None = None
+        self.reviewing = False
+        """Its queue's settings have changed, so its asks go in line anew."""
+        self.cut_short = False
+        """Ended by dibs, so its run time says nothing of the next one's."""
+        self.failed = False
+        self.story: tuple[tuple[float, str], ...] = ()
+
+    def __str__(self) -> str:
+        return "/".join(self.key)
+
+    @property
+    def running(self) -> bool:
+        """Whether it counts against `maxapplications`, and is past being held back by earmarks."""
+        return self.started_at is not None and self.ended_at is None
+
+    def tell(self, now: float, line: str) -> None:
+        self.story = (*self.story[1 - _STORY_LINES :], (now, line))
+
+    def pretend(self, size: Resources, vacated: bool) -> None:
+        """A trial takes one of the allocations out of the quotas, or puts it back."""
+        was_empty = self.vacated == len(self.allocations)
+        self.vacated += 1 if vacated else -1
+        flips = self.running and was_empty != (self.vacated == len(self.allocations))
+        for account in self.accounts:
+            change = account.used.subtract if vacated else account.used.add
+            change(size)
+            if flips:
+                change(ONE_APPLICATION)

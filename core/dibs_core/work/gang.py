@@ -1,0 +1,135 @@
+"""A gang, its groups, and one slot for each declared member."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from enum import Enum
+from math import inf
+from typing import TYPE_CHECKING
+
+from dibs_core.placement.packing import Need
+from dibs_core.records import GangSpec, GroupSpec
+
+if TYPE_CHECKING:
+    from dibs_core.placement.node import Allocation
+    from dibs_core.work.application import Application, Refusal, Task
+    from dibs_core.work.ask import Ask
+
+GATHERING = 0.5
+"""Seconds to wait for pods that are still being created, before making placeholders for them."""
+
+
+class Stage(Enum):
+    WAITING = "waiting"
+    """It holds nothing."""
+    RESERVING = "reserving"
+    """Every slot has room, and the barrier waits for placeholders and volumes. It can still give up."""
+    RUNNING = "running"
+    DISSOLVED = "dissolved"
+    """A Soft timeout has made its pods ordinary ones."""
+    EVICTED = "evicted"
+    """Until its members have left, nothing of it moves. Then what remains starts afresh."""
+
+
+class Slot:
+    __slots__ = (
+        "allocation",
+        "ask",
+        "bare",
+        "done",
+        "fitted",
+        "group",
+        "hold_at",
+        "holds",
+        "index",
+        "kept_until",
+        "lapsed",
+        "member",
+        "placeholder",
+        "requested",
+    )
+
+    def __init__(self, group: Group, index: int) -> None:
+        self.group = group
+        self.index = index
+        self.allocation: Allocation | None = None
+        self.member: Task | None = None
+        self.placeholder: Task | None = None
+        self.fitted: Need | None = None
+        """What all the rules last found the allocation good for."""
+        self.ask: Ask | None = None
+        self.done = False
+        """Its member has succeeded."""
+        self.lapsed = False
+        """It keeps no room: a member that comes now is an ordinary pod."""
+        self.bare = False
+        """It is kept in the core alone, without a placeholder."""
+        self.kept_until = inf
+        self.hold_at = 0.0
+        self.holds = 0
+        self.requested = False
+        """A placeholder is asked for, and has not shown up yet."""
+
+    @property
+    def need(self) -> Need:
+        if self.member:
+            return Need(self.member.pod.shape, self.member.pod.traits, self.member, self)
+        return Need(self.group.stand_in.shape, self.group.stand_in.traits, None, self)
+
+
+class Group:
+    def __init__(self, gang: Gang, spec: GroupSpec) -> None:
+        self.gang = gang
+        self.spec = spec
+        self.slots = [Slot(self, index) for index in range(spec.count)]
+        self.open: OrderedDict[Slot, None] = OrderedDict.fromkeys(self.slots)
+        """The slots that lack a member."""
+        self.unseated: dict[Task, None] = {}
+        """Pods that name the group and have no slot: beyond `minMember`, or refused."""
+        self.stand_in = Need(spec.shape, spec.traits)
+        self.typical = False
+        self.formed = False
+        """Whether it has ever had its `minMember` members."""
+
+
+class Gang:
+    def __init__(self, app: Application, spec: GangSpec, now: float) -> None:
+        self.app = app
+        self.spec = spec
+        self.groups = {group.name: Group(self, group) for group in spec.groups}
+        self.stage = Stage.WAITING
+        self.gathered_at = now + GATHERING
+        self.ask: Ask | None = None
+        self.turn_at: float | None = None
+        self.wanting = False
+        """Its turn has come, and it lacks nodes."""
+        self.admitted_at: float | None = None
+        self.unsettled: dict[Slot, None] = {}
+        self.unready: dict[Slot, None] = {}
+        """What the barrier waits for."""
+        self.troubled: dict[Task, None] = {}
+        """Pods with a problem or a refused bind."""
+        self.obstacle: Task | None = None
+        """The pod that keeps a waiting gang out of line."""
+        self.refusal: Refusal | None = None
+        self.bereaved = False
+        """It has just lost a running member."""
+        self.swapped = 0
+        self.expired = 0
+
+    @property
+    def slots(self) -> Iterator[Slot]:
+        return (slot for group in self.groups.values() for slot in group.slots)
+
+    def slot_named(self, group: str | None, index: int | None) -> Slot | None:
+        slots = self.groups[group].slots if group in self.groups else []
+        return slots[index] if index is not None and 0 <= index < len(slots) else None
+
+    @property
+    def missing(self) -> int:
+        return sum(len(group.open) for group in self.groups.values())
+
+    @property
+    def admitted(self) -> bool:
+        return self.stage in (Stage.RESERVING, Stage.RUNNING)

@@ -1,0 +1,184 @@
+"""All waiting lines together: which ask is tried next."""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from itertools import count
+
+from dibs_core.books import Changes
+from dibs_core.placement.nodes import Nodes
+from dibs_core.planning.ends import Ends
+from dibs_core.planning.heads import Heads, Standing
+from dibs_core.queues.order import Bid, QueueOrder
+from dibs_core.queues.policy import Order as Discipline
+from dibs_core.queues.tree import Queue
+from dibs_core.work.ask import Ask
+from dibs_core.work.line import Lane, Line
+from dibs_core.work.waits import Blocker, Waits
+
+
+class Lines:
+    """Every line's front is its head, or else awake. So whatever is tried behind it meets an earmark."""
+
+    def __init__(self, root: Queue, nodes: Nodes, ends: Ends) -> None:
+        self.by_queue: dict[Queue, Line] = {}
+        self.waits = Waits(nodes)
+        self.heads = Heads()
+        self.reranked: Standing | None = None
+        """The earliest rank at which a head has come or gone. Earmarks from there on are out of date."""
+        self._ends = ends
+        self._order = QueueOrder(root, nodes.capacity, self._bid)
+        self._changed: dict[Line, None] = {}
+        self._seniors: list[tuple[Standing, int, Lane]] = []
+        self._serial = count()
+
+    def lanes(self) -> Iterator[Lane]:
+        return (lane for line in self.by_queue.values() for lane in line.by_key.values())
+
+    def add(self, ask: Ask) -> None:
+        line = self.by_queue.get(ask.queue)
+        if line is None:
+            line = self.by_queue[ask.queue] = Line(ask.queue)
+        lane = line.add(ask)
+        if len(lane.asks) == 1:
+            self.wake(lane)
+        self._changed[line] = None
+
+    def remove(self, ask: Ask) -> None:
+        if (lane := ask.lane) is None:
+            return
+        line, was_first = lane.line, lane.first is ask
+        if line.head is ask:
+            self.depose(line)
+        line.remove(ask, lane)
+        if not lane.asks:
+            self._sleep(lane)
+            self.waits.unpark(lane)
+        elif was_first and lane.aside:
+            self.wake(lane)
+        self._changed[line] = None
+
+    def wake(self, lane: Lane) -> None:
+        if lane.awake or not lane.asks:
+            return
+        line, ask = lane.line, lane.first
+        self.waits.unpark(lane)
+        line.set_aside(lane, False)
+        lane.awake = True
+        line.awake += 1
+        line.offer(lane, 0 if line.queue.policy.order is Discipline.SKIP else self._ends.duration(ask))
+        if ask.urgent or ask.preempting or ask.seniority is not None:
+            self._offer_senior(lane)
+        self._changed[line] = None
+
+    def park(self, lane: Lane, blocker: Blocker | None, aside: bool) -> None:
+        line = lane.line
+        self._sleep(lane)
+        line.set_aside(lane, aside)
+        self.waits.park(lane, blocker, line.head is lane.first or lane.first.urgent or lane.first.preempting)
+        self._changed[line] = None
+
+    def appoint(self, line: Line, ask: Ask, for_room: bool) -> None:
+        was_head, before = line.head is ask, self.heads.standing(ask)
+        line.head = ask
+        if self.heads.appoint(ask, for_room):
+            self._rerank(min(before, self.heads.standing(ask)), loosened=was_head)
+
+    def depose(self, line: Line) -> None:
+        if line.head:
+            self._rerank(self.heads.standing(line.head), loosened=True)
+            self.heads.depose(line.head)
+            line.head = None
+
+    def promise(self, ask: Ask, start: float | None) -> None:
+        """An ask with a promise is passed by nothing of its own priority."""
+        changed = (start is None) != (ask.promise is None)
+        ask.promise = start
+        if changed and ask.lane:
+            line = ask.lane.line
+            line.reorder(ask, ask.lane)
+            self._changed[line] = None
+            if line.head is ask:
+                self.heads.appoint(ask, self.heads.wants_room(ask))
+
+    def open(self, blocker: Blocker) -> None:
+        if blocker.lanes:
+            self.waits.opened[blocker] = None
+            for lane in blocker.fronts:
+                self._offer_senior(lane)
+
+    def absorb(self, changes: Changes) -> None:
+        for blocker in self.waits.unblocked(changes):
+            if blocker.cleared():
+                self.open(blocker)
+        for lane in self.waits.disturbed(changes):
+            self.wake(lane)
+        for app in changes.apps:
+            if app.queue and (line := self.by_queue.get(app.queue)):
+                if app.own:
+                    line.reshare(app)
+                self._changed[line] = None
+                # Less use may bring the queue within its guarantee, and so give a right to preempt.
+                if changes.freed and app.queue.guarantor:
+                    for lane in [*line.aside, *filter(None, [line.front])]:
+                        self.wake(lane)
+            elif app.queue:
+                self._order.touch(app.queue)
+
+    def next(self) -> Lane | None:
+        """Heads get freed room first, by rank. Then the queues are served by priority and share."""
+        self._mend()
+        senior = self._senior()
+        if senior is None and self.waits.opened:
+            blockers, self.waits.opened = self.waits.opened, {}
+            for blocker in blockers:
+                for parked in list(blocker.lanes) if blocker.cleared() else ():
+                    self.wake(parked)
+            self._mend()
+            senior = self._senior()
+        queue = self._order.next()
+        lane = self.by_queue[queue].next() if queue else None
+        if senior and not (lane and self.heads.standing(lane.first) < self._seniors[0][0]):
+            heappop(self._seniors)
+            self.wake(senior)
+            return senior
+        return lane
+
+    def _senior(self) -> Lane | None:
+        while self._seniors:
+            standing, _, lane = self._seniors[0]
+            ask, blocker = lane.first, lane.blocker
+            if blocker in self.waits.opened and blocker and not blocker.cleared():
+                del self.waits.opened[blocker]
+            due = lane.awake or blocker in self.waits.opened
+            leads = ask.urgent or ask.preempting or lane is lane.line.front
+            if due and leads and standing == self.heads.standing(ask):
+                return lane
+            heappop(self._seniors)
+        return None
+
+    def _offer_senior(self, lane: Lane) -> None:
+        heappush(self._seniors, (self.heads.standing(lane.first), next(self._serial), lane))
+
+    def _mend(self) -> None:
+        while self._changed:
+            line, _ = self._changed.popitem()
+            if (front := line.front) and front.first is not line.head:
+                self.wake(front)
+            if not line.by_key and self.by_queue.get(line.queue) is line:
+                del self.by_queue[line.queue]
+            self._order.touch(line.queue)
+
+    def _bid(self, queue: Queue) -> Bid | None:
+        line = self.by_queue.get(queue)
+        lane = line and line.next()
+        return (lane.first.priority, lane.line.pods, lane.first.app.arrival) if lane else None
+
+    def _sleep(self, lane: Lane) -> None:
+        if lane.awake:
+            lane.awake = False
+            lane.line.awake -= 1
+
+    def _rerank(self, standing: Standing, loosened: bool) -> None:
+        self.reranked = standing if self.reranked is None else min(self.reranked, standing)
+        if loosened:
+            self.open(self.waits.anything)
