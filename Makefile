@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo sandbox test lint lock manifest
+.PHONY: demo sandbox test differential lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -12,6 +12,9 @@ sandbox: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest
+
+differential: $(INSTALLED)
+	SEEDS=$(or $(SEEDS),0-199) $(BIN)/pytest tests/differential
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,7 +1,8 @@
-"""Pods. This is the hot path: a pod is parsed at each of its changes."""
+"""Pods. They are parsed at every change, so their parts are dataclasses, which are quicker than models."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -9,25 +10,29 @@ from dibs_shim.objects.models.base import ApiObject, Model, Quantities
 from dibs_shim.objects.models.storage import DiskSources, Named
 
 
-class Requirements(Model):
+@dataclass
+class Requirements:
     requests: Quantities | None = None
     limits: Quantities | None = None
 
 
-class Port(Model):
+@dataclass
+class Port:
     host_port: int = 0
-    host_ip: str = Field("", alias="hostIP")
+    host_ip: Annotated[str, Field(alias="hostIP")] = ""
     protocol: str = ""
 
 
-class Container(Model):
+@dataclass
+class Container:
     name: str = ""
     resources: Requirements | None = None
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
 
 
-class ClaimSource(Model):
+@dataclass
+class ClaimSource:
     claim_name: str = ""
 
 
@@ -37,7 +42,8 @@ class PodVolume(DiskSources):
     ephemeral: Model | None = None
 
 
-class PodSpec(Model):
+@dataclass
+class PodSpec:
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     service_account_name: str = ""
@@ -62,29 +68,34 @@ class PodSpec(Model):
     topology_spread_constraints: Any = None
 
 
-class Condition(Model):
+@dataclass
+class Condition:
     type: str = ""
     status: str = ""
     reason: str = ""
     message: str = ""
 
 
-class Terminated(Model):
+@dataclass
+class Terminated:
     finished_at: datetime | None = None
 
 
-class ContainerState(Model):
+@dataclass
+class ContainerState:
     terminated: Terminated | None = None
 
 
-class ContainerStatus(Model):
+@dataclass
+class ContainerStatus:
     name: str = ""
     state: ContainerState | None = None
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
 
 
-class PodStatus(Model):
+@dataclass
+class PodStatus:
     phase: str = ""
     reason: str = ""
     start_time: datetime | None = None

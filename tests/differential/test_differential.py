@@ -1,0 +1,134 @@
+"""dibs and the real kube-scheduler agree on which nodes suit a pod, and on whether it can be placed.
+
+`make differential SEEDS=100-199` runs other clusters than the few of `make test`.
+"""
+
+import json
+import os
+from collections import Counter
+from random import Random
+
+import pytest
+
+from dibs.sandbox.cluster import open_sandbox
+from dibs_core.decisions import Bind, Prepare
+from dibs_core.placement.trial import Trial
+from dibs_core.queues.config import Config
+from dibs_core.scheduler import Scheduler
+from dibs_shim.objects.kinds import KINDS, PODS
+from dibs_shim.translate import Translator
+from tests.differential.constraints import HOST, REQUIRED
+from tests.differential.scenario import CAREFREE, Scenario
+from tests.differential.stock import suitable_nodes
+
+FIRST, _, LAST = os.environ.get("SEEDS", "0-2").partition("-")
+SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
+PODS_PER_CLUSTER = 200
+
+REFUSALS = [
+    "node selector",
+    "node affinity",
+    "untolerated",
+    "cordoned",
+    "host port",
+    "pod affinity asks for",
+    "anti-affinity rules out",
+    "anti-affinity objects",
+    "would skew",
+    "attach limit",
+    "cannot reach the volume",
+    "no free volume",
+    "allowed topologies",
+    "storage capacity",
+    "being provisioned",
+    "ReadWriteOncePod",
+    "have disk",
+    "its volumes yet",
+]
+
+
+@pytest.fixture(scope="module")
+def frozen():
+    with open_sandbox(kubelet=False, controllers=False) as sandbox:
+        yield sandbox
+
+
+def ask_dibs(api, seed, refusals):
+    """Gives the core one waiting pod at a time. Yields each, its suitable nodes and the chosen one."""
+    translator = Translator(["dibs"], trust_user_annotation=False)
+    core, rules = Scheduler(Config(), translator.rules), translator.rules
+
+    def tell(facts):
+        for fact in facts:
+            core.apply(fact)
+
+    objects = [(kind, item) for kind in KINDS for item in api.call("GET", kind.path)["items"]]
+    Random(seed).shuffle(objects)
+    waiting = []
+    for kind, item in objects:
+        if kind is PODS and "nodeName" not in item["spec"]:
+            waiting.append(item)
+        else:
+            tell(translator.changed(kind, kind.model.model_validate(item)))
+
+    for item in waiting:
+        tell(translator.changed(PODS, PODS.model.model_validate(item)))
+        pod, nodes = translator.pods[item["metadata"]["uid"]], core.state.nodes
+        judge = rules.judge(pod.shape, pod.traits)
+        suitable = {node.name for node in nodes if Trial(nodes).accepts(pod.shape, judge, node)}
+        refusals.update(nodes.refusal(pod.shape, node) or (judge and judge(node.spec)) for node in nodes)
+        decisions = core.decide(pod.created, budget=10_000)
+        yield (
+            item,
+            suitable,
+            next((each.node for each in decisions if isinstance(each, Bind | Prepare)), None),
+        )
+        tell(translator.removed(PODS, pod.uid))
+    assert core.audit() == []
+
+
+@pytest.mark.timeout(120 + 30 * len(SEEDS))
+def test_dibs_agrees_with_kube_scheduler(frozen, capsys):
+    refusals, counts, disagreements = set(), Counter(), []
+    for seed in SEEDS:
+        scenario = Scenario(frozen.api, seed)
+        scenario.build(PODS_PER_CLUSTER)
+        stock = suitable_nodes(frozen)
+        for pod, suitable, chosen in ask_dibs(frozen.api, seed, refusals):
+            name = pod["metadata"]["name"]
+            expected, why = stock[name]
+            counts.update(pods=1, placed=bool(chosen), pairs=len(scenario.nodes), suitable=len(suitable))
+            if suitable != expected or chosen not in (expected or [None]):
+                disagreements.append(
+                    f"Seed {seed}, {name}: dibs allows {sorted(suitable)} and chose {chosen}; "
+                    f"kube-scheduler allows {sorted(expected)} ({why})\n{json.dumps(pod['spec'])}"
+                )
+        scenario.remove()
+
+    with capsys.disabled():
+        print(
+            f"\n{len(SEEDS)} clusters, {counts['pods']:,} pods ({counts['placed']:,} placed), "
+            f"{counts['pairs']:,} pairs of pod and node ({counts['suitable']:,} suitable): "
+            f"{len(disagreements)} disagreements"
+        )
+    assert not disagreements, "\n".join(disagreements[:5])
+    assert counts["pods"] == len(SEEDS) * PODS_PER_CLUSTER
+    if len(SEEDS) > 2:
+        assert [words for words in REFUSALS if not any(words in (each or "") for each in refusals)] == []
+
+
+def test_only_dibs_honors_a_namespace_selector_that_merely_excludes(frozen):
+    """kube-scheduler 1.34 also tests the newcomer's selector against no labels, so it matches everywhere."""
+    scenario = Scenario(frozen.api, 0)
+    scenario.label_namespace("red", {"team": "ops"})
+    scenario.create("Node", "a", {"labels": {HOST: "a"}}, status={"allocatable": {"pods": "9"}})
+    scenario.create("Pod", "resident", {"namespace": "red"}, spec=CAREFREE | {"nodeName": "a"})
+    not_ops = {"matchExpressions": [{"key": "team", "operator": "NotIn", "values": ["ops"]}]}
+    term = {"topologyKey": HOST, "labelSelector": {}, "namespaceSelector": not_ops}
+    spec = CAREFREE | {"schedulerName": "dibs", "affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
+    scenario.create("Pod", "waiting", {"namespace": "red"}, spec=spec)
+
+    stock, _ = suitable_nodes(frozen)["waiting"]
+    [(_, suitable, _)] = ask_dibs(frozen.api, 0, set())
+    scenario.remove()
+    assert (stock, suitable) == (set(), {"a"})
