@@ -4,11 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable, Collection
 
-from dibs_core.scheduler import Scheduler
-
 from dibs_core.decisions import Notice, WakeAt
 from dibs_core.facts import Fact
 from dibs_core.queues.config import Config
+from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.feed import Feed
 from dibs_shim.meters import Meters
@@ -40,12 +39,13 @@ class Loop:
         self._meters = meters
         self._leading = leading
         self._stirred = asyncio.Event()
+        self._round_done = asyncio.Event()
         self._owed_since: float | None = None
         self.translator = Translator(scheduler_names, trust_user_annotation)
         self.scheduler = Scheduler(config, self.translator.rules)
         self.events = Events(api, meters)
         self.writer = Writer(api, self.translator, self.events, meters, placeholder_image, self.tell)
-        self.status = Status(api, self.scheduler, self.events, scheduler_names, self._busy)
+        self.status = Status(api, self.scheduler, self.events, scheduler_names, self._busy, self._decided)
         self.feed = Feed(api, self.translator, self.status, meters, self.tell, self._stirred.set)
 
     @property
@@ -77,6 +77,7 @@ class Loop:
             self._stirred.clear()
             wake_at = self._round()
             self._owed_since = None
+            self._round_done.set()
 
     async def _wait_for_the_api(self) -> None:
         """A decision that is made long before it can be carried out rests on old facts."""
@@ -97,6 +98,12 @@ class Loop:
                 self.writer.carry_out(decision)
         self.status.stir()
         return wake_at
+
+    async def _decided(self) -> None:
+        """Waits for the round that is due, which may end a wait that would otherwise be explained."""
+        if self._stirred.is_set() or self._owed_since is not None:
+            self._round_done.clear()
+            await self._round_done.wait()
 
     def _busy(self) -> bool:
         return len(self.writer.calls) > _BUSY_CALLS

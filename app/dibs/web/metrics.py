@@ -1,11 +1,15 @@
 """The figures of `/metrics` that are read at scrape time."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
 from prometheus_client import ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from dibs_core.queues.tree import Queue
+from dibs_core.resources import CPU, Tally
+from dibs_core.state import State
 from dibs_shim.replica import Replica
 
 
@@ -20,7 +24,59 @@ class _State(Collector):
         self._replica = replica
 
     def collect(self) -> Iterator[Metric]:
+        state = self._replica.scheduler.state
+        yield from _queues(state)
+        yield from _nodes(state)
         yield from _health(self._replica)
+
+
+def _add(family: GaugeMetricFamily, amounts: Mapping[str, int], *labels: str) -> None:
+    for name, amount in amounts.items():
+        family.add_metric([*labels, name], amount / 1000 if name == CPU else amount)
+
+
+def _queues(state: State) -> Iterator[Metric]:
+    waiting = Counter(
+        (task.app.queue, task.pod.shape)
+        for task in state.unbound
+        if task.app and task.app.queue and not task.pod.placeholder
+    )
+    pending: defaultdict[Queue, Tally] = defaultdict(Tally)
+    for (leaf, shape), count in waiting.items():
+        for queue in leaf.lineage:
+            pending[queue].add(shape.size * count)
+    families = [
+        GaugeMetricFamily(f"dibs_queue_{name}", text, labels=["queue", "resource"])
+        for name, text in (
+            ("used", "What is charged to a queue, placeholders included."),
+            ("pending", "What the waiting pods of a queue ask for."),
+            ("guaranteed", "A queue's guarantee."),
+            ("max", "A queue's own maximum."),
+        )
+    ]
+    for queue in state.tree.root.walk():
+        account = queue.account
+        # Whatever has a limit or a guarantee has a series from the start, so that ratios are never empty.
+        zeros = dict.fromkeys([*account.used, *account.limit, *queue.guaranteed], 0)
+        figures = (zeros | account.used, zeros | pending[queue], queue.guaranteed, account.limit)
+        for family, amounts in zip(families, figures, strict=True):
+            _add(family, amounts, queue.path)
+    yield from families
+
+
+def _nodes(state: State) -> Iterator[Metric]:
+    taken = Counter(state.nodes.capacity)
+    for node in state.nodes.by_name.values():
+        taken.subtract(node.free)
+    for name, text, amounts in (
+        ("allocated", "What is charged to all nodes, other schedulers' pods included.", taken),
+        ("allocatable", "What all nodes offer.", state.nodes.capacity),
+    ):
+        family = GaugeMetricFamily(f"dibs_nodes_{name}", text, labels=["resource"])
+        _add(family, amounts)
+        yield family
+    placeholders = sum(task.pod.placeholder for task in state.tasks.values())
+    yield GaugeMetricFamily("dibs_placeholders", "Placeholders that exist now.", placeholders)
 
 
 def _health(replica: Replica) -> Iterator[Metric]:

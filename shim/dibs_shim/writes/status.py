@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
 import structlog
-from dibs_core.explain import Wait
-from dibs_core.scheduler import Scheduler
 
+from dibs_core.explain import Wait
 from dibs_core.records import Pod, Reason
+from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import STRATEGIC_PATCH, Client, wait_for
 from dibs_shim.api.times import timestamp
 from dibs_shim.objects.models.base import Metadata
@@ -55,12 +55,14 @@ class Status:
         events: Events,
         scheduler_names: Collection[str],
         busy: Callable[[], bool],
+        decided: Callable[[], Awaitable[None]],
     ) -> None:
         self._api = api
         self._scheduler = scheduler
         self._events = events
         self._names = scheduler_names
         self._busy = busy
+        self._decided = decided
         self._shown: dict[str, _Shown] = {}
         self._stirred = asyncio.Event()
         self._revision = -1
@@ -98,6 +100,7 @@ class Status:
             await wait_for(self._stirred, None if due is None else due - time.monotonic())
             # Resting first also gives most new pods the time to be bound without a word.
             await asyncio.sleep(rest)
+            await self._decided()
             self._stirred.clear()
             due, rest = await self._round()
 
