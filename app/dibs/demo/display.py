@@ -45,7 +45,7 @@ class Display:
                 self.say(f"  {news}")
         names = {pod.name for pod in scene.pods}
         for pod in before.pods:
-            if pod.placeholder and pod.name not in names:
+            if pod.placeholder and pod.node and pod.name not in names:
                 self.say(f"  a placeholder of {pod.job} leaves {pod.node}")
         for job in JOBS:
             if scene.why(job) not in ("", before.why(job)):

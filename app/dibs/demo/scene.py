@@ -43,7 +43,7 @@ class Scene:
         return [pod for pod in self.pods if pod.job == job and not pod.placeholder]
 
     def placeholders(self, job: str) -> list[Pod]:
-        return [pod for pod in self.pods if pod.job == job and pod.placeholder]
+        return [pod for pod in self.pods if pod.job == job and pod.placeholder and pod.holds_room]
 
     def held(self, job: str) -> int:
         return sum(pod.holds_room for pod in self.pods if pod.job == job)
