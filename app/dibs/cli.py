@@ -5,12 +5,14 @@ import typer
 from dibs.commands.check import check
 from dibs.commands.run import run
 from dibs.commands.sandbox import demo, sandbox
+from dibs.commands.simulate import simulate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(run)
 app.command()(demo)
 app.command()(sandbox)
 app.command()(check)
+app.command()(simulate)
 
 
 @app.callback()

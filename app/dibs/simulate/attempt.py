@@ -1,0 +1,74 @@
+"""One submission of a job, and its pods as a cluster would show them."""
+
+from dataclasses import replace
+
+from dibs.simulate.runs import Run
+from dibs_core.decisions import Hold
+from dibs_core.records import GangSpec, GroupSpec, Outcome, Pod, Shape, Style
+
+_GROUP = "members"
+
+
+class Attempt:
+    def __init__(self, run: Run, serial: int, deadlines: bool) -> None:
+        job = run.job
+        self.run = run
+        self.application = f"{job.name}-{serial}"
+        self.start: float | None = None
+        self.over = False
+        self.pods: dict[str, Pod] = {}
+        self.placeholders: dict[str, Pod] = {}
+        self.nodes: dict[str, str] = {}
+        """Where each bound pod is."""
+        self._holds = 0
+        self._bound = job.deadline if deadlines else None
+        self._shape = Shape.of(job.size)
+        groups = (GroupSpec(_GROUP, job.pods, self._shape),)
+        self._gang = GangSpec(groups)
+        if job.timeout is not None:
+            self._gang = GangSpec(groups, job.timeout, Style.HARD)
+
+    def create(self, count: int, now: float) -> list[Pod]:
+        first = len(self.pods)
+        pods = [self._member(f"{self.application}-{index}", now) for index in range(first, first + count)]
+        self.pods.update((pod.uid, pod) for pod in pods)
+        return pods
+
+    def hold(self, hold: Hold, now: float) -> Pod:
+        self._holds += 1
+        uid = f"{self.application}-placeholder-{self._holds}"
+        pod = replace(self._member(uid, now), gang=None, runs_at_most=None, placeholder=True, slot=hold.slot)
+        self.placeholders[uid] = pod
+        return pod
+
+    def ended(self, outcome: Outcome, expelled: bool, now: float) -> list[Pod]:
+        return [self._member(uid, pod.created, outcome, expelled, now) for uid, pod in self.pods.items()]
+
+    def _member(
+        self,
+        uid: str,
+        created: float,
+        outcome: Outcome | None = None,
+        expelled: bool = False,
+        finished: float | None = None,
+    ) -> Pod:
+        job = self.run.job
+        return Pod(
+            uid,
+            job.namespace,
+            uid,
+            self._shape,
+            created=created,
+            node=self.nodes.get(uid),
+            application=self.application,
+            queue=job.queue,
+            user=job.user,
+            priority=job.priority,
+            group=_GROUP,
+            gang=self._gang,
+            outcome=outcome,
+            expelled=expelled,
+            runs_at_most=self._bound,
+            started=self.start,
+            finished=finished,
+        )

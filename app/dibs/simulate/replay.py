@@ -1,0 +1,202 @@
+"""The virtual clock, and a cluster that carries out every decision at once."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from heapq import heappop, heappush
+from itertools import count
+from math import inf
+
+from dibs.simulate.attempt import Attempt
+from dibs.simulate.runs import Fate, Run
+from dibs.simulate.workload import MOST_LIVE_PODS, TraceError, Workload
+from dibs_core.decisions import Bind, Decision, Evict, Fail, Hold, Release, WakeAt
+from dibs_core.facts import NodeChanged, PodChanged, PodGone
+from dibs_core.placement.rules import Rules
+from dibs_core.queues.config import Acl, Config, PlacementRule, QueueConfig
+from dibs_core.records import NodeSpec, Outcome, Pod
+from dibs_core.scheduler import Scheduler
+
+ONE_QUEUE = Config(
+    QueueConfig("root", parent=True, children=(QueueConfig("default"),), submit_acl=Acl(everyone=True)),
+    (PlacementRule("fixed", "root.default"),),
+)
+
+_BUDGET = 100_000
+_PATIENCE = 1000
+"""How often a job may be preempted, or an empty cluster woken, while no job arrives or ends."""
+_ROUNDING = 1e-3
+
+
+class Replay:
+    def __init__(self, workload: Workload, config: Config = ONE_QUEUE, deadlines: bool = True) -> None:
+        self.scheduler = Scheduler(config, Rules())
+        self.runs = [Run(job) for job in workload.jobs]
+        self.settled = 0
+        """How many jobs have met their fate."""
+        self._deadlines = deadlines
+        self._now = -inf
+        self._wake_at = inf
+        self._serial = count(1)
+        self._events: list[tuple[float, int, Attempt, Callable[[], None]]] = []
+        self._attempts: dict[str | None, Attempt] = {}
+        self._unplaced: list[Attempt] = []
+        self._preemptions: Counter[Run] = Counter()
+        for number, allocatable in enumerate(workload.nodes, 1):
+            # The core keeps nodes that have just joined for the gang that an autoscaler added them for.
+            self.scheduler.apply(NodeChanged(NodeSpec(f"node-{number}", allocatable, created=-inf)))
+
+    def play(self, progress: Callable[[int], object] = lambda settled: None) -> list[Run]:
+        arrivals, events = self.runs[::-1], self._events
+        idle_wakes = 0
+        while idle_wakes < _PATIENCE:
+            while events and events[0][2].over:
+                heappop(events)
+            due = min(arrivals[-1].job.submit if arrivals else inf, events[0][0] if events else inf)
+            if min(due, self._wake_at) == inf:
+                break
+            idle_wakes = idle_wakes + 1 if due == inf else 0
+            now = self._now = min(due, self._wake_at)
+            while events and events[0][0] <= now:
+                _, _, attempt, happen = heappop(events)
+                if not attempt.over:
+                    happen()
+            while arrivals and arrivals[-1].job.submit <= now:
+                self._preemptions.clear()
+                self._submit(arrivals.pop())
+            self._decide()
+            progress(self.settled)
+        self._explain_leftovers()
+        progress(len(self.runs))
+        return self.runs
+
+    def _decide(self) -> None:
+        """Until the core has no more to do, and has heard what came of its decisions."""
+        scheduler = self.scheduler
+        while True:
+            decisions = scheduler.decide(self._now, _BUDGET)
+            revision, self._wake_at = scheduler.revision, inf
+            self._note_queues()
+            self._note_promise()
+            for decision in decisions:
+                self._carry_out(decision)
+            if self._wake_at > self._now and scheduler.revision == revision:
+                return
+
+    def _carry_out(self, decision: Decision) -> None:
+        match decision:
+            case Bind(pod, node):
+                if attempt := self._attempts.get(pod.application):
+                    self._bind(attempt, pod, node)
+            case WakeAt(time):
+                self._wake_at = time
+            case Hold(owner):
+                if attempt := self._attempts.get(owner.application):
+                    self.scheduler.apply(PodChanged(attempt.hold(decision, self._now)))
+            case Release(pod):
+                if attempt := self._attempts.get(pod.application):
+                    attempt.placeholders.pop(pod.uid, None)
+                self.scheduler.apply(PodGone(pod.uid))
+            case Evict(victims):
+                for pods in victims:
+                    if attempt := self._attempts.get(pods[0].application):
+                        self._preempt(attempt, decision.message)
+            case Fail(pod, _, message):
+                if attempt := self._attempts.get(pod.application):
+                    self._remove(attempt, Outcome.FAILED, expelled=False)
+                    self._settle(attempt.run, Fate.TIMED_OUT, message)
+
+    def _submit(self, run: Run) -> None:
+        attempt = Attempt(run, next(self._serial), self._deadlines)
+        run.promised = None
+        self._attempts[attempt.application] = attempt
+        self._unplaced.append(attempt)
+        self._create(attempt, run.job.pods if run.job.workers_after is None else 1)
+
+    def _create(self, attempt: Attempt, pods: int) -> None:
+        if len(self.scheduler.state.tasks) + pods > MOST_LIVE_PODS:
+            raise TraceError(
+                f"with job {attempt.run.job.name}, more pods wait or run at once "
+                f"than the limit of {MOST_LIVE_PODS:,}"
+            )
+        for pod in attempt.create(pods, self._now):
+            self.scheduler.apply(PodChanged(pod))
+
+    def _bind(self, attempt: Attempt, pod: Pod, node: str) -> None:
+        """Only a placeholder's bind is confirmed: the core waits for no other."""
+        if pod.placeholder:
+            if pod.uid in attempt.placeholders:
+                self.scheduler.apply(PodChanged(replace(pod, node=node)))
+            return
+        attempt.nodes[pod.uid] = node
+        if attempt.start is None:
+            attempt.start, job = self._now, attempt.run.job
+            self._judge_promise(attempt.run, self._now)
+            self._after(job.run_time, attempt, partial(self._finish, attempt))
+            if job.workers_after is not None:
+                self._after(job.workers_after, attempt, partial(self._create, attempt, job.pods - 1))
+
+    def _after(self, seconds: float, attempt: Attempt, happen: Callable[[], None]) -> None:
+        heappush(self._events, (self._now + seconds, next(self._serial), attempt, happen))
+
+    def _finish(self, attempt: Attempt) -> None:
+        run, killed = attempt.run, attempt.run.job.killed
+        run.start, run.end = attempt.start, self._now
+        self._remove(attempt, Outcome.FAILED if killed else Outcome.SUCCEEDED, expelled=killed)
+        self._settle(run, Fate.KILLED if killed else Fate.FINISHED)
+        self._preemptions.clear()
+
+    def _preempt(self, attempt: Attempt, message: str) -> None:
+        run = attempt.run
+        run.lost.append((self._now if attempt.start is None else attempt.start, self._now))
+        self._remove(attempt, Outcome.FAILED, expelled=True)
+        self._preemptions[run] += 1
+        if self._preemptions[run] < _PATIENCE:
+            self._submit(run)
+        else:
+            self._settle(run, Fate.STARVED, message)
+
+    def _remove(self, attempt: Attempt, outcome: Outcome, expelled: bool) -> None:
+        apply = self.scheduler.apply
+        if attempt.start is None:
+            self._judge_promise(attempt.run, self._now)
+        attempt.over = True
+        del self._attempts[attempt.application]
+        for pod in attempt.ended(outcome, expelled, self._now):
+            apply(PodChanged(pod))
+        for uid in (*attempt.pods, *attempt.placeholders):
+            apply(PodGone(uid))
+
+    def _settle(self, run: Run, fate: Fate, reason: str = "") -> None:
+        run.fate, run.reason = fate, reason
+        self.settled += 1
+
+    def _note_queues(self) -> None:
+        state = self.scheduler.state
+        if state.unrouted:
+            return
+        for attempt in self._unplaced:
+            task = state.tasks.get(next(iter(attempt.pods)))
+            if task and task.app and task.app.queue:
+                attempt.run.queue = task.app.queue.path
+        self._unplaced.clear()
+
+    def _note_promise(self) -> None:
+        head = self.scheduler.state.lines.heads.first
+        if head is None or head.promise is None:
+            return
+        attempt = self._attempts.get(head.app.key[1])
+        if attempt and attempt.start is None:
+            run = attempt.run
+            run.promises += run.promised is None
+            run.promised = head.promise if run.promised is None else min(run.promised, head.promise)
+
+    def _judge_promise(self, run: Run, start: float) -> None:
+        run.broken += run.promised is not None and start > run.promised + _ROUNDING
+
+    def _explain_leftovers(self) -> None:
+        for attempt in self._attempts.values():
+            self._judge_promise(attempt.run, inf)
+            wait = self.scheduler.explain(next(iter(attempt.pods)), self._now)
+            self._settle(attempt.run, Fate.NEVER_STARTED, wait.message if wait else "")

@@ -1,0 +1,50 @@
+"""What became of each job."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from dibs.simulate.workload import Job
+
+SLOWDOWN_FLOOR = 10.0
+NO_QUEUE = "(no queue)"
+
+
+class Fate(StrEnum):
+    FINISHED = "finished"
+    KILLED = "killed at its deadline"
+    TIMED_OUT = "timed out"
+    NEVER_STARTED = "never started"
+    STARVED = "always preempted"
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    job: Job
+    queue: str = NO_QUEUE
+    fate: Fate = Fate.NEVER_STARTED
+    reason: str = ""
+    """The scheduler's words for why the job did not run."""
+    start: float | None = None
+    """Of the attempt that ran to its end."""
+    end: float | None = None
+    lost: list[tuple[float, float]] = field(default_factory=list)
+    """The start and end of each attempt that was preempted."""
+    promised: float | None = None
+    """The earliest start that its last attempt was promised."""
+    promises: int = 0
+    """One for each attempt that had any."""
+    broken: int = 0
+
+    @property
+    def wait(self) -> float | None:
+        return None if self.start is None else self.start - self.job.submit
+
+    @property
+    def slowdown(self) -> float | None:
+        if self.end is None:
+            return None
+        return max(1.0, (self.end - self.job.submit) / max(self.job.run_time, SLOWDOWN_FLOOR))
+
+    @property
+    def lost_time(self) -> float:
+        return sum(end - start for start, end in self.lost)

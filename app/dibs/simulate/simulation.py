@@ -1,0 +1,64 @@
+"""`dibs simulate` from its files to its reports."""
+
+import os
+from pathlib import Path
+
+from dibs.simulate import terminal
+from dibs.simulate.figures import Figures
+from dibs.simulate.replay import ONE_QUEUE, Replay
+from dibs.simulate.spreadsheet import spreadsheet
+from dibs.simulate.swf import read_swf
+from dibs.simulate.workload import TraceError
+from dibs_shim import queuefile
+
+
+class _CannotWrite(Exception):
+    def __init__(self, path: Path, cause: str | None) -> None:
+        super().__init__(f"{path}: cannot be written: {cause}")
+
+
+def run_simulation(
+    trace: Path, queues: Path | None, deadlines: bool, csv: Path | None, html: Path | None
+) -> int:
+    """Returns the exit code."""
+    try:
+        _check_outputs([path for path in (csv, html) if path], [path for path in (trace, queues) if path])
+        loaded = queuefile.load(queues) if queues else None
+        workload = read_swf(trace)
+        for warning in loaded.warnings if loaded else ():
+            terminal.say(f"warning: {warning}", stderr=True)
+        for note in workload.notes:
+            terminal.say(note)
+        runs = terminal.play_with_progress(
+            Replay(workload, loaded.config if loaded else ONE_QUEUE, deadlines)
+        )
+        figures = Figures(workload, runs)
+        terminal.show(figures)
+        if csv:
+            _write(csv, spreadsheet(runs))
+    except (TraceError, queuefile.QueueFileError, _CannotWrite) as error:
+        terminal.say(f"error: {error}", stderr=True)
+        return 1
+    return 0
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    """Before the replay, which may take minutes."""
+    taken = {os.path.realpath(path) for path in inputs}
+    for path in outputs:
+        if os.path.realpath(path) in taken:
+            raise _CannotWrite(path, "the command also names it as another file")
+        taken.add(os.path.realpath(path))
+        if os.path.isdir(path):
+            raise _CannotWrite(path, "it is a folder")
+        if not os.path.isdir(path.parent):
+            raise _CannotWrite(path, f"there is no folder {path.parent}")
+        if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
+            raise _CannotWrite(path, "permission denied")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8", errors="replace", newline="")
+    except OSError as error:
+        raise _CannotWrite(path, error.strerror) from None
