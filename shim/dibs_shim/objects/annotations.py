@@ -26,7 +26,7 @@ class _UserInfo(Typeable):
 def application_id(meta: Metadata, controller: Owner | None) -> str:
     labels, annotated = meta.labels, meta.annotations.get(names.APP_ID, "").strip()
     # A placeholder's labels are its group's, which may say anything.
-    if annotated and names.PLACEHOLDER in labels:
+    if annotated and _is_own_placeholder(meta):
         return sys.intern(annotated)
     given = (
         labels.get(names.APP_ID)
@@ -43,8 +43,8 @@ def application_id(meta: Metadata, controller: Owner | None) -> str:
 
 
 def generated_id(name: str, uid: str) -> str:
-    """The piece of the uid keeps apart a Job and a Pod of one name, and a Job and its successor."""
-    return sys.intern(f"{name}-{uid[-6:]}" if uid else name)
+    """The piece of the uid tells a Job from a Pod of the same name, and from its own successor."""
+    return sys.intern(f"{name}~{uid[-6:]}" if uid else name)
 
 
 def requested_queue(meta: Metadata) -> str:
@@ -75,15 +75,20 @@ def allows_preemption(meta: Metadata) -> bool | None:
 
 def is_placeholder(meta: Metadata) -> bool:
     # Placeholders get deleted, so a label as common as `placeholder` is not enough to make a pod one.
-    return names.TASK_GROUP_NAME in meta.annotations and "true" in (
-        meta.labels.get(names.PLACEHOLDER),
-        meta.labels.get(names.YUNIKORN_PLACEHOLDER_LABEL),
-        *map(meta.annotations.get, names.YUNIKORN_PLACEHOLDER_ANNOTATIONS),
+    return names.TASK_GROUP_NAME in meta.annotations and (
+        _is_own_placeholder(meta)
+        or meta.labels.get(names.YUNIKORN_PLACEHOLDER_LABEL) == "true"
+        or "true" in map(meta.annotations.get, names.YUNIKORN_PLACEHOLDER_ANNOTATIONS)
     )
 
 
+def _is_own_placeholder(meta: Metadata) -> bool:
+    """Either mark will do, in case someone has stripped the other."""
+    return names.SLOT in meta.annotations or meta.labels.get(names.PLACEHOLDER) == "true"
+
+
 def slot_index(meta: Metadata) -> int | None:
-    return _whole_number(meta.annotations.get(names.SLOT, "")) if names.PLACEHOLDER in meta.labels else None
+    return _whole_number(meta.annotations.get(names.SLOT, ""))
 
 
 def admitted_at(meta: Metadata) -> float | None:
