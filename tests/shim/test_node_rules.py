@@ -296,3 +296,14 @@ def test_verdicts_depend_on_the_pods_in_place_and_change_only_with_those_that_in
     for sort, node in placed:
         fresh.place(node, pods[sort])
     assert list(map(world.suits, pods)) == list(map(fresh.suits, pods))
+
+
+def test_verdicts_outlast_the_bounds_of_the_indexes(world):
+    world.place("a", labels=X)
+    hermit = world.pod(affinity=away(term("x", ZONE)))
+    assert world.suits(hermit) == "cd"
+    for n in range(4200):
+        selector = {"matchLabels": {f"key-{n}": "x"}}
+        assert world.suits(affinity=away(term("x", f"topology-{n}", labelSelector=selector))) == "abcd"
+    world.place("c", labels=X)
+    assert world.suits(hermit) == "d"

@@ -143,17 +143,17 @@ def test_each_claim_gets_the_smallest_volume_that_is_left(world):
     assert world.suits(user(world, "late")) == "a"
 
 
-@pytest.mark.parametrize("judged_meanwhile", [False, True])
-def test_a_pod_that_is_taken_off_and_put_back_keeps_its_volume(world, judged_meanwhile):
+def test_a_pod_that_is_taken_off_and_put_back_keeps_its_volume(world):
     world.put(free("v1", "a"), free("v2", "a"), claim("first", "local"), claim("second", "local"))
     first, second = world.place("a", user(world, "first")), world.place("a", user(world, "second"))
-    if judged_meanwhile:
-        assert assumed(world, second, "a") == ["v2"]
     world.rules.remove(first.traits, "a")
     world.rules.remove(second.traits, "a")
-    if judged_meanwhile:
-        assert world.suits(second) == "a"
     assert assumed(world, world.place("a", second), "a") == ["v2"]
+
+    with world.rules.volumes.watching(second.traits, lambda: None):
+        world.rules.remove(second.traits, "a")
+        assert world.suits(second) == "a"
+        assert assumed(world, world.place("a", second), "a") == ["v2"]
 
 
 def test_a_trial_that_was_rolled_back_does_not_steer_the_next(world):

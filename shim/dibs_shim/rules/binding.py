@@ -1,7 +1,6 @@
 """Volume binding: which volume each unbound claim gets, assumed from when its pod takes room."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from dibs_core.records import NodeSpec
@@ -10,13 +9,10 @@ from dibs_shim.rules.storage import Claim, Storage, Volume
 from dibs_shim.rules.traits import ClaimUse
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(NamedTuple):
     node: str
     volume: str | None
     """None, to have one provisioned for the node."""
-    begun: bool = False
-    """Whether it has been handed out to be written."""
 
 
 class Need(NamedTuple):
@@ -78,12 +74,9 @@ class Binding:
             del self.taken[plan.volume]
         return plan
 
-    def start_afresh(self, uses: Iterable[ClaimUse]) -> None:
-        """Keeps earlier trials from steering the next placement. Writes that have begun still do."""
-        for use in uses:
-            shelved = self._shelved.pop(use.key, {})
-            if begun := {place: plan for place, plan in shelved.items() if plan.begun}:
-                self._shelved[use.key] = begun
+    def start_afresh(self, claim: str) -> None:
+        """Keeps earlier trials from steering the claim's next placement."""
+        self._shelved.pop(claim, None)
 
     def claim_changed(self, key: str, old: Claim | None, claim: Claim | None) -> None:
         if not claim or claim.bound or (old and old.uid != claim.uid):

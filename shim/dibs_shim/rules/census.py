@@ -9,6 +9,7 @@ from dibs_shim.rules.labels import LabelIndex, Labels, meets
 from dibs_shim.rules.traits import PodQuery, PodTraits
 
 _MOST_QUERIES = 4096
+_MOST_LABEL_KEYS = 64
 
 
 class Census:
@@ -79,6 +80,8 @@ class Census:
 
     def _by_value(self, key: str) -> dict[str, set[PodTraits]]:
         if key not in self._by_label:
+            if len(self._by_label) == _MOST_LABEL_KEYS:
+                del self._by_label[next(iter(self._by_label))]
             self._by_label[key] = {}
             for pod in self._residents:
                 if key in pod.labels:

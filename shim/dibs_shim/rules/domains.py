@@ -1,5 +1,6 @@
 """Which domain of a topology each node is in, and counts of pods by domain."""
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -32,37 +33,35 @@ class Layout:
     def __init__(self, domain_of: dict[str, str]) -> None:
         self.domain_of = domain_of
         self.domains = len(set(domain_of.values()))
-        self.current = True
 
     def fewest(self, counts: Mapping[str, int]) -> int:
         return min(counts.values(), default=0) if len(counts) == self.domains else 0
 
 
 class Layouts:
-    """Worked out on demand, and kept until a node changes."""
+    """Worked out on demand, and kept until a node changes. One that is dropped is emptied for its holders."""
 
     def __init__(self, nodes: Mapping[str, NodeSpec]) -> None:
         self._nodes = nodes
-        self._layouts: dict[Topology, Layout] = {}
+        self._layouts: OrderedDict[Topology, Layout] = OrderedDict()
 
     def of(self, topology: Topology) -> Layout:
         layout = self._layouts.get(topology)
-        if layout is None:
-            if len(self._layouts) == _MOST_LAYOUTS:
-                self._layouts.pop(next(iter(self._layouts))).current = False
-            layout = self._layouts[topology] = Layout(
-                {
-                    name: node.labels[topology.key]
-                    for name, node in self._nodes.items()
-                    if topology.includes(node)
-                }
-            )
+        if layout is not None:
+            self._layouts.move_to_end(topology)
+            return layout
+        if len(self._layouts) == _MOST_LAYOUTS:
+            self._drop_oldest()
+        nodes = filter(topology.includes, self._nodes.values())
+        layout = self._layouts[topology] = Layout({node.name: node.labels[topology.key] for node in nodes})
         return layout
 
     def forget(self) -> None:
-        for layout in self._layouts.values():
-            layout.current = False
-        self._layouts.clear()
+        while self._layouts:
+            self._drop_oldest()
+
+    def _drop_oldest(self) -> None:
+        self._layouts.popitem(last=False)[1].domain_of.clear()
 
 
 class Population:
@@ -84,7 +83,7 @@ class Population:
         """Empty domains are left out."""
         counts = self._by_domain.get(layout)
         if counts is None:
-            self._by_domain = {other: kept for other, kept in self._by_domain.items() if other.current}
+            self._by_domain = {other: kept for other, kept in self._by_domain.items() if other.domain_of}
             counts = self._by_domain[layout] = {}
             for node, count in self.by_node.items():
                 if (domain := layout.domain_of.get(node)) is not None:

@@ -91,7 +91,10 @@ class Volumes:
         claims = [self._storage.claims[use.key] for use in _named(pod)]
         if in_use := single_pod_refusal(claims, self._binding.users):
             return lambda node: in_use
-        self._binding.start_afresh(pod.claims)
+        for use in pod.claims:
+            # A plan that is being written must outlast any trial.
+            if use.key not in self._listeners:
+                self._binding.start_afresh(use.key)
         bound = [(claim, self._storage.volumes[claim.volume]) for claim in claims if claim.bound]
         needs = self._binding.needs(pod.claims)
 
@@ -125,7 +128,6 @@ class Volumes:
                 elif not volume.reaches(self._nodes[node].labels):
                     return f"Claim {claim.name} got volume {volume.name}, which node {node} cannot reach."
             elif plan := self._binding.plans.get(claim.key):
-                plan.begun = True
                 volume = self._binding.assumed(claim.key)
                 asked = volume.reserved_for(claim) if volume else bool(claim.selected_node)
                 steps.append(Step(claim, volume, plan.node, asked))
