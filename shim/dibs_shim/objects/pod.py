@@ -61,15 +61,10 @@ class PodReader:
         leaves_by = meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None
         outcome = OUTCOMES.get(status.phase)
         daemon = controller is not None and controller.kind == "DaemonSet"
+        basics = (meta.uid, namespace, meta.name, shape, traits, meta.created(), node)
         if not ours:
             return Pod(
-                meta.uid,
-                namespace,
-                meta.name,
-                shape,
-                traits,
-                meta.created(),
-                node,
+                *basics,
                 priority=spec.priority,
                 problem=problem,
                 outcome=outcome,
@@ -102,13 +97,7 @@ class PodReader:
         )
         deadline = spec.active_deadline_seconds
         return Pod(
-            meta.uid,
-            namespace,
-            meta.name,
-            shape,
-            traits,
-            meta.created(),
-            node,
+            *basics,
             application=annotations.application_id(meta, controller),
             queue=annotations.requested_queue(meta),
             user=user or annotations.service_account(namespace, spec.service_account_name),
