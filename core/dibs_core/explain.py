@@ -1,10 +1,15 @@
 """Why a pod waits. An explanation is a query: it is worked out on demand and changes no decision."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
+from math import inf
 
 from dibs_core import phrases
 from dibs_core.assessment import Cause, Verdict, assess, could_start
 from dibs_core.forecast import Forecast, Start
+from dibs_core.planning.backfill import Earmark
+from dibs_core.planning.earmark import tallies
+from dibs_core.planning.heads import MOST_EARMARKS
 from dibs_core.planning.plan import Plan, head_before
 from dibs_core.queues.policy import Order as Discipline
 from dibs_core.queues.quota import APPLICATIONS, Account
@@ -62,6 +67,15 @@ class Explainer:
     def start(self, ask: Ask) -> Start | None:
         return self._forecast.start(ask)
 
+    def earmarks(self) -> list[Earmark]:
+        """The places that are kept for waiting work, the first in rank first."""
+        heads = self._state.lines.heads
+        firsts = islice(filter(heads.wants_room, heads), MOST_EARMARKS)
+        marks = [*self._plan.joining(), *filter(None, map(self._plan.earmark, firsts))]
+        for ask, reservation in self._state.reservations.by_ask.items():
+            marks.append(Earmark(ask, self._state.now, inf, tallies(reservation.places)))
+        return marks
+
     def ask_of(self, task: Task) -> Ask | None:
         """What is in line on the pod's behalf."""
         gang = task.app.gang if task.app else None
@@ -117,7 +131,7 @@ class Explainer:
         return Wait(Reason.PLACEHOLDER_MISMATCH, message, "mismatch", fixes=fixes)
 
     def _of_gang(self, gang: Gang, task: Task) -> Wait | None:
-        name = gang.app.key[1]
+        name = gang.app.name
         if gang.stage is Stage.EVICTED:
             message = f"Gang {name} is being evicted. It starts again whole, when its members have left."
             return Wait(Reason.WAITING_IN_QUEUE, message, "evicted")

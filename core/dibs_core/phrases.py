@@ -34,9 +34,9 @@ def demand(ask: Ask) -> str:
     """As in "Gang train needs 8 x (cpu 4)"."""
     if ask.whole:
         sizes = [f"{count} x ({shape.size})" for shape, count in ask.counts]
-        return f"Gang {ask.app.key[1]} needs {listing(sizes)}"
+        return f"Gang {ask.app.name} needs {listing(sizes)}"
     if slot := ask.needs[0].slot:
-        return f"This member of gang {ask.app.key[1]} (group {slot.group.spec.name}) needs {ask.total}"
+        return f"This member of gang {ask.app.name} (group {slot.group.spec.name}) needs {ask.total}"
     return f"The pod needs {ask.total}"
 
 

@@ -51,7 +51,7 @@ def pack(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = Non
     if not _enough(trial, runs, nodes):
         return None
     for sign in (1, -1):
-        if len(places := _fill(trial, runs, _by_room(trial, nodes, sign))) == len(needs):
+        if len(places := _fill(trial, runs, _by_room(trial, runs, nodes, sign))) == len(needs):
             return places
     return _search(trial, runs, nodes) if len(needs) <= _SEARCH_MEMBERS else None
 
@@ -123,13 +123,16 @@ def _first_filler(trial: Trial, among: Sequence[Node] | None) -> _Filler:
     return by_policy if among is None else lambda run: _next_fit(trial, run, among)
 
 
-def _by_room(trial: Trial, nodes: Sequence[Node], sign: int) -> _Filler:
-    """The tightest nodes first, or the roomiest, which suits members that must stay together."""
+def _by_room(trial: Trial, runs: list[_Run], nodes: Sequence[Node], sign: int) -> _Filler:
+    """Nodes that others cannot use first. Then the tightest, or for pods that stay together the roomiest."""
+    rivals = {node: sum(trial.nodes.refusal(run[0].shape, node) is None for run in runs) for node in nodes}
 
     def filler(run: _Run) -> Iterator[Node]:
         pairs = run[0].shape.size.pairs
         return _next_fit(
-            trial, run, sorted(nodes, key=lambda n: sign * min(n.free.get(r, 0) / x for r, x in pairs))
+            trial,
+            run,
+            sorted(nodes, key=lambda n: (rivals[n], sign * min(n.free.get(r, 0) / x for r, x in pairs))),
         )
 
     return filler

@@ -68,7 +68,7 @@ def earliest(
         state.planning_steps += trial.steps
         if found is None:
             return None
-        mark = Earmark(ask, guard.start, guard.start + max(1, guard.duration), _tallies(found))
+        mark = Earmark(ask, guard.start, guard.start + max(1, guard.duration), tallies(found))
         mark.staying = {account: Tally(account.used) for account in limited}
     tight = [account for account in limited if not account.allows(charge, account.used)]
     mark.awaited = [
@@ -93,7 +93,7 @@ def on_joining_nodes(state: State, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
     with Guard(state, ask, ahead).trial(state) as trial:
         options = [pack_some(trial, ask.needs, nodes) for nodes in allowed_domains(ask, joined) if nodes]
         state.planning_steps += trial.steps
-    places = _tallies(max(options, key=len, default=[]))
+    places = tallies(max(options, key=len, default=[]))
     if not places:
         return None
     end = max(node.spec.created for node in places if node.spec) + JOINING
@@ -145,7 +145,7 @@ def _least_free(trial: Trial, ask: Ask, nodes: list[Node], free_now: dict[Node, 
     return find_places(trial, ask, nodes)
 
 
-def _tallies(places: Places) -> dict[Node, Tally]:
+def tallies(places: Places) -> dict[Node, Tally]:
     tallies: dict[Node, Tally] = {}
     for need, node in places:
         tallies.setdefault(node, Tally()).add(need.shape.size)

@@ -1,13 +1,14 @@
 """The heads of all leaves, in the order in which their earmarks count."""
 
 from collections.abc import Hashable, Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 from math import inf
 
 from sortedcontainers import SortedList
 
 from dibs_core.queues.order import within_guarantee
 from dibs_core.queues.policy import Order as Discipline
+from dibs_core.queues.tree import Queue
 from dibs_core.work.ask import Ask
 
 Standing = tuple[bool, int, int, float]
@@ -80,6 +81,15 @@ class Heads:
                 firsts = self._lists[key].islice(0, MOST_EARMARKS)
                 found.update((head, rank) for rank, head in takewhile(lambda e: e[0] < standing, firsts))
         return sorted((head for head in found if head.queue is not ask.queue), key=found.__getitem__)
+
+    def sharing(self, guarantor: Queue) -> list[Ask]:
+        return [ask for _, ask in islice(self._lists.get(guarantor, ()), MOST_EARMARKS)]
+
+    def contested(self, ask: Ask) -> bool:
+        """Whether the head goes beyond its guarantee while a queue with another one waits."""
+        if self.standing(ask)[2] != _ORDINARY:
+            return False
+        return any(isinstance(key, Queue) and key is not ask.queue.guarantor for key in self._lists)
 
     def _reckon(self, ask: Ask) -> Standing:
         priority = ask.priority if ask.queue.policy.priority_first else 0

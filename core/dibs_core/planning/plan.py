@@ -120,7 +120,8 @@ class Plan:
         if head.queue.policy.order is Discipline.SKIP and self._binding:
             return None
         for_room = state.lines.heads.wants_room(head) or head.queue.policy.order is Discipline.SKIP
-        leads = state.lines.heads.wants_room(head) and state.lines.heads.first is head and not ahead
+        heads = state.lines.heads
+        leads = heads.wants_room(head) and heads.first is head and not (ahead or heads.contested(head))
         found = earliest(state, head, ahead, promised_by=head.promise) if leads and head.promise else None
         kept = found is not None
         found = found or earliest(state, head, ahead, for_room=for_room)

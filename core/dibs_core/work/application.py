@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING
@@ -20,6 +21,8 @@ Key = tuple[str, str]
 """A namespace and an application id."""
 
 _STORY_LINES = 40
+_DISTINCTION = re.compile(r"~[0-9a-f]{6}$")
+"""Ends an id that was made from an object's name, to tell it from namesakes. People are not shown it."""
 
 
 class Step(IntEnum):
@@ -149,7 +152,11 @@ class Application:
         self.story: tuple[tuple[float, str], ...] = ()
 
     def __str__(self) -> str:
-        return "/".join(self.key)
+        return f"{self.key[0]}/{self.name}"
+
+    @property
+    def name(self) -> str:
+        return _DISTINCTION.sub("", self.key[1])
 
     @property
     def running(self) -> bool:

@@ -98,7 +98,7 @@ def hold_failed(state: State, key: Key, message: str) -> None:
     # All placeholders of one attempt are refused together, and count once.
     if gang and not (gang.refusal and gang.refusal.pending(state.now)):
         problem = Problem(
-            Reason.PLACEHOLDER_REFUSED, f"A placeholder of gang {key[1]} was refused: {message}"
+            Reason.PLACEHOLDER_REFUSED, f"A placeholder of gang {gang.app.name} was refused: {message}"
         )
         gang.refusal = Refusal(problem, gang.refusal.count + 1 if gang.refusal else 1)
         state.touch(gang.app)

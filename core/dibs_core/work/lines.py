@@ -58,16 +58,18 @@ class Lines:
         self._changed[line] = None
 
     def wake(self, lane: Lane) -> None:
-        if lane.awake or not lane.asks:
-            return
+        if lane.asks and not lane.awake:
+            self._rouse(lane)
+            if lane.first.urgent or lane.first.preempting or lane.first.seniority is not None:
+                self._offer_senior(lane)
+
+    def _rouse(self, lane: Lane) -> None:
         line, ask = lane.line, lane.first
         self.waits.unpark(lane)
         line.set_aside(lane, False)
         lane.awake = True
         line.awake += 1
         line.offer(lane, 0 if line.queue.policy.order is Discipline.SKIP else self._ends.duration(ask))
-        if ask.urgent or ask.preempting or ask.seniority is not None:
-            self._offer_senior(lane)
         self._changed[line] = None
 
     def park(self, lane: Lane, blocker: Blocker | None, aside: bool) -> None:
@@ -82,6 +84,8 @@ class Lines:
         line.head = ask
         if self.heads.appoint(ask, for_room):
             self._rerank(min(before, self.heads.standing(ask)), loosened=was_head)
+            if ask.lane and (ask.lane.awake or ask.lane.blocker in self.waits.opened):
+                self._offer_senior(ask.lane)
 
     def depose(self, line: Line) -> None:
         if line.head:
@@ -117,12 +121,20 @@ class Lines:
                 if app.own:
                     line.reshare(app)
                 self._changed[line] = None
-                # Less use may bring the queue within its guarantee, and so give a right to preempt.
-                if changes.freed and app.queue.guarantor:
-                    for lane in [*line.aside, *filter(None, [line.front])]:
-                        self.wake(lane)
             elif app.queue:
                 self._order.touch(app.queue)
+        for queue in {app.queue: None for app in changes.apps if app.queue and app.queue.guarantor}:
+            self._regrade(queue, relieved=bool(changes.freed))
+
+    def _regrade(self, queue: Queue, relieved: bool) -> None:
+        """A queue's use decides whether it is within its guarantee: how it ranks, and if it may preempt."""
+        assert queue.guarantor
+        queues = [queue, *(head.queue for head in self.heads.sharing(queue.guarantor))]
+        for line in filter(None, map(self.by_queue.get, dict.fromkeys(queues))):
+            if line.head:
+                self.appoint(line, line.head, self.heads.wants_room(line.head))
+            for lane in [*line.aside, *filter(None, [line.front])] if relieved else ():
+                self.wake(lane)
 
     def next(self) -> Lane | None:
         """Heads get freed room first, by rank. Then the queues are served by priority and share."""
@@ -139,7 +151,8 @@ class Lines:
         lane = self.by_queue[queue].next() if queue else None
         if senior and not (lane and self.heads.standing(lane.first) < self._seniors[0][0]):
             heappop(self._seniors)
-            self.wake(senior)
+            if not senior.awake:
+                self._rouse(senior)
             return senior
         return lane
 

@@ -25,16 +25,17 @@ def queue_for(state: State, pod: Pod) -> str | Problem:
 
 
 def place_in_queue(state: State, app: Application) -> None:
-    """An application moves only if its oldest pod asks for another queue before it has started."""
+    """Until it has started, an application goes where the rules send it now. After that it never moves."""
     if app.tasks and not app.running and len(app.tasks) + (app.origin.uid not in state.tasks) > 1:
         app.origin = min(app.tasks, key=_age).pod
     pod = app.origin
-    asks_anew = pod.queue != app.routed.queue or pod.user != app.routed.user
-    if app.queue is None or (asks_anew and not (app.running or app.allocations)):
-        app.routed = pod
+    if app.queue is None or (app.tasks and not (app.running or app.allocations)):
         path = queue_for(state, pod)
         if isinstance(path, Problem) and app.allocations:
             path = RECOVERY
+        elif isinstance(path, Problem) and app.queue and app.queue.draining and pod.queue == app.routed.queue:
+            path = app.queue.path
+        app.routed = pod
         app.rejection = path if isinstance(path, Problem) else None
         _move(state, app, None if isinstance(path, Problem) else state.tree.open(path))
     _open_accounts(state, app)
@@ -169,7 +170,7 @@ def _may_go(state: State, app: Application, task: Task) -> bool:
         return gang.stage is Stage.DISSOLVED
     if pod.group is not None and not (gang and pod.group in gang.groups) and not task.warned:
         task.warned = True
-        message = f"No pod of {app.key[1]} declares task group {pod.group}, so this is an ordinary pod."
+        message = f"No pod of {app.name} declares task group {pod.group}, so this is an ordinary pod."
         state.decisions.append(Notice(pod, "UndeclaredTaskGroup", message, warning=True))
     return not (task.group and task.group.open)
 

@@ -235,7 +235,7 @@ def _run(state: State, gang: Gang) -> None:
 
 def _time_out(state: State, gang: Gang) -> None:
     app = gang.app
-    message = f"Gang {app.key[1]} found no room within {gang.spec.timeout:g} s of its turn"
+    message = f"Gang {app.name} found no room within {gang.spec.timeout:g} s of its turn"
     disband(state, gang)
     gang.stage = Stage.DISSOLVED
     state.counters["timeouts"] += 1

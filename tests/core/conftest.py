@@ -1,0 +1,16 @@
+import pytest
+
+from tests.core.cluster import Cluster
+
+
+@pytest.fixture
+def cluster():
+    cluster = Cluster()
+    yield cluster
+    assert cluster.overcommitted == []
+    cluster.slow_volumes = False
+    cluster.finalized.clear()
+    cluster.delete(*cluster.pods.values())
+    assert not cluster.pods
+    assert cluster.usage() == {}
+    assert not any(node.allocations for node in cluster.scheduler.state.nodes)

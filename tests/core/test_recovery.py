@@ -1,0 +1,171 @@
+from dataclasses import replace
+from itertools import count
+
+import pytest
+
+from dibs_core.decisions import Bind
+from dibs_core.facts import PodChanged, PodGone
+from dibs_core.records import Pod, Problem, Reason
+from dibs_core.scheduler import Scheduler
+from tests.core.builders import ToyRules, config, gang, pods, shape
+from tests.core.cluster import Cluster
+
+
+def running_driver(cluster, members=3):
+    job = cluster.submit(gang(members, present=1, cpu=1))
+    cluster.advance(1)
+    return job
+
+
+def test_restart_after_any_call_of_an_admission_or_a_swap_keeps_the_gang_whole_and_first():
+    for calls in count():
+        cluster = Cluster(manual=True)
+        cluster.add_nodes(4, cpu=1)
+        first, second = cluster.submit(gang(3, present=1, cpu=1)), None
+        done = 0
+        for step in range(40):
+            cluster.now += 0.3
+            second = second or (cluster.submit(gang(3, cpu=1)) if step else None)
+            if first.placed and len(first.pods) < 3:
+                first.add("workers")
+            cluster.hear()
+            cluster.decide()
+            if cluster.calls:
+                cluster.carry_out(cluster.calls[0])
+                if (done := done + 1) == calls:
+                    cluster.restart(list.reverse)
+        cluster.settle()
+        assert (first.placed, first.placeholders, second.placed, cluster.overcommitted) == (3, [], 0, [])
+        if done < calls:
+            break
+    assert calls > 8
+
+
+def test_half_admitted_gang_whose_room_was_taken_gives_its_placeholders_back(cluster):
+    nodes = cluster.add_nodes(3, cpu=1)
+    cluster.manual = True
+    job = cluster.submit(gang(3, present=1, cpu=1))
+    while job.held < 1:
+        cluster.now += 0.3
+        cluster.hear()
+        cluster.decide()
+        cluster.calls and cluster.carry_out(cluster.calls[0])
+    cluster.foreign(next(node for node in nodes if not cluster.used(node)), cpu=1)
+    cluster.manual = False
+    cluster.restart()
+    assert (job.placed, job.held) == (0, 0)
+
+
+def test_placeholders_without_a_slot_number_are_adopted(cluster):
+    cluster.add_nodes(3, cpu=1)
+    job = running_driver(cluster)
+    for pod in job.placeholders:
+        cluster.pods[pod.uid] = replace(pod, slot=None, name=f"tg-{pod.uid}")
+    before = job.placeholders
+    cluster.restart()
+    cluster.advance(5)
+    assert job.placeholders == before
+    job.add("workers")
+    assert (job.placed, job.held) == (2, 1)
+
+
+def test_denied_bind_backs_off_and_blocks_no_one(cluster):
+    denied = cluster.submit(pods(cpu=1))
+    cluster.refuse_binds.add(denied.pods[0].uid)
+    cluster.add_nodes(1, cpu=1)
+    cluster.advance(100)
+    assert sum(isinstance(decision, Bind) for decision in cluster.decided) == 7
+    assert (denied.wait.reason, "denied by policy" in denied.wait.message) == (Reason.BIND_REFUSED, True)
+    assert cluster.submit(pods(cpu=1)).placed == 1
+
+
+@pytest.mark.parametrize("mishap", [Cluster.lose_node, lambda c, node: c.change_node(node, taints="cordon")])
+def test_placeholder_moves_off_a_node_that_is_lost_or_cordoned(cluster, mishap):
+    cluster.add_nodes(4, cpu=1)
+    job = running_driver(cluster)
+    node = job.placeholders[0].node
+    mishap(cluster, node)
+    cluster.advance(1)
+    assert (job.held, node in [pod.node for pod in job.placeholders]) == (2, False)
+
+
+def test_member_is_not_bound_into_a_gap_that_another_scheduler_took(cluster):
+    cluster.add_nodes(2, cpu=1)
+    job = running_driver(cluster, 2)
+    node = job.placeholders[0].node
+    cluster.manual = True
+    job.add("workers")
+    cluster.hear()
+    cluster.decide()
+    cluster.carry_out(cluster.calls[0])
+    cluster.manual = False
+    thief = cluster.foreign(node, cpu=1)
+    other = cluster.submit(pods(cpu=1).having(priority=9))
+    assert job.placed == 1
+    cluster.delete(thief)
+    assert (job.placed, other.placed) == (2, 0)
+
+
+def test_member_goes_elsewhere_when_a_finalizer_holds_its_placeholder(cluster):
+    cluster.add_nodes(3, cpu=1)
+    job = running_driver(cluster, 2)
+    cluster.finalized.add(job.placeholders[0].uid)
+    job.add("workers")
+    assert job.placed == 1
+    cluster.advance(5)
+    assert job.placed == 2
+
+
+@pytest.mark.parametrize(("timeout", "placed"), [("off", (1, 1)), ("2m", (2, 0))])
+def test_repair_timeout_evicts_the_newer_of_two_short_gangs(cluster, timeout, placed):
+    cluster.reconfigure(config(properties={"dibs.gang.repair.timeout": timeout}))
+    cluster.add_nodes(4, cpu=1)
+    older = cluster.submit(gang(2, cpu=1))
+    cluster.advance(1)
+    newer = cluster.submit(gang(2, cpu=1))
+    for job in (older, newer):
+        cluster.lose_node(job.nodes[0])
+        job.add("workers")
+        cluster.advance(1)
+    cluster.advance(118)
+    assert (older.placed, newer.placed) == (1, 1)
+    cluster.advance(300)
+    assert (older.placed, newer.placed) == placed
+
+
+@pytest.mark.parametrize(("left", "held"), [(6, 3), (4, 1), (3, 0)])
+def test_placeholders_leave_a_tight_resource_quota_to_the_real_members(cluster, left, held):
+    cluster.add_nodes(4, cpu=1)
+    cluster.allow("team", cpu=left)
+    job, other = running_driver(cluster, 4), cluster.submit(pods(cpu=1).having(namespace="other"))
+    assert (job.placed, job.held, other.placed) == (1, held, 0)
+
+    cluster.allow("team", cpu=2)
+    assert (job.held, other.placed) == (max(0, held - 1), 0)
+    for _ in range(3):
+        job.add("workers")
+    assert job.placed == 4
+
+
+def test_node_with_an_unreadable_pod_takes_nothing_new(cluster):
+    (node,) = cluster.add_nodes(1, cpu=4)
+    odd = Pod("odd", "other", "odd", shape(), node=node, problem=Problem(Reason.UNSUPPORTED, "unreadable"))
+    cluster.put(odd)
+    job = cluster.submit(pods(cpu=1))
+    assert "1 runs a pod that dibs cannot read" in job.wait.message
+    cluster.delete(odd)
+    assert job.placed == 1
+
+
+def test_standby_forgets_what_has_gone():
+    standby = Scheduler(config(), ToyRules({}))
+    pod = Pod("a", "team", "a", shape(cpu=1), application="a")
+    for fact in (
+        PodChanged(pod),
+        PodChanged(replace(pod, node="n")),
+        PodChanged(replace(pod, node="n", leaves_by=9)),
+    ):
+        standby.apply(fact)
+    standby.apply(PodGone("a"))
+    state = standby.state
+    assert not (state.tasks or state.apps or state.dirty or state.unrouted or state.nodes.by_name)
