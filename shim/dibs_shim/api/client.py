@@ -33,6 +33,8 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 """`TimeoutError` is an `OSError`."""
 
+TIMEOUT = 15
+
 _URGENT_CALLS = 32
 _BACKGROUND_CALLS = 4
 _LONGEST_YIELD = 0.25
@@ -92,9 +94,8 @@ def describe_error(error: BaseException) -> str:
 
 
 class Client:
-    def __init__(self, credentials: Credentials, *, timeout: float = 15) -> None:
+    def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
-        self.timeout = timeout
         self.errors: Counter[tuple[str, int]] = Counter()
         """Failed attempts, by method and status."""
         self.may_write: Callable[[], bool] = lambda: True
@@ -179,7 +180,7 @@ class Client:
     async def settle(self, seconds: float) -> bool:
         """Waits that long for the calls under way. True if no write that matters can land from now on."""
         await wait_for(self._calm, seconds)
-        return not self._urgent_count and time.monotonic() - self._doubted_at > self.timeout
+        return not self._urgent_count and time.monotonic() - self._doubted_at > TIMEOUT
 
     async def stream(
         self, path: str, params: Mapping[str, str]
@@ -214,7 +215,7 @@ class Client:
         data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
         try:
             async with (
-                asyncio.timeout(timeout or self.timeout),
+                asyncio.timeout(timeout or TIMEOUT),
                 self._request(method, path, data, params, content_type) as response,
             ):
                 return await self.note(method, response)

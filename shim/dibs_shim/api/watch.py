@@ -12,7 +12,7 @@ import aiohttp
 import structlog
 from pydantic import BaseModel, Field, ValidationError
 
-from dibs_shim.api.client import NETWORK_ERRORS, Client, Reply, backoff, describe_error
+from dibs_shim.api.client import NETWORK_ERRORS, TIMEOUT, Client, Reply, backoff, describe_error
 from dibs_shim.objects.models.base import ApiObject, Metadata
 
 log = structlog.get_logger()
@@ -190,7 +190,7 @@ class Watch:
             "timeoutSeconds": str(seconds),
         }
         async with (
-            asyncio.timeout(self._api.timeout) as deadline,
+            asyncio.timeout(TIMEOUT) as deadline,
             await self._api.stream(self.path, params) as response,
         ):
             if response.status != 200:

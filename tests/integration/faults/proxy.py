@@ -90,6 +90,9 @@ class Proxy:
     def count(self, pattern):
         return sum(bool(re.search(pattern, line)) for line in self.requests)
 
+    def watching(self, pattern):
+        return any(re.search(pattern, line) for line in list(self._watches.values()))
+
     def answer(self, pattern, status, *, retry_after=None, **when):
         """Answers in the server's place, in plain text as a gateway would."""
 
