@@ -3,6 +3,7 @@
 import pytest
 
 from dibs.sandbox.api import ApiError
+from dibs.sandbox.mirror import Mirror
 from tests.integration.cluster import Cluster
 from tests.integration.manifests import claim, container, job, pod, storage_class, taint
 
@@ -130,3 +131,22 @@ def test_books_and_tokens_outlast_a_restart_of_the_api_server(cluster):
     cluster.wait_running("old", "small")
     assert [r.pod for r in refused] == [f"{cluster.namespace}/extra"]
     assert f"{cluster.namespace}:robot" in cluster.kubectl("auth", "whoami", f"--token={token}")
+
+
+def test_a_watch_that_cannot_be_resumed_is_made_good_by_a_list(cluster):
+    old = cluster.create(pod("old"))
+    calls = []
+
+    def fall_behind(changed, gone):
+        calls.append([[item["metadata"]["uid"] for item in items] for items in (changed, gone)])
+        if len(calls) == 1:
+            cluster.delete("Pod", "old")
+            cluster.create(pod("new"))
+            # A server that has just started has no history to resume from.
+            cluster.control_plane.restart_api_server()
+
+    mirror = Mirror(cluster.api, "Pod", fall_behind)
+    mirror.start()
+    mirror.catch_up()
+    mirror.stop()
+    assert calls[1:] == [[[cluster.pod("new")["metadata"]["uid"]], [old["metadata"]["uid"]]]]

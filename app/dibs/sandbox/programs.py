@@ -51,7 +51,7 @@ def _install(packages: tuple[str, ...], prefix: Path) -> None:
         ) from error
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    console.print(f"Installing {', '.join(packages)} from conda-forge in {prefix.parent} (only once)")
+    console.print(f"Downloading {', '.join(packages)} from conda-forge (only once)")
     downloads = prefix.parent / "downloads"
     for interrupted in (prefix, downloads):
         shutil.rmtree(interrupted, ignore_errors=True)
