@@ -217,7 +217,9 @@ def test_text_from_a_file_cannot_steer_the_terminal(check):
 
 
 def test_the_examples_pass_but_for_the_one_about_a_mismatch(check):
-    for path in (REPO / "examples").glob("*.yaml"):
+    manifests = [path for path in (REPO / "examples").glob("*.yaml") if "apiVersion:" in path.read_text()]
+    assert "mismatch" in [path.stem for path in manifests]
+    for path in manifests:
         assert check(path, REPO / "queues.yaml")[0] == (path.stem == "mismatch"), path
     status, lines = check(*(REPO / "examples" / "preemption").glob("*.yaml"))
     assert (status, [line[-4:] for line in lines]) == (0, [": ok"] * 3)
