@@ -1,0 +1,302 @@
+"""A seeded state machine that drives the core through random work and faults, and checks its promises.
+
+`python -m tests.core.machine SECONDS` runs it for long. A failure names its seed.
+"""
+
+import sys
+import time
+from collections import Counter
+from itertools import count
+from random import Random
+
+from dibs_core.queues.config import Limit
+from dibs_core.records import PLAIN, Outcome, Style
+from tests.core import promises
+from tests.core.builders import Needs, config, gang_of, group, pods, queue, shape
+from tests.core.cluster import Cluster
+
+LEAVES = ("root.org.a", "root.org.b", "root.c")
+MODES = ("punctual", "busy", "stormy")
+"""Bounded work of one priority, so promises must hold; all kinds of work; and faults on top."""
+
+
+class Machine:
+    def __init__(self, seed, explain=True):
+        self.random = Random(seed)
+        self.mode = MODES[seed % len(MODES)]
+        self.explain = explain
+        self.cluster = Cluster(self.queues(), manual=True)
+        self.cluster.allowed_evictions["few"] = 1
+        self.jobs, self.promised, self.disturbed = [], {}, set()
+        self.reloaded = False
+        self.done = Counter()
+        for _ in range(self.random.randint(2, 5)):
+            self.add_node()
+
+    def run(self, steps=120):
+        actions = {self.submit: 5, self.work: 6, self.pass_time: 3, self.end_job: 2, self.rest: 3}
+        if self.mode != "punctual":
+            actions |= {self.add_member: 6, self.add_node: 0.3, self.delete_job: 1, self.restart: 0.7}
+        if self.mode == "stormy":
+            actions |= dict.fromkeys([self.lose_pod, self.harm_placeholder, self.refuse], 1.5)
+            actions |= dict.fromkeys(
+                [self.lose_node, self.cordon, self.foreign, self.reload, self.ration], 0.6
+            )
+        for _ in range(steps):
+            (action,) = self.random.choices(list(actions), list(actions.values()))
+            action()
+            self.done[action.__name__] += 1
+            self.check()
+        self.drain()
+        return self
+
+    def check(self):
+        cluster = self.cluster
+        promises.books_are_exact(cluster)
+        promises.no_node_is_overcommitted(cluster)
+        promises.rules_hold(cluster)
+        if not self.reloaded:
+            promises.no_quota_is_exceeded(cluster)
+        if self.mode == "punctual":
+            self.rest()
+            if (head := cluster.scheduler.state.lines.heads.first) and head.promise is not None:
+                self.promised.setdefault(head.pod.uid, head.promise)
+            for uid, start in self.promised.items():
+                pod = cluster.pods.get(uid)
+                assert not pod or (pod.started or cluster.now) <= start, f"the promise to {uid} is broken"
+
+    def queues(self):
+        random = self.random
+
+        def some(name, *children):
+            settings = {
+                "max": random.choice([{}, {}, {"cpu": random.randint(4, 12)}]),
+                "max_applications": random.choice([0, 0, 0, 2]),
+                "limits": random.choice([(), (), (Limit(users=("ann",), max={"cpu": 5000}),)]),
+                "guaranteed": random.choice([{}, {"cpu": random.randint(1, 4)}]),
+                "properties": {
+                    "dibs.order": random.choice(["backfill", "backfill", "strict", "skip"]),
+                    "dibs.gang.mismatch": random.choice(["reject", "adjust", "release"]),
+                    "dibs.gang.repair.timeout": "5m",
+                    "application.sort.policy": random.choice(["fifo", "fifo", "fair"]),
+                },
+            }
+            return queue(name, *children, **settings)
+
+        tree = some("org", some("a"), some("b")), some("c")
+        return config(*tree, binpacking=random.random() < 0.5, preemption=self.mode == "stormy")
+
+    def pick(self, items):
+        items = list(items)
+        return [self.random.choice(items)] if items else []
+
+    def live_jobs(self):
+        self.jobs = [job for job in self.jobs if job.pods]
+        return self.jobs
+
+    def submit(self):
+        random, varied = self.random, self.mode != "punctual"
+        fields = {"queue": random.choice(LEAVES), "user": random.choice(["ann", "bo"])}
+        fields["runs_at_most"] = random.choice([10, 60, 300, 1000, *([None] * 3 if varied else [])])
+        if random.random() < 0.4:
+            work = pods(random.randint(1, 3) if varied else 1, cpu=random.randint(1, 3))
+        else:
+            groups = [
+                group(f"g{at}", random.randint(1, 3), self.selector(), cpu=random.randint(1, 3))
+                for at in range(random.randint(1, 2))
+            ]
+            policy = random.choice([{}, {}, {}, {"topology": "rack"}, {"preferred_topology": ("rack",)}])
+            if self.mode == "stormy" and random.random() < 0.2:
+                policy = {**policy, "style": random.choice(list(Style)), "timeout": 100}
+            work = gang_of(*groups, present=random.choice([None, 1]) if varied else None, **policy)
+        if varied:
+            fields["priority"] = random.choice([0, 0, 0, 1])
+            fields["finite"] = random.random() < 0.9
+            fields["traits"] = random.choice(
+                [PLAIN] * 4 + [Needs("db"), Needs(volume=True), Needs(budget="few")]
+            )
+        job = self.cluster.submit(work.having(**fields))
+        job.submitted_at = self.cluster.now
+        self.jobs.append(job)
+
+    def selector(self):
+        return self.random.choice([None, None, None, {"rack": "r0"}])
+
+    def missing(self, job):
+        pods = [
+            p for p in self.cluster.pods.values() if p.controller == job.controller and p.leaves_by is None
+        ]
+        have = Counter(pod.group for pod in pods if pod.outcome is not Outcome.FAILED)
+        groups = job.work.spec.groups if job.work.spec else ()
+        return [spec.name for spec in groups for _ in range(spec.count - have[spec.name])]
+
+    def add_member(self):
+        for job in self.pick(job for job in self.live_jobs() if job.work.spec):
+            odd = self.mode == "stormy" and self.random.random() < 0.2
+            size = shape(self.selector(), cpu=self.random.randint(1, 4)) if odd else None
+            job.add(self.random.choice(self.missing(job) or ["g0"]), size)
+
+    def work(self):
+        """A little of everything that is under way, in any order."""
+        cluster, random = self.cluster, self.random
+        for _ in range(random.randint(1, 8)):
+            cluster.hear(random.randint(0, 6))
+            cluster.decide(budget=random.choice([1, 3, 200]))
+            for call in self.pick(cluster.calls):
+                cluster.carry_out(call)
+
+    def pass_time(self):
+        if self.mode == "punctual" or self.random.random() < 0.5:
+            self.cluster.advance(self.random.choice([1, 10, 40, 200]))
+        else:
+            self.cluster.now += self.random.choice([0.3, 0.6, 6])
+
+    def rest(self):
+        cluster = self.cluster
+        cluster.advance(0 if self.mode == "punctual" else 6)
+        promises.no_placeholder_is_leaked(cluster)
+        for job in self.live_jobs():
+            young = cluster.now < job.submitted_at + 900 and self.mode != "stormy"
+            self.disturbed.update(p.application for p in cluster.pods.values() if p.outcome is Outcome.FAILED)
+            if job.work.spec and not (cluster.allowances or cluster.finalized):
+                promises.gang_is_whole_or_nothing(job, young and job.name not in self.disturbed)
+        if self.explain and (waiting := promises.unexplained(cluster)):
+            # Only a timer can be what such a pod waits for: an overdue end that lets it backfill, say.
+            assert cluster.wake_at is not None, f"{waiting} wait for nothing"
+            assert self.mode != "punctual", f"{waiting} wait for nothing"
+
+    def end_job(self):
+        for job in self.pick(job for job in self.live_jobs() if job.placed and not job.pending):
+            self.cluster.finish(job)
+
+    def delete_job(self):
+        for job in self.pick(self.live_jobs()):
+            self.random.choice([self.cluster.delete, self.cluster.terminate])(job)
+
+    def add_node(self):
+        self.cluster.add_nodes(1, {"rack": f"r{self.random.randint(0, 1)}"}, cpu=self.random.randint(2, 6))
+
+    def restart(self):
+        self.cluster.restart(self.random.shuffle)
+
+    def lose_pod(self):
+        cluster = self.cluster
+        for pod in self.pick(pod for job in self.live_jobs() for pod in job.pods):
+            fail = lambda pod: cluster.finish(pod, outcome=Outcome.FAILED)  # noqa: E731
+            self.random.choice([cluster.delete, cluster.terminate, cluster.finish, fail])(pod)
+
+    def harm_placeholder(self):
+        cluster = self.cluster
+        for pod in self.pick(pod for job in self.live_jobs() for pod in job.placeholders):
+            harm = self.random.choice(["delete", "delete", "fail", "finalize"])
+            if harm == "finalize":
+                cluster.finalized.add(pod.uid)
+            elif harm == "fail":
+                cluster.finish(pod, outcome=Outcome.FAILED)
+            else:
+                cluster.delete(pod)
+
+    def refuse(self):
+        cluster, random = self.cluster, self.random
+        cluster.refuse_placeholders = random.choice([None, None, None, "forbidden"])
+        cluster.refuse_binds = {uid for uid in cluster.pods if random.random() < 0.15}
+        cluster.refuse_evictions = {uid for uid in cluster.pods if random.random() < 0.3}
+
+    def lose_node(self):
+        for node in self.pick(list(self.cluster.nodes)[1:]):
+            self.cluster.lose_node(node)
+
+    def cordon(self):
+        for node in self.pick(self.cluster.nodes.values()):
+            self.cluster.change_node(node.name, taints=None if node.taints else "cordon")
+
+    def foreign(self):
+        """Another scheduler takes free room. No scheduler can win a race with its own bind."""
+        cluster = self.cluster
+        for node in self.pick(cluster.nodes.values() if not cluster.calls else ()):
+            if cluster.used(node.name).get("cpu", 0) + 1000 <= node.allocatable["cpu"]:
+                cluster.foreign(node.name, cpu=1)
+                cluster.hear()
+
+    def reload(self):
+        self.reloaded = True
+        self.cluster.reconfigure(self.queues())
+
+    def ration(self):
+        self.cluster.allow("team", cpu=self.random.randint(0, 8))
+
+    def drain(self):
+        """With the faults over and enough nodes and quota, all work ends, and the books are at zero."""
+        cluster = self.cluster
+        cluster.refuse_placeholders = None
+        for refused in (cluster.refuse_binds, cluster.refuse_evictions, cluster.finalized):
+            refused.clear()
+        self.finish_what_can()
+        assert not [job.name for job in self.live_jobs() if self.feasible(job)], "feasible work never starts"
+
+        self.reloaded = True
+        cluster.reconfigure(config(properties={"dibs.gang.mismatch": "adjust"}))
+        for rack in ("r0", "r1"):
+            cluster.add_nodes(12, {"rack": rack}, cpu=8)
+        self.finish_what_can()
+        assert not [job.name for job in self.live_jobs() if not job.work.spec or not job.work.spec.topology]
+        cluster.delete(*cluster.pods.values())
+        cluster.advance(60)
+        state = cluster.scheduler.state
+        assert cluster.usage() == {}, "the books differ"
+        assert not (
+            state.tasks or state.apps or state.gangs or state.names or state.lines.by_queue or state.wanting
+        )
+        assert not (state.short or state.finished or state.reservations.by_ask or state.unbound)
+        assert not any(queue.applications for queue in state.tree.root.walk())
+        assert cluster.wake_at is None
+
+    def finish_what_can(self):
+        idle = 0
+        while idle < 3 and self.live_jobs():
+            self.cluster.advance(700 if idle else 2)
+            running = [pod for job in self.live_jobs() for pod in job.pods if pod.node]
+            self.cluster.finish(*running)
+            self.cluster.settle()
+            self.check()
+            idle = 0 if running else idle + 1
+
+    def feasible(self, job):
+        """Judged, by counting, only for work of one shape with no further constraint."""
+        cluster, spec = self.cluster, job.work.spec
+        shapes = {pod.shape for pod in job.pods} | {group.shape for group in (spec.groups if spec else ())}
+        if len(shapes) > 1 or (spec and spec.topology) or job.pods[0].traits.stateful:
+            return False
+        (size,), number = shapes, sum(group.count for group in spec.groups) if spec else 1
+        room = sum(
+            (node.allocatable["cpu"] - cluster.used(node.name).get("cpu", 0)) // size.size["cpu"]
+            for node in cluster.nodes.values()
+            if not node.taints and all(node.labels[key] == value for key, value in size.selector)
+        )
+        queues, most = [cluster.config.root], []
+        for name in job.pods[0].queue.split(".")[1:]:
+            queues.append(next(child for child in queues[-1].children if child.name == name))
+        for above in queues:
+            most += [
+                above.max,
+                *(limit.max for limit in above.limits if job.pods[0].user.name in limit.users),
+            ]
+        return room >= number and all(size.size["cpu"] * number <= m.get("cpu", 10**9) for m in most)
+
+
+def run(seed):
+    try:
+        return Machine(seed).run()
+    except Exception as error:
+        error.add_note(f"seed {seed}")
+        raise
+
+
+if __name__ == "__main__":
+    end, done = time.monotonic() + float(sys.argv[1]), Counter()
+    for runs in count(1):
+        done += run(runs).done
+        if time.monotonic() > end:
+            break
+    print(f"{runs} runs, {done.total()} steps, every promise kept")
+    print(", ".join(f"{name} {times}" for name, times in done.most_common()))

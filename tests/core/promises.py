@@ -1,0 +1,69 @@
+"""The design's promises, as checks on what the virtual cluster shows."""
+
+from collections import Counter
+
+from dibs_core.records import Outcome
+from dibs_core.resources import Tally
+
+
+def bound_pods(cluster):
+    return [pod for pod in cluster.pods.values() if pod.node and not pod.outcome and pod.application]
+
+
+def books_are_exact(cluster):
+    assert cluster.scheduler.audit() == [], "the books differ"
+
+
+def no_node_is_overcommitted(cluster):
+    assert cluster.overcommitted == [], "a node is overcommitted"
+
+
+def no_quota_is_exceeded(cluster):
+    def check(queue, path):
+        inside = [
+            p for p in bound_pods(cluster) if not p.placeholder and f"{p.queue}.".startswith(f"{path}.")
+        ]
+        quotas = [(queue.max, inside)]
+        for limit in queue.limits:
+            quotas += [(limit.max, [pod for pod in inside if pod.user.name == user]) for user in limit.users]
+        for most, pods in quotas:
+            used = Tally()
+            for pod in pods:
+                used.add(pod.shape.size)
+            assert all(used.get(name, 0) <= amount for name, amount in most.items()), (
+                f"{path} exceeds a quota"
+            )
+        running = {pod.application for pod in inside if pod.leaves_by is None}
+        assert len(running) <= (queue.max_applications or len(running)), f"{path} exceeds a quota"
+        for child in queue.children:
+            check(child, f"{path}.{child.name}")
+
+    check(cluster.config.root, "root")
+
+
+def rules_hold(cluster):
+    words = Counter((pod.node, getattr(pod.traits, "apart", None)) for pod in bound_pods(cluster))
+    assert all(count == 1 for (_, word), count in words.items() if word), "a node rule is broken"
+
+
+def gang_is_whole_or_nothing(job, undisturbed):
+    """A gang that has lost members may run short. One that has not begun to run never holds a part."""
+    succeeded = sum(
+        p.application == job.name and p.outcome is Outcome.SUCCEEDED for p in job.cluster.pods.values()
+    )
+    size = sum(group.count for group in job.work.spec.groups)
+    if undisturbed or not job.placed:
+        holds = job.placed + job.held
+        assert holds == 0 or holds + succeeded >= size, f"gang {job.name} is partial"
+    assert len(job.placeholders) <= size, f"gang {job.name} has a placeholder twice"
+
+
+def no_placeholder_is_leaked(cluster):
+    live = [pod for pod in cluster.pods.values() if not pod.outcome and pod.leaves_by is None]
+    owners = {pod.application for pod in live if not pod.placeholder}
+    assert all(pod.application in owners for pod in live), "a placeholder is leaked"
+
+
+def unexplained(cluster):
+    pending = (p for p in cluster.pods.values() if not (p.node or p.outcome or p.placeholder or p.leaves_by))
+    return [pod.uid for pod in pending if cluster.scheduler.explain(pod.uid, cluster.now) is None]

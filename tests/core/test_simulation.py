@@ -1,0 +1,60 @@
+import re
+
+import pytest
+
+from dibs_core import assessment, books
+from dibs_core.placement.packing import pack_some
+from dibs_core.planning.backfill import Guard
+from dibs_core.queues.quota import Account
+from dibs_core.resources import Resources
+from dibs_core.work import placeholders, stages
+from dibs_core.work.waits import Waits
+from tests.core import machine
+from tests.core.builders import ToyRules
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_promises_hold_after_every_step_and_all_feasible_work_ends(seed):
+    assert machine.run(seed).done.total() == 120
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_same_facts_give_the_same_decisions_whoever_asks_for_explanations(seed):
+    asked, unasked = machine.Machine(seed).run(), machine.Machine(seed, explain=False).run()
+    assert asked.cluster.decided == unasked.cluster.decided != []
+
+
+def admit_in_part(patch):
+    patch.setattr(assessment, "find_places", lambda trial, ask: pack_some(trial, ask.needs) or None)
+    patch.setattr(stages, "_lacking", lambda gang: [] if gang.admitted else list(gang.slots))
+    patch.setattr(
+        stages.slots,
+        "settle",
+        lambda s, slot, a, real=stages.slots.settle: not slot.allocation or real(s, slot, a),
+    )
+
+
+SABOTAGE = {
+    "overcommitted": lambda patch: patch.setattr(Resources, "fits", lambda *_: True),
+    "exceeds a quota": lambda patch: patch.setattr(Account, "allows", lambda *_: True),
+    "promise .* is broken": lambda patch: patch.setattr(Guard, "room", lambda *_: None),
+    "is partial": admit_in_part,
+    "books differ": lambda patch: patch.setattr(books.Books, "free_if_unused", lambda *_: None),
+    "leaked": lambda patch: patch.setattr(placeholders, "Release", lambda pod, swap: None),
+    "wait for nothing|never starts": lambda patch: patch.setattr(Waits, "unblocked", lambda *_: ()),
+    "node rule is broken": lambda patch: patch.setattr(ToyRules, "judge", lambda *_: None),
+}
+
+
+@pytest.mark.parametrize("complaint", SABOTAGE)
+def test_checks_notice_a_core_that_is_broken_on_purpose(monkeypatch, complaint):
+    SABOTAGE[complaint](monkeypatch)
+
+    def complaints():
+        for seed in range(60):
+            try:
+                machine.run(seed)
+            except AssertionError as error:
+                yield str(error)
+
+    assert any(re.search(complaint, text) for text in complaints())
