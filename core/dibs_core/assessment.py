@@ -69,7 +69,7 @@ def _assess(state: State, plan: Plan, ask: Ask) -> Verdict:
         for shape, _ in ask.counts:
             state.nodes.count(shape)
         return Verdict(Cause.ROOM, judged=trial.judged)
-    ahead = [] if exempt else plan.ahead_of(ask)
+    ahead = plan.ahead_of(ask)
     if not (ahead or state.reservations.by_ask):
         return Verdict(None, places)
     guard = Guard(state, ask, ahead)

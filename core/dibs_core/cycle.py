@@ -84,7 +84,7 @@ class Cycle:
         verdict = assess(state, self.plan, ask)
         if verdict.places is not None:
             self._backfilled |= verdict.passes
-            self._start(ask, verdict.places)
+            self._start(ask, verdict.places, verdict.passes)
         elif ask.whole and ask.urgent and ask.app.gang:
             stages.give_up(state, ask.app.gang)
         elif verdict.judged and not ask.particular:
@@ -96,13 +96,14 @@ class Cycle:
             self._wait(lane, ask, verdict)
         return len(ask.needs) + (state.planning_steps - before) // 8
 
-    def _start(self, ask: Ask, places: Places) -> None:
+    def _start(self, ask: Ask, places: Places, passes: bool) -> None:
         state, app = self._state, ask.app
         self.plan.started(ask)
         self.plan.stale |= ask.exempt
         state.withdraw(ask)
         if not app.running:
             state.books.start(app, state.now)
+            app.overtook = next(state.serial) if passes else 0
             if len(app.tasks) > len(places):
                 state.touch(app, app.tasks)
         if ask.whole and app.gang:

@@ -99,7 +99,7 @@ class Machine:
         fields = {"queue": random.choice(LEAVES), "user": random.choice(["ann", "bo"])}
         fields["runs_at_most"] = random.choice([10, 60, 300, 1000, *([None] * 3 if varied else [])])
         if random.random() < 0.4:
-            work = pods(random.randint(1, 3) if varied else 1, cpu=random.randint(1, 3))
+            work = pods(random.randint(1, 3), cpu=random.randint(1, 3))
         else:
             groups = [
                 group(f"g{at}", random.randint(1, 3), self.selector(), cpu=random.randint(1, 3))

@@ -199,3 +199,32 @@ def test_idle_scheduler_asks_for_no_wake_up(cluster):
     for _ in range(5):
         cluster.submit(pods(cpu=1))
     assert cluster.wake_at is None
+
+
+def test_job_that_backfills_does_not_bring_in_the_rest_of_its_pods(cluster):
+    cluster.add_nodes(3, cpu=1)
+    cluster.submit(short(100))
+    big = cluster.submit(gang(3, cpu=1))
+    sweep = cluster.submit(short(60, 3))
+    sweep.add(size=sweep.pods[0].shape)
+    assert sweep.placed == 2
+    cluster.advance(100)
+    assert (big.placed, sweep.placed) == (3, 0)
+
+
+def test_driver_that_backfills_still_gets_its_executors(cluster):
+    cluster.add_nodes(3, cpu=1)
+    cluster.submit(short(100))
+    cluster.submit(gang(3, cpu=1))
+    driver = cluster.submit(short(60))
+    driver.add(size=driver.pods[0].shape, controller="the driver", runs_at_most=None)
+    assert driver.placed == 2
+
+
+def test_nothing_is_promised_while_a_running_application_has_pods_waiting(cluster):
+    cluster.add_nodes(2, cpu=1)
+    sweep = cluster.submit(short(100, 2))
+    big = cluster.submit(gang(2, cpu=1).having(namespace="other"))
+    assert "starts by" in big.wait.message
+    sweep.add(size=sweep.pods[0].shape)
+    assert "estimated" in big.wait.message

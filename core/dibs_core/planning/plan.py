@@ -34,6 +34,8 @@ class Plan:
 
     def ahead_of(self, ask: Ask) -> list[Earmark]:
         """The earmarks that the ask must leave whole."""
+        if ask.exempt and not ask.yields_before:
+            return []
         lines = self._state.lines
         heads = lines.heads.before(ask)
         if (head := head_before(ask)) and ask not in lines.heads:
@@ -41,7 +43,7 @@ class Plan:
         if not (heads or (self._state.wanting and self._state.joined)):
             return []
         self._refresh()
-        return [*self._joined_before(ask), *filter(None, map(self._earmark, heads))]
+        return self._earmarks_of(ask, heads)
 
     def earmark(self, head: Ask) -> Earmark | None:
         self._refresh()
@@ -104,16 +106,26 @@ class Plan:
                 marks.append(mark)
         return marks
 
+    def _earmarks_of(self, ask: Ask, heads: list[Ask]) -> list[Earmark]:
+        joining = [mark for mark in self._joined_before(ask) if ask.heeds(mark.ask)]
+        return [*joining, *filter(None, (self._earmark(head) for head in heads if ask.heeds(head)))]
+
     def _earmark(self, head: Ask) -> Earmark | None:
         if head not in self._earmarks:
             state = self._state
             heads = state.lines.heads
-            others = [] if head.exempt else list(filter(None, map(self._earmark, heads.before(head))))
+            ahead = self._earmarks_of(head, heads.before(head))
             before = state.planning_steps
-            mark = self._work_out(head, [] if head.exempt else [*self._joined_before(head), *others])
+            mark = self._work_out(head, ahead)
             self._steps += state.planning_steps - before
             self._earmarks[head] = (heads.standing(head), mark)
         return self._earmarks[head][1]
+
+    def _threatened(self, head: Ask) -> bool:
+        """Whether work already waits that may take the head's room, so that nothing can be promised."""
+        lines = self._state.lines
+        rivals = (lane.first for lane in lines.exempt if not lane.aside and lane is not head.lane)
+        return lines.heads.contested(head) or not all(ask.heeds(head) for ask in rivals)
 
     def _work_out(self, head: Ask, ahead: list[Earmark]) -> Earmark | None:
         state = self._state
@@ -121,7 +133,7 @@ class Plan:
             return None
         for_room = state.lines.heads.wants_room(head) or head.queue.policy.order is Discipline.SKIP
         heads = state.lines.heads
-        leads = heads.wants_room(head) and heads.first is head and not (ahead or heads.contested(head))
+        leads = heads.wants_room(head) and heads.first is head and not (ahead or self._threatened(head))
         found = earliest(state, head, ahead, promised_by=head.promise) if leads and head.promise else None
         kept = found is not None
         found = found or earliest(state, head, ahead, for_room=for_room)

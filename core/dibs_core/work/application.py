@@ -108,6 +108,7 @@ class Application:
         "key",
         "limited",
         "origin",
+        "overtook",
         "own",
         "queue",
         "redeclared",
@@ -143,6 +144,8 @@ class Application:
         self.vacated = 0
         self.gang: Gang | None = None
         self.started_at: float | None = None
+        self.overtook = 0
+        """If it started ahead of a head, when that was, on the scale of arrivals and seniority."""
         self.ended_at: float | None = None
         self.reviewing = False
         """Its queue's settings have changed, so its asks go in line anew."""

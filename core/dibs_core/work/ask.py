@@ -110,6 +110,22 @@ class Ask:
         return self.urgent or self.preempting or self.app.running
 
     @property
+    def yields_before(self) -> int:
+        """Heads more senior than this hold it back although its application runs.
+
+        One pod that backfills must not open the door to those that waited with it, nor to the rest of
+        its Job. What the running pods ask for themselves, as a driver does, is free to go.
+        """
+        app, (_, _, task, slot) = self.app, self.needs[0]
+        if not app.overtook or task is None or slot or self.preempting:
+            return 0
+        sibling = task.pod.controller is not None and task.pod.controller == app.routed.controller
+        return app.overtook if sibling or task.arrival < app.overtook else 0
+
+    def heeds(self, head: Ask) -> bool:
+        return not self.exempt or (head.seniority or 0) < self.yields_before
+
+    @property
     def topological(self) -> bool:
         gang = self.app.gang
         return gang is not None and bool(gang.spec.topology or gang.spec.preferred_topology)

@@ -67,6 +67,7 @@ def lane_key(ask: Ask) -> Hashable:
         ask.finite,
         app.routed.user,
         app.running,
+        ask.yields_before,
         app if ask.topological or (app.running and app.own) else None,
         (need.task.pod if need.task else app.origin).preempts,
         own,

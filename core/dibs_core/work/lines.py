@@ -25,6 +25,8 @@ class Lines:
         self.heads = Heads()
         self.reranked: Standing | None = None
         """The earliest rank at which a head has come or gone. Earmarks from there on are out of date."""
+        self.exempt: dict[Lane, None] = {}
+        """The lanes of applications that already run."""
         self._ends = ends
         self._order = QueueOrder(root, nodes.capacity, self._bid)
         self._changed: dict[Line, None] = {}
@@ -41,6 +43,8 @@ class Lines:
         lane = line.add(ask)
         if len(lane.asks) == 1:
             self.wake(lane)
+            if ask.exempt:
+                self.exempt[lane] = None
         self._changed[line] = None
 
     def remove(self, ask: Ask) -> None:
@@ -53,6 +57,7 @@ class Lines:
         if not lane.asks:
             self._sleep(lane)
             self.waits.unpark(lane)
+            self.exempt.pop(lane, None)
         elif was_first and lane.aside:
             self.wake(lane)
         self._changed[line] = None

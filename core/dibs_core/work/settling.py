@@ -26,7 +26,7 @@ def queue_for(state: State, pod: Pod) -> str | Problem:
 
 def place_in_queue(state: State, app: Application) -> None:
     """Until it has started, an application goes where the rules send it now. After that it never moves."""
-    if app.tasks and not app.running and len(app.tasks) + (app.origin.uid not in state.tasks) > 1:
+    if app.tasks and not app.running:
         app.origin = min(app.tasks, key=_age).pod
     pod = app.origin
     if app.queue is None or (app.tasks and not (app.running or app.allocations)):
