@@ -47,7 +47,7 @@ class Figures:
         asked = {name for size in {job.size for job in workload.jobs} for name in size} - {PODS}
         self.resources = sorted(asked & self.capacity.keys()) or [PODS]
         self.begin = workload.jobs[0].submit
-        self.end = max(run.job.submit if run.end is None else run.end for run in runs)
+        self.end = max(run.end or run.given_up or run.job.submit for run in runs)
         self.by_queue: dict[str, list[Run]] = {}
         for run in sorted(runs, key=lambda run: run.queue):
             self.by_queue.setdefault(run.queue, []).append(run)

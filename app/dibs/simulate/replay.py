@@ -170,6 +170,8 @@ class Replay:
 
     def _settle(self, run: Run, fate: Fate, reason: str = "") -> None:
         run.fate, run.reason = fate, reason
+        if fate in (Fate.TIMED_OUT, Fate.STARVED):
+            run.given_up = self._now
         self.settled += 1
 
     def _note_queues(self) -> None:

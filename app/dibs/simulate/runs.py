@@ -27,6 +27,8 @@ class Run:
     start: float | None = None
     """Of the attempt that ran to its end."""
     end: float | None = None
+    given_up: float | None = None
+    """When a job that did not run stopped waiting."""
     lost: list[tuple[float, float]] = field(default_factory=list)
     """The start and end of each attempt that was preempted."""
     promised: float | None = None

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from dibs.simulate import terminal
 from dibs.simulate.figures import Figures
+from dibs.simulate.page import page
 from dibs.simulate.replay import ONE_QUEUE, Replay
+from dibs.simulate.scenario import read_scenario
 from dibs.simulate.spreadsheet import spreadsheet
 from dibs.simulate.swf import read_swf
 from dibs.simulate.workload import TraceError
@@ -24,7 +26,7 @@ def run_simulation(
     try:
         _check_outputs([path for path in (csv, html) if path], [path for path in (trace, queues) if path])
         loaded = queuefile.load(queues) if queues else None
-        workload = read_swf(trace)
+        workload = read_scenario(trace) if trace.suffix.lower() in (".yaml", ".yml") else read_swf(trace)
         for warning in loaded.warnings if loaded else ():
             terminal.say(f"warning: {warning}", stderr=True)
         for note in workload.notes:
@@ -36,6 +38,10 @@ def run_simulation(
         terminal.show(figures)
         if csv:
             _write(csv, spreadsheet(runs))
+        if html:
+            settings = f"Queues: {queues.name}." if queues else "All in one queue."
+            hidden = "" if deadlines else " Deadlines are hidden from the scheduler."
+            _write(html, page(figures, trace.name, settings + hidden))
     except (TraceError, queuefile.QueueFileError, _CannotWrite) as error:
         terminal.say(f"error: {error}", stderr=True)
         return 1

@@ -26,14 +26,14 @@ def say(line: str, stderr: bool = False) -> None:
 
 
 def show(figures: Figures) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, column in enumerate(figures.columns):
         table.add_column(_plain(column, "\n"), justify="right" if index else "left")
     for row in figures.rows:
         table.add_row(*map(_plain, row.cells()), style="bold" if row is figures.total else None)
     say(figures.headline)
     # A narrow terminal had better wrap a line than have its figures cut short.
-    Console(width=_UNWRAPPED).print(table)
+    Console(width=_UNWRAPPED).print("", table, "")
     for remark in figures.remarks():
         say(remark)
 
