@@ -62,24 +62,41 @@ def _assess(state: State, plan: Plan, ask: Ask) -> Verdict:
         return Verdict(Cause.STRICT)
     if not (ask.vacates or state.nodes.may_fit(ask.counts)):
         return Verdict(Cause.ROOM)
-    with Trial(state.nodes) as trial:
+    # Earmarks are costly, so they are worked out only for what fits. A count can settle that.
+    counted = ask.whole and state.lines.heads.first is not None and _plain(ask)
+    if counted and state.nodes.count(ask.counts[0][0]) < len(ask.needs):
+        return Verdict(Cause.ROOM)
+    free = None if counted else _try(ask, Trial(state.nodes))
+    if free and free.cause:
+        return free
+    ahead = plan.ahead_of(ask)
+    if not (ahead or state.reservations.by_ask):
+        return free or _try(ask, Trial(state.nodes))
+    guard = Guard(state, ask, ahead)
+    if not guard.allows_quota(ask.charge):
+        return Verdict(Cause.EARMARK, earmark=guard.obstacle)
+    verdict = _try(ask, guard.trial(state))
+    if verdict.cause and verdict.judged and (unguarded := free or _try(ask, Trial(state.nodes))).cause:
+        return unguarded
+    verdict.cause = Cause.EARMARK if verdict.cause else None
+    verdict.earmark, verdict.passes = guard.obstacle, bool(ahead)
+    return verdict
+
+
+def _try(ask: Ask, trial: Trial) -> Verdict:
+    with trial:
         ask.step_out(trial)
         places = find_places(trial, ask)
     if places is None:
         for shape, _ in ask.counts:
-            state.nodes.count(shape)
-        return Verdict(Cause.ROOM, judged=trial.judged)
-    ahead = plan.ahead_of(ask)
-    if not (ahead or state.reservations.by_ask):
-        return Verdict(None, places)
-    guard = Guard(state, ask, ahead)
-    if not guard.allows_quota(ask.charge):
-        return Verdict(Cause.EARMARK, earmark=guard.obstacle)
-    with guard.trial(state) as trial:
-        ask.step_out(trial)
-        places = find_places(trial, ask)
-    cause = None if places else Cause.EARMARK
-    return Verdict(cause, places, earmark=guard.obstacle, judged=trial.judged, passes=bool(ahead))
+            trial.nodes.count(shape)
+    return Verdict(None if places else Cause.ROOM, places, judged=trial.judged)
+
+
+def _plain(ask: Ask) -> bool:
+    """Whether counting room tells where it fits."""
+    mends = ask.needs[0].slot and ask.app.running
+    return len(ask.counts) == 1 and not (ask.particular or ask.topological or mends)
 
 
 def could_start(state: State, ask: Ask, verdict: Verdict, thorough: bool = True) -> bool:
@@ -92,7 +109,6 @@ def could_start(state: State, ask: Ask, verdict: Verdict, thorough: bool = True)
         if not all(state.nodes.could_hold(shape, count) for shape, count in ask.counts):
             return False
     counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
-    plain = len(ask.counts) == 1 and not (ask.particular or ask.topological or ask.vacates or counted)
-    if plain or not thorough or verdict.cause is Cause.EARMARK:
+    if (_plain(ask) and not counted) or not thorough or verdict.cause is Cause.EARMARK:
         return True
     return earliest(state, ask, (), reserved=False) is not None

@@ -168,15 +168,16 @@ class Cycle:
                 lines.open(held)
                 return True
         first = lines.heads.first
-        if first and (state.ends.bounded or first.promise is not None):
-            promise = first.promise
+        if first and first.promise is None and state.ends.bounded:
             self.plan.earmark(first)
-            if (promise is None) != (first.promise is None):
+            if first.promise is not None:
                 return True
         if self._repair.review():
             return True
         state.timers.cancel("plan")
-        unfinished = held.lanes or (first and self.plan.stale and state.ends.bounded)
+        unfinished = held.lanes or (
+            first and first.promise is None and self.plan.stale and state.ends.bounded
+        )
         if unfinished and state.now < (time := self.plan.next_change()) < inf:
             state.timers.at(time, "plan", lambda: lines.open(held))
         return False

@@ -38,8 +38,8 @@ class Forecast:
         last = mark.awaited[-1] if mark.awaited else None
         whose = (last.app or (last.task and last.task.pod.name)) if last else None
         when = f", when {whose} ends" if last and whose and state.ends.expected(last) == mark.start else ""
-        if ask.promise is not None and mark.promised:
-            return Start(ask.promise, True, f"starts by {phrases.clock(ask.promise, state.now)}{when}")
+        if mark.promised:
+            return Start(mark.start, True, f"starts by {phrases.clock(mark.start, state.now)}{when}")
         guessed = [str(a.app) for a in reversed(mark.awaited) if a.app and not state.ends.is_bound(a)]
         if guessed:
             basis = f"a guess at the run time of {phrases.listing(list(dict.fromkeys(guessed)), 2)}"

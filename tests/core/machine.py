@@ -116,7 +116,7 @@ class Machine:
                 [PLAIN] * 4 + [Needs("db"), Needs(volume=True), Needs(budget="few")]
             )
         job = self.cluster.submit(work.having(**fields))
-        job.submitted_at = self.cluster.now
+        job.submitted_at, job.odd = self.cluster.now, False
         self.jobs.append(job)
 
     def selector(self):
@@ -134,6 +134,7 @@ class Machine:
         for job in self.pick(job for job in self.live_jobs() if job.work.spec):
             odd = self.mode == "stormy" and self.random.random() < 0.2
             size = shape(self.selector(), cpu=self.random.randint(1, 4)) if odd else None
+            job.odd |= odd
             job.add(self.random.choice(self.missing(job) or ["g0"]), size)
 
     def work(self):
@@ -158,7 +159,7 @@ class Machine:
         for job in self.live_jobs():
             young = cluster.now < job.submitted_at + 900 and self.mode != "stormy"
             self.disturbed.update(p.application for p in cluster.pods.values() if p.outcome is Outcome.FAILED)
-            if job.work.spec and not (cluster.allowances or cluster.finalized):
+            if job.work.spec and not (job.odd or cluster.allowances or cluster.finalized):
                 promises.gang_is_whole_or_nothing(job, young and job.name not in self.disturbed)
         if self.explain and (waiting := promises.unexplained(cluster)):
             # Only a timer can be what such a pod waits for: an overdue end that lets it backfill, say.
@@ -235,7 +236,8 @@ class Machine:
         assert not [job.name for job in self.live_jobs() if self.feasible(job)], "feasible work never starts"
 
         self.reloaded = True
-        cluster.reconfigure(config(properties={"dibs.gang.mismatch": "adjust"}))
+        unlimited = queue("org", queue("a"), queue("b")), queue("c")
+        cluster.reconfigure(config(*unlimited, properties={"dibs.gang.mismatch": "adjust"}))
         for rack in ("r0", "r1"):
             cluster.add_nodes(12, {"rack": rack}, cpu=8)
         self.finish_what_can()

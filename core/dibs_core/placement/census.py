@@ -16,6 +16,7 @@ class Census:
         self._trial = trial
         self._counts = ask.counts
         self._short = [count for _, count in ask.counts]
+        self._none = [0] * len(ask.counts)
         self.nodes: dict[Node, list[int]] = {}
         """The nodes that have room for some of it."""
         self._failures = 0
@@ -23,13 +24,12 @@ class Census:
 
     def count(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
-            copies = [self._trial.copies(shape, node) for shape, _ in self._counts]
-            before = self.nodes.pop(node, None)
-            if before:
-                self._short = [short + old for short, old in zip(self._short, before, strict=True)]
-            if any(copies):
-                self.nodes[node] = copies
-                self._short = [short - new for short, new in zip(self._short, copies, strict=True)]
+            before, now = self.nodes.pop(node, self._none), []
+            for at, (shape, _) in enumerate(self._counts):
+                now.append(self._trial.copies(shape, node))
+                self._short[at] += before[at] - now[at]
+            if now != self._none:
+                self.nodes[node] = now
 
     @property
     def enough(self) -> bool:

@@ -1,6 +1,8 @@
 """All nodes, ranked by the sort policy, and where each shape fits on them."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from heapq import heappop, heappush
+from itertools import chain
 from math import inf
 from operator import attrgetter
 
@@ -125,6 +127,20 @@ class Nodes:
                 yield node
         if not found:
             fit.cursor, fit.copies, fit.total = _LAST, {}, 0
+
+    def in_turn(self, shape: Shape, copies: Callable[[Shape, Node], int]) -> Iterator[Node]:
+        """The node that the sort policy would give to each of a series of like pods."""
+        size, sign = shape.size, self._sign
+        again: list[tuple[float, int, str, int, Node]] = []
+        for node in chain(self.fitting(shape), [None]):
+            while again and (node is None or again[0][:3] < (node.rank or _LAST)[:3]):
+                used, pods, name, left, best = heappop(again)
+                yield best
+                if left > 1:
+                    used += sign * sum(size.get(resource, 0) * weight for resource, weight in best.weights)
+                    heappush(again, (round(used, 9), pods + sign, name, left - 1, best))
+            if node and node.rank and (left := copies(shape, node)):
+                heappush(again, (node.rank[0], node.rank[1], node.name, left, node))
 
     def may_fit(self, counts: Counts) -> bool:
         """False if some shape is known to lack room. Cheap, and never wrongly False."""

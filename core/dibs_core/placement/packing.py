@@ -43,7 +43,7 @@ def pack(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = Non
         node = trial.choose(needs[0].shape, needs[0].traits, among)
         return [(needs[0], node)] if node else None
     runs = _hardest_first(trial, needs, among)
-    if len(places := _fill(trial, runs, _first_filler(trial, among))) == len(needs):
+    if len(places := _first_attempt(trial, runs, among, partial=False)) == len(needs):
         return places
     if len(runs) == 1 and not trial.judged:
         return None
@@ -58,7 +58,7 @@ def pack(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = Non
 
 def pack_some(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = None) -> Places:
     """Places for as many as fit at the first attempt."""
-    return _fill(trial, _hardest_first(trial, needs, among), _first_filler(trial, among), partial=True)
+    return _first_attempt(trial, _hardest_first(trial, needs, among), among, partial=True)
 
 
 def repack(trial: Trial, places: Places) -> bool:
@@ -113,14 +113,32 @@ def _fill(trial: Trial, runs: list[_Run], filler: _Filler, partial: bool = False
     return places
 
 
-def _first_filler(trial: Trial, among: Sequence[Node] | None) -> _Filler:
+def _first_attempt(trial: Trial, runs: list[_Run], among: Sequence[Node] | None, partial: bool) -> Places:
     def by_policy(run: _Run) -> Iterator[Node]:
         for need in run:
             if (node := trial.choose(need.shape, need.traits)) is None:
                 return
             yield node
 
-    return by_policy if among is None else lambda run: _next_fit(trial, run, among)
+    if len(runs) == 1 and _only_room_counts(trial, runs[0]):
+        shape = runs[0][0].shape
+        if among is None:
+            nodes = trial.nodes.in_turn(shape, trial.copies)
+        else:
+            nodes = (node for node in among for _ in range(trial.copies(shape, node)))
+        return list(zip(runs[0], nodes, strict=False))
+    return _fill(
+        trial, runs, by_policy if among is None else lambda run: _next_fit(trial, run, among), partial
+    )
+
+
+def _only_room_counts(trial: Trial, run: _Run) -> bool:
+    """Then the members' places follow from counting, and nothing need be placed to find them."""
+    shape, rules = run[0].shape, trial.rules
+    return not any(
+        traits.stateful or rules.judge(shape, traits) or rules.penalty(shape, traits)
+        for traits in dict.fromkeys(need.traits for need in run)
+    )
 
 
 def _by_room(trial: Trial, runs: list[_Run], nodes: Sequence[Node], sign: int) -> _Filler:

@@ -51,7 +51,7 @@ class Trial:
         self._undo.append((shape.size, traits, node))
 
     def vacate(self, allocation: Allocation) -> None:
-        """Takes an allocation off its node and out of its quotas."""
+        """Takes an allocation off its node and out of its queues if they have a quota or a guarantee."""
         if not allocation.vacated:
             self._toggle(allocation)
             self._undo.append(allocation)
@@ -103,10 +103,10 @@ class Trial:
 
     def _toggle(self, allocation: Allocation) -> None:
         allocation.vacated = not allocation.vacated
-        size = allocation.shape.size
+        size, app = allocation.shape.size, allocation.app
         (self._give if allocation.vacated else self._take)(size, allocation.traits, allocation.node)
-        if allocation.app:
-            allocation.app.pretend(size, allocation.vacated)
+        if app and (app.limited or (app.queue and app.queue.guarantor)):
+            app.pretend(size, allocation.vacated)
 
     def _take(self, size: Resources, traits: Traits, node: Node) -> None:
         self.steps += 1

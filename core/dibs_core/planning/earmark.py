@@ -36,7 +36,7 @@ def earliest(
         ask.step_out(trial)
         census = Census(trial, ask)
         census.count(usable(trial, ask.needs) if for_room else ())
-        free_now: dict[Node, Tally] = {}
+        free_now: dict[Node, dict[str, int]] = {}
         vacated: list[Allocation] = []
         found: Places | None = None
         for time, leaving, last in _moments(state, ahead, promised_by):
@@ -44,17 +44,13 @@ def earliest(
             changed = [node for mark in ahead if mark.end == time for node in mark.places]
             for allocation in leaving:
                 node = allocation.node
-                useful = for_room and (
-                    ask.particular or any(state.nodes.refusal(shape, node) is None for shape, _ in ask.counts)
-                )
-                if useful or (
-                    allocation.app and any(account in limited for account in allocation.app.limited)
-                ):
-                    if node not in free_now:
-                        free_now[node] = Tally(node.free)
-                    trial.vacate(allocation)
-                    vacated.append(allocation)
-                    changed.append(node)
+                if not _helps(state, ask, allocation, for_room):
+                    continue
+                if node not in free_now:
+                    free_now[node] = node.free.copy()
+                trial.vacate(allocation)
+                vacated.append(allocation)
+                changed.append(node)
             if for_room:
                 census.count(changed)
             if not (all(a.allows(charge, a.used) for a in limited) and guard.allows_quota(charge)):
@@ -100,6 +96,18 @@ def on_joining_nodes(state: State, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
     return Earmark(ask, state.now, end, places, joining=True)
 
 
+def _helps(state: State, ask: Ask, allocation: Allocation, for_room: bool) -> bool:
+    app = allocation.app
+    if app is ask.app and ask.needs[0].slot:
+        # A gang does not end without its member.
+        return False
+    if for_room:
+        for shape, _ in ask.counts:
+            if ask.particular or state.nodes.refusal(shape, allocation.node) is None:
+                return True
+    return app is not None and any(account in ask.app.limited for account in app.limited)
+
+
 def _moments(
     state: State, ahead: Sequence[Earmark], promised_by: float | None
 ) -> Iterator[tuple[float, list[Allocation], bool]]:
@@ -118,14 +126,16 @@ def _moments(
     yield time, leaving, True
 
 
-def _least_free(trial: Trial, ask: Ask, nodes: list[Node], free_now: dict[Node, Tally]) -> Places | None:
+def _least_free(
+    trial: Trial, ask: Ask, nodes: list[Node], free_now: dict[Node, dict[str, int]]
+) -> Places | None:
     """Takes the room that frees last, then that which frees earlier, and only then what is free now."""
     if not ask.topological and free_now:
         guarded = trial.limit
 
         def freed_only(node: Node) -> Mapping[str, int]:
             before = free_now[node]
-            room = {name: amount - max(0, before.get(name, 0)) for name, amount in node.free.items()}
+            room = {name: n - before[name] if before[name] > 0 else n for name, n in node.free.items()}
             limit = guarded(node) if guarded else None
             return room if limit is None else {name: min(n, limit.get(name, 0)) for name, n in room.items()}
 
