@@ -3,6 +3,7 @@
 import typer
 
 from dibs.commands.check import check
+from dibs.commands.observe import apps, queues, why
 from dibs.commands.run import run
 from dibs.commands.sandbox import demo, sandbox
 from dibs.commands.simulate import simulate
@@ -12,6 +13,9 @@ app.command()(run)
 app.command()(demo)
 app.command()(sandbox)
 app.command()(check)
+app.command()(queues)
+app.command()(apps)
+app.command()(why)
 app.command()(simulate)
 
 

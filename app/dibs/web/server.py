@@ -10,7 +10,10 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from yarl import URL
 
+from dibs.web.dashboard import Dashboard
 from dibs.web.metrics import register_metrics
+from dibs.web.pace import Pace
+from dibs.web.rest.routes import Rest
 from dibs_shim.api.client import NETWORK_ERRORS, describe_error
 from dibs_shim.replica import Replica
 
@@ -32,6 +35,9 @@ def build_app(replica: Replica) -> web.Application:
     app.add_routes(
         [web.get("/healthz", _healthz), web.get("/readyz", _readyz), web.get("/metrics", _metrics)]
     )
+    pace = Pace()
+    app.add_routes([web.get("/ws/v1/metrics", _metrics), *Rest(replica, pace).routes()])
+    app.add_routes(Dashboard(replica, pace).routes())
     return app
 
 

@@ -1,0 +1,55 @@
+"""Fetching one answer and printing it, with users' text kept as text."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+from rich.cells import cell_len
+
+from dibs.observe.connection import NoAnswer, fetch
+from dibs.printable import printable
+
+_Answer = TypeVar("_Answer")
+
+Cell = str | tuple[str, str]
+"""Text, or text and its colour."""
+
+
+def show(
+    server: str | None,
+    route: str,
+    query: dict[str, str],
+    kind: type[_Answer],
+    lines: Callable[[_Answer], Iterable[str]],
+    as_json: bool,
+) -> int:
+    """Returns the exit status."""
+    try:
+        body = asyncio.run(fetch(server, route, query))
+        answer = TypeAdapter(kind).validate_json(body)
+    except (NoAnswer, ValidationError) as error:
+        foreign = "the server's answer is not from this version of dibs; check --server and DIBS_SERVER"
+        typer.echo(f"dibs: {printable(str(error)) if isinstance(error, NoAnswer) else foreign}", err=True)
+        return 1
+    typer.echo(json.dumps(json.loads(body), indent=2) if as_json else "\n".join(lines(answer)))
+    return 0
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[str]:
+    """One line a row, never cut or wrapped, so that it can be piped. rich's Table takes 1 ms a row."""
+    cells = [
+        [(printable(cell), "") if isinstance(cell, str) else (printable(cell[0]), cell[1]) for cell in row]
+        for row in (header, *rows)
+    ]
+    widths = [max(cell_len(text) for text, _ in column) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join(
+            (typer.style(text, fg=colour) if colour and text else text) + " " * (width - cell_len(text))
+            for (text, colour), width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+    return [typer.style(lines[0], bold=True), *lines[1:]]

@@ -1,0 +1,87 @@
+"""Serves the pages. All are at `/` and tell themselves apart by query, so that any path prefix will do."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlencode
+
+from aiohttp import web
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dibs.web.pace import Pace
+from dibs.web.pages import Pages
+from dibs.web.views.amounts import in_order, rounded, shown_resources, sizes
+from dibs.web.views.times import span, start_label
+from dibs_core.phrases import clock
+from dibs_shim.replica import Replica
+
+_STATIC = Path(__file__).with_name("static")
+_FILES = ("dashboard.css", "dashboard.js", "icon.svg")
+_HEADERS = {
+    "Cache-Control": "no-cache",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+}
+
+
+class Dashboard:
+    def __init__(self, replica: Replica, pace: Pace) -> None:
+        self._replica = replica
+        self._pace = pace
+        self._templates = Environment(
+            loader=PackageLoader("dibs.web"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            auto_reload=False,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        functions = (
+            _link,
+            _percent,
+            _moment,
+            clock,
+            in_order,
+            rounded,
+            shown_resources,
+            sizes,
+            span,
+            start_label,
+        )
+        self._templates.globals.update({function.__name__.lstrip("_"): function for function in functions})
+        # Compiled now, while there is no scheduling to hold up.
+        for name in self._templates.list_templates(extensions=["html"]):
+            self._templates.get_template(name)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/", self._page), *(web.get(f"/static/{name}", _file) for name in _FILES)]
+
+    async def _page(self, request: web.Request) -> web.StreamResponse:
+        pages = Pages(self._replica.scheduler, request.query)
+        template, shown = await self._pace.run(pages.chosen())
+        text = self._templates.get_template(template).generate(
+            shown, now=pages.now, query=dict(request.query), refused=self._replica.queue_file.error
+        )
+        response = web.StreamResponse(
+            status=404 if template == "missing.html" else 200,
+            headers={**_HEADERS, "Content-Type": "text/html; charset=utf-8"},
+        )
+        return await self._pace.send(request, response, (piece.encode() for piece in text))
+
+
+async def _file(request: web.Request) -> web.FileResponse:
+    return web.FileResponse(_STATIC / request.path.rpartition("/")[2], headers=_HEADERS)
+
+
+def _link(query: dict[str, str] | None = None, /, **changes: object) -> str:
+    return "?" + urlencode({**(query or {}), **changes}, safe="/")
+
+
+def _percent(amount: int, of: int) -> str:
+    return f"{min(100, 100 * amount / of) if of > 0 else 100 * (amount > 0):.4g}%"
+
+
+def _moment(time: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromtimestamp(time, UTC).strftime(form)

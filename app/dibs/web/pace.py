@@ -1,0 +1,61 @@
+"""Shares the event loop, which is the scheduler's, among everyone who is looking."""
+
+import asyncio
+from collections.abc import Generator, Iterable
+from time import perf_counter
+from typing import TypeVar
+
+from aiohttp import web
+
+_Result = TypeVar("_Result")
+Steps = Generator[None, None, _Result]
+"""Work that yields wherever it can pause. The scheduler's state may have changed after any yield."""
+
+_SLICE = 0.005
+_LONGEST_REST = 1
+_CHUNK = 2**16
+
+
+class Pace:
+    """Runs one slice of one request at a time, then rests as long, so viewers get half the loop at most."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._rested_at = 0.0
+
+    async def run(self, steps: Steps[_Result]) -> _Result:
+        while True:
+            async with self._turn:
+                await asyncio.sleep(max(0, self._rested_at - perf_counter()))
+                began = perf_counter()
+                try:
+                    while perf_counter() < began + _SLICE:
+                        next(steps)
+                except StopIteration as done:
+                    result: _Result = done.value
+                    return result
+                finally:
+                    self._rested_at = perf_counter() + min(_LONGEST_REST, perf_counter() - began)
+
+    async def send(
+        self, request: web.Request, response: web.StreamResponse, pieces: Iterable[bytes]
+    ) -> web.StreamResponse:
+        """Streams a body of any size. A slow reader holds up only itself."""
+        rest = iter(pieces)
+        try:
+            await response.prepare(request)
+            while request.method != "HEAD" and (chunk := await self.run(_chunk(rest))):
+                await response.write(chunk)
+        except ConnectionError:
+            response.force_close()
+        return response
+
+
+def _chunk(pieces: Iterable[bytes]) -> Steps[bytes]:
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece
+        if len(chunk) >= _CHUNK:
+            break
+        yield
+    return bytes(chunk)

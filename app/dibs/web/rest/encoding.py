@@ -1,0 +1,62 @@
+"""JSON in YuniKorn's conventions, written piece by piece so that a list of any length can pause."""
+
+import json
+from collections.abc import Iterator, Mapping
+from types import GeneratorType
+from typing import Any
+
+from aiohttp import web
+from pydantic_core import to_json
+
+from dibs_core.resources import CPU
+
+Object = dict[str, Any]
+
+PARTITION = "default"
+JSON = "application/json"
+
+
+def filled(**fields: Any) -> Object:
+    """Empty, zero and false fields are left out."""
+    return {name: value for name, value in fields.items() if value}
+
+
+def resources(amounts: Mapping[str, float]) -> Object:
+    return {"vcore" if name == CPU else name: amount for name, amount in amounts.items()}
+
+
+def percentages(used: Mapping[str, int], of: Mapping[str, int]) -> Object:
+    return resources({name: used[name] * 100 // most for name, most in of.items() if most and name in used})
+
+
+def nanoseconds(time: float | None) -> int:
+    return round((time or 0) * 1e6) * 1000
+
+
+def pieces(value: object) -> Iterator[bytes]:
+    """A generator, alone or as an object's field, is a list. A None from it is only a chance to pause."""
+    if isinstance(value, GeneratorType):
+        separator = b""
+        yield b"["
+        for item in value:
+            if item is None:
+                yield b""
+            else:
+                yield separator
+                yield from pieces(item)
+                separator = b","
+        yield b"]"
+    elif isinstance(value, dict) and (lazy := [k for k, v in value.items() if isinstance(v, GeneratorType)]):
+        plain = {name: field for name, field in value.items() if name not in lazy}
+        yield to_json(plain)[:-1]
+        for number, name in enumerate(lazy):
+            yield (b"," if plain or number else b"") + to_json(name) + b":"
+            yield from pieces(value[name])
+        yield b"}"
+    else:
+        yield to_json(value)
+
+
+def failure(kind: type[web.HTTPError], message: str) -> web.HTTPError:
+    body = {"status_code": kind.status_code, "message": message, "description": message}
+    return kind(text=json.dumps(body), content_type=JSON)

@@ -1,0 +1,198 @@
+"""Which route answers with what. Each but those of the queue file is a view that `Pace` runs."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Iterable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from dibs.web.pace import Pace, Steps
+from dibs.web.rest import applications, config, nodes, queues, usage
+from dibs.web.rest.encoding import JSON, PARTITION, failure, pieces
+from dibs.web.rest.health import Health
+from dibs.web.views import applications as application_views
+from dibs.web.views import queues as queue_views
+from dibs.web.views.nodes import earmarks
+from dibs.web.views.waits import Waits
+from dibs.web.views.why import SUBJECTS, Unknown, why
+from dibs_core.queues.tree import Queue
+from dibs_core.work.application import Application
+from dibs_shim.queuefile.extent import MOST_BYTES
+from dibs_shim.replica import Replica
+
+_View = Callable[[web.Request], Steps[object]]
+
+_P = "/ws/v1/partition/{partition}"
+_NAME = "{name:[^/]+}"
+_QUEUE = _P + "/queue/{queue:[^/]+}"
+_QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
+
+
+class Rest:
+    def __init__(self, replica: Replica, pace: Pace) -> None:
+        self._replica = replica
+        self._scheduler = replica.scheduler
+        self._state = replica.scheduler.state
+        self._pace = pace
+        self._parsing = asyncio.Lock()
+
+    def routes(self) -> list[web.RouteDef]:
+        health = Health(self._replica)
+        views: dict[str, _View] = {
+            "/ws/v1/partitions": self._partitions,
+            f"{_P}/queues": self._queues,
+            _QUEUE: self._queues,
+            f"{_QUEUE}/applications": self._queue_applications,
+            f"{_QUEUE}/applications/{{state}}": self._queue_applications,
+            f"{_P}/applications/{{state}}": self._applications,
+            f"{_P}/application/{_NAME}": self._application,
+            f"{_QUEUE}/application/{_NAME}": self._application,
+            f"{_P}/nodes": self._nodes,
+            f"{_P}/node/{_NAME}": self._node,
+            f"{_P}/usage/{{kind:user|group}}s": self._usage,
+            f"{_P}/usage/{{kind:user|group}}/{_NAME}": self._usage,
+            "/ws/v1/scheduler/healthcheck": lambda _: health.report(),
+            "/ws/v1/dibs/queues": self._own_queues,
+            "/ws/v1/dibs/apps": self._own_applications,
+            "/ws/v1/dibs/why": self._why,
+        }
+        return [
+            *(web.get(path, self._handler(view)) for path, view in views.items()),
+            web.get("/ws/v1/config", self._config),
+            web.post("/ws/v1/validate-conf", self._validate),
+        ]
+
+    def _handler(self, view: _View) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            if request.match_info.get("partition", PARTITION).lower() != PARTITION:
+                raise failure(web.HTTPNotFound, "Partition not found")
+            answer = await self._pace.run(view(request))
+            response = web.StreamResponse(headers={"Content-Type": f"{JSON}; charset=UTF-8"})
+            return await self._pace.send(request, response, pieces(answer))
+
+        return handle
+
+    def _partitions(self, _: web.Request) -> Steps[object]:
+        return [(yield from nodes.partition(self._state, self._replica.started))]
+
+    def _queues(self, request: web.Request) -> Steps[object]:
+        subtree = "queue" not in request.match_info or "subtree" in request.query
+        return (yield from queues.queue(self._state, self._queue(request), subtree))
+
+    def _queue(self, request: web.Request) -> Queue:
+        path = request.match_info.get("queue", "root")
+        if queue := self._state.tree.by_path.get(path.lower()):
+            return queue
+        for name in path.split("."):
+            if not _QUEUE_NAME.fullmatch(name):
+                message = f"Invalid queue name {name!r}: a name is 1 to 64 letters, digits and _ : # / @ -"
+                raise failure(web.HTTPBadRequest, message)
+        raise failure(web.HTTPNotFound, "Queue not found")
+
+    def _queue_applications(self, request: web.Request) -> Steps[object]:
+        apps = [app for app in self._queue(request).applications if app.tasks]
+        if request.match_info.get("state", "active").lower() != "active":
+            raise failure(web.HTTPBadRequest, "The only state of a queue's applications is: active")
+        return (yield from self._listed(apps, _statuses(request)))
+
+    def _applications(self, request: web.Request) -> Steps[object]:
+        state = self._state
+        match request.match_info["state"].lower():
+            case "active":
+                return (yield from self._listed(state.apps.values(), _statuses(request)))
+            case "rejected":
+                return (yield from self._listed(state.apps.values(), ("rejected",)))
+            case "completed":
+                return (yield from self._listed(state.ended, ("completed", "failed")))
+        raise failure(web.HTTPBadRequest, "The states of applications are: active, rejected, completed")
+
+    def _listed(self, apps: Iterable[Application], states: tuple[str, ...]) -> Steps[object]:
+        apps = list(apps)
+        reserved = yield from applications.reservations(self._scheduler, time.time())
+        return (
+            applications.application(app, reserved, {})
+            if applications.yunikorn_state(app).lower() in states
+            else None
+            for app in apps
+        )
+
+    def _application(self, request: web.Request) -> Steps[object]:
+        """An id can be in use in several namespaces. The oldest answers, unless `?namespace=` says which."""
+        name, namespace = request.match_info["name"], request.query.get("namespace")
+        apps = (
+            self._queue(request).applications if "queue" in request.match_info else self._state.apps.values()
+        )
+        named = (app for app in apps if app.key[1] == name and namespace in (None, app.key[0]))
+        active = (app for app in named if app.tasks and not app.rejection)
+        app = min(active, key=lambda app: (app.created, app.arrival), default=None)
+        if app is None:
+            raise failure(web.HTTPNotFound, "Application not found")
+        now = time.time()
+        logs = yield from applications.allocation_logs(app, Waits(self._scheduler, now), now)
+        reserved = yield from applications.reservations(self._scheduler, now)
+        return applications.application(app, reserved, logs)
+
+    def _nodes(self, _: web.Request) -> Steps[object]:
+        marks = yield from earmarks(self._scheduler, time.time())
+        return (node.spec and nodes.node(node, node.spec, marks) for node in list(self._state.nodes))
+
+    def _node(self, request: web.Request) -> Steps[object]:
+        marks = yield from earmarks(self._scheduler, time.time())
+        node = self._state.nodes.by_name.get(request.match_info["name"])
+        if not (node and node.spec):
+            raise failure(web.HTTPNotFound, "Node not found")
+        return nodes.node(node, node.spec, marks)
+
+    def _usage(self, request: web.Request) -> Steps[object]:
+        kind, name = request.match_info["kind"], request.match_info.get("name")
+        found = yield from usage.usages(self._state, kind)
+        if name is None:
+            return (usage.holder(self._state, kind, *entry) for entry in found.items())
+        if name not in found:
+            raise failure(web.HTTPNotFound, f"{kind.capitalize()} not found")
+        return usage.holder(self._state, kind, name, found[name])
+
+    def _own_queues(self, request: web.Request) -> Steps[object]:
+        views = yield from queue_views.queues(self._state, request.query.get("namespace"))
+        return (view for view in views)
+
+    def _own_applications(self, request: web.Request) -> Steps[object]:
+        waits, namespace = Waits(self._scheduler, time.time()), request.query.get("namespace") or None
+        views = yield from application_views.applications(self._state, waits, namespace)
+        return (view for view in views)
+
+    def _why(self, request: web.Request) -> Steps[object]:
+        query = request.query
+        kinds = [kind for kind in SUBJECTS if query.get(kind)]
+        if len(kinds) != 1:
+            raise failure(web.HTTPBadRequest, f"Give one of the parameters {', '.join(SUBJECTS)}")
+        waits, namespace = Waits(self._scheduler, time.time()), query.get("namespace") or "default"
+        try:
+            return (yield from why(self._state, waits, namespace, kinds[0], query[kinds[0]]))
+        except Unknown as error:
+            raise failure(web.HTTPNotFound, str(error)) from None
+
+    async def _config(self, request: web.Request) -> web.Response:
+        loaded, as_json = self._replica.queue_file.loaded, JSON in request.headers.get("Accept", "")
+        async with self._parsing:
+            text = await asyncio.to_thread(lambda: config.rendered(loaded.text, loaded.checksum, as_json))
+        return web.Response(text=text, content_type=JSON if as_json else "application/x-yaml")
+
+    async def _validate(self, request: web.Request) -> web.Response:
+        try:
+            # One byte more than a queue file may have is enough to refuse it.
+            body = await request.content.readexactly(MOST_BYTES + 1)
+        except asyncio.IncompleteReadError as short:
+            body = short.partial
+        async with self._parsing:
+            return web.json_response(await asyncio.to_thread(config.verdict, body))
+
+
+def _statuses(request: web.Request) -> tuple[str, ...]:
+    status = request.query.get("status", "").lower()
+    if status and status not in applications.ACTIVE_STATES:
+        allowed = ", ".join(applications.ACTIVE_STATES)
+        raise failure(web.HTTPBadRequest, f"The statuses of active applications are: {allowed}")
+    return (status,) if status else applications.ACTIVE_STATES

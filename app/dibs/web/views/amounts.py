@@ -1,0 +1,50 @@
+"""Resource vectors as the views hand them out, and as people read them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from dibs.web.views.records import Amounts, QueueView
+from dibs_core.queues.quota import APPLICATIONS
+from dibs_core.records import Shape
+from dibs_core.resources import CPU, MEMORY, PODS, quantity
+
+
+def amounts(vector: Mapping[str, int], *, zeros: bool = False) -> Amounts:
+    """A copy, without the count of applications that quotas keep among their resources."""
+    return {name: n for name, n in vector.items() if name != APPLICATIONS and (n or zeros)}
+
+
+def total(shapes: Iterable[Shape]) -> Amounts:
+    summed: Amounts = {}
+    for shape, count in Counter(shapes).items():
+        for name, amount in shape.size.pairs:
+            summed[name] = summed.get(name, 0) + amount * count
+    return summed
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """cpu and memory, then devices, then the rest."""
+    return sorted(set(names), key=lambda name: (name != CPU, name != MEMORY, "/" not in name, name))
+
+
+def shown_resources(queue: QueueView) -> list[str]:
+    """Those that it has a quota of, uses or waits for."""
+    asked = (name for name in (*queue.used, *queue.pending) if name != PODS)
+    return in_order([*queue.guaranteed, *queue.max, *asked]) or [CPU]
+
+
+def rounded(name: str, amount: int) -> str:
+    """Short enough for a table: `2.5`, `1.5Gi`. Sums of bytes are seldom round."""
+    exact = quantity(name, amount)
+    if name == CPU:
+        return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
+    if len(exact) > 5 and amount >= 1024 and (name in (MEMORY, "ephemeral-storage") or "hugepages-" in name):
+        power = min(6, (amount.bit_length() - 1) // 10)
+        return f"{amount / 1024**power:.1f}".removesuffix(".0") + "KMGTPE"[power - 1] + "i"
+    return exact
+
+
+def sizes(vector: Mapping[str, int]) -> str:
+    """As in `cpu 2.5, memory 1.5Gi`. The pod count is left out unless it is all there is."""
+    names = [name for name in in_order(vector) if name != PODS] or list(vector)
+    return ", ".join(f"{name} {rounded(name, vector[name])}" for name in names)

@@ -1,0 +1,89 @@
+"""The queue tree, with what each queue uses and what waits in it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from dibs.web.pace import Steps
+from dibs.web.views.amounts import amounts
+from dibs.web.views.records import QueueView
+from dibs_core.queues.quota import APPLICATIONS
+from dibs_core.queues.tree import Queue
+from dibs_core.records import Shape
+from dibs_core.resources import Tally
+from dibs_core.state import State
+from dibs_core.work.application import Application
+
+
+@dataclass(slots=True)
+class Demand:
+    """What waits in a queue and below it."""
+
+    resources: Tally = field(default_factory=Tally)
+    applications: int = 0
+    priority: int | None = None
+    """The highest, as seen within the queue."""
+
+
+Demands = defaultdict[Queue, Demand]
+
+
+def demands(state: State) -> Steps[Demands]:
+    pods: Counter[tuple[Queue, Shape, int]] = Counter()
+    apps: defaultdict[Queue, set[Application]] = defaultdict(set)
+    for task in list(state.unbound):
+        if (app := task.app) and app.queue and not task.pod.placeholder:
+            pods[app.queue, task.pod.shape, task.pod.priority] += 1
+            apps[app.queue].add(app)
+        yield
+    found: Demands = defaultdict(Demand)
+    for (leaf, shape, priority), count in pods.items():
+        size, waiting = shape.size * count, len(apps.pop(leaf, ()))
+        for queue in leaf.lineage:
+            demand = found[queue]
+            demand.resources.add(size)
+            demand.applications += waiting
+            demand.priority = priority if demand.priority is None else max(demand.priority, priority)
+            priority = queue.shown(priority)
+        yield
+    return found
+
+
+def queues(state: State, namespace: str | None = None) -> Steps[list[QueueView]]:
+    """Parents before their children. With a namespace, only the queues in which it has applications."""
+    waiting = yield from demands(state)
+    wanted = {state.tree.root}
+    for app in list(state.apps.values()) if namespace else ():
+        if app.key[0] == namespace and app.queue:
+            wanted.update(app.queue.lineage)
+        yield
+    views, stack = [], [state.tree.root]
+    while stack:
+        queue = stack.pop()
+        views.append(queue_view(state, queue, waiting[queue]))
+        children = (child for child in queue.children.values() if not namespace or child in wanted)
+        stack += sorted(children, key=lambda child: child.name, reverse=True)
+        yield
+    return views
+
+
+def queue_view(state: State, queue: Queue, demand: Demand) -> QueueView:
+    ceiling = amounts(state.nodes.capacity)
+    for above in queue.lineage:
+        for name, most in amounts(above.account.limit, zeros=True).items():
+            ceiling[name] = min(most, ceiling.get(name, 0))
+    account = queue.account
+    return QueueView(
+        queue.path,
+        leaf=queue.is_leaf,
+        dynamic=queue.config is None,
+        draining=queue.draining,
+        order=queue.policy.order,
+        used=amounts(account.used),
+        pending=amounts(demand.resources),
+        guaranteed=amounts(queue.guaranteed),
+        max=amounts(account.limit, zeros=True),
+        ceiling=ceiling,
+        running=account.used.get(APPLICATIONS, 0),
+        waiting=demand.applications,
+        max_applications=account.limit.get(APPLICATIONS),
+    )

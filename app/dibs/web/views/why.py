@@ -1,0 +1,79 @@
+"""The answer to "why does this wait?", for a pod, a Job or an application."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain
+
+from dibs.web.pace import Steps
+from dibs.web.views.applications import described_alone
+from dibs.web.views.pods import WAITING, pod_state, pod_view
+from dibs.web.views.records import PodView, Why
+from dibs.web.views.waits import Waits
+from dibs_core.records import Pod
+from dibs_core.state import State
+from dibs_core.work.application import Task
+from dibs_shim.objects.templates import pod_template
+
+_MOST_PODS = 200
+
+
+def _of_job(pod: Pod, name: str) -> bool:
+    if pod.application is None or pod.placeholder:
+        return False
+    template = pod_template(pod)
+    return (template.controller_kind, template.controller_name) == ("Job", name)
+
+
+SUBJECTS: dict[str, Callable[[Pod, str], bool]] = {
+    "pod": lambda pod, name: pod.name == name,
+    "job": _of_job,
+    "app": lambda pod, name: pod.application == name and not pod.placeholder,
+}
+
+
+class Unknown(Exception):
+    """The message is one line for people."""
+
+
+def why(state: State, waits: Waits, namespace: str, kind: str, name: str) -> Steps[Why]:
+    found: list[Task | Pod] = []
+    elsewhere = None
+    finished = (pod for pods in list(state.finished.values()) for pod in list(pods.values()))
+    everything: chain[Task | Pod] = chain(list(state.tasks.values()), finished)
+    belongs = SUBJECTS[kind]
+    for subject in everything:
+        pod = subject.pod if isinstance(subject, Task) else subject
+        if belongs(pod, name):
+            if pod.namespace == namespace:
+                found.append(subject)
+            else:
+                elsewhere = pod.namespace
+        yield
+    if not found:
+        what = "pod" if kind == "pod" else f"pod of {kind}"
+        hint = (
+            f"there is one in namespace {elsewhere}"
+            if elsewhere
+            else "it does not exist, is for another scheduler or has scheduling gates"
+        )
+        raise Unknown(f"no {what} {name} is known in namespace {namespace}: {hint}")
+    states = Counter(map(pod_state, found))
+    yield
+    found = waiting_first(found)
+    pods = yield from pod_views(found[:_MOST_PODS], waits)
+    app = state.apps.get((namespace, pods[0].application or ""))
+    application = (yield from described_alone(state, app, waits)) if app else None
+    return Why(f"{kind} {namespace}/{name}", application, dict(states), pods)
+
+
+def waiting_first(pods: list[Task | Pod]) -> list[Task | Pod]:
+    return sorted(pods, key=lambda pod: pod_state(pod) != WAITING)
+
+
+def pod_views(pods: list[Task | Pod], waits: Waits) -> Steps[list[PodView]]:
+    views = []
+    for pod in pods:
+        views.append(view := pod_view(pod))
+        view.wait = waits.of_pod(pod) if isinstance(pod, Task) else None
+        yield
+    return views
