@@ -49,12 +49,13 @@ def run_daemon(
 async def _run(
     kubeconfig: Path | None, queue_file: QueueFile, listener: socket.socket, elect: bool, settings: Settings
 ) -> None:
+    stop = asyncio.Event()
+    # At once: a container's first process ignores a signal that it has no handler for.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     credentials = await Credentials.load(kubeconfig)
     async with Client(credentials) as api, Client(credentials) as lease_api:
         await _first_contact(api)
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, stop.set)
         address = _address(listener)
         replica = Replica(api, Lease(lease_api, address) if elect else None, queue_file, settings)
         async with serving(replica, listener):
@@ -66,8 +67,9 @@ async def _run(
 async def _first_contact(api: Client) -> None:
     """Wrong credentials or a wrong address end the start. A server that is merely unwell does not."""
     reply = await api.send("GET", "/api/v1/pods", params={"limit": "1"}, timeout=_FIRST_CONTACT_SECONDS)
-    if not reply.sent or reply.status in (400, 401, 403, 404):
-        credentials = api.credentials
+    credentials = api.credentials
+    # In a pod the address cannot be wrong, and exiting through an outage would earn minutes of backoff.
+    if reply.status in (400, 401, 403, 404) or not (reply.sent or credentials.in_cluster):
         raise KubeconfigError(f"cannot use {credentials.source}: {credentials.server}: {reply.message}")
 
 

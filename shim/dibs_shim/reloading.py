@@ -57,6 +57,10 @@ class QueueFile:
             )
         except QueueFileError as error:
             return str(error)
+        except Exception as error:
+            # Exiting would not help: the next start would meet the same file.
+            log.exception("a bug in the queue file's reader")
+            return f"{self.path}: {error!r}"
         if self.loaded.config != previous.config:
             tell(ConfigReplaced(self.loaded.config))
         log.info("reloaded the queue file", checksum=self.loaded.checksum)

@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass
 
 import structlog
-from dibs_core.scheduler import Scheduler
 
+from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import Client
 from dibs_shim.api.lease import Lease
 from dibs_shim.loop import Loop
@@ -105,7 +105,7 @@ class Replica:
             settled = await self._drain()
             for task in tasks:
                 task.cancel()
-        if self.lease and self._deciding:
+        if self.lease:
             if settled:
                 await self.lease.release()
             else:

@@ -60,6 +60,7 @@ class Credentials:
         self._loader: Any = None
         self._refreshed = time.monotonic()
         self.source = "the service account" if kubeconfig is None else f"kubeconfig {kubeconfig}"
+        self.in_cluster = kubeconfig is None
         self.server = ""
         self.server_name: str | None = None
         self.proxy: str | None = None

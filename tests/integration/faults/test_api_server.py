@@ -258,3 +258,18 @@ def test_healthz_fails_while_a_watch_and_the_loop_are_stuck(cluster, proxy, star
     assert dibs.get("/healthz").status == 503
     failing.lift()
     cluster.wait_for(lambda: "loop: ok" in health() and "injected" not in health())
+
+
+def test_decisions_do_not_run_ahead_of_a_slow_server(cluster, proxy, start, tmp_path):
+    cluster.add_nodes(1)
+    dibs = start(env=with_constant(tmp_path, "dibs_shim.loop", "_MOST_CALLS", 1))
+    slow = proxy.hang(BIND)
+    cluster.create(pod("first"))
+    cluster.wait_for(lambda: slow.hits)
+
+    cluster.create(pod("second"), pod("marker", cpu=1, schedulerName="other", nodeName="node-1"))
+
+    cluster.wait_for(lambda: dibs.metric("dibs_nodes_allocated", resource="cpu"))
+    assert dibs.metric("dibs_writes_in_flight") == 1
+    slow.lift()
+    cluster.wait_running("first", "second")

@@ -114,3 +114,15 @@ def test_a_leader_whose_lease_is_taken_stops_at_once(cluster):
 
     assert leader.wait() == 1
     assert "the lease has gone to someone-else" in leader.log
+
+
+def test_a_leader_that_stops_with_a_bind_unanswered_does_not_release_the_lease(cluster, proxy, start):
+    cluster.add_nodes(1)
+    leader = start()
+    held = proxy.hang(BIND)
+    cluster.create(pod("in-doubt"))
+    cluster.wait_for(lambda: held.hits)
+
+    assert leader.stop() == 0
+
+    assert lease(cluster)["holderIdentity"]
