@@ -2,7 +2,7 @@ from itertools import count
 
 import pytest
 
-from tests.integration.faults.workloads import WHOLE_NODE, driver, gang, start_workers
+from tests.integration.faults.workloads import WHOLE_NODE, driver, gang, start_workers, uids
 from tests.integration.history import node_of, scheduled_condition
 from tests.integration.manifests import YK, pod, queue, queue_file
 
@@ -84,3 +84,16 @@ def test_nodes_that_join_slowly_go_to_the_gang_and_not_to_a_stream_of_small_pods
     assert len(joined) == 4
     assert {node_of(found) for found in cluster.pods("small")} == {"old", None}
     start_workers(cluster, "etl", 3)
+
+
+def test_pending_placeholders_outlast_a_restart(cluster, start):
+    dibs = start()
+    cluster.create(driver("etl", 2))
+    cluster.wait_for(lambda: len(asking_for_nodes(cluster, "etl")) == 3)
+    before = uids(cluster.placeholders())
+    dibs.kill()
+
+    start()
+    cluster.add_nodes(3)
+
+    assert uids(cluster.wait_placeholders(2)) == before
