@@ -213,7 +213,7 @@ class Explainer:
     def _quota(self, ask: Ask, account: Account, found: _Finding) -> tuple[str, tuple[str, ...]]:
         limit = describe({name: account.limit[name] for name in found.short})
         used = describe({name: account.used.get(name, 0) for name in found.short})
-        fix = f"Raise the maximum of {account} by {found.short}."
+        fix = f"Raise {account if account.holder else f'the maximum of {account}'} by {found.short}."
         if list(found.short) == [APPLICATIONS]:
             count = account.limit[APPLICATIONS]
             return f", but {account} already runs its maxapplications of {count}.", (
@@ -221,7 +221,11 @@ class Explainer:
             )
         if not account.allows(ask.total, {}):
             return f", more than {account} allows ({limit}).", (fix, "Ask for less, or use another queue.")
-        return f", but {account} uses {used} of its maximum {limit}: short by {found.short}.", (fix,)
+        if account.holder:
+            use = f"{account.holder} uses {used} of its limit of {limit} in {account.path}"
+        else:
+            use = f"{account} uses {used} of its maximum {limit}"
+        return f", but {use}: short by {found.short}.", (fix,)
 
     def _room(self, ask: Ask, lack: Shortage, found: _Finding) -> tuple[str, tuple[str, ...]]:
         label = ask.app.gang.spec.topology if ask.app.gang else None
@@ -232,8 +236,8 @@ class Explainer:
         if lack.refusals or not self._state.nodes.capacity:
             text += f" {phrases.refusals(lack.refusals)}" if lack.refusals else " The cluster has no nodes."
         fixes = [f"Add nodes that suit it, with room for {lack.short or ask.needs[-1].shape.size}."]
-        if len(lack.nodes) < sum(count for _, count in lack.refusals):
-            fixes.append("Loosen its selectors, tolerations or other constraints.")
+        if barred := [phrase for phrase, _ in lack.refusals if not phrase.startswith("lack ")]:
+            fixes.append(f"Open to it the nodes that {barred[0]}.")
         if not found.possible:
             fixes.append("Ask for less.")
         return text, tuple(fixes)

@@ -44,7 +44,8 @@ def refusals(counts: Sequence[tuple[str, int]]) -> str:
     """As in "Of 12 nodes, 8 lack cpu and 4 are cordoned"."""
     total = sum(count for _, count in counts)
     parts = [f"{count} {_of_one(phrase) if count == 1 else phrase}" for phrase, count in counts]
-    return f"Of {total} node{'s' * (total != 1)}, {listing(parts, 6)}."
+    text = "; ".join(parts[:6]) if any(" and " in part for part in parts) else listing(parts, 6)
+    return f"Of {total} node{'s' * (total != 1)}, {text}."
 
 
 def _of_one(phrase: str) -> str:

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
+from dibs_core.phrases import listing
 from dibs_core.placement.node import Allocation, Node
 from dibs_core.placement.packing import Need, pack_some, usable
 from dibs_core.placement.topology import allowed_domains
@@ -37,9 +39,11 @@ def shortage(state: State, ask: Ask) -> Shortage:
         rest = [need for need in ask.needs if id(need) not in placed]
         if not rest:
             return Shortage(len(places), (), NOTHING, ())
-        refusals, gaps = _refusals(state, ask, rest[0])
+        refusals, gaps, too_small = _refusals(state, ask, rest[0])
     total = sum((need.shape.size for need in rest), NOTHING)
-    closest = sorted(gaps.values(), key=lambda gap: [gap.get(name, 0) for name in total])[: len(rest)]
+    closest = sorted(gaps.values() or too_small, key=lambda gap: [gap.get(name, 0) for name in total])[
+        : len(rest)
+    ]
     lacking = {name for gap in closest for name in gap}
     size = rest[0].shape.size
     beyond = Resources({name: total[name] - size[name] * len(closest) for name in lacking})
@@ -60,26 +64,33 @@ def holders(allocations: list[Allocation], short: Resources) -> list[tuple[str, 
     return [(name, Resources(held)) for name, held in ranked]
 
 
-def _refusals(state: State, ask: Ask, need: Need) -> tuple[Counter[str], dict[Node, Resources]]:
+def _refusals(
+    state: State, ask: Ask, need: Need
+) -> tuple[Counter[str], dict[Node, Resources], list[Resources]]:
     judge = state.rules.judge(need.shape, need.traits)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     size = need.shape.size
     refusals: Counter[str] = Counter()
     gaps: dict[Node, Resources] = {}
+    too_small: list[Resources] = []
+    small = cache(size.beyond)
     known: dict[tuple[int, ...], tuple[Resources, str]] = {}
     for node in state.nodes:
         refusal = state.nodes.refusal(need.shape, node)
         if refusal is None and label and node.label(label) is None:
             refusal = f"lack the label {label}"
+        if refusal is None and node.spec and not size.fits(node.spec.allocatable):
+            too_small.append(small(node.spec.allocatable))
+            refusal = f"lack {listing(list(too_small[-1]))} even when empty"
         if refusal is None and not size.fits(node.free):
             room = tuple(max(0, min(amount, node.free.get(name, 0))) for name, amount in size.pairs)
             if room not in known:
                 gap = size.beyond(dict(zip(size, room, strict=True)))
-                known[room] = (gap, f"lack {' and '.join(gap)}")
+                known[room] = (gap, f"lack {listing(list(gap))}")
             gaps[node], refusal = known[room]
         if refusal is None and judge and node.spec:
             refusal = judge(node.spec)
         refusals[
             refusal or (f"are in another {label}" if label else "have room only in another packing")
         ] += 1
-    return refusals, gaps
+    return refusals, gaps, too_small

@@ -1,0 +1,45 @@
+from dibs_core.records import Reason
+from tests.core.builders import gang, pods
+
+
+def test_gang_is_told_what_is_short_what_refuses_it_who_has_the_room_and_when_it_starts(cluster):
+    cluster.add_nodes(5, cpu=4, gpu=1)
+    for node in cluster.add_nodes(2, cpu=4, gpu=1):
+        cluster.change_node(node, taints="cordon")
+    (plain,) = cluster.add_nodes(1, cpu=4)
+    cluster.foreign(plain, cpu=1)
+    cluster.submit(pods(2, cpu=1, gpu=1).having(runs_at_most=600), "etl")
+    wait = cluster.submit(gang(5, cpu=2, gpu=1), "train").wait
+    assert wait.reason == Reason.UNSCHEDULABLE
+    assert wait.message == (
+        "Gang train needs 5 x (cpu 2, gpu 1); 3 fit now, short by gpu 2. "
+        "Of 8 nodes, 5 lack gpu, 2 are cordoned and 1 lacks gpu even when empty. Held by team/etl. "
+        "First in root.team; starts by 13:57 UTC, when team/etl ends."
+    )
+
+
+def test_pod_larger_than_any_node_is_told_by_how_much(cluster):
+    cluster.add_nodes(1, memory="1Gi")
+    cluster.add_nodes(1, memory="2Gi")
+    assert cluster.submit(pods(memory="3Gi")).wait.message == (
+        "The pod needs memory 3Gi, short by memory 1Gi. Of 2 nodes, 2 lack memory even when empty. "
+        "It could not start even if all finite work ended, so it blocks no one in root.team."
+    )
+
+
+def test_work_further_back_gets_estimates_in_order(cluster):
+    cluster.add_nodes(2, cpu=1)
+    jobs = [cluster.submit(gang(2, cpu=1).having(runs_at_most=100)) for _ in range(4)]
+    explainer, tasks = cluster.scheduler.explainer(cluster.now), cluster.scheduler.state.tasks
+    starts = [explainer.start(explainer.ask_of(tasks[job.pods[0].uid])) for job in jobs[1:]]
+    assert [(start.time - cluster.now, start.promised) for start in starts] == [
+        (100, True),
+        (200, False),
+        (300, False),
+    ]
+
+
+def test_deadline_beyond_any_date_is_still_explained(cluster):
+    cluster.add_nodes(1, cpu=1)
+    cluster.submit(pods(cpu=1).having(runs_at_most=2**63))
+    assert "starts by 3000-01-01" in cluster.submit(pods(cpu=1)).wait.message
