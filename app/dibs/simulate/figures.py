@@ -1,5 +1,6 @@
 """The figures of a replay, for each queue and for all of them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -49,10 +50,12 @@ class Figures:
         self.begin = workload.jobs[0].submit
         self.end = max(run.end or run.given_up or run.job.submit for run in runs)
         self.by_queue: dict[str, list[Run]] = {}
-        for run in sorted(runs, key=lambda run: run.queue):
+        for run in runs:
             self.by_queue.setdefault(run.queue, []).append(run)
         self.total = self._row(ALL, runs)
-        self.queues = [self._row(queue, its_runs) for queue, its_runs in self.by_queue.items()]
+        self.queues = [
+            self._row(queue, self.by_queue[queue]) for queue in sorted(self.by_queue, key=_natural)
+        ]
 
     @property
     def headline(self) -> str:
@@ -96,6 +99,11 @@ class Figures:
         slowdowns = [slowdown for run in ran if (slowdown := run.slowdown) is not None]
         waits = sorted(wait for run in ran if (wait := run.wait) is not None)
         return Row(queue, len(runs), utilisation, waits, fmean(slowdowns) if slowdowns else None)
+
+
+def _natural(name: str) -> str:
+    """Puts user2 before user10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def span(seconds: float) -> str:

@@ -15,6 +15,7 @@ from dibs_core.decisions import Bind, Decision, Evict, Fail, Hold, Release, Wake
 from dibs_core.facts import NodeChanged, PodChanged, PodGone
 from dibs_core.placement.rules import Rules
 from dibs_core.queues.config import Acl, Config, PlacementRule, QueueConfig
+from dibs_core.queues.routing import by_path
 from dibs_core.records import NodeSpec, Outcome, Pod
 from dibs_core.scheduler import Scheduler
 
@@ -23,7 +24,9 @@ ONE_QUEUE = Config(
     (PlacementRule("fixed", "root.default"),),
 )
 
-_BUDGET = 100_000
+_BUDGET = 10_000
+_WORK_PER_POD = 200
+"""Far more than the core needs at one instant."""
 _PATIENCE = 1000
 """How often a job may be preempted, or an empty cluster woken, while no job arrives or ends."""
 _ROUNDING = 1e-3
@@ -36,6 +39,10 @@ class Replay:
         self.settled = 0
         """How many jobs have met their fate."""
         self._deadlines = deadlines
+        self._preempts = config.preemption and any(
+            queue.guaranteed or (queue.template and queue.template.guaranteed)
+            for queue in by_path(config.root).values()
+        )
         self._now = -inf
         self._wake_at = inf
         self._serial = count(1)
@@ -73,8 +80,11 @@ class Replay:
 
     def _decide(self) -> None:
         """Until the core has no more to do, and has heard what came of its decisions."""
-        scheduler = self.scheduler
-        while True:
+        scheduler, most = self.scheduler, 0
+        for spent in count(0, _BUDGET):
+            most = max(most, 10 * _BUDGET + _WORK_PER_POD * len(scheduler.state.tasks))
+            if spent > most:
+                raise TraceError(f"the scheduler does not come to rest at {self._now:.0f} s: a fault in dibs")
             decisions = scheduler.decide(self._now, _BUDGET)
             revision, self._wake_at = scheduler.revision, inf
             self._note_queues()
@@ -124,12 +134,14 @@ class Replay:
             self.scheduler.apply(PodChanged(pod))
 
     def _bind(self, attempt: Attempt, pod: Pod, node: str) -> None:
-        """Only a placeholder's bind is confirmed: the core waits for no other."""
         if pod.placeholder:
             if pod.uid in attempt.placeholders:
                 self.scheduler.apply(PodChanged(replace(pod, node=node)))
             return
         attempt.nodes[pod.uid] = node
+        # Confirming is slow, and only preemption needs it: its victims are pods that were seen bound.
+        if self._preempts:
+            self.scheduler.apply(PodChanged(replace(pod, node=node, started=self._now)))
         if attempt.start is None:
             attempt.start, job = self._now, attempt.run.job
             self._judge_promise(attempt.run, self._now)

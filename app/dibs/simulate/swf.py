@@ -14,6 +14,7 @@ from dibs_core.records import User
 from dibs_core.resources import CPU, PODS, Resources
 
 MOST_CHARACTERS = 256 * 1024 * 1024
+MOST_LINES = 2_000_000
 LONGEST_LINE = 10_000
 
 _GZIP = b"\x1f\x8b"
@@ -83,8 +84,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                     raise TraceError(f"{path}:{number}: this is not UTF-8 text, plain or gzipped")
                 if len(line.rstrip("\n")) > LONGEST_LINE:
                     raise TraceError(f"{path}:{number}: longer than the limit of {LONGEST_LINE:,} characters")
-                if read > MOST_CHARACTERS or number > 2 * MOST_JOBS:
-                    raise TraceError(f"{path}: larger than the limit of 256 MiB or {2 * MOST_JOBS:,} lines")
+                if read > MOST_CHARACTERS or number > MOST_LINES:
+                    raise TraceError(f"{path}: larger than the limit of 256 MiB or {MOST_LINES:,} lines")
                 yield number, line.strip()
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise TraceError(f"{path}: the gzip file is damaged or cut off: {error}") from None

@@ -1,5 +1,7 @@
 """The progress bar and the table."""
 
+import sys
+
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
@@ -39,4 +41,5 @@ def show(figures: Figures) -> None:
 
 
 def _plain(text: str, space: str = " ") -> Text:
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text).replace(" ", space))
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text).replace(" ", space)
+    return Text(shown.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
