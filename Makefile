@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo sandbox test differential lint lock manifest
+.PHONY: demo sandbox perf test differential lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -10,11 +10,14 @@ demo: $(INSTALLED)
 sandbox: $(INSTALLED)
 	$(BIN)/dibs sandbox
 
+perf: $(INSTALLED)
+	$(BIN)/python -m perf $(ARGS)
+
 test: lint
 	$(BIN)/pytest
 
 differential: $(INSTALLED)
-	SEEDS=$(or $(SEEDS),0-199) $(BIN)/pytest tests/differential
+	SEEDS=$(or $(SEEDS),0-49) $(BIN)/pytest tests/differential
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

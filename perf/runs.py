@@ -1,0 +1,55 @@
+"""Every run that a row can name."""
+
+import asyncio
+import gc
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+from perf import Sample, core, memory
+from perf.cluster import OnCluster
+
+_COLLECTOR = (20_000, 20, 50)
+"""The thresholds that `dibs run` sets."""
+
+
+def all_runs(cluster: OnCluster, scale: float) -> dict[str, Callable[[], Sample]]:
+    on_cluster: dict[str, Callable[[], Coroutine[None, None, Sample]]] = {
+        "backlog dibs": partial(cluster.backlog, "plain", "dibs"),
+        "backlog peer": partial(cluster.backlog, "plain", "peer"),
+        "backlog limit": partial(cluster.backlog, "plain", "limit"),
+        "gangs dibs": partial(cluster.backlog, "gangs", "dibs"),
+        "constraints dibs": partial(cluster.backlog, "constrained", "dibs"),
+        "constraints peer": partial(cluster.backlog, "constrained", "peer"),
+        "swaps dibs": partial(cluster.swaps, "dibs"),
+        "swaps limit": partial(cluster.swaps, "limit"),
+        "latency dibs": partial(cluster.latency, "dibs"),
+        "latency peer": partial(cluster.latency, "peer"),
+    }
+    return {
+        **{name: partial(_in_loop, run) for name, run in on_cluster.items()},
+        **{name: partial(_in_own_process, run) for name, run in core_runs(scale).items()},
+    }
+
+
+def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
+    return {
+        "placements": partial(core.placements, scale),
+        "a tenth of the pods": partial(core.placements, scale, pods=5000),
+        "a tenth of the nodes": partial(core.placements, scale, nodes=500),
+        "full cluster": partial(core.one_pod_ends, scale),
+        "gang fits": partial(core.large_gang, scale, fits=True),
+        "gang waits": partial(core.large_gang, scale, fits=False),
+        "memory": partial(memory.large_cluster, scale),
+    }
+
+
+def _in_loop(run: Callable[[], Coroutine[None, None, Sample]]) -> Sample:
+    return asyncio.run(run())
+
+
+def _in_own_process(run: Callable[[], Sample]) -> Sample:
+    """No run inherits another's heap or caches."""
+    with ProcessPoolExecutor(1, get_context("spawn"), gc.set_threshold, _COLLECTOR) as pool:
+        return pool.submit(run).result()

@@ -1,0 +1,82 @@
+"""Each benchmark's rows: what is shown, beside what, and the target that it must meet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from perf import Sample
+
+Samples = Mapping[str, Sequence[Sample]]
+"""By run."""
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    figure: str
+    """`run: name`."""
+    baseline: str | None = None
+    """Another such figure. With one, the target is on the ratio of the medians."""
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def runs(self) -> list[str]:
+        return [figure.partition(": ")[0] for figure in (self.figure, self.baseline) if figure]
+
+    def outcome(self, samples: Samples) -> float:
+        value = median(values(samples, self.figure))
+        return value / median(values(samples, self.baseline)) if self.baseline else value
+
+    def met(self, samples: Samples) -> bool | None:
+        if self.least is not None:
+            return self.outcome(samples) >= self.least
+        return None if self.most is None else self.outcome(samples) <= self.most
+
+
+def values(samples: Samples, figure: str) -> list[float]:
+    run, _, name = figure.partition(": ")
+    return [sample[name] for sample in samples[run]]
+
+
+BENCHMARKS = {
+    "backlog": [
+        Row("Backlog, pods/s", "backlog dibs: rate", "backlog peer: rate", least=1.5),
+        Row("Backlog, pods/s", "backlog dibs: rate", "backlog limit: rate", least=0.5),
+        Row("Backlog from process start, pods/s", "backlog dibs: from start", "backlog peer: from start"),
+        Row("Backlog, scheduler's CPU, s", "backlog dibs: cpu", "backlog peer: cpu"),
+        Row("Backlog, peak RSS, MiB", "backlog dibs: peak", "backlog peer: peak", most=1),
+    ],
+    "gangs": [
+        Row("Gangs of 50, pods/s", "gangs dibs: rate", "backlog dibs: rate", least=0.9),
+        Row("Gangs from process start, pods/s", "gangs dibs: from start", "backlog dibs: from start"),
+    ],
+    "constraints": [
+        Row("Anti-affinity and spread, pods/s", "constraints dibs: rate", "constraints peer: rate", least=1),
+        Row(
+            "Anti-affinity and spread from process start, pods/s",
+            "constraints dibs: from start",
+            "constraints peer: from start",
+        ),
+    ],
+    "swaps": [Row("Late workers, swaps/s", "swaps dibs: rate", "swaps limit: rate", least=0.5)],
+    "latency": [
+        Row("One pod, creation to bind, ms", "latency dibs: median", "latency peer: median", most=1.5)
+    ],
+    "placements": [
+        Row("Core: placements/s", "placements: rate", least=10_000),
+        Row("Core: longest round of those, ms", "placements: longest round"),
+        Row("Core: ten times the pods, s", "placements: seconds", "a tenth of the pods: seconds", most=12),
+        Row("Core: ten times the nodes, s", "placements: seconds", "a tenth of the nodes: seconds", most=12),
+    ],
+    "full-cluster": [
+        Row("Core: one pod ends, median, ms", "full cluster: median", most=10),
+        Row("Core: one pod ends, worst, ms", "full cluster: worst"),
+        Row("Core: idle, % of a CPU", "full cluster: idle", most=1),
+    ],
+    "large-gang": [
+        Row("Core: large gang that fits, s", "gang fits: seconds", most=0.5),
+        Row("Core: large gang that does not fit, s", "gang waits: seconds", most=0.5),
+    ],
+    "memory": [Row("Large cluster, peak RSS, MiB", "memory: peak", most=1024)],
+}
