@@ -1,7 +1,9 @@
 """Whether an ask can start now, and if not, what stops it. Decisions and explanations share this."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import floor, inf, log2
 
 from dibs_core.placement.packing import Places
 from dibs_core.placement.topology import find_places
@@ -81,6 +83,28 @@ def _assess(state: State, plan: Plan, ask: Ask) -> Verdict:
     verdict.cause = Cause.EARMARK if verdict.cause else None
     verdict.earmark, verdict.passes = guard.obstacle, bool(ahead)
     return verdict
+
+
+def screen_kind(state: State, ask: Ask) -> Hashable:
+    """All that the first earmarks care about in an ask, besides its shapes. None if it has a special case.
+
+    With many queues, thousands of lanes may fit the room that a head is gathering. Lanes of one kind
+    are turned away by one test of the shortest. Run times are rounded, to keep the kinds few.
+    """
+    heads = state.lines.heads
+    if ask.exempt or not _plain(ask) or (ask.seniority is not None and ask not in heads):
+        return None
+    duration = state.ends.duration(ask)
+    return heads.standing(ask)[1], ask.bound is not None, duration < inf and floor(4 * log2(1 + duration))
+
+
+def might_pass(state: State, plan: Plan, ask: Ask, shortest: float) -> bool:
+    heads = state.lines.heads
+    priority = heads.standing(ask)[1]
+    firsts = [head for head in heads.firsts() if heads.standing(head)[:2] <= (True, priority)]
+    guard = Guard(state, ask, list(filter(None, map(plan.earmark, firsts))))
+    guard.duration = shortest
+    return _try(ask, guard.trial(state)).cause is None
 
 
 def _try(ask: Ask, trial: Trial) -> Verdict:

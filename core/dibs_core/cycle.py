@@ -1,8 +1,9 @@
 """One scheduling cycle: settle what has changed, then try what is awake, until nothing is or time is up."""
 
+from functools import partial
 from math import inf
 
-from dibs_core.assessment import Cause, Verdict, assess, could_start
+from dibs_core.assessment import Cause, Verdict, assess, could_start, might_pass, screen_kind
 from dibs_core.placement.packing import Places
 from dibs_core.planning import preemption
 from dibs_core.planning.earmark import JOINING
@@ -151,21 +152,29 @@ class Cycle:
 
     def _blocker(self, ask: Ask, verdict: Verdict) -> Blocker | None:
         waits = self._state.lines.waits
-        if verdict.cause is Cause.EARMARK or ask.vacates or ask.preempting:
+        if ask.vacates or ask.preempting:
             return waits.anything
         if verdict.account:
             return waits.for_quota(verdict.account, ask.charge)
-        return waits.for_room(ask.counts) if verdict.cause is Cause.ROOM else None
+        if verdict.cause not in (Cause.ROOM, Cause.EARMARK):
+            return None
+        kind = screen_kind(self._state, ask)
+        blocker = waits.for_room(ask.counts, kind)
+        if kind:
+            blocker.screen = partial(might_pass, self._state, self.plan)
+            blocker.shortest = min(blocker.shortest, self._state.ends.duration(ask))
+        if verdict.cause is Cause.EARMARK:
+            waits.held[blocker] = None
+        return blocker
 
     def _finish(self) -> bool:
         """What is left for when nothing is awake. Tells whether that woke something."""
         state, lines = self._state, self._state.lines
-        held = lines.waits.anything
         if self._backfilled:
             # Short work has taken free room that it gives back in time. The earmark can move there.
             self._backfilled, self.plan.stale = False, True
-            if held.lanes:
-                lines.open(held)
+            if lines.waits.held:
+                lines.loosen()
                 return True
         first = lines.heads.first
         if first and first.promise is None and state.ends.bounded:
@@ -175,11 +184,11 @@ class Cycle:
         if self._repair.review():
             return True
         state.timers.cancel("plan")
-        unfinished = held.lanes or (
+        unfinished = lines.waits.held or (
             first and first.promise is None and self.plan.stale and state.ends.bounded
         )
         if unfinished and state.now < (time := self.plan.next_change()) < inf:
-            state.timers.at(time, "plan", lambda: lines.open(held))
+            state.timers.at(time, "plan", lines.loosen)
         return False
 
     def _age_nodes(self) -> None:

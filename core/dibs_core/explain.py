@@ -1,7 +1,6 @@
 """Why a pod waits. An explanation is a query: it is worked out on demand and changes no decision."""
 
 from dataclasses import dataclass, replace
-from itertools import islice
 from math import inf
 
 from dibs_core import phrases
@@ -9,7 +8,6 @@ from dibs_core.assessment import Cause, Verdict, assess, could_start
 from dibs_core.forecast import Forecast, Start
 from dibs_core.planning.backfill import Earmark
 from dibs_core.planning.earmark import tallies
-from dibs_core.planning.heads import MOST_EARMARKS
 from dibs_core.planning.plan import Plan, head_before
 from dibs_core.queues.policy import Order as Discipline
 from dibs_core.queues.quota import APPLICATIONS, Account
@@ -69,8 +67,7 @@ class Explainer:
 
     def earmarks(self) -> list[Earmark]:
         """The places that are kept for waiting work, the first in rank first."""
-        heads = self._state.lines.heads
-        firsts = islice(filter(heads.wants_room, heads), MOST_EARMARKS)
+        firsts = self._state.lines.heads.firsts()
         marks = [*self._plan.joining(), *filter(None, map(self._plan.earmark, firsts))]
         for ask, reservation in self._state.reservations.by_ask.items():
             marks.append(Earmark(ask, self._state.now, inf, tallies(reservation.places)))

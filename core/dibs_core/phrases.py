@@ -1,5 +1,6 @@
 """The small pieces of English that explanations are made of."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from math import ceil
@@ -33,7 +34,7 @@ def clock(time: float, now: float) -> str:
 def demand(ask: Ask) -> str:
     """As in "Gang train needs 8 x (cpu 4)"."""
     if ask.whole:
-        sizes = [f"{count} x ({shape.size})" for shape, count in ask.counts]
+        sizes = [f"{count} x ({size})" for size, count in Counter(n.shape.size for n in ask.needs).items()]
         return f"Gang {ask.app.name} needs {listing(sizes)}"
     if slot := ask.needs[0].slot:
         return f"This member of gang {ask.app.name} (group {slot.group.spec.name}) needs {ask.total}"

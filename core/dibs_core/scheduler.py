@@ -50,6 +50,7 @@ class Scheduler:
             case facts.NamespaceGone():
                 state.namespaces.pop(fact.name, None)
                 state.allowances.pop(fact.name, None)
+                state.tree.routes.clear()
             case facts.AllowanceChanged():
                 state.allowances[fact.namespace] = fact.left
                 if fact.namespace in state.gangs:
@@ -121,6 +122,7 @@ class Scheduler:
         state.namespaces[namespace.name] = namespace
         if namespace == before:
             return
+        state.tree.routes.clear()
         apps = [app for app in state.apps.values() if app.key[0] == namespace.name]
         state.unrouted.update(dict.fromkeys(apps))
         owned = (q for q in state.tree.root.walk() if q.namespace and q.namespace.name == namespace.name)

@@ -1,12 +1,11 @@
 """All nodes, ranked by the sort policy, and where each shape fits on them."""
 
+from bisect import bisect_left, insort
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 from itertools import chain
 from math import inf
 from operator import attrgetter
-
-from sortedcontainers import SortedList
 
 from dibs_core.placement.node import Node, Rank
 from dibs_core.placement.rules import Rules
@@ -45,7 +44,7 @@ class Nodes:
         """Nodes whose room has changed since they were last ranked."""
         self._sign = 1
         self._weights: Mapping[str, float] = {}
-        self._ranked: SortedList[Rank] = SortedList()
+        self._ranked: list[Rank] = []
         self._log: list[Node] = []
         self._log_start = 0
         self._fits: dict[Shape, _Fit] = {}
@@ -119,7 +118,9 @@ class Nodes:
             yield from sorted(fit.copies, key=attrgetter("rank"))
             return
         fits, found = shape.size.fits, False
-        for rank in self._ranked.irange(fit.cursor):
+        ranked = self._ranked
+        for at in range(bisect_left(ranked, fit.cursor), len(ranked)):
+            rank = ranked[at]
             node = rank[-1]
             if fits(node.free) and self.refusal(shape, node) is None:
                 if not found:
@@ -192,9 +193,9 @@ class Nodes:
                 rank = (self._sign * round(used, 9), -self._sign * free.get(PODS, 0), node.name, node)
             if rank != node.rank:
                 if node.rank:
-                    self._ranked.remove(node.rank)
+                    del self._ranked[bisect_left(self._ranked, node.rank)]
                 if rank:
-                    self._ranked.add(rank)
+                    insort(self._ranked, rank)
                 node.rank = rank
         self._log += self.touched
         self.touched.clear()

@@ -13,7 +13,7 @@ from dibs_core.work.ask import Ask
 
 Standing = tuple[bool, int, int, float]
 
-MOST_EARMARKS = 16
+MOST_EARMARKS = 8
 """How many other leaves' earmarks an ask must leave whole, of those on nodes and on each of its quotas."""
 
 _PROMISED, _GUARANTEED, _ORDINARY = range(3)
@@ -82,6 +82,14 @@ class Heads:
                 found.update((head, rank) for rank, head in takewhile(lambda e: e[0] < standing, firsts))
         return sorted((head for head in found if head.queue is not ask.queue), key=found.__getitem__)
 
+    def firsts(self) -> list[Ask]:
+        """The heads whose places all later work must leave whole."""
+        return [ask for _, ask in islice(self._lists.get(_ROOM, ()), MOST_EARMARKS)]
+
+    def beyond_the_first(self, standing: Standing) -> bool:
+        rooms = self._lists.get(_ROOM, ())
+        return len(rooms) >= MOST_EARMARKS and standing > rooms[MOST_EARMARKS - 1][0]
+
     def sharing(self, guarantor: Queue) -> list[Ask]:
         return [ask for _, ask in islice(self._lists.get(guarantor, ()), MOST_EARMARKS)]
 
@@ -103,7 +111,8 @@ class Heads:
     def _tier(self, ask: Ask, seniority: float) -> int:
         """Heads take turns, which alone would share a busy cluster evenly whatever the guarantees say."""
         guarantor = ask.queue.guarantor
-        if guarantor is None or not within_guarantee(guarantor, ask.total):
+        leads = ask.lane is not None and (ask.lane.aside or ask.lane.line.front is ask.lane)
+        if guarantor is None or not leads or not within_guarantee(guarantor, ask.total):
             return _ORDINARY
         # A guarantee that is shared with an earlier head gives no right to pass that one.
         for (_, _, tier, since), _ in reversed(self._lists.get(guarantor, ())):

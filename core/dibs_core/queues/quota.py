@@ -1,6 +1,7 @@
 """Quotas: what a queue, or a user or group within one, uses and may use."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from dibs_core.resources import Resources, Tally
 
@@ -8,6 +9,11 @@ APPLICATIONS = "applications"
 """Counted like a resource, so that `maxapplications` is tested, waited for and earmarked like any quota."""
 
 ONE_APPLICATION = Resources({APPLICATIONS: 1})
+
+
+@lru_cache(maxsize=4096)
+def with_application(size: Resources) -> Resources:
+    return size + ONE_APPLICATION
 
 
 class Account:
@@ -29,11 +35,11 @@ class Account:
         self.limit = {**resources, APPLICATIONS: applications} if applications else resources
 
     def allows(self, more: Resources, used: Mapping[str, int]) -> bool:
-        return all(
-            used.get(name, 0) + amount <= self.limit[name]
-            for name, amount in more.pairs
-            if name in self.limit
-        )
+        limit = self.limit
+        for name, amount in more.pairs:
+            if name in limit and used.get(name, 0) + amount > limit[name]:
+                return False
+        return True
 
     def excess(self, more: Resources, used: Mapping[str, int]) -> Resources:
         return Resources(

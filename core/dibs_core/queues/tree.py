@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from dibs_core.queues.config import Config, Limit, QueueConfig, Template
 from dibs_core.queues.policy import Policy
 from dibs_core.queues.quota import Account
-from dibs_core.records import NamespaceSpec, User
+from dibs_core.records import NamespaceSpec, Problem, User
 
 if TYPE_CHECKING:
     from dibs_core.work.application import Application
@@ -78,6 +78,8 @@ class Tree:
         self.root = Queue("root", None)
         self.by_path = {"root": self.root}
         self._accounts: dict[tuple[Queue, User], tuple[tuple[Account, ...], tuple[Account, ...]]] = {}
+        self.routes: dict[tuple[str, str, User], str | Problem] = {}
+        """Where the rules send a namespace, a requested queue and a user, until the tree changes."""
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -86,6 +88,7 @@ class Tree:
         for queue in self.root.walk():
             queue.resolve()
         self._accounts.clear()
+        self.routes.clear()
 
     def _configure(self, queue: Queue, config: QueueConfig) -> None:
         queue.config, queue.draining = config, False
@@ -116,6 +119,7 @@ class Tree:
                 queue = self._child(queue, name)
             for made in reversed(queue.lineage):
                 made.resolve()
+            self.routes.clear()
         return self.by_path[path]
 
     def annotate(self, queue: Queue, namespace: NamespaceSpec) -> bool:
@@ -141,6 +145,7 @@ class Tree:
                 del queue.parent.children[queue.name], self.by_path[queue.path]
                 removed.append(queue)
         if removed:
+            self.routes.clear()
             self._accounts.clear()
         return removed
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from dibs_core.placement.nodes import Counts
 from dibs_core.placement.packing import Need, Places
 from dibs_core.placement.trial import Trial
-from dibs_core.queues.quota import ONE_APPLICATION
+from dibs_core.queues.quota import with_application
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Pod, Traits
 from dibs_core.resources import NOTHING, Resources
@@ -102,7 +102,7 @@ class Ask:
         """What starting it adds to its quotas."""
         if self.vacates:
             return self.total.beyond(self.vacates.shape.size)
-        return self.total if self.app.running else self.total + ONE_APPLICATION
+        return self.total if self.app.running else with_application(self.total)
 
     @property
     def exempt(self) -> bool:

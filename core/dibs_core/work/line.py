@@ -1,12 +1,11 @@
-"""One leaf's waiting line."""
+"""One leaf's waiting line. Its lists are many and mostly short, so they are plain ones, kept sorted."""
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator
 from heapq import heappop, heappush, merge
 from typing import TYPE_CHECKING
-
-from sortedcontainers import SortedList
 
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
@@ -26,7 +25,7 @@ class Lane:
         self.key = key
         self.line = line
         self.first = first
-        self.asks: SortedList[tuple[Order, Ask]] = SortedList()
+        self.asks: list[tuple[Order, Ask]] = []
         self.order: Order = ()
         self.awake = False
         self.aside = False
@@ -82,7 +81,7 @@ class Line:
         self.head: Ask | None = None
         self.pods = 0
         self.awake = 0
-        self._lanes: SortedList[tuple[Order, Lane]] = SortedList()
+        self._lanes: list[tuple[Order, Lane]] = []
         self._behind: list[tuple[Order, int, Lane]] = []
         self._pushes = 0
         self._sharing: dict[Application, dict[Lane, None]] = {}
@@ -107,7 +106,7 @@ class Line:
             if ask.app.running and ask.app.own:
                 self._sharing.setdefault(ask.app, {})[lane] = None
         ask.lane, ask.order = lane, order_of(ask)
-        lane.asks.add((ask.order, ask))
+        insort(lane.asks, (ask.order, ask))
         self.pods += len(ask.needs)
         if not lane.order or ask.order < lane.first.order:
             self._sort(lane)
@@ -117,7 +116,7 @@ class Line:
         ask.lane = None
         self.pods -= len(ask.needs)
         if ask is not lane.first:
-            lane.asks.remove((ask.order, ask))
+            del lane.asks[bisect_left(lane.asks, (ask.order,))]
             return
         lane.asks.pop(0)
         self._sort(lane)
@@ -130,9 +129,9 @@ class Line:
                     del self._sharing[ask.app]
 
     def reorder(self, ask: Ask, lane: Lane) -> None:
-        lane.asks.remove((ask.order, ask))
+        del lane.asks[bisect_left(lane.asks, (ask.order,))]
         ask.order = order_of(ask)
-        lane.asks.add((ask.order, ask))
+        insort(lane.asks, (ask.order, ask))
         self._sort(lane)
 
     def reshare(self, app: Application) -> None:
@@ -143,10 +142,10 @@ class Line:
         if aside != lane.aside:
             lane.aside = aside
             if aside:
-                self._lanes.remove((lane.order, lane))
+                del self._lanes[bisect_left(self._lanes, (lane.order,))]
                 self.aside[lane] = None
             else:
-                self._lanes.add((lane.order, lane))
+                insort(self._lanes, (lane.order, lane))
                 del self.aside[lane]
 
     def offer(self, lane: Lane, duration: float) -> None:
@@ -168,12 +167,12 @@ class Line:
 
     def _sort(self, lane: Lane) -> None:
         if lane.order and not lane.aside:
-            self._lanes.remove((lane.order, lane))
+            del self._lanes[bisect_left(self._lanes, (lane.order,))]
         if lane.asks:
             lane.first = first = lane.asks[0][1]
             lane.order = (first.order[0], self._share(first.app), first.order[1])
             if not lane.aside:
-                self._lanes.add((lane.order, lane))
+                insort(self._lanes, (lane.order, lane))
 
     def _share(self, app: Application) -> tuple[float, ...]:
         """Each resource's use against the guarantee, or its bare amount, largest first."""

@@ -109,16 +109,22 @@ class Lines:
             if line.head is ask:
                 self.heads.appoint(ask, self.heads.wants_room(ask))
 
-    def open(self, blocker: Blocker) -> None:
-        if blocker.lanes:
+    def _open(self, blocker: Blocker) -> None:
+        if blocker.lanes and blocker.cleared():
             self.waits.opened[blocker] = None
             for lane in blocker.fronts:
                 self._offer_senior(lane)
 
+    def loosen(self) -> None:
+        """The earmarks may have changed, so what they held back gets another look."""
+        held, self.waits.held = self.waits.held, {}
+        for blocker in (*held, self.waits.anything):
+            self._open(blocker)
+
     def absorb(self, changes: Changes) -> None:
-        for blocker in self.waits.unblocked(changes):
-            if blocker.cleared():
-                self.open(blocker)
+        if changes.freed or changes.relieved or changes.replan:
+            self.waits.held.update(dict.fromkeys(self.waits.unblocked(changes)))
+            self.loosen()
         for lane in self.waits.disturbed(changes):
             self.wake(lane)
         for app in changes.apps:
@@ -148,7 +154,7 @@ class Lines:
         if senior is None and self.waits.opened:
             blockers, self.waits.opened = self.waits.opened, {}
             for blocker in blockers:
-                for parked in list(blocker.lanes) if blocker.cleared() else ():
+                for parked in list(blocker.lanes) if self._passable(blocker, screened=True) else ():
                     self.wake(parked)
             self._mend()
             senior = self._senior()
@@ -165,7 +171,8 @@ class Lines:
         while self._seniors:
             standing, _, lane = self._seniors[0]
             ask, blocker = lane.first, lane.blocker
-            if blocker in self.waits.opened and blocker and not blocker.cleared():
+            opened = blocker in self.waits.opened
+            if opened and blocker and not self._passable(blocker, self.heads.beyond_the_first(standing)):
                 del self.waits.opened[blocker]
             due = lane.awake or blocker in self.waits.opened
             leads = ask.urgent or ask.preempting or lane is lane.line.front
@@ -173,6 +180,18 @@ class Lines:
                 return lane
             heappop(self._seniors)
         return None
+
+    def _passable(self, blocker: Blocker, screened: bool) -> bool:
+        if not (blocker.lanes and blocker.cleared()):
+            return False
+        if (
+            screened
+            and blocker.screen
+            and not blocker.screen(next(iter(blocker.lanes)).first, blocker.shortest)
+        ):
+            self.waits.held[blocker] = None
+            return False
+        return True
 
     def _offer_senior(self, lane: Lane) -> None:
         heappush(self._seniors, (self.heads.standing(lane.first), next(self._serial), lane))
@@ -199,4 +218,4 @@ class Lines:
     def _rerank(self, standing: Standing, loosened: bool) -> None:
         self.reranked = standing if self.reranked is None else min(self.reranked, standing)
         if loosened:
-            self.open(self.waits.anything)
+            self.loosen()

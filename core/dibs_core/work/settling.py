@@ -14,14 +14,21 @@ from dibs_core.work.application import Application, Step, Task
 from dibs_core.work.ask import Ask
 from dibs_core.work.gang import GATHERING, Stage
 
+_MOST_ROUTES = 20_000
 _SWEEP = 10.0
 """Seconds for which an empty dynamic or draining queue stays."""
 
 
 def queue_for(state: State, pod: Pod) -> str | Problem:
-    namespace = state.namespaces.get(pod.namespace) or NamespaceSpec(pod.namespace)
-    tree = state.tree
-    return route(tree.config, requested=pod.queue, user=pod.user, namespace=namespace, existing=tree.kind)
+    tree, key = state.tree, (pod.namespace, pod.queue, pod.user)
+    path = tree.routes.get(key)
+    if path is None:
+        namespace = state.namespaces.get(pod.namespace) or NamespaceSpec(pod.namespace)
+        path = route(tree.config, requested=pod.queue, user=pod.user, namespace=namespace, existing=tree.kind)
+        if len(tree.routes) >= _MOST_ROUTES:
+            tree.routes.clear()
+        tree.routes[key] = path
+    return path
 
 
 def place_in_queue(state: State, app: Application) -> None:
@@ -175,11 +182,22 @@ def _may_go(state: State, app: Application, task: Task) -> bool:
     return not (task.group and task.group.open)
 
 
+def _record(state: State, app: Application, queue: Queue, seconds: float) -> None:
+    before = state.ends.guess(app)
+    state.ends.record(app.routed.user.name, queue.path, seconds)
+    line = state.lines.by_queue.get(queue)
+    if line and state.ends.guess(app) < before:
+        # The same user's waiting work may now be short enough to backfill.
+        for lane in list(line.by_key.values()):
+            if lane.first.bound is None and lane.first.app.routed.user.name == app.routed.user.name:
+                state.lines.wake(lane)
+
+
 def _wind_up(state: State, app: Application) -> None:
     if app.ended_at is None:
         gang = app.gang
         if app.queue and app.started_at is not None and not app.cut_short:
-            state.ends.record(app.routed.user.name, app.queue.path, state.now - app.started_at)
+            _record(state, app, app.queue, state.now - app.started_at)
         state.books.stop(app, state.now)
         if gang:
             stages.form(state, app, None, keep_placeholders=False)

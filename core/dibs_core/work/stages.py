@@ -171,9 +171,15 @@ def _show(state: State, gang: Gang) -> None:
     """Autoscalers see only pods, so a gang that lacks nodes has unbound placeholders for missing members."""
     shown = [slot for group in gang.groups.values() for slot in group.open] if gang.wanting else []
     allowance = placeholders.allowance_for(state, gang) if shown else None
+    # Those found at a start stay until the gang has been tried, since it may well want them.
+    untried = state.now < gang.gathered_at and gang.ask is not None and gang.ask.lane is not None
     for slot in gang.slots:
-        if slot.placeholder and (slot.member or slot.placeholder.leaving or not gang.wanting):
+        if not slot.placeholder:
+            continue
+        if slot.member or slot.placeholder.leaving or not (gang.wanting or untried):
             placeholders.release(state, slot.placeholder)
+        elif not gang.wanting:
+            placeholders.remind(state, slot, gang.gathered_at)
     for slot in islice(shown, placeholders.MOST_PENDING):
         if not slot.placeholder:
             placeholders.request(state, slot, allowance)

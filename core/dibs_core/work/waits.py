@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from math import inf
 from typing import TypeVar
 
 from dibs_core.books import Changes
@@ -10,6 +11,7 @@ from dibs_core.placement.nodes import Counts, Nodes
 from dibs_core.queues.quota import Account
 from dibs_core.records import Traits
 from dibs_core.resources import Resources
+from dibs_core.work.ask import Ask
 from dibs_core.work.line import Lane
 
 K = TypeVar("K", bound=Hashable)
@@ -19,11 +21,14 @@ _WORTH_TESTING = 20_000
 
 
 class Blocker:
-    __slots__ = ("cleared", "forget", "fronts", "lanes")
+    __slots__ = ("cleared", "forget", "fronts", "lanes", "screen", "shortest")
 
     def __init__(self, cleared: Callable[[], bool], forget: Callable[[], object]) -> None:
         self.cleared = cleared
         self.forget = forget
+        self.screen: Callable[[Ask, float], bool] | None = None
+        """False if the first earmarks keep the room from this ask even for so short a run."""
+        self.shortest = inf
         self.lanes: dict[Lane, None] = {}
         self.fronts: dict[Lane, None] = {}
         """The lanes that get the first go. If they use up what was freed, the others never wake."""
@@ -32,16 +37,18 @@ class Blocker:
 class Waits:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
-        self._room: dict[Counts, Blocker] = {}
+        self._room: dict[tuple[Counts, Hashable], Blocker] = {}
         self._quota: dict[Account, dict[Resources, Blocker]] = {}
         self.anything = Blocker(lambda: True, lambda: None)
-        """For what waits on an earmark, or on room that it holds itself."""
+        """For waits that no index fits, such as that of a slot which may grow into its own room."""
+        self.held: dict[Blocker, None] = {}
+        """Blockers with lanes that an earmark holds back."""
         self._neighbours: dict[Lane, list[Traits]] = {}
         self._aside: dict[Lane, None] = {}
         self.opened: dict[Blocker, None] = {}
 
-    def for_room(self, counts: Counts) -> Blocker:
-        return _blocker(self._room, counts, partial(self._nodes.may_fit, counts))
+    def for_room(self, counts: Counts, kind: Hashable = None) -> Blocker:
+        return _blocker(self._room, (counts, kind), partial(self._nodes.may_fit, counts))
 
     def for_quota(self, account: Account, charge: Resources) -> Blocker:
         blockers = self._quota.setdefault(account, {})
@@ -69,19 +76,18 @@ class Waits:
             blocker.fronts.pop(lane, None)
             if not blocker.lanes:
                 self.opened.pop(blocker, None)
+                self.held.pop(blocker, None)
                 blocker.forget()
 
     def unblocked(self, changes: Changes) -> Iterator[Blocker]:
         """The blockers that these changes may have cleared."""
         if changes.freed:
             test = len(changes.freed) * len(self._room) < _WORTH_TESTING
-            for counts, blocker in self._room.items():
+            for (counts, _), blocker in self._room.items():
                 if not test or any(shape.size.fits(n.free) for n in changes.freed for shape, _ in counts):
                     yield blocker
         for account in changes.relieved:
             yield from self._quota.get(account, {}).values()
-        if self.anything.lanes and (changes.freed or changes.relieved or changes.replan):
-            yield self.anything
 
     def disturbed(self, changes: Changes) -> list[Lane]:
         """The lanes that these changes concern for a reason other than free room or quota."""
