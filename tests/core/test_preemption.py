@@ -157,3 +157,11 @@ def test_sibling_queues_converge_on_their_guarantees_under_steady_demand(cluster
         if minute > 14:
             assert {name: cluster.usage(f"root.{name}")["cpu"] // 1000 for name in shares} == shares
     assert len(evictions(cluster)) == early
+
+
+def test_room_promised_to_a_borrower_goes_to_its_owner_after_the_delay(cluster):
+    teams(cluster)
+    running = borrow(cluster, pods(cpu=1).having(runs_at_most=86400))
+    assert "starts by" in borrow(cluster, gang(4, cpu=1)).wait.message
+    job = claim(cluster, gang(2, cpu=1))
+    assert (job.placed, running.placed) == (2, 1)

@@ -169,3 +169,16 @@ def test_standby_forgets_what_has_gone():
     standby.apply(PodGone("a"))
     state = standby.state
     assert not (state.tasks or state.apps or state.dirty or state.unrouted or state.nodes.by_name)
+
+
+def test_slot_of_a_lost_member_outlasts_a_restart(cluster):
+    cluster.add_nodes(2, cpu=1)
+    job, other = cluster.submit(gang(2, cpu=1)), cluster.submit(pods(cpu=1))
+    cluster.advance(2000)
+    cluster.delete(job.pods[0])
+    cluster.advance(1)
+    cluster.restart()
+    cluster.advance(58)
+    assert (job.held, other.placed) == (1, 0)
+    cluster.advance(2)
+    assert (job.held, other.placed) == (0, 1)

@@ -28,12 +28,10 @@ def consider(state: State, ask: Ask, verdict: Verdict) -> None:
     if ask.preempting:
         _watch(state, ask)
         return
-    guarantor, account = ask.queue.guarantor, verdict.account
+    guarantor = ask.queue.guarantor
     if guarantor is None or not state.tree.config.preemption or ask.spare or not ask.pod.preempts:
         return
-    if not (verdict.cause is Cause.ROOM or (account and not account.holder)) or not entitled(
-        state, ask, guarantor
-    ):
+    if not (_others_have_its_room(state, ask, verdict) and entitled(state, ask, guarantor)):
         return
     if (head := head_before(ask)) and not ask.exempt and entitled(state, head, guarantor):
         return
@@ -42,6 +40,18 @@ def consider(state: State, ask: Ask, verdict: Verdict) -> None:
         due = ask.preempt_at = state.now + _RETRY
         _preempt(state, ask)
     _remind(state, ask, due)
+
+
+def _others_have_its_room(state: State, ask: Ask, verdict: Verdict) -> bool:
+    if verdict.account:
+        return not verdict.account.holder
+    if verdict.cause is Cause.EARMARK and verdict.earmark:
+        # Room that was promised to a borrower could be taken back as soon as it started.
+        rival, heads = verdict.earmark.ask, state.lines.heads
+        theirs = rival.queue.guarantor
+        borrows = theirs is None or not (theirs is ask.queue.guarantor or entitled(state, rival, theirs))
+        return borrows and verdict.earmark.promised and heads.standing(rival)[:2] >= heads.standing(ask)[:2]
+    return verdict.cause is Cause.ROOM
 
 
 def _remind(state: State, ask: Ask, time: float) -> None:

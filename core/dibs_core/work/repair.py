@@ -20,6 +20,7 @@ class Repair:
         One goes at a time: its room may be all that the others need.
         """
         state = self._state
+        state.timers.cancel(self)
         self._victims = [task for task in self._victims if task.allocation and task.leaving]
         if not state.short or any(map(self._on_its_way, self._victims)):
             return False

@@ -235,6 +235,9 @@ def _run(state: State, gang: Gang) -> None:
     assert gang.admitted_at is not None
     for slot in gang.slots:
         slot.kept_until = gang.admitted_at + gang.spec.timeout
+        if slot.placeholder and slot.placeholder.pod.created > slot.kept_until:
+            # Found at a start, and made after the others expired: it stands for a lost member.
+            slot.kept_until = slot.placeholder.pod.created + seating.REPAIR
         gang.unsettled[slot] = None
     state.touch(gang.app, (task for task in gang.app.tasks if not task.slot))
 
