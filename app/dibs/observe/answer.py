@@ -49,7 +49,7 @@ def _predicate(pod: PodView) -> str:
 
 
 def _application(app: AppView) -> str:
-    parts = [f"{app.name} ({app.state})", f"{app.members} members bound"]
+    parts = [f"{app.namespace}/{app.name} ({app.state})", f"{app.members} members bound"]
     if app.queue:
         parts.append(f"number {app.place} in the line of {app.queue}" if app.place else f"in {app.queue}")
     return ", ".join(parts)

@@ -72,7 +72,7 @@ def app_table(apps: list[AppView]) -> list[str]:
 def _app_row(app: AppView, now: float) -> list[Cell]:
     return [
         app.namespace,
-        app.id,
+        app.name,
         app.queue or "-",
         (app.state, _COLOURS.get(app.state, "")),
         str(app.place or "-"),

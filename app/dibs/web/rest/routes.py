@@ -124,7 +124,9 @@ class Rest:
         apps = (
             self._queue(request).applications if "queue" in request.match_info else self._state.apps.values()
         )
-        named = (app for app in apps if app.key[1] == name and namespace in (None, app.key[0]))
+        named = (
+            app for app in apps if application_views.is_called(app, name) and namespace in (None, app.key[0])
+        )
         active = (app for app in named if app.tasks and not app.rejection)
         app = min(active, key=lambda app: (app.created, app.arrival), default=None)
         if app is None:

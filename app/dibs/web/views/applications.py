@@ -1,7 +1,7 @@
 """Applications: their state, their place in line, their members and their story."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from dibs.web.pace import Steps
 from dibs.web.views.amounts import total
@@ -33,8 +33,13 @@ def state_of(app: Application) -> AppState:
 
 
 def find(state: State, key: Key) -> Application | None:
-    """The live application of that name, else the last one that ended."""
-    return state.apps.get(key) or next((app for app in reversed(state.ended) if app.key == key), None)
+    """By id or by name: a live application, else the last one that ended."""
+    apps = chain(state.apps.values(), reversed(state.ended))
+    return state.apps.get(key) or next((a for a in apps if a.key[0] == key[0] and is_called(a, key[1])), None)
+
+
+def is_called(app: Application, name: str) -> bool:
+    return app.key[1].startswith(name) and name in (app.key[1], app.name)
 
 
 def places(state: State, queues: Iterable[Queue]) -> Steps[Places]:
@@ -93,6 +98,7 @@ def app_view(app: Application, place: int | None = None) -> AppView:
     gang = app.gang
     return AppView(
         *app.key,
+        name=app.name,
         queue=app.queue.path if app.queue else None,
         user=app.routed.user.name,
         state=state_of(app),

@@ -64,6 +64,8 @@ class QueueView:
 class AppView:
     namespace: str
     id: str
+    name: str
+    """The id, without the suffix that keeps a generated one unique."""
     queue: str | None
     user: str
     state: AppState
@@ -82,7 +84,7 @@ class AppView:
     wait: WaitView | None = None
 
     @property
-    def name(self) -> str:
+    def key(self) -> str:
         return f"{self.namespace}/{self.id}"
 
     @property

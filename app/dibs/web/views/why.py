@@ -24,10 +24,15 @@ def _of_job(pod: Pod, name: str) -> bool:
     return (template.controller_kind, template.controller_name) == ("Job", name)
 
 
+def _of_application(pod: Pod, name: str) -> bool:
+    app_id = pod.application or ""
+    return not pod.placeholder and app_id.startswith(name) and name in (app_id, app_id.rpartition("~")[0])
+
+
 SUBJECTS: dict[str, Callable[[Pod, str], bool]] = {
     "pod": lambda pod, name: pod.name == name,
     "job": _of_job,
-    "app": lambda pod, name: pod.application == name and not pod.placeholder,
+    "app": _of_application,
 }
 
 

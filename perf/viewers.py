@@ -1,0 +1,115 @@
+"""How long the dashboard and the REST routes keep the event loop from scheduling, on a large, full cluster.
+
+    python -m perf.viewers
+
+The state is synthetic and there is no API server. A stall is the CPU time between two turns of a task that
+stands where the scheduler would. That task also applies a fact on each turn, as a busy cluster does, so no
+plan or explanation outlives a slice.
+"""
+
+import asyncio
+import gc
+import json
+import socket
+import ssl
+import time
+from itertools import count
+
+import aiohttp
+
+from dibs.web.server import serving
+from dibs_core.decisions import WakeAt
+from dibs_core.facts import PodGone
+from dibs_shim.api.client import Client
+from dibs_shim.api.credentials import Credentials
+from dibs_shim.api.times import timestamp
+from dibs_shim.objects import kinds
+from dibs_shim.reloading import QueueFile
+from dibs_shim.replica import Replica, Settings
+from tests.integration.manifests import gang, node, pod
+
+NODES, WAITING, QUEUES = 5000, 5000, 50
+P = "/ws/v1/partition/default"
+PATHS = (
+    "/",
+    "/?view=apps&page=2",
+    "/?view=nodes",
+    "/?queue=root.team-7",
+    "/?app=team-0/waits-0",
+    "/ws/v1/dibs/queues",
+    "/ws/v1/dibs/apps",
+    "/ws/v1/dibs/why?namespace=team-1&pod=waits-4901",
+    "/ws/v1/partitions",
+    f"{P}/queues",
+    f"{P}/applications/active",
+    f"{P}/nodes",
+    f"{P}/usage/users",
+    "/ws/v1/scheduler/healthcheck",
+)
+
+
+def objects():
+    """One running application of 8 pods fills each node. A tenth of those that wait are gangs."""
+    for n in range(NODES):
+        yield kinds.NODES, node(f"node-{n}", n, cpu=32, memory="128Gi")
+        fields = {"namespace": f"team-{n % QUEUES}", "app": f"runs-{n}", "nodeName": f"node-{n}"}
+        for index in range(8):
+            yield kinds.PODS, pod(f"runs-{n}-{index}", cpu=4, activeDeadlineSeconds=3600 + n, **fields)
+    for n in range(WAITING):
+        fields = {"namespace": f"team-{n % QUEUES}", "cpu": 1 + n % 7}
+        if n % 10:
+            yield kinds.PODS, pod(f"waits-{n}", app=f"waits-{n}", **fields)
+        else:
+            yield from ((kinds.PODS, member) for member in gang(f"waits-{n}", 16 if n else 512, **fields))
+
+
+def fill(replica):
+    uids, created = count(), timestamp(time.time())
+    for kind, manifest in objects():
+        manifest["metadata"] |= {"uid": f"uid-{next(uids):08}", "creationTimestamp": created}
+        for fact in replica.loop.translator.changed(
+            kind, kind.model.model_validate_json(json.dumps(manifest))
+        ):
+            replica.scheduler.apply(fact)
+    now = time.time()
+    while WakeAt(now) in replica.scheduler.decide(now):
+        now = time.time()
+    replica.loop.feed.listed.set()
+    gc.collect()
+    gc.set_threshold(20_000, 20, 50)
+
+
+async def measure(replica, session, url):
+    async def read():
+        async with session.get(url, raise_for_status=True) as response:
+            return sum([len(chunk) async for chunk in response.content.iter_any()])
+
+    began, longest = time.monotonic(), 0
+    reading = asyncio.create_task(read())
+    while not reading.done():
+        replica.scheduler.apply(PodGone("no-such-pod"))
+        before = time.thread_time()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.thread_time() - before)
+    return longest, time.monotonic() - began, reading.result()
+
+
+async def main():
+    credentials = Credentials(None)
+    credentials.tls = ssl.create_default_context()
+    async with Client(credentials) as api, aiohttp.ClientSession() as session:
+        replica = Replica(api, None, QueueFile(None, False), Settings(("dibs",), "pause", False))
+        fill(replica)
+        state = replica.scheduler.state
+        print(f"{len(state.nodes.by_name)} nodes, {len(state.apps)} applications, {len(state.tasks)} pods")
+        print(f"{'path':52} {'stall':>8} {'answer':>8} {'size':>10}")
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            async with serving(replica, listener):
+                for path in PATHS:
+                    url = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
+                    stall, seconds, size = await measure(replica, session, url)
+                    print(f"{path:52} {stall * 1000:5.0f} ms {seconds:6.2f} s {size / 1000:7.0f} kB")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
