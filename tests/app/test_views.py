@@ -45,7 +45,6 @@ def look(monkeypatch, cluster, paths, pace):
         started=0,
         checks=list,
         queue_file=SimpleNamespace(error=None),
-        loop=SimpleNamespace(status=SimpleNamespace(shown=lambda uid: ("Shown", f"The condition of {uid}."))),
     )
 
     async def ask():
@@ -137,6 +136,16 @@ def test_pages_are_cut_but_lists_are_complete(monkeypatch, large):
     assert (last.count("<tbody"), tiles.count('class="tile')) == (20, 240)
     assert (len(json.loads(nodes)), len(json.loads(apps))) == (300, 420)
     assert [app["place"] for app in json.loads(own)] == [*range(1, 121), *[None] * 300]
+
+
+def test_a_generated_id_is_shown_by_its_name_and_found_by_either(monkeypatch):
+    cluster = Cluster()
+    cluster.submit(pods(cpu=1), "train~0a1b2c")
+    routes = ("/?app=team/", f"{P}/application/", "/ws/v1/dibs/why?namespace=team&app=")
+    paths = [route + name for name in ("train", "train~0a1b2c", "trai") for route in routes]
+    answers = look(monkeypatch, cluster, paths, pace.Pace())
+    assert [status for _, status, _ in answers] == [200] * 6 + [404] * 3
+    assert "</span>train</h1>" in answers[3][2]
 
 
 def test_a_view_lets_the_scheduler_in_after_each_slice_however_many_look(monkeypatch):

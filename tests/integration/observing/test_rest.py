@@ -23,7 +23,7 @@ def read(dibs, path):
 
 
 def ids(apps):
-    return sorted(app["applicationID"].partition("~")[0] for app in apps)
+    return sorted(app["applicationID"] for app in apps)
 
 
 def test_the_partition_counts_in_millicores_and_bytes(dibs):
@@ -124,9 +124,8 @@ def test_an_application_shows_its_allocations_and_placeholders(busy, dibs):
     assert executor["allocationTags"]["kubernetes.io/label/yunikorn.apache.org/queue"] == "root.data.etl"
 
 
-def test_a_waiting_job_is_found_by_name_or_id_and_shows_why_its_requests_wait(dibs):
+def test_a_waiting_application_shows_its_requests_and_why_they_wait(dibs):
     app = read(dibs, f"{P}/application/pretrain")
-    assert read(dibs, f"{P}/application/{app['applicationID']}")["submissionTime"] == app["submissionTime"]
     assert (len(app["requests"]), app["pendingResource"][GPU], app["hasReserved"]) == (6, 24, True)
     assert app["requests"][0]["allocationLog"][0]["message"].startswith("Gang pretrain needs 6 x")
 
