@@ -49,18 +49,18 @@ def assess(state: State, plan: Plan, ask: Ask) -> Verdict:
 
 
 def _assess(state: State, plan: Plan, ask: Ask) -> Verdict:
-    exempt, limited = ask.exempt, ask.app.limited
+    limited = ask.app.limited
     if ask.particular:
         for need in ask.needs:
             if need.task and (obstacle := state.rules.obstacle(need.traits)):
                 return Verdict(Cause.OBSTACLE, obstacle=obstacle)
     if limited:
         charge = ask.charge
-        short = [account for account in limited if not account.allows(charge, account.used)]
-        if short:
-            never = (account for account in short if not account.allows(ask.total, account.lasting))
-            return Verdict(Cause.QUOTA, account=next(never, short[0]))
-    if not exempt and ask.queue.policy.order is Discipline.STRICT and head_before(ask):
+        for account in limited:
+            if not account.allows(charge, account.used):
+                never = (other for other in limited if not other.allows(charge, other.lasting))
+                return Verdict(Cause.QUOTA, account=next(never, account))
+    if ask.queue.policy.order is Discipline.STRICT and not ask.exempt and head_before(ask):
         return Verdict(Cause.STRICT)
     if not (ask.vacates or state.nodes.may_fit(ask.counts)):
         return Verdict(Cause.ROOM)

@@ -27,8 +27,7 @@ class Changes:
         self.replan = False
 
     def clear(self) -> None:
-        for changed in (self.freed, self.grown, self.relieved, self.neighbours, self.apps):
-            changed.clear()
+        self.freed, self.grown, self.relieved, self.neighbours, self.apps = {}, {}, {}, [], {}
         self.rules = self.shrunk = self.replan = False
 
 

@@ -105,8 +105,12 @@ class Cycle:
         if not app.running:
             state.books.start(app, state.now)
             app.overtook = next(state.serial) if passes else 0
-            if len(app.tasks) > len(places):
-                state.touch(app, app.tasks)
+            # Its other pods now belong in the lanes of running applications.
+            others = [task.ask for task in app.tasks if task.ask and task.ask.lane]
+            for other in reversed(others):
+                state.lines.remove(other)
+            for other in others:
+                state.lines.add(other)
         if ask.whole and app.gang:
             stages.admit(state, app.gang)
             for slot in app.gang.slots:

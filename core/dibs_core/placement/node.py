@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dibs_core.records import NodeSpec, Shape, Traits
 from dibs_core.resources import Tally
@@ -12,13 +12,12 @@ if TYPE_CHECKING:
     from dibs_core.work.application import Application, Task
     from dibs_core.work.gang import Slot
 
-Rank = tuple[Any, ...]
-
 
 class Node:
     __slots__ = (
         "allocations",
         "arrival",
+        "empty_rank",
         "free",
         "name",
         "potential",
@@ -39,8 +38,10 @@ class Node:
         self.unreadable = 0
         """Pods here whose size is unknown."""
         self.arrival = 0
-        self.weights: tuple[tuple[str, float], ...] = ()
-        self.rank: Rank | None = None
+        self.weights: tuple[tuple[str, int], ...] = ()
+        self.empty_rank = 0
+        self.rank: float = inf
+        """Its place under the sort policy: a whole number, or infinite for a node that is gone."""
 
     def label(self, key: str) -> str | None:
         return self.spec.labels.get(key) if self.spec else None

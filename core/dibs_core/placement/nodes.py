@@ -1,21 +1,22 @@
 """All nodes, ranked by the sort policy, and where each shape fits on them."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 from itertools import chain
 from math import inf
 from operator import attrgetter
 
-from dibs_core.placement.node import Node, Rank
+from dibs_core.placement.node import Node
 from dibs_core.placement.rules import Rules
 from dibs_core.records import NodeSpec, Shape
 from dibs_core.resources import NOTHING, PODS, Tally
 
 Counts = tuple[tuple[Shape, int], ...]
 
-_FIRST: Rank = (-inf,)
-_LAST: Rank = (inf,)
+_WHOLE = 1 << 100
+"""A full node's share, fine enough to tell one byte on the largest node from any count of pods."""
+_ARRIVALS = 1 << 48
 _FEW = 48
 _MOST_SHAPES = 4096
 _MOST_SELECTORS = 256
@@ -28,7 +29,7 @@ class _Fit:
 
     def __init__(self, position: int) -> None:
         self.position = position
-        self.cursor = _FIRST
+        self.cursor = -inf
         """The shape fits on no node that ranks before this."""
         self.copies: dict[Node, int] | None = None
         """Every node that it fits on. Kept only for shapes that have run short of room."""
@@ -44,7 +45,8 @@ class Nodes:
         """Nodes whose room has changed since they were last ranked."""
         self._sign = 1
         self._weights: Mapping[str, float] = {}
-        self._ranked: list[Rank] = []
+        self._ranks: list[float] = []
+        self._ranked: list[Node] = []
         self._log: list[Node] = []
         self._log_start = 0
         self._fits: dict[Shape, _Fit] = {}
@@ -87,7 +89,6 @@ class Nodes:
 
     def forget_if_unused(self, node: Node) -> None:
         if node.spec is None and not node.allocations:
-            # Ranks must not meet those of a later node of the same name.
             self._rerank()
             self.by_name.pop(node.name, None)
 
@@ -119,29 +120,27 @@ class Nodes:
             return
         fits, found = shape.size.fits, False
         ranked = self._ranked
-        for at in range(bisect_left(ranked, fit.cursor), len(ranked)):
-            rank = ranked[at]
-            node = rank[-1]
+        for at in range(bisect_left(self._ranks, fit.cursor), len(ranked)):
+            node = ranked[at]
             if fits(node.free) and self.refusal(shape, node) is None:
                 if not found:
-                    fit.cursor, found = rank, True
+                    fit.cursor, found = node.rank, True
                 yield node
         if not found:
-            fit.cursor, fit.copies, fit.total = _LAST, {}, 0
+            fit.cursor, fit.copies, fit.total = inf, {}, 0
 
     def in_turn(self, shape: Shape, copies: Callable[[Shape, Node], int]) -> Iterator[Node]:
         """The node that the sort policy would give to each of a series of like pods."""
-        size, sign = shape.size, self._sign
-        again: list[tuple[float, int, str, int, Node]] = []
+        again: list[tuple[float, int, Node]] = []
         for node in chain(self.fitting(shape), [None]):
-            while again and (node is None or again[0][:3] < (node.rank or _LAST)[:3]):
-                used, pods, name, left, best = heappop(again)
+            while again and (node is None or again[0][0] < node.rank):
+                rank, left, best = heappop(again)
                 yield best
                 if left > 1:
-                    used += sign * sum(size.get(resource, 0) * weight for resource, weight in best.weights)
-                    heappush(again, (round(used, 9), pods + sign, name, left - 1, best))
-            if node and node.rank and (left := copies(shape, node)):
-                heappush(again, (node.rank[0], node.rank[1], node.name, left, node))
+                    step = sum(shape.size.get(name, 0) * weight for name, weight in best.weights)
+                    heappush(again, (rank + step, left - 1, best))
+            if node and (left := copies(shape, node)):
+                heappush(again, (node.rank, left, node))
 
     def may_fit(self, counts: Counts) -> bool:
         """False if some shape is known to lack room. Cheap, and never wrongly False."""
@@ -177,25 +176,32 @@ class Nodes:
         return found >= count
 
     def _weigh(self, node: Node) -> None:
+        """A rank is one whole number: the weighted share in use, then the pod count, then the arrival."""
         offered = node.spec.allocatable if node.spec else NOTHING
-        weights = {name: weight for name, weight in self._weights.items() if weight and name in offered}
-        total = sum(weights.values())
-        node.weights = tuple((name, weight / total / offered[name]) for name, weight in weights.items())
+        shares = {name: weight for name, weight in self._weights.items() if weight and name in offered}
+        total = sum(shares.values())
+        units = {name: int(_WHOLE * (share / total)) // offered[name] for name, share in shares.items()}
+        units[PODS] = units.get(PODS, 0) + 1
+        node.weights = tuple((name, self._sign * unit * _ARRIVALS) for name, unit in units.items())
+        node.empty_rank = node.arrival + sum(offered.get(name, 0) * unit for name, unit in node.weights)
         self.touched[node] = None
 
     def _rerank(self) -> None:
+        ranks, ranked = self._ranks, self._ranked
         for node in self.touched:
-            rank = None
+            rank: float = inf
             if node.spec:
-                free, used = node.free, 1.0
+                rank = node.empty_rank
                 for name, weight in node.weights:
-                    used -= free[name] * weight
-                rank = (self._sign * round(used, 9), -self._sign * free.get(PODS, 0), node.name, node)
+                    rank -= node.free.get(name, 0) * weight
             if rank != node.rank:
-                if node.rank:
-                    del self._ranked[bisect_left(self._ranked, node.rank)]
-                if rank:
-                    insort(self._ranked, rank)
+                if node.rank != inf:
+                    at = bisect_left(ranks, node.rank)
+                    del ranks[at], ranked[at]
+                if node.spec:
+                    at = bisect_left(ranks, rank)
+                    ranks.insert(at, rank)
+                    ranked.insert(at, node)
                 node.rank = rank
         self._log += self.touched
         self.touched.clear()
@@ -214,11 +220,11 @@ class Nodes:
                 del self._fits[next(iter(self._fits))]
             fit = self._fits[shape] = _Fit(end)
         elif fit.position < self._log_start:
-            fit.cursor, fit.copies = _FIRST, None
+            fit.cursor, fit.copies = -inf, None
         elif fit.position < end:
             changed = self._log[fit.position - self._log_start :]
             for node in changed:
-                if node.rank and node.rank < fit.cursor and shape.size.fits(node.free):
+                if node.rank < fit.cursor and shape.size.fits(node.free):
                     fit.cursor = node.rank
             self._recount(shape, fit, changed)
         fit.position = end

@@ -1,7 +1,7 @@
 """Which queue is served next: by priority, then lowest share, then most pods waiting."""
 
 from collections.abc import Callable, Mapping
-from heapq import heappop, heappush
+from heapq import heappop, heappush, heapreplace
 from itertools import count
 from typing import Any
 
@@ -87,4 +87,5 @@ class QueueOrder:
             entry = (first, second, -waiting, arrival, next(self._serial), priority, leaf, child)
             self._entries[child] = entry
             self._waiting[parent] = self._waiting.get(parent, 0) + waiting
-            heappush(self._heaps.setdefault(parent, []), entry)
+            heap = self._heaps.setdefault(parent, [])
+            (heapreplace if heap and heap[0] is old else heappush)(heap, entry)

@@ -55,7 +55,9 @@ class Queue:
     def shown(self, priority: int) -> int:
         """A priority within this queue, as its parent sees it."""
         offset = self.policy.priority_offset
-        return offset if self.policy.priority_fence else max(-_INT32, min(_INT32 - 1, priority + offset))
+        if self.policy.priority_fence:
+            return offset
+        return max(-_INT32, min(_INT32 - 1, priority + offset)) if offset else priority
 
     def resolve(self) -> None:
         """Works out the settings that follow from the parent's, the template and the namespace."""

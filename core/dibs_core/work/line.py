@@ -44,7 +44,7 @@ def order_of(ask: Ask) -> Order:
 
 
 def lane_key(ask: Ask) -> Hashable:
-    app, need = ask.app, ask.needs[0]
+    app, need, running = ask.app, ask.needs[0], ask.app.running
     own: Hashable = None
     if ask.whole:
         # The clock of a timeout, and the placeholders shown to autoscalers, are each gang's own.
@@ -64,10 +64,10 @@ def lane_key(ask: Ask) -> Hashable:
         ask.priority,
         ask.bound,
         ask.finite,
-        app.routed.user,
-        app.running,
-        ask.yields_before,
-        app if ask.topological or (app.running and app.own) else None,
+        app.routed.user.name,
+        app.routed.user.groups,
+        running and (True, ask.yields_before),
+        app if (app.gang and ask.topological) or (app.own and running) else None,
         (need.task.pod if need.task else app.origin).preempts,
         own,
     )
@@ -166,13 +166,18 @@ class Line:
         return self._behind[0][2]
 
     def _sort(self, lane: Lane) -> None:
+        lanes = self._lanes
         if lane.order and not lane.aside:
-            del self._lanes[bisect_left(self._lanes, (lane.order,))]
+            del lanes[0 if lanes[0][1] is lane else bisect_left(lanes, (lane.order,))]
         if lane.asks:
             lane.first = first = lane.asks[0][1]
-            lane.order = (first.order[0], self._share(first.app), first.order[1])
-            if not lane.aside:
-                insort(self._lanes, (lane.order, lane))
+            lane.order = (first.order[0], self._share(first.app) if first.app.own else (), first.order[1])
+            if lane.aside:
+                return
+            if lanes and lanes[0][0] < lane.order:
+                insort(lanes, (lane.order, lane))
+            else:
+                lanes.insert(0, (lane.order, lane))
 
     def _share(self, app: Application) -> tuple[float, ...]:
         """Each resource's use against the guarantee, or its bare amount, largest first."""
