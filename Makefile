@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo sandbox perf test differential lint lock manifest
+.PHONY: demo sandbox perf test soak differential lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -15,6 +15,10 @@ perf: $(INSTALLED)
 
 test: lint
 	$(BIN)/pytest
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.core.machine $(or $(CORE_SECONDS),300)
+	$(BIN)/python -m tests.soak $(or $(SANDBOX_SECONDS),600) $(or $(SEED),1)
 
 differential: $(INSTALLED)
 	SEEDS=$(or $(SEEDS),0-49) $(BIN)/pytest tests/differential
