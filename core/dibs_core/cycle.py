@@ -26,7 +26,7 @@ class Cycle:
         self.plan = Plan(state, binding=True)
         self._repair = Repair(state)
         self._doubted_at = -inf
-        self._backfilled = False
+        self._unsettled_plan = False
         self.worked = False
 
     def run(self, budget: int) -> bool:
@@ -84,10 +84,10 @@ class Cycle:
         before = state.planning_steps
         verdict = assess(state, self.plan, ask)
         if verdict.places is not None:
-            self._backfilled |= verdict.passes
+            self._unsettled_plan = True
             self._start(ask, verdict.places, verdict.passes)
         elif ask.whole and ask.urgent and ask.app.gang:
-            stages.give_up(state, ask.app.gang)
+            stages.cannot_complete(state, ask.app.gang)
         elif verdict.judged and not ask.particular:
             # Its neighbours' rules single it out from the asks that it shared a lane with.
             state.lines.remove(ask)
@@ -152,7 +152,7 @@ class Cycle:
             lines.promise(former, None)
             self._state.set_wanting(former, False)
         ask.doubted = False
-        lines.appoint(lane.line, ask, for_room=verdict.cause is not Cause.QUOTA)
+        self._unsettled_plan |= lines.appoint(lane.line, ask, for_room=verdict.cause is not Cause.QUOTA)
 
     def _blocker(self, ask: Ask, verdict: Verdict) -> Blocker | None:
         waits = self._state.lines.waits
@@ -174,9 +174,9 @@ class Cycle:
     def _finish(self) -> bool:
         """What is left for when nothing is awake. Tells whether that woke something."""
         state, lines = self._state, self._state.lines
-        if self._backfilled:
-            # Short work has taken free room that it gives back in time. The earmark can move there.
-            self._backfilled, self.plan.stale = False, True
+        if self._unsettled_plan:
+            # An earmark can move, say to free room that short work has taken and gives back in time.
+            self._unsettled_plan, self.plan.stale = False, True
             if lines.waits.held:
                 lines.loosen()
                 return True

@@ -194,8 +194,11 @@ class Explainer:
         is_head = ask in state.lines.heads
         possible = verdict.cause is None or could_start(state, ask, verdict, thorough=not is_head)
         lack, short, allocations = None, NOTHING, []
-        if account := verdict.account:
+        if (account := verdict.account) and not account.allows(ask.total, {}):
+            short = account.excess(ask.total, {})
+        elif account:
             short = account.excess(ask.charge, account.used)
+            short = Resources({name: n for name, n in short.pairs if name != APPLICATIONS}) or short
             queues = state.tree.by_path[account.path].walk()
             apps = [app for queue in queues for app in queue.applications if account in app.accounts]
             allocations = [allocation for app in apps for allocation in app.allocations]

@@ -81,7 +81,7 @@ class GroupSpec:
     shape: Shape
     """`minResource` plus `pods: 1`, with the group's own constraints."""
     traits: Traits = field(default=PLAIN, compare=False)
-    template: object = field(default=None, compare=False)
+    template: object = field(default=None, hash=False)
     """What the shim needs to write the group's placeholders."""
 
 
@@ -150,6 +150,12 @@ class Pod:
     daemon: bool = False
     template: object = field(default=None, compare=False)
     """What the shim copies from a member to the placeholders that it owns."""
+
+    @property
+    def completed(self) -> bool:
+        """Whether it has done its work. A pod that exits with 0 when told to stop has Succeeded too."""
+        stopped = self.leaves_by is not None or self.expelled or not self.finite
+        return self.outcome is Outcome.SUCCEEDED and not stopped
 
     @property
     def ends(self) -> bool:

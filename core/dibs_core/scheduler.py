@@ -21,7 +21,6 @@ class Scheduler:
         """Grows whenever an explanation may have changed."""
         self._cycle = Cycle(self.state)
         self._explainer: tuple[int, Explainer] | None = None
-        self._deciding = False
 
     def apply(self, fact: facts.Fact) -> None:
         state = self.state
@@ -59,15 +58,15 @@ class Scheduler:
                 self._configure(fact.config)
             case _:
                 assert_never(fact)
-        if not self._deciding:
+        if not state.deciding:
             state.books.changes.clear()
 
     def decide(self, now: float, budget: int = 200) -> list[Decision]:
         """Does about `budget` pods' worth of work, and ends with `WakeAt(now)` if there is more."""
         state, cycle = self.state, self._cycle
         state.now = state.ends.now = max(now, state.now)
-        if not self._deciding:
-            self._deciding = True
+        if not state.deciding:
+            state.deciding = True
             self._seed_history()
         cycle.worked = state.timers.run(state.now)
         wake_at = now if cycle.run(budget) else state.timers.next()
@@ -139,7 +138,7 @@ class Scheduler:
         for queue in state.tree.root.walk():
             settling.review(state, queue)
         self._cycle.plan.clear()
-        if self._deciding:
+        if state.deciding:
             settling.sweep_later(state)
         else:
             state.tree.sweep()

@@ -26,6 +26,8 @@ _ENDED_KEPT = 1000
 class State:
     def __init__(self, config: Config, rules: Rules) -> None:
         self.now = 0.0
+        self.deciding = False
+        """False during a start, and on a standby."""
         self.rules = rules
         self.nodes = Nodes(rules)
         self.nodes.sort_by(config.binpacking, config.weights)

@@ -7,8 +7,8 @@ from math import inf
 from dibs_core.placement.node import Allocation, Node
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.reservations import Reservations
-from dibs_core.queues.quota import Account
-from dibs_core.resources import Resources, Tally
+from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
+from dibs_core.resources import NOTHING, Resources, Tally
 from dibs_core.state import State
 from dibs_core.work.ask import Ask
 
@@ -83,13 +83,19 @@ class Guard:
             if kept and not account.allows(charge + Resources(kept), account.used):
                 return False
             here = [mark for mark in self._earmarks if account in mark.staying and mark.end > self.start]
-            for mark in filter(self._overlaps, here):
+            for mark in here:
+                # With further pods waiting, an application may count as running long after this one ends.
+                lasting = charge if self._overlaps(mark) else NOTHING
+                if APPLICATIONS in charge and len(self._ask.app.tasks) > len(self._ask.needs):
+                    lasting |= ONE_APPLICATION
                 used = Tally(mark.staying[account] if mark.start > self.start else account.used)
                 for other in here:
                     if other.start <= max(self.start, mark.start) < other.end:
                         used.add(other.ask.charge)
                 # What the head does not ask for cannot delay it.
-                shared = Resources({name: amount for name, amount in charge.pairs if name in mark.ask.charge})
+                shared = Resources(
+                    {name: amount for name, amount in lasting.pairs if name in mark.ask.charge}
+                )
                 if not account.allows(shared, used):
                     self.obstacle = mark
                     return False

@@ -54,6 +54,7 @@ class Task:
     """A pod as the core follows it."""
 
     __slots__ = (
+        "admitted",
         "allocation",
         "app",
         "arrival",
@@ -76,6 +77,8 @@ class Task:
         self.live = True
         """Pending or running, and not terminating."""
         self.step = Step.WAITING
+        self.admitted = False
+        """A real pod was bound as part of an admitted gang; a placeholder was made to this run's order."""
         self.allocation: Allocation | None = None
         self.group: Group | None = None
         self.slot: Slot | None = None

@@ -113,6 +113,8 @@ class Gang:
         self.obstacle: Task | None = None
         """The pod that keeps a waiting gang out of line."""
         self.refusal: Refusal | None = None
+        self.resuming = False
+        """Found running at a start. The slots that lack room are tried together before they go singly."""
         self.bereaved = False
         """It has just lost a running member."""
         self.swapped = 0

@@ -187,6 +187,8 @@ def _occupy(state: State, task: Task, node: str) -> bool:
         since = next(time for time in times if time is not None)
         state.books.charge(state.nodes.named(node), pod.shape, pod.traits, task, since)
         state.books.changes.replan = True
+        # It may be the work of an earlier leader, or of the scheduler that dibs took over from.
+        task.admitted = not pod.placeholder and (pod.admitted_at is not None or not state.deciding)
         if task.app and not task.app.running:
             state.unrouted[task.app] = None
         return True

@@ -60,6 +60,8 @@ class Lines:
             self.exempt.pop(lane, None)
         elif was_first and lane.aside:
             self.wake(lane)
+        elif was_first and lane.awake and lane.first.urgent:
+            self._offer_senior(lane)
         self._changed[line] = None
 
     def wake(self, lane: Lane) -> None:
@@ -84,13 +86,15 @@ class Lines:
         self.waits.park(lane, blocker, line.head is lane.first or lane.first.urgent or lane.first.preempting)
         self._changed[line] = None
 
-    def appoint(self, line: Line, ask: Ask, for_room: bool) -> None:
+    def appoint(self, line: Line, ask: Ask, for_room: bool) -> bool:
+        """Tells whether that changed anything."""
         was_head, before = line.head is ask, self.heads.standing(ask)
         line.head = ask
-        if self.heads.appoint(ask, for_room):
+        if changed := self.heads.appoint(ask, for_room):
             self._rerank(min(before, self.heads.standing(ask)), loosened=was_head)
             if ask.lane and (ask.lane.awake or ask.lane.blocker in self.waits.opened):
                 self._offer_senior(ask.lane)
+        return changed
 
     def depose(self, line: Line) -> None:
         if line.head:

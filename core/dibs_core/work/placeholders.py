@@ -42,6 +42,10 @@ def request(state: State, slot: Slot, allowance: Tally | None) -> None:
     if state.now < due:
         remind(state, slot, due)
         return
+    if slot.requested and gang.admitted:
+        # Something keeps it out of sight, such as a scheduling gate. The gang must not wait for ever.
+        slot.bare = True
+        return
     namesake = state.names.get((gang.app.key, group.spec.name, slot.index))
     if namesake:
         given_up_at = (state.now if namesake.removed_at is None else namesake.removed_at) + LINGERING
@@ -71,7 +75,7 @@ def adopt(state: State, gang: Gang) -> None:
             slot = next(filter(_vacant, unnamed[task.pod.group]), None)
         if slot and slot.requested:
             # One that keeps being deleted or failed comes back ever more slowly.
-            slot.requested, slot.holds = False, slot.holds + 1
+            slot.requested, slot.bare, slot.holds, task.admitted = False, False, slot.holds + 1, True
             slot.hold_at = state.now + (min(60, 2 ** min(6, slot.holds - 3)) if slot.holds > 2 else 0)
             state.unsettle(slot)
         if slot and _wanted(task, slot):
@@ -141,10 +145,14 @@ def _vacant(slot: Slot) -> bool:
 
 
 def _wanted(task: Task, slot: Slot) -> bool:
-    if not task.live or not slot.group.spec.shape.size.fits(task.pod.shape.size):
+    size, declared = task.pod.shape.size, slot.group.spec.shape.size
+    if not task.live:
         return False
     if task.allocation:
-        return _vacant(slot)
+        return _vacant(slot) and declared.fits(size)
+    if size != declared and not task.admitted:
+        # Either the server has changed it or the declaration has. Making it again tells which.
+        return False
     return not (slot.placeholder or slot.member or slot.done or slot.lapsed or slot.bare)
 
 
@@ -152,7 +160,7 @@ def _attach(state: State, task: Task, slot: Slot) -> None:
     group = slot.group
     task.app, task.slot, slot.placeholder = group.gang.app, slot, task
     shape, size = group.stand_in.shape, task.pod.shape.size
-    if not size.fits(shape.size):
+    if task.admitted and not size.fits(shape.size):
         # The server has added to it, by a LimitRange or a webhook, and will add the same to the next.
         group.stand_in = Need(Shape.of(shape.size | size, shape.selector), group.stand_in.traits)
     if allocation := task.allocation:

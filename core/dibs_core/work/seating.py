@@ -5,7 +5,7 @@ from itertools import islice
 from dibs_core.decisions import Notice
 from dibs_core.placement.packing import Need
 from dibs_core.queues.policy import Mismatch
-from dibs_core.records import Outcome, Reason, Shape
+from dibs_core.records import Reason, Shape
 from dibs_core.state import State
 from dibs_core.work import slots, steps
 from dibs_core.work.application import Step, Task
@@ -25,6 +25,7 @@ def follow(state: State, gang: Gang, task: Task) -> None:
     pending = task.live and task.step < Step.BINDING
     if pending and (pod.problem or task.refusal):
         gang.troubled[task] = None
+        gang.bereaved |= gang.stage is Stage.RUNNING and task.backing_off(state.now)
     else:
         gang.troubled.pop(task, None)
     if slot := task.slot:
@@ -58,6 +59,7 @@ def seat(state: State, group: Group) -> None:
             if not task.leaving:
                 roomless = roomless or sorted(group.open, key=lambda slot: slot.allocation is None)
                 _seat(state, roomless.pop(), task)
+                group.formed = True
         elif task.pod.problem:
             continue
         elif matches(task.pod, group.spec):
@@ -89,7 +91,7 @@ def count_succeeded(state: State, gang: Gang) -> None:
     for pod in state.finished.get(gang.app.key, {}).values():
         group = gang.groups.get(pod.group or "")
         same_run = pod.controller in controllers or pod.admitted_at in admissions
-        if group and group.open and same_run and pod.outcome is Outcome.SUCCEEDED:
+        if group and group.open and same_run and pod.completed:
             slot = next(
                 (slot for slot in reversed(group.open) if not slot.placeholder), next(iter(group.open))
             )
@@ -168,8 +170,9 @@ def _unseat(state: State, slot: Slot, task: Task) -> None:
     steps.unprepare(state, task)
     slot.member = task.slot = slot.fitted = None
     state.unsettle(slot)
-    if task.pod.outcome is Outcome.SUCCEEDED:
+    if task.pod.completed and task.removed_at is None:
         slot.done = True
+        gang.bereaved |= gang.stage is Stage.RUNNING and any(slot.group.gang is gang for slot in state.short)
         return
     slot.group.open[slot] = None
     if gang.stage is not Stage.RUNNING:

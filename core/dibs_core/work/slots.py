@@ -29,6 +29,7 @@ def settle(state: State, slot: Slot, allowance: Tally | None) -> bool:
     if member is None and expired and not slot.lapsed:
         gang.expired += not slot.done
         slot.lapsed = True
+        state.touch(gang.app)
     if member and member.refusal and member.backing_off(state.now):
         slot.lapsed |= member.refusal.count >= _PATIENT_BINDS
     if slot.done or (slot.lapsed and (member is None or not running or member.backing_off(state.now))):
@@ -179,10 +180,13 @@ def _back(state: State, slot: Slot, allowance: Tally | None) -> bool:
         group, selector = slot.group, task.pod.shape.selector
         if state.nodes.refusal(task.pod.shape, allocation.node) is None:
             steps.bind(state, task, allocation)
-        else:
+            return False
+        if task.admitted:
             # The server has narrowed where it may go.
             group.stand_in = Need(Shape.of(group.stand_in.shape.size, selector), group.stand_in.traits)
-            state.unsettle(slot)
+        else:
+            placeholders.release(state, task)
+        state.unsettle(slot)
     return task.step is Step.BOUND
 
 

@@ -1,10 +1,11 @@
 """A gang's way from waiting, through the barrier, to running, and back where it must give up."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
 from dibs_core.decisions import Fail, Notice
-from dibs_core.records import GangSpec, Reason, Style
+from dibs_core.records import GangSpec, GroupSpec, Reason, Style
 from dibs_core.state import State
 from dibs_core.work import intake, placeholders, seating, slots
 from dibs_core.work.application import Application, Step, Task
@@ -17,7 +18,7 @@ TIMEOUT_REASON = "ResourceReservationTimeout"
 def form(state: State, app: Application, spec: GangSpec | None, keep_placeholders: bool) -> None:
     """Gives the application a new gang, or none. Its stage follows from its pods, as after a restart."""
     if old := app.gang:
-        disband(state, old, keep_placeholders)
+        disband(state, old, keep=spec.groups if spec and keep_placeholders else ())
         del state.gangs[app.key[0]][old]
         if not state.gangs[app.key[0]]:
             del state.gangs[app.key[0]]
@@ -35,15 +36,15 @@ def form(state: State, app: Application, spec: GangSpec | None, keep_placeholder
         seating.count_succeeded(state, gang)
 
 
-def disband(state: State, gang: Gang, keep_placeholders: bool = False) -> None:
-    """Gives up every slot. Bound pods keep their room."""
+def disband(state: State, gang: Gang, keep: Sequence[GroupSpec] = ()) -> None:
+    """Gives up every slot. Bound pods keep their room, and so do the placeholders of the groups to keep."""
     state.withdraw(gang.ask)
     state.timers.cancel(gang)
     for group in gang.groups.values():
         for slot in group.slots:
             slots.stop_asking(state, slot)
             state.timers.cancel(slot)
-            if keep_placeholders and (task := slot.placeholder):
+            if (task := slot.placeholder) and group.spec in keep:
                 task.slot = slot.placeholder = None
                 state.strays.setdefault(gang.app.key, {})[task] = None
             slots.drop_room(state, slot)
@@ -69,7 +70,7 @@ def advance(state: State, gang: Gang, changed: dict[Task, None]) -> None:
         seating.follow(state, gang, task)
     if gang.bereaved:
         gang.bereaved = False
-        if not any(task.step >= Step.BINDING for task in app.tasks):
+        if not any(task.group and task.step >= Step.BINDING for task in app.tasks):
             app.tell(state.now, "No member runs any more, so the gang waits to start whole again.")
             form(state, app, gang.spec, keep_placeholders=False)
             return
@@ -82,7 +83,7 @@ def advance(state: State, gang: Gang, changed: dict[Task, None]) -> None:
     if gang.stage is not Stage.RUNNING:
         gang.obstacle = _obstacle(state, gang)
         if gang.obstacle or (gang.refusal and gang.refusal.pending(state.now)):
-            give_up(state, gang)
+            _give_up(state, gang)
             state.withdraw(gang.ask)
             gang.turn_at = None if gang.obstacle or gang.refusal else gang.turn_at
             _show(state, gang)
@@ -94,12 +95,23 @@ def advance(state: State, gang: Gang, changed: dict[Task, None]) -> None:
 
 
 def admit(state: State, gang: Gang) -> None:
+    gang.resuming = False
     if gang.stage is Stage.WAITING:
         gang.stage, gang.admitted_at = Stage.RESERVING, state.now
         gang.app.tell(state.now, f"Admitted, with {gang.missing} members still to come.")
 
 
-def give_up(state: State, gang: Gang) -> None:
+def cannot_complete(state: State, gang: Gang) -> None:
+    """The slots that an admitted gang lacks do not all fit."""
+    _give_up(state, gang)
+    if gang.resuming:
+        gang.resuming = False
+        state.withdraw(gang.ask)
+        for slot in gang.slots:
+            state.unsettle(slot)
+
+
+def _give_up(state: State, gang: Gang) -> None:
     """Before the barrier has opened, a gang that cannot be whole hands back all that it holds."""
     if gang.stage is not Stage.RESERVING:
         return
@@ -119,10 +131,11 @@ def give_up(state: State, gang: Gang) -> None:
 def _resume(state: State, gang: Gang, changed: dict[Task, None]) -> None:
     """Takes up a gang that was admitted before this start."""
     for task in changed:
-        if task.live and task.allocation and task.step >= Step.BINDING and (task.group or task.pod.gang):
+        if task.live and task.allocation and task.group and task.admitted and task.step >= Step.BINDING:
             admitted_at = task.pod.admitted_at
             gang.admitted_at = task.allocation.since if admitted_at is None else admitted_at
             _run(state, gang)
+            gang.resuming = True
             return
     if gang.stage is Stage.WAITING and any(slot.allocation for slot in gang.unsettled):
         admit(state, gang)
@@ -135,6 +148,10 @@ def _back_off(state: State, gang: Gang) -> None:
         gang.refusal, retry_at = refusal.timed(state.now)
         if refusal.retry_at is None:
             gang.app.tell(state.now, refusal.problem.message)
+            for slot in gang.slots:
+                if slot.requested:
+                    slot.requested, slot.hold_at = False, retry_at
+                    placeholders.remind(state, slot, retry_at)
             if gang.stage is Stage.RUNNING:
                 problem = refusal.problem
                 state.decisions.append(Notice(gang.app.origin, problem.reason, problem.message, warning=True))
@@ -188,7 +205,8 @@ def _show(state: State, gang: Gang) -> None:
 
 
 def _lacking(gang: Gang) -> list[Slot]:
-    return [slot for slot in gang.slots if not (slot.allocation or slot.done or slot.lapsed)]
+    roomless = (slot for slot in gang.slots if not (slot.allocation or slot.done or slot.lapsed))
+    return [slot for slot in roomless if not (slot.member and slot.member.allocation)]
 
 
 def _ask(state: State, gang: Gang, lacking: list[Slot], urgent: bool) -> None:
@@ -212,12 +230,17 @@ def _settle_slots(state: State, gang: Gang) -> None:
     for slot in unsettled:
         if slots.settle(state, slot, allowance):
             slots.stop_asking(state, slot)
-        elif gang.stage is Stage.RUNNING:
-            slots.ask_for_room(state, slot)
-        else:
+        elif gang.stage is Stage.RESERVING:
             if slot.allocation:
                 slots.drop_room(state, slot, moving=True)
             short = True
+        elif not gang.resuming or slot.allocation or slot.lapsed:
+            slots.ask_for_room(state, slot)
+    if gang.resuming:
+        if lacking := [s for s in _lacking(gang) if not (s.member and s.member.backing_off(state.now))]:
+            _ask(state, gang, lacking, urgent=True)
+        else:
+            cannot_complete(state, gang)
     if gang.stage is Stage.RESERVING:
         if short or (gang.ask and gang.ask.lane):
             if lacking := _lacking(gang):
