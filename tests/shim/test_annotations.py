@@ -21,9 +21,9 @@ def world():
         ({"applicationId": "c", "spark-app-selector": "d"}, {}, "c"),
         ({"spark-app-selector": "d", JOBSET + "name": "e"}, {}, "d"),
         ({JOBSET + "name": "e"}, {}, "e"),
-        ({JOBSET + "name": "e", JOBSET + "uid": "1234-abcdef"}, {}, "e-abcdef"),
+        ({JOBSET + "name": "e", JOBSET + "uid": "1234-abcdef"}, {}, "e~abcdef"),
         ({"applicationId": "c-uniqueautogen"}, {}, "c-uid-000000"),
-        ({}, {}, "train-0a1b2c"),
+        ({}, {}, "train~0a1b2c"),
         ({"dibs/placeholder": "true", YK + "app-id": "a"}, {YK + "app-id": "b"}, "b"),
     ],
 )

@@ -44,7 +44,7 @@ def application_id(meta: Metadata, controller: Owner | None) -> str:
 
 def generated_id(name: str, uid: str) -> str:
     """The piece of the uid tells a Job from a Pod of the same name, and from its own successor."""
-    return sys.intern(f"{name}-{uid[-6:]}" if uid else name)
+    return sys.intern(f"{name}~{uid[-6:]}" if uid else name)
 
 
 def requested_queue(meta: Metadata) -> str:
