@@ -119,13 +119,14 @@ def _try(ask: Ask, trial: Trial) -> Verdict:
 
 def _plain(ask: Ask) -> bool:
     """Whether counting room tells where it fits."""
-    mends = ask.needs[0].slot and ask.app.running
+    app = ask.app
+    mends = app.running and (ask.needs[0].slot or ask.pod.controller != app.origin.controller)
     return len(ask.counts) == 1 and not (ask.particular or ask.topological or mends)
 
 
 def could_start(state: State, ask: Ask, verdict: Verdict, thorough: bool = True) -> bool:
     """Whether it fits its quotas, and the nodes that exist, once finite work has left."""
-    if verdict.cause is Cause.OBSTACLE:
+    if verdict.cause is Cause.OBSTACLE or ask.hopeless_at == state.growth:
         return False
     if not ask.vacates:
         if not all(account.allows(ask.total, account.lasting) for account in ask.app.limited):

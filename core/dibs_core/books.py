@@ -70,7 +70,12 @@ class Books:
         if since is not None:
             allocation.since = since
         end, bounded = self._ends.reckon(allocation)
-        if end == allocation.end and bounded == allocation.bounded:
+        listed = allocation in self._ends.leaving
+        if (
+            end == allocation.end
+            and bounded == allocation.bounded
+            and (end == inf or listed == allocation.leaving)
+        ):
             return
         self.changes.replan = True
         self._enter_end(allocation, -1)

@@ -8,6 +8,7 @@ from dibs_core.placement.packing import Places
 from dibs_core.planning import preemption
 from dibs_core.planning.earmark import JOINING
 from dibs_core.planning.plan import Plan
+from dibs_core.planning.victims import Candidates
 from dibs_core.queues.policy import Order as Discipline
 from dibs_core.state import State
 from dibs_core.work import placeholders, settling, slots, stages, steps
@@ -24,6 +25,7 @@ class Cycle:
     def __init__(self, state: State) -> None:
         self._state = state
         self.plan = Plan(state, binding=True)
+        self._candidates = Candidates(state)
         self._repair = Repair(state)
         self._doubted_at = -inf
         self._unsettled_plan = False
@@ -67,6 +69,7 @@ class Cycle:
     def _absorb(self) -> None:
         state, changes = self._state, self._state.books.changes
         self.plan.stale |= changes.replan or changes.rules
+        state.growth += bool(changes.grown)
         if changes.shrunk and state.lines.heads.first:
             state.timers.at(max(state.now, self._doubted_at + _DOUBT_EVERY), "doubt", self._doubt)
         state.lines.absorb(changes)
@@ -95,7 +98,8 @@ class Cycle:
             state.lines.add(ask)
         else:
             self._wait(lane, ask, verdict)
-        return len(ask.needs) + (state.planning_steps - before) // 8
+        scanned = len(state.nodes.by_name) // 50 if ask.app.gang and ask.topological else 0
+        return len(ask.needs) + scanned + (state.planning_steps - before) // 8
 
     def _start(self, ask: Ask, places: Places, passes: bool) -> None:
         state, app = self._state, ask.app
@@ -128,7 +132,9 @@ class Cycle:
     def _wait(self, lane: Lane, ask: Ask, verdict: Verdict) -> None:
         state, line = self._state, lane.line
         front, known = line.front is lane, line.head is ask and not ask.doubted
-        aside = ask.spare or ask.preempting or (front and not could_start(state, ask, verdict, not known))
+        aside = ask.spare or ask.preempting
+        if front and not aside and not could_start(state, ask, verdict, thorough=not known):
+            aside, ask.hopeless_at = True, None if ask.particular or ask.exempt else state.growth
         turn = front or line.queue.policy.order is Discipline.SKIP
         if turn and ask.seniority is None and (front or ask.whole):
             ask.seniority = next(state.serial)
@@ -142,8 +148,10 @@ class Cycle:
             if turn and gang.turn_at is None and verdict.cause in (Cause.ROOM, Cause.EARMARK):
                 gang.turn_at = state.now
                 state.touch(ask.app)
+            elif verdict.cause is Cause.QUOTA:
+                gang.turn_at = None
         state.lines.park(lane, self._blocker(ask, verdict), aside)
-        preemption.consider(state, ask, verdict)
+        preemption.consider(state, self._candidates, ask, verdict)
 
     def _appoint(self, lane: Lane, ask: Ask, verdict: Verdict) -> None:
         lines, former = self._state.lines, lane.line.head
@@ -187,12 +195,13 @@ class Cycle:
                 return True
         if self._repair.review():
             return True
-        state.timers.cancel("plan")
         unfinished = lines.waits.held or (
             first and first.promise is None and self.plan.stale and state.ends.bounded
         )
         if unfinished and state.now < (time := self.plan.next_change()) < inf:
             state.timers.at(time, "plan", lines.loosen)
+        elif not unfinished:
+            state.timers.cancel("plan")
         return False
 
     def _age_nodes(self) -> None:

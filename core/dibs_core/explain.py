@@ -1,5 +1,6 @@
 """Why a pod waits. An explanation is a query: it is worked out on demand and changes no decision."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -178,6 +179,8 @@ class Explainer:
             shown = not (head and ask.whole)
             reason = Reason.UNSCHEDULABLE if shown else Reason.WAITING_IN_QUEUE
             what, fixes = self._room(ask, found.lack, found)
+            if shown and (full := _filled_before(ask, lane)):
+                reason, what = Reason.QUOTA_EXCEEDED, f"{what} The pods before it will also fill {full}."
         else:
             reason, (what, fixes) = Reason.WAITING_IN_QUEUE, self._order(ask, verdict)
         first = verdict.earmark.ask if verdict.earmark and verdict.cause is Cause.EARMARK else head
@@ -266,6 +269,8 @@ class Explainer:
 
     def _place_in_line(self, ask: Ask, head: Ask | None, possible: bool) -> str:
         path = ask.queue.path
+        if not possible and any(mark.ask is ask for mark in self._plan.joining()):
+            return f"It waits in {path} for more nodes, and those that have just joined are kept for it."
         if not possible:
             return f"It could not start even if all finite work ended, so it blocks no one in {path}."
         if head:
@@ -276,6 +281,14 @@ class Explainer:
             return f"In {path}, where it starts as soon as it fits."
         start = self.start(ask)
         return f"First in {path}" + (f"; {start.text}." if start else ".")
+
+
+def _filled_before(ask: Ask, lane: Lane) -> Account | None:
+    """A quota that the like asks before this one use up, so that more nodes would not help it."""
+    if not ask.app.limited or ask is lane.first:
+        return None
+    demand = ask.total * (bisect_left(lane.asks, (ask.order,)) + 1)
+    return next((account for account in ask.app.limited if not account.allows(demand, account.used)), None)
 
 
 def _verb(start: Start) -> str:

@@ -41,6 +41,8 @@ class State:
         self.decisions: list[Decision] = []
         self.counters: Counter[str] = Counter()
         self.planning_steps = 0
+        self.growth = 0
+        """Counts the times that room has been gained for good."""
 
         self.tasks: dict[str, Task] = {}
         """Every pod that has not finished, by uid."""

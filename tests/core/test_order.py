@@ -1,7 +1,7 @@
 import pytest
 
 from dibs_core.records import Reason
-from tests.core.builders import Needs, config, gang, pods, queue
+from tests.core.builders import Needs, config, gang, pods, queue, shape
 
 
 def short(seconds, count=1, **fields):
@@ -228,3 +228,38 @@ def test_nothing_is_promised_while_a_running_application_has_pods_waiting(cluste
     assert "starts by" in big.wait.message
     sweep.add(size=sweep.pods[0].shape)
     assert "estimated" in big.wait.message
+
+
+def test_unrelated_facts_do_not_put_off_backfill_behind_an_overdue_pod(cluster):
+    cluster.add_nodes(2, cpu=1)
+    cluster.submit(pods(cpu=1))
+    cluster.submit(gang(2, cpu=1))
+    held = cluster.submit(short(7200))
+    for _ in range(360):
+        cluster.advance(30)
+        cluster.allow("elsewhere", cpu=1)
+    assert held.placed == 1
+
+
+def test_executor_that_cannot_fit_beside_its_driver_blocks_no_one(cluster):
+    cluster.reconfigure(config(properties={"dibs.order": "strict"}))
+    cluster.add_nodes(1, cpu=4)
+    cluster.submit(pods(cpu=1)).add(size=shape(cpu=4), controller="the driver")
+    assert cluster.submit(pods(cpu=1)).placed == 1
+
+
+def test_many_heads_on_one_pool_do_not_hide_the_earmark_on_another(cluster):
+    cluster.add_nodes(1, {"pool": "gpu"}, cpu=1)
+    cluster.add_nodes(2, {"pool": "cpu"}, cpu=1)
+    for at in range(12):
+        cluster.submit(pods(on={"pool": "gpu"}, cpu=1).having(namespace=f"team{at}"))
+    cluster.submit(pods(on={"pool": "cpu"}, cpu=1).having(runs_at_most=100))
+    cluster.submit(gang(2, on={"pool": "cpu"}, cpu=1))
+    assert cluster.submit(pods(on={"pool": "cpu"}, cpu=1).having(namespace="late")).placed == 0
+
+
+def test_only_pods_that_the_quota_would_let_run_ask_for_nodes(cluster):
+    cluster.reconfigure(config(queue("team", max={"cpu": 2})))
+    job = cluster.submit(pods(4, cpu=1))
+    reasons = [cluster.scheduler.explain(pod.uid, cluster.now).reason for pod in job.pods]
+    assert reasons == [Reason.UNSCHEDULABLE] * 2 + [Reason.QUOTA_EXCEEDED] * 2

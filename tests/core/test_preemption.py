@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from dibs_core.decisions import Evict
-from tests.core.builders import Needs, config, gang, pods, queue
+from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue
 
 
 def teams(cluster, nodes=4, owner=None, guest=None, **settings):
@@ -165,3 +165,57 @@ def test_room_promised_to_a_borrower_goes_to_its_owner_after_the_delay(cluster):
     assert "starts by" in borrow(cluster, gang(4, cpu=1)).wait.message
     job = claim(cluster, gang(2, cpu=1))
     assert (job.placed, running.placed) == (2, 1)
+
+
+def test_like_pods_behind_a_head_too_big_for_the_guarantee_all_preempt(cluster):
+    teams(cluster, nodes=8)
+    borrow(cluster, pods(8, cpu=1))
+    cluster.submit(gang(8, cpu=1).having(queue="owner"))
+    jobs = [cluster.submit(pods(cpu=1).having(queue="owner")) for _ in range(4)]
+    cluster.advance(60)
+    assert [job.placed for job in jobs] == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("guaranteed", "held", "wanted", "placed"),
+    [
+        ({"gpu": 2}, [pods(8, cpu=1)], pods(2, cpu=1), 2),
+        ({"gpu": 2, "cpu": 2}, [pods(4, cpu=1), pods(2, cpu=1, gpu=1)], pods(2, cpu=1, gpu=1), 0),
+    ],
+)
+def test_guarantee_is_judged_on_the_resource_that_is_short(cluster, guaranteed, held, wanted, placed):
+    teams(cluster, nodes=0, owner={"guaranteed": {"cpu": 4, "gpu": 2}}, guest={"guaranteed": guaranteed})
+    cluster.add_nodes(1, cpu=8, gpu=2)
+    for work in held:
+        borrow(cluster, work)
+    job = claim(cluster, wanted)
+    cluster.advance(30)
+    assert (job.placed, len(evictions(cluster))) == (placed, placed)
+
+
+def test_single_pods_do_not_shield_a_gang(cluster):
+    teams(cluster, nodes=6, guest={"guaranteed": {"cpu": 2}})
+    singles, victim = borrow(cluster, pods(2, cpu=1)), borrow(cluster, gang(4, cpu=1))
+    claim(cluster, gang(4, cpu=1))
+    assert (singles.placed, victim.placed) == (2, 0)
+
+
+def test_gang_that_needs_one_rack_takes_its_victims_from_one(cluster):
+    teams(cluster, nodes=0, guest={"guaranteed": {"cpu": 8}})
+    for at in range(12):
+        cluster.add_nodes(1, {"rack": str(at % 3)}, cpu=1)
+        borrow(cluster, pods(cpu=1))
+    job = claim(cluster, gang_of(group("workers", 4, cpu=1), topology="rack"))
+    cluster.advance(30)
+    assert job.placed == 4
+
+
+def test_nobody_is_evicted_for_maxapplications(cluster):
+    cluster.reconfigure(
+        config(queue("org", queue("a", guaranteed={"cpu": 4}), queue("b"), max_applications=1))
+    )
+    cluster.add_nodes(1, cpu=100)
+    cluster.submit(pods(cpu=1).having(queue="root.org.b"))
+    cluster.submit(pods(cpu=1).having(queue="root.org.a"))
+    cluster.advance(100)
+    assert evictions(cluster) == []

@@ -150,3 +150,13 @@ def test_node_sort_policy(cluster, settings, chosen):
     cluster.foreign(nodes[0], cpu=8, memory=1)
     cluster.foreign(nodes[1], cpu=1, memory=4)
     assert cluster.submit(pods(cpu=1)).nodes == [nodes[chosen]]
+
+
+def test_application_counts_against_one_group_only(cluster):
+    leaf = queue("a", limits=(Limit(groups=("ml",), max={"cpu": 2000}),))
+    cluster.reconfigure(
+        config(queue("org", leaf, queue("b"), limits=(Limit(groups=("web", "*"), max={"cpu": 2000}),)))
+    )
+    cluster.add_nodes(1, cpu=10)
+    cluster.submit(pods(2, cpu=1).having(queue="root.org.a", user=User("ann", ("ml",))))
+    assert cluster.submit(pods(3, cpu=1).having(queue="root.org.b", user="bo")).placed == 2

@@ -35,6 +35,9 @@ class Census:
     def enough(self) -> bool:
         return max(self._short) <= 0
 
+    def forgive(self) -> None:
+        self._failures = self._rest = 0
+
     def worth_packing(self) -> bool:
         """After a dozen failed packings, each further try waits for twice as many steps as the last."""
         if not self.enough:

@@ -7,6 +7,7 @@ search, so that they start even where only one packing fits.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from heapq import heappop, heapreplace
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -50,8 +51,8 @@ def pack(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = Non
     nodes = usable(trial, needs) if among is None else among
     if not _enough(trial, runs, nodes):
         return None
-    for sign in (1, -1):
-        if len(places := _fill(trial, runs, _by_room(trial, runs, nodes, sign))) == len(needs):
+    for filler in (_by_room(trial, runs, nodes, 1), _evenly(trial, nodes), _by_room(trial, runs, nodes, -1)):
+        if len(places := _fill(trial, runs, filler)) == len(needs):
             return places
     return _search(trial, runs, nodes) if len(needs) <= _SEARCH_MEMBERS else None
 
@@ -146,14 +147,36 @@ def _by_room(trial: Trial, runs: list[_Run], nodes: Sequence[Node], sign: int) -
     rivals = {node: sum(trial.nodes.refusal(run[0].shape, node) is None for run in runs) for node in nodes}
 
     def filler(run: _Run) -> Iterator[Node]:
-        pairs = run[0].shape.size.pairs
         return _next_fit(
             trial,
             run,
-            sorted(nodes, key=lambda n: (rivals[n], sign * min(n.free.get(r, 0) / x for r, x in pairs))),
+            sorted(nodes, key=lambda n: (rivals[n], sign * _room(run[0].shape, n))),
         )
 
     return filler
+
+
+def _evenly(trial: Trial, nodes: Sequence[Node]) -> _Filler:
+    """Each to the node with the most room left, for gangs that need the same mix on every node."""
+
+    def filler(run: _Run) -> Iterator[Node]:
+        shape = run[0].shape
+        roomiest = sorted((-_room(shape, node), at) for at, node in enumerate(nodes))
+        for need in run:
+            judge = trial.rules.judge(shape, need.traits)
+            while roomiest and not trial.accepts(shape, judge, nodes[roomiest[0][1]]):
+                heappop(roomiest)
+            if not roomiest:
+                return
+            room, at = roomiest[0]
+            heapreplace(roomiest, (room + 1, at))
+            yield nodes[at]
+
+    return filler
+
+
+def _room(shape: Shape, node: Node) -> float:
+    return min(node.free.get(name, 0) / amount for name, amount in shape.size.pairs)
 
 
 def _next_fit(trial: Trial, run: _Run, nodes: Sequence[Node]) -> Iterator[Node]:

@@ -1,7 +1,8 @@
 """Keeping a gang within one rack or zone, or as few as it can."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import accumulate
 
 from dibs_core.placement.node import Node
 from dibs_core.placement.packing import Places, pack, repack, usable
@@ -34,17 +35,25 @@ def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Pla
         nodes = sorted(nodes, key=lambda node: penalty(node.spec) if node.spec else 0)
     copies = {node: [trial.copies(shape, node) for shape, _ in ask.counts] for node in nodes}
 
-    def tightest_first(domains: list[list[Node]]) -> Iterator[list[Node]]:
-        rooms = [[sum(column) for column in zip(*map(copies.__getitem__, d), strict=True)] for d in domains]
-        for room, domain in sorted(zip(rooms, domains, strict=True), key=lambda pair: sum(pair[0])):
-            if domain and all(have >= count for have, (_, count) in zip(room, ask.counts, strict=True)):
-                yield domain
+    # Domains are measured by the members that have the least choice, not by a launcher that fits anywhere.
+    scarce = min(
+        range(len(ask.counts)), key=lambda at: sum(c[at] for c in copies.values()) / ask.counts[at][1]
+    )
+
+    def holds(domain: list[Node]) -> bool:
+        return all(sum(copies[node][at] for node in domain) >= n for at, (_, n) in enumerate(ask.counts))
+
+    def tightness(domain: list[Node]) -> tuple[int, int]:
+        """How many of the narrowest domains the gang would take here, and then the room that there is."""
+        parts = _domains(domain, preferred[0]).values() if preferred else [domain]
+        rooms = sorted((sum(copies[node][scarce] for node in part) for part in parts), reverse=True)
+        return sum(total < ask.counts[scarce][1] for total in accumulate(rooms)), sum(rooms)
 
     def in_fewest(domain: list[Node]) -> list[Node]:
         for label in preferred:
             room: Counter[str | None] = Counter()
             for node in domain:
-                room[node.label(label)] += sum(copies[node])
+                room[node.label(label)] += copies[node][scarce]
             room[None] = 0
             taken = _taken(ask, label)
             key = {value: (value not in taken, -amount, value or "") for value, amount in room.items()}
@@ -64,7 +73,7 @@ def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Pla
             ]
         )
     for domains in (*choices, allowed):
-        for domain in tightest_first(domains):
+        for domain in sorted(filter(holds, domains), key=tightness):
             if places := pack(trial, ask.needs, in_fewest(domain)):
                 return places
     return None

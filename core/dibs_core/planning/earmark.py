@@ -98,8 +98,7 @@ def on_joining_nodes(state: State, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
 
 def _helps(state: State, ask: Ask, allocation: Allocation, for_room: bool) -> bool:
     app = allocation.app
-    if app is ask.app and ask.needs[0].slot:
-        # A gang does not end without its member.
+    if ask.depends_on(allocation):
         return False
     if for_room:
         for shape, _ in ask.counts:

@@ -25,6 +25,8 @@ class Ends:
         self.now = 0.0
         self.bounded = 0
         """How many allocations have a bound."""
+        self.leaving: dict[Allocation, None] = {}
+        """Those whose pods are terminating, or about to."""
         self._due: SortedList[_Entry] = SortedList()
         self._overdue: SortedList[_Entry] = SortedList()
         """Youngest first, which is the order of their expected ends at any time."""
@@ -71,9 +73,12 @@ class Ends:
     def add(self, allocation: Allocation) -> None:
         self.bounded += allocation.bounded
         self._unsorted[allocation] = None
+        if allocation.leaving:
+            self.leaving[allocation] = None
 
     def remove(self, allocation: Allocation) -> None:
         self.bounded -= allocation.bounded
+        self.leaving.pop(allocation, None)
         if allocation.entry is None:
             del self._unsorted[allocation]
         else:
@@ -86,6 +91,10 @@ class Ends:
         if allocation.end > self.now:
             return allocation.end
         return self.now + max(LEAST_OVERRUN, self.now - _anchor(allocation))
+
+    def on_its_way(self, allocation: Allocation) -> bool:
+        """Whether its pod is leaving, and is not stuck."""
+        return allocation.leaving and self.now < allocation.end + LEAST_OVERRUN
 
     def is_bound(self, allocation: Allocation) -> bool:
         return allocation.bounded and allocation.end > self.now

@@ -14,10 +14,15 @@ from dibs_core.work.ask import Ask
 Standing = tuple[bool, int, int, float]
 
 MOST_EARMARKS = 8
-"""How many other leaves' earmarks an ask must leave whole, of those on nodes and on each of its quotas."""
+"""How many other leaves' earmarks an ask must leave whole, of all, of its pool, and on each quota."""
 
 _PROMISED, _GUARANTEED, _ORDINARY = range(3)
 _ALL, _ROOM = "all", "room"
+
+
+def _pools(ask: Ask) -> list[Hashable]:
+    """Stands for the nodes that it competes for, so that heads waiting for GPUs do not hide all others."""
+    return list({(shape.selector, *shape.size): None for shape, _ in ask.counts})
 
 
 class Heads:
@@ -50,7 +55,7 @@ class Heads:
             keys.append(ask.queue.guarantor)
         # The head of a `skip` leaf earmarks nothing. It is ranked, or other leaves would always go first.
         if ask.queue.policy.order is not Discipline.SKIP:
-            keys += [_ROOM, *ask.app.limited] if for_room else ask.app.limited
+            keys += [_ROOM, *_pools(ask), *ask.app.limited] if for_room else ask.app.limited
         standing = self._reckon(ask)
         if self._heads.get(ask) == (standing, keys):
             return False
@@ -76,7 +81,7 @@ class Heads:
             return []
         standing = self.standing(ask)
         found: dict[Ask, Standing] = {}
-        for key in (_ROOM, *ask.app.limited):
+        for key in (_ROOM, *_pools(ask), *ask.app.limited):
             if key in self._lists:
                 firsts = self._lists[key].islice(0, MOST_EARMARKS)
                 found.update((head, rank) for rank, head in takewhile(lambda e: e[0] < standing, firsts))

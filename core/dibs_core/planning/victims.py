@@ -1,7 +1,7 @@
 """Who may be evicted for an ask, and in which order, under guarantees, fences and priority."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from dibs_core.placement.node import Allocation
@@ -9,24 +9,48 @@ from dibs_core.placement.trial import Trial
 from dibs_core.queues.order import within_guarantee
 from dibs_core.queues.policy import Preemption
 from dibs_core.queues.tree import Queue
-from dibs_core.resources import Resources
+from dibs_core.resources import NOTHING, Resources
 from dibs_core.state import State
 from dibs_core.work.application import Application, Step, Task
 from dibs_core.work.ask import Ask
 from dibs_core.work.eviction import running_pods
 from dibs_core.work.gang import Stage
 
+_FRESH = 2.0
+"""Seconds for which a sorted list of victims serves the next pods of the same queue."""
 
-@dataclass(slots=True, eq=False)
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Victim:
-    """What goes as one: a pod that no gang needs, or a whole gang."""
+    """What goes as one: a pod that no gang needs or, with no `task`, a whole gang."""
 
     app: Application
-    tasks: list[Task]
-    rooms: list[Allocation]
+    task: Task | None
     guarantees: list[Queue]
     """The queues above it, and not above the preemptor, that must keep their guarantee."""
-    whole: bool
+    priority: Callable[[int], bool]
+    """Whether a pod of that priority may be evicted."""
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [self.task] if self.task else running_pods(self.app)
+
+    @property
+    def rooms(self) -> list[Allocation]:
+        return list(filter(None, [self.task.allocation])) if self.task else list(self.app.allocations)
+
+    def evictable(self, state: State) -> bool:
+        tasks, gang = self.tasks, self.app.gang
+        if any(task.slot for task in tasks) != (self.task is None):
+            return False
+        if self.task is None and not (gang and gang.stage is Stage.RUNNING):
+            return False
+        return all(
+            task.step is Step.BOUND
+            and not (task.leaving or task.pod.daemon or state.spared.get(task, 0) > state.now)
+            and self.priority(task.pod.priority)
+            for task in tasks
+        )
 
 
 def entitled(state: State, ask: Ask, queue: Queue) -> bool:
@@ -34,52 +58,68 @@ def entitled(state: State, ask: Ask, queue: Queue) -> bool:
     return within_guarantee(queue, ask.total + Resources(state.reservations.quota.get(queue.account)))
 
 
-def candidates(state: State, ask: Ask) -> list[Victim]:
+class Candidates:
     """Pods that no gang needs, then whole gangs, each newest first. Those that ask to be spared come last."""
-    victims = [
-        victim
-        for ours, theirs in _rivals(state, ask)
-        for leaf in theirs.walk()
-        if leaf.applications and leaf.policy.preemption is not Preemption.DISABLED
-        for victim in _victims_in(state, leaf, theirs, _lifted(ask.priority, ask.queue, ours))
-    ]
 
-    def order(victim: Victim) -> tuple[bool, bool, float, int]:
-        since = victim.app.started_at or 0 if victim.whole else victim.rooms[0].since
-        return any(task.pod.spare_me for task in victim.tasks), victim.whole, -since, -victim.tasks[0].arrival
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._key: object = None
+        self._until = 0.0
+        self._victims: list[Victim] = []
 
-    return sorted(victims, key=order)
+    def for_ask(self, ask: Ask) -> list[Victim]:
+        state = self._state
+        rivals = list(_rivals(state, ask))
+        key = (id(state.tree.config), ask.queue, ask.priority, rivals)
+        if key != self._key or state.now >= self._until:
+            self._key, self._until = key, state.now + _FRESH
+            self._victims = sorted(
+                (
+                    victim
+                    for ours, theirs in rivals
+                    for leaf in theirs.walk()
+                    if leaf.policy.preemption is not Preemption.DISABLED
+                    for victim in _victims_in(leaf, theirs, _lifted(ask.priority, ask.queue, ours))
+                ),
+                key=_order,
+            )
+            state.planning_steps += len(self._victims)
+        return self._victims
 
 
 class Toll:
     """The victims that a trial has vacated, kept within guarantees and disruption budgets."""
 
-    def __init__(self, state: State, trial: Trial) -> None:
-        self._rules = state.rules
+    def __init__(self, state: State, trial: Trial, ask: Ask, short: Collection[str]) -> None:
+        self._state = state
         self._trial = trial
+        self._short = short
+        self._claimed = [
+            name for name in short if any(name in queue.guaranteed for queue in ask.queue.lineage)
+        ]
+        self._floors: dict[Queue, list[str] | None] = {}
         self._evictions: Counter[str] = Counter()
         self._allowed: dict[str, int] = {}
         self.taken: dict[Victim, tuple[list[Task], list[Allocation]]] = {}
         # A budget learns of an eviction only a moment after it was decided.
-        for reservation in state.reservations.by_ask.values():
-            tasks = (room.task for room in reservation.awaited)
-            self._count([task for task in tasks if task and task.live and not task.pod.placeholder], 1)
+        tasks = (allocation.task for allocation in state.ends.leaving)
+        self._count([task for task in tasks if task and task.live and not task.pod.placeholder], 1)
 
     def take(self, victim: Victim) -> bool:
         rooms = [room for room in victim.rooms if not room.vacated]
+        size = sum((room.shape.size for room in rooms[1:]), rooms[0].shape.size) if rooms else NOTHING
+        if not (rooms and all(self._can_give(queue, size) for queue in victim.guarantees)):
+            return False
         tasks = [task for task in victim.tasks if task.allocation and not task.allocation.vacated]
-        if not tasks or not all(_share(queue) > 1 for queue in victim.guarantees):
+        if not (tasks and victim.evictable(self._state)):
+            return False
+        if any(self._evictions[name] > self._allowed[name] for name in self._count(tasks, 1)):
+            self._count(tasks, -1)
             return False
         self.taken[victim] = (tasks, rooms)
-        budgets = self._count(tasks, 1)
         for room in rooms:
             self._trial.vacate(room)
-        if all(_share(queue) >= 1 for queue in victim.guarantees) and all(
-            self._evictions[name] <= self._allowed[name] for name in budgets
-        ):
-            return True
-        self.spare(victim)
-        return False
+        return True
 
     def spare(self, victim: Victim) -> None:
         tasks, rooms = self.taken.pop(victim)
@@ -87,18 +127,36 @@ class Toll:
         for room in rooms:
             self._trial.restore(room)
 
+    def _can_give(self, queue: Queue, size: Resources) -> bool:
+        """A queue gives only if it is above its guarantee in what the ask claims, and stays there."""
+        used, guaranteed = queue.account.used, queue.guaranteed
+        if queue not in self._floors:
+            over = [
+                name for name in self._claimed or guaranteed if used.get(name, 0) > guaranteed.get(name, 0)
+            ]
+            # Else two queues that are guaranteed different things could each take the other's.
+            floors = over if all(name in guaranteed for name in over) else [*over, *self._short]
+            self._floors[queue] = floors if over else None
+        names = self._floors[queue]
+        return names is not None and all(
+            used[name] - size[name] >= guaranteed.get(name, 0) for name in names if name in size
+        )
+
     def _count(self, tasks: list[Task], step: int) -> set[str]:
         names = set()
         for task in tasks:
-            for name, allowed in self._rules.budgets(task.pod.traits).items():
+            for name, allowed in self._state.rules.budgets(task.pod.traits).items():
                 self._evictions[name] += step
                 self._allowed[name] = min(allowed, self._allowed.get(name, allowed))
                 names.add(name)
         return names
 
 
-def _share(queue: Queue) -> float:
-    return max(queue.account.used.get(name, 0) / amount for name, amount in queue.guaranteed.items())
+def _order(victim: Victim) -> tuple[bool, bool, float, int]:
+    task, app = victim.task, victim.app
+    if task and task.allocation:
+        return task.pod.spare_me, False, -task.allocation.since, -task.arrival
+    return any(task.pod.spare_me for task in app.tasks), True, -(app.started_at or 0), -app.arrival
 
 
 def _rivals(state: State, ask: Ask) -> Iterator[tuple[Queue, Queue]]:
@@ -126,20 +184,13 @@ def _lifted(priority: int, leaf: Queue, top: Queue) -> int:
     return priority
 
 
-def _victims_in(state: State, leaf: Queue, top: Queue, priority: int) -> Iterator[Victim]:
+def _victims_in(leaf: Queue, top: Queue, most: int) -> Iterator[Victim]:
     guarantees = [queue for queue in leaf.lineage[: leaf.lineage.index(top) + 1] if queue.guaranteed]
-    if not all(_share(queue) > 1 for queue in guarantees):
-        return
 
-    def evictable(task: Task) -> bool:
-        protected = task.pod.daemon or state.spared.get(task, 0) > state.now
-        return not protected and task.step is Step.BOUND and _lifted(task.pod.priority, leaf, top) <= priority
+    def low_enough(priority: int) -> bool:
+        return _lifted(priority, leaf, top) <= most
 
     for app in leaf.applications:
-        tasks = running_pods(app)
-        for task in tasks:
-            if task.allocation and not task.slot and evictable(task):
-                yield Victim(app, [task], [task.allocation], guarantees, whole=False)
-        running = app.gang and app.gang.stage is Stage.RUNNING and any(task.slot for task in tasks)
-        if running and all(map(evictable, tasks)):
-            yield Victim(app, tasks, list(app.allocations), guarantees, whole=True)
+        yield from (Victim(app, task, guarantees, low_enough) for task in running_pods(app) if not task.slot)
+        if app.gang and app.running:
+            yield Victim(app, None, guarantees, low_enough)

@@ -174,5 +174,5 @@ def _limits(queue: Queue, user: User) -> Iterator[tuple[Queue, str, Limit]]:
         if limit := by_user.get(user.name) or by_user.get("*"):
             yield above, f"user {user.name}", limit
         by_group = {name: limit for limit in limits for name in limit.groups}
-        if group is not None and (name := group if group in by_group else "*") in by_group:
-            yield above, f"group {name}", by_group[name]
+        if group in by_group:
+            yield above, f"group {group}", by_group[group]

@@ -29,6 +29,7 @@ class Ask:
         "counts",
         "doubted",
         "finite",
+        "hopeless_at",
         "known_places",
         "lane",
         "needs",
@@ -75,6 +76,8 @@ class Ask:
 
     def set_needs(self, needs: Sequence[Need]) -> None:
         self.needs = needs
+        self.hopeless_at: int | None = None
+        """The count of growth at which it was found unable ever to start."""
         self.known_places: Places | None = None
         """Where an earmark or a preemption found room. The packer may not find it a second time."""
         if len(needs) == 1:
@@ -121,6 +124,13 @@ class Ask:
             return 0
         sibling = task.pod.controller is not None and task.pod.controller == app.routed.controller
         return app.overtook if sibling or task.arrival < app.overtook else 0
+
+    def depends_on(self, allocation: Allocation) -> bool:
+        """A gang does not end without its member, nor a driver without its executor."""
+        if allocation.app is not self.app:
+            return False
+        pod = allocation.task.pod if allocation.task else self.app.origin
+        return self.needs[0].slot is not None or pod.controller != self.pod.controller
 
     def heeds(self, head: Ask) -> bool:
         return not self.exempt or (head.seniority or 0) < self.yields_before

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 GATHERING = 0.5
 """Seconds to wait for pods that are still being created, before making placeholders for them."""
 
+REPAIR = 60.0
+"""For how many seconds the slot of a lost member is kept, once that member has gone."""
+
 
 class Stage(Enum):
     WAITING = "waiting"
@@ -45,7 +48,9 @@ class Slot:
         "index",
         "kept_until",
         "lapsed",
+        "lost",
         "member",
+        "outstayed",
         "placeholder",
         "requested",
     )
@@ -63,6 +68,10 @@ class Slot:
         """Its member has succeeded."""
         self.lapsed = False
         """It keeps no room: a member that comes now is an ordinary pod."""
+        self.lost = False
+        """Its member was bound, and has to be replaced."""
+        self.outstayed = False
+        """That member is still on the room."""
         self.bare = False
         """It is kept in the core alone, without a placeholder."""
         self.kept_until = inf
@@ -98,6 +107,7 @@ class Gang:
         self.app = app
         self.spec = spec
         self.groups = {group.name: Group(self, group) for group in spec.groups}
+        self.declarer: Task | None = None
         self.stage = Stage.WAITING
         self.gathered_at = now + GATHERING
         self.ask: Ask | None = None

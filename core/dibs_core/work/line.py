@@ -67,7 +67,8 @@ def lane_key(ask: Ask) -> Hashable:
         app.routed.user.name,
         app.routed.user.groups,
         running and (True, ask.yields_before),
-        app if (app.gang and ask.topological) or (app.own and running) else None,
+        app.gang and (app.gang.spec.topology, app.gang.spec.preferred_topology),
+        app if running and (app.own or ask.topological) else None,
         (need.task.pod if need.task else app.origin).preempts,
         own,
     )

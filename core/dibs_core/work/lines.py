@@ -8,7 +8,7 @@ from dibs_core.books import Changes
 from dibs_core.placement.nodes import Nodes
 from dibs_core.planning.ends import Ends
 from dibs_core.planning.heads import Heads, Standing
-from dibs_core.queues.order import Bid, QueueOrder
+from dibs_core.queues.order import Bid, QueueOrder, within_guarantee
 from dibs_core.queues.policy import Order as Discipline
 from dibs_core.queues.tree import Queue
 from dibs_core.work.ask import Ask
@@ -58,7 +58,7 @@ class Lines:
             self._sleep(lane)
             self.waits.unpark(lane)
             self.exempt.pop(lane, None)
-        elif was_first and lane.aside:
+        elif was_first and not lane.awake and (lane.aside or ask.queue.guarantor):
             self.wake(lane)
         elif was_first and lane.awake and lane.first.urgent:
             self._offer_senior(lane)
@@ -149,7 +149,9 @@ class Lines:
             if line.head:
                 self.appoint(line, line.head, self.heads.wants_room(line.head))
             for lane in [*line.aside, *filter(None, [line.front])] if relieved else ():
-                self.wake(lane)
+                ask = lane.first
+                if ask.preempt_at <= self._ends.now and within_guarantee(queue.guarantor, ask.total):
+                    self.wake(lane)
 
     def next(self) -> Lane | None:
         """Heads get freed room first, by rank. Then the queues are served by priority and share."""

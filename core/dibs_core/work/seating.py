@@ -9,11 +9,8 @@ from dibs_core.records import Reason, Shape
 from dibs_core.state import State
 from dibs_core.work import slots, steps
 from dibs_core.work.application import Step, Task
-from dibs_core.work.gang import GATHERING, Gang, Group, Slot, Stage
+from dibs_core.work.gang import GATHERING, REPAIR, Gang, Group, Slot, Stage
 from dibs_core.work.match import matches, mismatch_message
-
-REPAIR = 60.0
-"""For how many seconds the slot of a lost member is kept."""
 
 _SLOTS_TRIED = 64
 
@@ -70,7 +67,7 @@ def seat(state: State, group: Group) -> None:
             _seat(state, slot, task)
             _report(state, group, task)
             if giving_up:
-                slot.lapsed = True
+                slot.lapsed, slot.lost = True, False
                 slots.drop_room(state, slot)
         elif group.formed and (lapsed := next((slot for slot in group.open if slot.lapsed), None)):
             _seat(state, lapsed, task)
@@ -178,7 +175,7 @@ def _unseat(state: State, slot: Slot, task: Task) -> None:
     if gang.stage is not Stage.RUNNING:
         slot.lapsed = False
     elif task.step >= Step.BINDING:
-        gang.bereaved = True
+        gang.bereaved = slot.lost = True
         slot.lapsed = task.pod.expelled or task.removed_at is not None
         slot.kept_until, slot.hold_at = state.now + REPAIR, state.now + GATHERING
         if slot.allocation:

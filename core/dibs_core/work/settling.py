@@ -12,7 +12,7 @@ from dibs_core.state import State
 from dibs_core.work import stages, steps
 from dibs_core.work.application import Application, Step, Task
 from dibs_core.work.ask import Ask
-from dibs_core.work.gang import GATHERING, Stage
+from dibs_core.work.gang import GATHERING, Gang, Stage
 
 _MOST_ROUTES = 20_000
 _SWEEP = 10.0
@@ -121,7 +121,7 @@ def _open_accounts(state: State, app: Application) -> None:
 
 
 def _declare(state: State, app: Application) -> None:
-    """The oldest live pod's declaration wins. A running gang outlives the pod that declared it."""
+    """The oldest live pod's declaration wins. A gang outlives the pod that declared it."""
     oldest = min((task for task in app.tasks if task.pod.gang), key=_age, default=None)
     spec = oldest.pod.gang if oldest else None
     if spec is None and not app.running:
@@ -130,10 +130,20 @@ def _declare(state: State, app: Application) -> None:
             # The other pods wait with the one that is wrong, or a part of the gang would start.
             spec = GangSpec(())
     gang = app.gang
-    if spec == (gang.spec if gang else None):
-        return
-    if not (gang and (gang.stage is Stage.EVICTED or (spec is None and gang.stage is Stage.RUNNING))):
+    if spec != (gang.spec if gang else None) and not (gang and _outlives(gang, spec)):
         stages.form(state, app, spec, keep_placeholders=True)
+    if app.gang and oldest:
+        app.gang.declarer = oldest
+
+
+def _outlives(gang: Gang, spec: GangSpec | None) -> bool:
+    if spec is not None or gang.stage in (Stage.RUNNING, Stage.EVICTED):
+        return gang.stage is Stage.EVICTED or spec is None
+    # While the declaring pod is being replaced, the other members must not start singly.
+    gone = gang.declarer is not None and not gang.declarer.live
+    return (
+        gone and gang.stage is not Stage.DISSOLVED and any(t.pod.group in gang.groups for t in gang.app.tasks)
+    )
 
 
 def _settle_pod(state: State, app: Application, task: Task) -> None:

@@ -9,7 +9,7 @@ from dibs_core.state import State
 from dibs_core.work import placeholders, steps
 from dibs_core.work.application import Step, Task
 from dibs_core.work.ask import Ask
-from dibs_core.work.gang import Slot, Stage
+from dibs_core.work.gang import REPAIR, Slot, Stage
 
 _PATIENT_BINDS = 6
 """A member keeps its room through so many refused binds, about a minute."""
@@ -19,6 +19,11 @@ def settle(state: State, slot: Slot, allowance: Tally | None) -> bool:
     """Every step can be repeated. Tells whether the slot has the room that it needs."""
     gang, member = slot.group.gang, slot.member
     running = gang.stage is Stage.RUNNING
+    occupant = slot.allocation.task if slot.allocation else None
+    outstayed = occupant is not None and occupant is not member and not occupant.pod.placeholder
+    if outstayed or slot.outstayed:
+        # A StatefulSet makes the replacement only when the old pod has gone.
+        slot.kept_until, slot.outstayed = state.now + REPAIR, outstayed
     expired = running and state.now >= slot.kept_until
     if slot.placeholder and (slot.placeholder.leaving or slot.placeholder.refusal):
         placeholders.release(state, slot.placeholder)
@@ -65,7 +70,7 @@ def ask_for_room(state: State, slot: Slot) -> None:
     ask.spare = bool(occupant and occupant.leaving and allocation and steps.still_good(state, allocation))
     ask.vacates = allocation if occupant is None or occupant.pod.placeholder else None
     state.lines.add(ask)
-    if slot.member and not ask.spare:
+    if slot.member and slot.lost and not ask.spare:
         state.short.setdefault(slot, state.now)
 
 

@@ -10,7 +10,7 @@ from dibs_core.state import State
 from dibs_core.work import intake, placeholders, seating, slots
 from dibs_core.work.application import Application, Step, Task
 from dibs_core.work.ask import Ask
-from dibs_core.work.gang import Gang, Slot, Stage
+from dibs_core.work.gang import REPAIR, Gang, Slot, Stage
 
 TIMEOUT_REASON = "ResourceReservationTimeout"
 
@@ -25,6 +25,8 @@ def form(state: State, app: Application, spec: GangSpec | None, keep_placeholder
     gang = app.gang = Gang(app, spec, state.now) if spec else None
     if not app.tasks:
         return
+    if gang and old:
+        gang.declarer = old.declarer
     if app.running and not any(task.step >= Step.BINDING for task in app.tasks):
         state.books.stop(app)
     state.touch(app, app.tasks)
@@ -136,6 +138,8 @@ def _resume(state: State, gang: Gang, changed: dict[Task, None]) -> None:
             gang.admitted_at = task.allocation.since if admitted_at is None else admitted_at
             _run(state, gang)
             gang.resuming = True
+            for slot in gang.slots:
+                slot.lost = True
             return
     if gang.stage is Stage.WAITING and any(slot.allocation for slot in gang.unsettled):
         admit(state, gang)
@@ -172,10 +176,16 @@ def _obstacle(state: State, gang: Gang) -> Task | None:
 
 def _wait(state: State, gang: Gang) -> None:
     if gang.turn_at is not None and gang.spec.style:
-        if state.now >= gang.turn_at + gang.spec.timeout:
+        due, ask = gang.turn_at + gang.spec.timeout, gang.ask
+        if state.now < due:
+            state.timers.at(due, gang, partial(state.touch, gang.app))
+        elif ask and ask.lane and not all(a.allows(ask.charge, a.used) for a in gang.app.limited):
+            # Others have filled its quota since, so its turn is yet to come.
+            gang.turn_at = None
+            state.lines.wake(ask.lane)
+        else:
             _time_out(state, gang)
             return
-        state.timers.at(gang.turn_at + gang.spec.timeout, gang, partial(state.touch, gang.app))
     if lacking := _lacking(gang):
         _ask(state, gang, lacking, urgent=False)
         _show(state, gang)
@@ -260,7 +270,7 @@ def _run(state: State, gang: Gang) -> None:
         slot.kept_until = gang.admitted_at + gang.spec.timeout
         if slot.placeholder and slot.placeholder.pod.created > slot.kept_until:
             # Found at a start, and made after the others expired: it stands for a lost member.
-            slot.kept_until = slot.placeholder.pod.created + seating.REPAIR
+            slot.kept_until = slot.placeholder.pod.created + REPAIR
         gang.unsettled[slot] = None
     state.touch(gang.app, (task for task in gang.app.tasks if not task.slot))
 

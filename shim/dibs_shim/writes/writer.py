@@ -10,7 +10,7 @@ import structlog
 
 from dibs_core.decisions import Bind, Evict, Fail, Hold, Notice, Prepare, Release, Unprepare
 from dibs_core.facts import BindFailed, Fact, HoldFailed, Prepared
-from dibs_shim.api.client import Client
+from dibs_shim.api.client import Client, backoff
 from dibs_shim.meters import Meters
 from dibs_shim.translate import Translator
 from dibs_shim.writes import binds, placeholders, pods
@@ -153,11 +153,14 @@ class Writer:
 
     async def _fail(self, decision: Fail) -> None:
         pod, reason, message = decision.pod, decision.reason, decision.message
-        reply = await pods.patch_status(
-            self._api, pod, {"phase": "Failed", "reason": reason, "message": message}
-        )
-        if reply.ok:
-            log.info("failed a pod", pod=pods.label(pod), reason=reason, message=message)
-            self._events.post(pod, reason, message, warning=True)
-        elif reply.status != 404:
+        status = {"phase": "Failed", "reason": reason, "message": message}
+        self._events.post(pod, reason, message, warning=True)
+        # The core has let go of the pod, so nothing else would ever end its wait.
+        for pause in backoff(1, 60):
+            reply = await pods.patch_status(self._api, pod, status)
+            if reply.ok:
+                log.info("failed a pod", pod=pods.label(pod), reason=reason, message=message)
+            if reply.ok or await pods.fetch(self._api, pod) is None:
+                return
             log.warning("cannot fail a pod", pod=pods.label(pod), error=reply.message)
+            await asyncio.sleep(pause)
