@@ -24,6 +24,7 @@ from dibs_core.work.match import matches, mismatch_message
 
 _HOLDERS = 10
 _FRESH = 10.0
+_LATE = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ class Wait:
     ahead: str | None = None
     """The application that it must not delay."""
     fixes: tuple[str, ...] = ()
+    until: float = inf
+    """When the start that the message names has passed, with or without a new fact."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,9 +190,9 @@ class Explainer:
         parts = (need + what, self._held_by(found), self._place_in_line(ask, head, found.possible))
         cause = f"{reason} {verdict.cause.name} {found.possible} {head is None}"
         message = " ".join(filter(None, parts))
-        return Wait(
-            reason, message, cause, found.short, found.holders, str(first.app) if first else None, fixes
-        )
+        start = self.start(head or ask) if (head or ask) in self._state.lines.heads else None
+        ahead, until = str(first.app) if first else None, start.time + _LATE if start else inf
+        return Wait(reason, message, cause, found.short, found.holders, ahead, fixes, until)
 
     def _find(self, ask: Ask) -> _Finding:
         state = self._state

@@ -43,3 +43,12 @@ def test_deadline_beyond_any_date_is_still_explained(cluster):
     cluster.add_nodes(1, cpu=1)
     cluster.submit(pods(cpu=1).having(runs_at_most=2**63))
     assert "starts by 3000-01-01" in cluster.submit(pods(cpu=1)).wait.message
+
+
+def test_estimate_that_has_passed_is_replaced_without_a_new_fact(cluster):
+    cluster.add_nodes(1, cpu=1)
+    cluster.submit(pods(cpu=1))
+    job = cluster.submit(pods(cpu=1))
+    before = job.wait
+    cluster.now = before.until
+    assert ("about 14:47 UTC" in before.message, "about 15:49 UTC" in job.wait.message) == (True, True)

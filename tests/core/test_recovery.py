@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 from itertools import count
 
@@ -182,3 +183,20 @@ def test_slot_of_a_lost_member_outlasts_a_restart(cluster):
     assert (job.held, other.placed) == (1, 0)
     cluster.advance(2)
     assert (job.held, other.placed) == (0, 1)
+
+
+def test_nothing_is_kept_of_applications_beyond_the_last_thousand(cluster):
+    cluster.add_nodes(2, cpu=1)
+
+    def objects_after(applications):
+        for at in range(applications):
+            job = cluster.submit(gang(2, present=1, cpu=1).having(namespace=f"team{at % 7}"))
+            cluster.advance(1)
+            job.add("workers")
+            cluster.delete(job)
+        cluster.decided.clear()
+        gc.collect()
+        return len(gc.get_objects())
+
+    full = objects_after(1100)
+    assert objects_after(700) - full < 100

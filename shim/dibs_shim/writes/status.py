@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from math import inf
 
 import structlog
 
@@ -45,6 +46,8 @@ class _Shown:
     written: float = 0
     pause: float = 0
     due: float = 0
+    until: float = inf
+    """When the start in its message will have passed."""
 
 
 class Status:
@@ -108,12 +111,12 @@ class Status:
         """Looks into the pods that have gone longest without. Returns when more are due, and a pause."""
         began, now = time.thread_time(), time.monotonic()
         revision = self._revision = self._scheduler.revision
-        stale = [
+        waiting = [(pod, shown) for pod in self._scheduler.waiting() if (shown := self._shown.get(pod.uid))]
+        ripe = [
             (pod, shown)
-            for pod in self._scheduler.waiting()
-            if (shown := self._shown.get(pod.uid)) and shown.revision != revision
+            for pod, shown in waiting
+            if (shown.revision != revision and shown.due <= now) or shown.until <= now
         ]
-        ripe = [entry for entry in stale if entry[1].due <= now]
         ripe.sort(key=lambda entry: (bool(entry[1].reason), entry[1].checked))
         # Listing is paid for once a round, so with very many pods a round is longer.
         until = time.thread_time() + max(_ROUND_SECONDS, time.thread_time() - began)
@@ -127,13 +130,14 @@ class Status:
         repeats = sum(shown.reason == wait.reason for _, shown, wait in changes)
         await asyncio.gather(*(self._write(*change) for change in changes))
         rest = max(spent / (_BUSY_SHARE if self._busy() else _SHARE), repeats / _REPEATS_PER_SECOND)
-        due = min((shown.due for _, shown in stale if shown.revision != revision), default=None)
+        dues = (shown.until if shown.revision == revision else shown.due for _, shown in waiting)
+        due = min((moment for moment in dues if moment < inf), default=None)
         least = 0 if len(changes) == _PATCHES_PER_ROUND else _LEAST_REST
         return due, min(max(rest, least), _LONGEST_REST)
 
     def _news(self, pod: Pod, shown: _Shown, now: float) -> Wait | None:
         """The pod's wait, if it differs from what is shown and may be written now."""
-        shown.revision, shown.checked = self._revision, now
+        shown.revision, shown.checked, shown.until = self._revision, now, inf
         try:
             wait = self._scheduler.explain(pod.uid, time.time())
         except Exception:
@@ -142,6 +146,7 @@ class Status:
             return None
         if wait is None:
             return None
+        shown.until = now + max(_NEW_REASON_PAUSE, wait.until - time.time())
         if (wait.reason, wait.message) == (shown.reason, shown.message):
             shown.cause = wait.cause
             return None
