@@ -123,3 +123,11 @@ def test_restart_in_the_middle_of_a_gangs_binds_completes_it_in_the_only_packing
     cluster.manual = False
     cluster.restart(list.reverse)
     assert (job.placed, other.placed) == (4, 0)
+
+
+def test_denied_pod_beyond_a_finished_minimum_only_backs_off(cluster):
+    cluster.add_nodes(1, cpu=1)
+    job = cluster.submit(gang(1, cpu=1))
+    cluster.refuse_binds.add(job.add("workers").uid)
+    cluster.finish(job.pods[0])
+    assert "denied by policy" in job.wait.message

@@ -22,7 +22,7 @@ def follow(state: State, gang: Gang, task: Task) -> None:
     pending = task.live and task.step < Step.BINDING
     if pending and (pod.problem or task.refusal):
         gang.troubled[task] = None
-        gang.bereaved |= gang.stage is Stage.RUNNING and task.backing_off(state.now)
+        gang.bereaved |= gang.stage is Stage.RUNNING and bool(task.slot) and task.backing_off(state.now)
     else:
         gang.troubled.pop(task, None)
     if slot := task.slot:
