@@ -100,6 +100,9 @@ def test_a_queue_file_that_shuts_pods_out_gets_a_warning(check, acl, line, says)
         ("org/task-group-name", "io/task-group-name", "13: warning", "in no group"),
         ("      annotations:\n", "", "12: warning", "no effect as a label"),
         ("schedulerName: dibs", "hostname: x", "15: warning", "add schedulerName: dibs"),
+        ("schedulerName: dibs", "schedulerName: dib", "16: warning", "did you mean 'dibs'?"),
+        ("parallelism: 3", "parallelism: 2", "13: warning", "parallelism is 2"),
+        ("parallelism: 3", "completions: 3", "13: warning", "parallelism is 1"),
         ("name: train", "annotations: {dibs/min-member: '3'}", "4: warning", "move it to"),
         (
             "task-group-name: workers",
@@ -127,7 +130,10 @@ def workload(kind, spec):
         lambda t: workload("StatefulSet", {"template": t}),
         lambda t: workload("CronJob", {"jobTemplate": {"spec": {"template": t}}}),
         lambda t: workload("RayCluster", {"workerGroupSpecs": [{"template": t}]}),
-        lambda t: {"kind": "List", "items": [workload("Service", {}), workload("Job", {"template": t})]},
+        lambda t: {
+            "kind": "List",
+            "items": [workload("Service", {}), workload("Job", {"parallelism": 2, "template": t})],
+        },
     ],
     ids=["Pod", "Deployment", "StatefulSet", "CronJob", "RayCluster", "List"],
 )
@@ -148,6 +154,10 @@ def test_a_gang_declared_on_one_template_binds_the_others_of_its_application(che
 
     roles = [template(memory="1Gi", **WORKERS), template(group="workers", memory="2Gi")]
     assert check(w=[workload("JobSet", {"jobs": [{"template": role} for role in roles]})])[0] == 1
+
+
+def test_jobs_of_one_application_may_share_a_gang(check):
+    assert check(w=[job(name, 1, app="etl", min_member=2) for name in "ab"]) == (0, ["w.yaml: ok"])
 
 
 def test_objects_on_one_line_are_separate_applications(check):
@@ -182,6 +192,15 @@ def test_with_a_queue_file_a_gang_is_tested_against_its_quotas(check, queues, er
     status, lines = check(job=JOB, q=queue_file(queues))
     assert status == bool(error)
     assert (error or "job.yaml: ok") in lines[0]
+
+
+@pytest.mark.parametrize(
+    ("asked", "ignored"), [("root.Team-A", False), ("team-a", False), ("root.teama", True)]
+)
+def test_a_queue_that_is_asked_for_in_vain_gets_a_warning(check, asked, ignored):
+    status, lines = check(REPO / "queues.yaml", job=JOB.replace("labels:", f"labels: {{queue: {asked}}}"))
+    assert status == 0
+    assert ("but the rules give them root.default" if ignored else "job.yaml: ok") in lines[1]
 
 
 def test_a_queue_that_adjusts_takes_a_mismatch_at_its_real_size(check):

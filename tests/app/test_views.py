@@ -148,6 +148,16 @@ def test_a_generated_id_is_shown_by_its_name_and_found_by_either(monkeypatch):
     assert "</span>train</h1>" in answers[3][2]
 
 
+def test_why_points_from_a_bare_name_to_its_application(monkeypatch):
+    cluster = Cluster()
+    cluster.submit(pods(cpu=1), "train~0a1b2c")
+    ((_, status, text),) = look(
+        monkeypatch, cluster, ["/ws/v1/dibs/why?namespace=team&pod=train"], pace.Pace()
+    )
+    assert status == 404
+    assert "did you mean app/train?" in text
+
+
 def test_a_view_lets_the_scheduler_in_after_each_slice_however_many_look(monkeypatch):
     clock, turns = [0.0], []
     monkeypatch.setattr(pace, "perf_counter", lambda: clock[0])

@@ -51,6 +51,11 @@ def _queue(first: Template, tree: Tree, namespace: NamespaceSpec, findings: Find
         else:
             findings.warn(first.spot, f"{path.message} With --trust-user-annotation, it has another user.")
         return None
+    asked = pod.queue.lower()
+    if asked and path != asked and not path.endswith(f".{asked.replace('.', '_dot_')}"):
+        findings.warn(
+            first.spot, f"these pods ask for queue {quoted(pod.queue)}, but the rules give them {path}"
+        )
     queue = tree.open(path)
     tree.annotate(queue, namespace)
     return queue

@@ -14,7 +14,7 @@ from dibs_shim.objects.annotations import namespace_spec
 from dibs_shim.objects.models.base import Metadata, Owner
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.objects.pod import PodReader
-from dibs_shim.queuefile.source import Spot, quoted
+from dibs_shim.queuefile.source import Spot, quoted, suggestion
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -59,6 +59,7 @@ def read_templates(manifest: list[Spot], findings: Findings) -> list[Template]:
             if pod := _read_pod(item, spot, findings):
                 templates.append(Template(pod, spot))
                 _report_problem(templates[-1], findings)
+                _check_parallelism(item, templates[-1], findings)
     return templates
 
 
@@ -86,6 +87,7 @@ def _read_pod(item: Spot, spot: Spot, findings: Findings) -> Pod | None:
         return None
     check_pod_keys(model.metadata, spot.at("metadata"), findings)
     scheduler = model.spec.scheduler_name
+    _check_scheduler_name(scheduler, spot.at("spec", "schedulerName"), findings)
     if not any(key in model.metadata.annotations for key in GANG_ANNOTATIONS):
         if scheduler not in _USUAL_SCHEDULER_NAMES:
             return None
@@ -99,6 +101,28 @@ def _read_pod(item: Spot, spot: Spot, findings: Findings) -> Pod | None:
     if not model.metadata.controller():
         model.metadata.owner_references = (Owner(name=f"{uid}/{name}", controller=True),)
     return PodReader([scheduler], trust_user_annotation=False).read(model)
+
+
+def _check_scheduler_name(name: str, spot: Spot, findings: Findings) -> None:
+    """dibs can serve any name, so only a near miss is suspect."""
+    if not name.startswith(_USUAL_SCHEDULER_NAMES) and (hint := suggestion(name, _USUAL_SCHEDULER_NAMES)):
+        findings.warn(spot, f"these pods wait for a scheduler named {quoted(name)}{hint}")
+
+
+def _check_parallelism(item: Spot, template: Template, findings: Findings) -> None:
+    """A Job that names its application may get members from other objects, and is let be."""
+    pod = template.pod
+    if item.at("kind").value != "Job" or not pod.gang or pod.application != f"{pod.uid}/{pod.name}":
+        return
+    given = item.at("spec", "parallelism").value
+    parallelism = 1 if given is None else given
+    members = sum(group.count for group in pod.gang.groups if group.name == pod.group)
+    if isinstance(parallelism, int) and 0 < parallelism < members:
+        findings.warn(
+            template.annotation(names.TASK_GROUPS, names.MIN_MEMBER),
+            f"the gang has {members} of these pods, but the Job's parallelism is {parallelism}; "
+            "it would start without the rest, and placeholders would hold their room",
+        )
 
 
 def _report_problem(template: Template, findings: Findings) -> None:

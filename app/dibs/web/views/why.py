@@ -43,6 +43,7 @@ class Unknown(Exception):
 def why(state: State, waits: Waits, namespace: str, kind: str, name: str) -> Steps[Why]:
     found: list[Task | Pod] = []
     elsewhere = None
+    names_an_application = False
     finished = (pod for pods in list(state.finished.values()) for pod in list(pods.values()))
     everything: chain[Task | Pod] = chain(list(state.tasks.values()), finished)
     belongs = SUBJECTS[kind]
@@ -53,14 +54,17 @@ def why(state: State, waits: Waits, namespace: str, kind: str, name: str) -> Ste
                 found.append(subject)
             else:
                 elsewhere = pod.namespace
+        elif kind != "app" and pod.namespace == namespace and _of_application(pod, name):
+            names_an_application = True
         yield
     if not found:
         what = "pod" if kind == "pod" else f"pod of {kind}"
-        hint = (
-            f"there is one in namespace {elsewhere}"
-            if elsewhere
-            else "it does not exist, is for another scheduler or has scheduling gates"
-        )
+        if names_an_application:
+            hint = f"did you mean app/{name}?"
+        elif elsewhere:
+            hint = f"there is one in namespace {elsewhere}"
+        else:
+            hint = "it does not exist, is for another scheduler or has scheduling gates"
         raise Unknown(f"no {what} {name} is known in namespace {namespace}: {hint}")
     states = Counter(map(pod_state, found))
     yield
