@@ -1,5 +1,8 @@
 """The `dibs` command."""
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
 from dibs.commands.check import check
@@ -19,8 +22,16 @@ app.command()(why)
 app.command()(simulate)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"dibs {version('dibs-scheduler')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _dibs() -> None:
+def _dibs(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """A batch scheduler for Kubernetes: every job gets all its pods or none, in order, within quotas."""
 
 

@@ -25,6 +25,10 @@ from dibs_core.work.match import matches, mismatch_message
 _HOLDERS = 10
 _FRESH = 10.0
 _LATE = 60.0
+_FIXES = {
+    Reason.INVALID_TASK_GROUPS: "Correct the annotation on the pod. It need not be created again.",
+    Reason.QUEUE_REJECTED: "Name another queue on the pod, or change the placement rules.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,12 +245,12 @@ class Explainer:
         text += f", short by {lack.short}." if lack.short else "."
         if lack.refusals or not self._state.nodes.capacity:
             text += f" {phrases.refusals(lack.refusals)}" if lack.refusals else " The cluster has no nodes."
-        fixes = [f"Add nodes that suit it, with room for {lack.short or ask.needs[-1].shape.size}."]
-        if barred := [phrase for phrase, _ in lack.refusals if not phrase.startswith("lack ")]:
-            fixes.append(f"Open to it the nodes that {barred[0]}.")
-        if not found.possible:
+        fixes = [f"Add nodes that suit it, with room for {lack.short}."] if lack.short else []
+        if barred := [phrase for phrase, _ in lack.refusals if phrase not in lack.for_room]:
+            fixes.append(f"Change its constraints, or the nodes that {barred[0]}.")
+        if lack.short and not found.possible:
             fixes.append("Ask for less.")
-        return text, tuple(fixes)
+        return text, tuple(fixes or ["Add nodes that suit it."])
 
     def _order(self, ask: Ask, verdict: Verdict) -> tuple[str, tuple[str, ...]]:
         if verdict.cause is Cause.STRICT:
@@ -299,4 +303,5 @@ def _verb(start: Start) -> str:
 
 
 def _of_problem(problem: Problem) -> Wait:
-    return Wait(problem.reason, problem.message, problem.reason)
+    fix = _FIXES.get(problem.reason)
+    return Wait(problem.reason, problem.message, problem.reason, fixes=(fix,) if fix else ())

@@ -23,6 +23,8 @@ class Shortage:
     """How much more the pods that do not fit would need, on the nodes that come closest."""
     nodes: tuple[Node, ...]
     """The nodes that only lack room."""
+    for_room: frozenset[str] = frozenset()
+    """The refusals that are about room."""
 
 
 def shortage(state: State, ask: Ask) -> Shortage:
@@ -48,7 +50,10 @@ def shortage(state: State, ask: Ask) -> Shortage:
     size = rest[0].shape.size
     beyond = Resources({name: total[name] - size[name] * len(closest) for name in lacking})
     short = Resources({name: max(0, n) for name, n in sum(closest, beyond).pairs})
-    return Shortage(len(places), tuple(refusals.most_common()), short, tuple(gaps))
+    for_room = frozenset(
+        [*(_lack(gap) for gap in set(gaps.values())), *(_lack(gap, True) for gap in set(too_small))]
+    )
+    return Shortage(len(places), tuple(refusals.most_common()), short, tuple(gaps), for_room)
 
 
 def holders(allocations: list[Allocation], short: Resources) -> list[tuple[str, Resources]]:
@@ -62,6 +67,10 @@ def holders(allocations: list[Allocation], short: Resources) -> list[tuple[str, 
                 amounts.setdefault(name, Counter())[resource] += amount
     ranked = sorted(amounts.items(), key=lambda pair: [-pair[1][resource] for resource in short])
     return [(name, Resources(held)) for name, held in ranked]
+
+
+def _lack(gap: Resources, empty: bool = False) -> str:
+    return f"lack {listing(list(gap))}" + " even when empty" * empty
 
 
 def _refusals(
@@ -81,12 +90,12 @@ def _refusals(
             refusal = f"lack the label {label}"
         if refusal is None and node.spec and not size.fits(node.spec.allocatable):
             too_small.append(small(node.spec.allocatable))
-            refusal = f"lack {listing(list(too_small[-1]))} even when empty"
+            refusal = _lack(too_small[-1], empty=True)
         if refusal is None and not size.fits(node.free):
             room = tuple(max(0, min(amount, node.free.get(name, 0))) for name, amount in size.pairs)
             if room not in known:
                 gap = size.beyond(dict(zip(size, room, strict=True)))
-                known[room] = (gap, f"lack {listing(list(gap))}")
+                known[room] = (gap, _lack(gap))
             gaps[node], refusal = known[room]
         if refusal is None and judge and node.spec:
             refusal = judge(node.spec)

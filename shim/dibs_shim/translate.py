@@ -122,6 +122,8 @@ class Translator:
                 f"To make it part of a gang, add the annotation {names.MIN_MEMBER} or {names.TASK_GROUPS}."
             )
             news.append(Notice(pod, "PodGroupIgnored", message, warning=True))
+        if new and not (pod.node or pod.outcome) and (mistake := annotations.misspelt(meta)):
+            news.append(Notice(pod, "SettingIgnored", mistake, warning=True))
         return news
 
     def _tell_pod(self, pod: Pod) -> list[Fact]:

@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import pytest
 from typer.testing import CliRunner
 
@@ -16,3 +18,7 @@ def test_a_value_that_no_pod_could_have_is_refused(tmp_path, option, cause):
     result = CliRunner().invoke(app, ["run", f"--kubeconfig={tmp_path}/none", option])
     assert result.exit_code == 2
     assert cause in result.output
+
+
+def test_version_is_the_distributions():
+    assert CliRunner().invoke(app, ["--version"]).output == f"dibs {version('dibs-scheduler')}\n"

@@ -1,4 +1,4 @@
-"""The design's promises, as checks on what the virtual cluster shows."""
+"""dibs' promises, as checks on what the virtual cluster shows."""
 
 from collections import Counter
 

@@ -1,5 +1,5 @@
 from dibs_core.records import Reason
-from tests.core.builders import gang, pods
+from tests.core.builders import gang, gang_of, group, pods
 
 
 def test_gang_is_told_what_is_short_what_refuses_it_who_has_the_room_and_when_it_starts(cluster):
@@ -52,3 +52,9 @@ def test_estimate_that_has_passed_is_replaced_without_a_new_fact(cluster):
     before = job.wait
     cluster.now = before.until
     assert ("about 14:47 UTC" in before.message, "about 15:49 UTC" in job.wait.message) == (True, True)
+
+
+def test_gang_that_no_node_has_the_label_for_is_not_told_to_ask_for_less(cluster):
+    cluster.add_nodes(2, cpu=4)
+    job = cluster.submit(gang_of(group("workers", 2, cpu=1), topology="rack"))
+    assert job.wait.fixes == ("Change its constraints, or the nodes that lack the label rack.",)

@@ -13,7 +13,7 @@ from tests.core import machine
 from tests.core.builders import ToyRules
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 845, 1170, 1342, 1470, 1515, 1614, 2348])
 def test_promises_hold_after_every_step_and_all_feasible_work_ends(seed):
     assert machine.run(seed).done.total() == 120
 

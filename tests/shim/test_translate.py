@@ -170,3 +170,15 @@ def test_an_unreadable_node_takes_no_new_pods(world):
     world.add_node("a")
     [fact] = world.translator.unreadable(NODES, {"metadata": {"name": "a"}})
     assert world.rules.excludes(world.pod().shape.selector, fact.node)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "told"),
+    [
+        ({"annotations": {"dibs/min-members": "2"}}, "ignores the annotation dibs/min-members"),
+        ({"labels": {"dibs/min-member": "2"}}, "Make it an annotation"),
+    ],
+)
+def test_a_setting_that_dibs_does_not_read_is_warned_of(world, metadata, told):
+    _, notice = world.put(pod("p", **metadata))
+    assert (notice.reason, told in notice.message) == ("SettingIgnored", True)

@@ -12,6 +12,7 @@ from dibs_core.placement.packing import Places, pack, pack_some, usable
 from dibs_core.placement.topology import allowed_domains, find_places
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.backfill import Earmark, Guard
+from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.resources import Tally
 from dibs_core.state import State
 from dibs_core.work.ask import Ask
@@ -65,7 +66,7 @@ def earliest(
         if found is None:
             return None
         mark = Earmark(ask, guard.start, guard.start + max(1, guard.duration), tallies(found))
-        mark.staying = {account: Tally(account.used) for account in limited}
+        mark.staying = {account: _staying(account, vacated) for account in limited}
     tight = [account for account in limited if not account.allows(charge, account.used)]
     mark.awaited = [
         allocation
@@ -74,7 +75,8 @@ def earliest(
         or trial.judged
         or (allocation.app and any(account in tight for account in allocation.app.limited))
     ]
-    mark.bounded = all(map(state.ends.is_bound, mark.awaited))
+    sure = all(account.allows(charge, used) for account, used in mark.staying.items())
+    mark.bounded = sure and all(map(state.ends.is_bound, mark.awaited))
     return mark, found
 
 
@@ -94,6 +96,20 @@ def on_joining_nodes(state: State, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
         return None
     end = max(node.spec.created for node in places if node.spec) + JOINING
     return Earmark(ask, state.now, end, places, joining=True)
+
+
+def _staying(account: Account, vacated: list[Allocation]) -> Tally:
+    """An application with pods still waiting may outlast its running ones, and keep counting as running."""
+    used = Tally(account.used)
+    for app in dict.fromkeys(a.app for a in vacated) if APPLICATIONS in account.limit else ():
+        if (
+            app
+            and app.running
+            and account in app.limited
+            and len(app.tasks) > len(app.allocations) == app.vacated
+        ):
+            used.add(ONE_APPLICATION)
+    return used
 
 
 def _helps(state: State, ask: Ask, allocation: Allocation, for_room: bool) -> bool:

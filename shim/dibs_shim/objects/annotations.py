@@ -99,6 +99,17 @@ def admitted_at(meta: Metadata) -> float | None:
     return None
 
 
+def misspelt(meta: Metadata) -> str | None:
+    """What to tell a pod that has a setting of dibs in a form that dibs does not read."""
+    for key in meta.annotations:
+        if key.startswith("dibs/") and key not in (*names.SETTINGS, names.ADMITTED_AT, names.SLOT):
+            return f"dibs ignores the annotation {key}. It reads {', '.join(names.SETTINGS)}."
+    for key in names.SETTINGS:
+        if key in meta.labels and key not in meta.annotations:
+            return f"dibs ignores the label {key}. Make it an annotation."
+    return None
+
+
 def foreign_pod_group(meta: Metadata) -> str | None:
     """The label or annotation, with its value, by which the pod names another scheduler's PodGroup."""
     for key in names.POD_GROUPS:
