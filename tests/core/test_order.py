@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from dibs_core.records import Reason
@@ -263,3 +265,19 @@ def test_only_pods_that_the_quota_would_let_run_ask_for_nodes(cluster):
     job = cluster.submit(pods(4, cpu=1))
     reasons = [cluster.scheduler.explain(pod.uid, cluster.now).reason for pod in job.pods]
     assert reasons == [Reason.UNSCHEDULABLE] * 2 + [Reason.QUOTA_EXCEEDED] * 2
+
+
+@pytest.mark.parametrize("seconds", [10, 600])
+def test_stream_whose_pods_outrun_their_guesses_cannot_starve_a_gang(cluster, seconds):
+    random, stream, big = Random(1), {}, None
+    cluster.add_nodes(30, cpu=1)
+    for step in range(100):
+        while len(stream) < 40:
+            stream[cluster.submit(pods(cpu=1))] = seconds * random.uniform(0.5, 1.5)
+        cluster.advance(seconds / 10)
+        for job, run_time in list(stream.items()):
+            if job.placed and job.pods[0].started + run_time <= cluster.now:
+                cluster.finish(job)
+                del stream[job]
+        big = big or (cluster.submit(gang(30, cpu=1)) if step == 30 else None)
+    assert big.placed == 30

@@ -16,16 +16,14 @@ Limit = Callable[[Node], Mapping[str, int] | None]
 class Trial:
     """Leaves no trace when its `with` block ends. What it found is then charged through the books."""
 
-    __slots__ = ("_undo", "judged", "limit", "limited", "nodes", "rules", "steps")
+    __slots__ = ("_undo", "judged", "limit", "nodes", "rules", "steps")
 
     def __init__(self, nodes: Nodes, limit: Limit | None = None) -> None:
         self.nodes = nodes
         self.rules = nodes.rules
         self.limit = limit
-        self.limited = False
-        """Whether the limit has refused a node that had room."""
         self.judged = False
-        """Whether a stateful rule has."""
+        """Whether a stateful rule has refused a node that had room."""
         self.steps = 0
         self._undo: list[Allocation | tuple[Resources, Traits, Node]] = []
 
@@ -67,9 +65,7 @@ class Trial:
         if not copies or self.nodes.refusal(shape, node) is not None:
             return 0
         if self.limit and (room := self.limit(node)) is not None:
-            allowed = shape.size.copies(room, copies)
-            self.limited |= allowed < copies
-            return allowed
+            return shape.size.copies(room, copies)
         return copies
 
     def accepts(self, shape: Shape, judge: Judge | None, node: Node) -> bool:
@@ -96,10 +92,7 @@ class Trial:
         if judge and node.spec and judge(node.spec) is not None:
             self.judged = True
             return False
-        if self.limit and (room := self.limit(node)) is not None and not shape.size.fits(room):
-            self.limited = True
-            return False
-        return True
+        return not self.limit or (room := self.limit(node)) is None or shape.size.fits(room)
 
     def _toggle(self, allocation: Allocation) -> None:
         allocation.vacated = not allocation.vacated

@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Iterator
 from heapq import merge
-from itertools import count
+from itertools import chain, count
 from math import inf
+from operator import itemgetter
 
 from sortedcontainers import SortedList
 
@@ -14,6 +15,7 @@ from dibs_core.work.ask import Ask
 
 FIRST_GUESS = 3600.0
 LEAST_OVERRUN = 60.0
+_ANY_MOMENT = 0.5
 _USUAL_GRACE = 30.0
 _MOST_HISTORIES = 10_000
 
@@ -28,6 +30,8 @@ class Ends:
         self.leaving: dict[Allocation, None] = {}
         """Those whose pods are terminating, or about to."""
         self._due: SortedList[_Entry] = SortedList()
+        self._late: SortedList[_Entry] = SortedList()
+        """Backfilled work that is past its guess, by the end of the patience with it."""
         self._overdue: SortedList[_Entry] = SortedList()
         """Youngest first, which is the order of their expected ends at any time."""
         self._unsorted: dict[Allocation, None] = {}
@@ -83,6 +87,7 @@ class Ends:
             del self._unsorted[allocation]
         else:
             self._due.discard(allocation.entry)
+            self._late.discard(allocation.entry)
             self._overdue.discard(allocation.entry)
             allocation.entry = None
 
@@ -90,6 +95,8 @@ class Ends:
         """Work that has outrun its end is expected to last as long again."""
         if allocation.end > self.now:
             return allocation.end
+        if self.now < _patience(allocation):
+            return self.now + _ANY_MOMENT
         return self.now + max(LEAST_OVERRUN, self.now - _anchor(allocation))
 
     def on_its_way(self, allocation: Allocation) -> bool:
@@ -102,13 +109,14 @@ class Ends:
     def upcoming(self) -> Iterator[_Entry]:
         """All finite work, by expected end."""
         self._sort()
-        if not self._overdue:
+        if not (self._overdue or self._late):
             return iter(self._due)
-        return merge(self._due, ((self.expected(a), serial, a) for _, serial, a in self._overdue))
+        past = ((self.expected(a), serial, a) for _, serial, a in chain(self._late, self._overdue))
+        return merge(self._due, past, key=itemgetter(0))
 
     def next_due(self) -> float:
         self._sort()
-        return self._due[0][0] if self._due else inf
+        return min(entries[0][0] if entries else inf for entries in (self._due, self._late))
 
     def any_overdue(self) -> bool:
         self._sort()
@@ -121,10 +129,22 @@ class Ends:
                 entry[2].entry = entry
             self._due.update(entries)
             self._unsorted.clear()
-        while self._due and self._due[0][0] <= self.now:
-            _, serial, allocation = self._due.pop(0)
-            allocation.entry = (-_anchor(allocation), serial, allocation)
-            self._overdue.add(allocation.entry)
+        for passed in (self._due, self._late):
+            while passed and passed[0][0] <= self.now:
+                _, serial, allocation = passed.pop(0)
+                late = self.now < (until := _patience(allocation))
+                allocation.entry = (until if late else -_anchor(allocation), serial, allocation)
+                (self._late if late else self._overdue).add(allocation.entry)
+
+
+def _patience(allocation: Allocation) -> float:
+    """Until when work that is past its guess is expected to end at any moment.
+
+    If each overrun of backfilled work opened a new gap at once, a stream of it would starve the head.
+    """
+    if allocation.bounded or not (allocation.app and allocation.app.overtook):
+        return -inf
+    return allocation.end + max(LEAST_OVERRUN, allocation.end - allocation.since)
 
 
 def _anchor(allocation: Allocation) -> float:

@@ -127,7 +127,6 @@ class Gang:
         """Found running at a start. The slots that lack room are tried together before they go singly."""
         self.bereaved = False
         """It has just lost a running member."""
-        self.swapped = 0
         self.expired = 0
 
     @property

@@ -167,7 +167,6 @@ def _swap(state: State, slot: Slot, member: Task, allocation: Allocation) -> boo
         # Bind only after the placeholder is gone: the kubelet would count both and fail the pod for good.
         if slot.placeholder:
             placeholders.release(state, slot.placeholder, swap=True)
-            gang.swapped += 1
         elif allocation.task is None:
             steps.bind(state, member, allocation)
             state.timers.cancel(slot)
