@@ -64,6 +64,8 @@ def _assess(state: State, plan: Plan, ask: Ask) -> Verdict:
         return Verdict(Cause.STRICT)
     if not (ask.vacates or state.nodes.may_fit(ask.counts)):
         return Verdict(Cause.ROOM)
+    if state.uncontested:
+        return _try(ask, Trial(state.nodes))
     # Earmarks are costly, so they are worked out only for what fits. A count can settle that.
     counted = ask.whole and state.lines.heads.first is not None and _plain(ask)
     if counted and state.nodes.count(ask.counts[0][0]) < len(ask.needs):

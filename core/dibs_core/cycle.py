@@ -103,8 +103,9 @@ class Cycle:
 
     def _start(self, ask: Ask, places: Places, passes: bool) -> None:
         state, app = self._state, ask.app
-        self.plan.started(ask)
-        self.plan.stale |= ask.exempt
+        if state.lines.heads:
+            self.plan.started(ask)
+        self.plan.stale = self.plan.stale or ask.exempt
         state.withdraw(ask)
         if not app.running:
             state.books.start(app, state.now)

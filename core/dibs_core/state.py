@@ -74,6 +74,11 @@ class State:
         self.overdrawn: dict[str, None] = {}
         """Namespaces whose allowance has changed."""
 
+    @property
+    def uncontested(self) -> bool:
+        """Whether no room is earmarked or reserved for anyone."""
+        return not (self.lines.heads or self.wanting or self.reservations.by_ask)
+
     def touch(self, app: Application, tasks: Iterable[Task] = ()) -> None:
         """Has the application, and these of its pods, looked at by the next `decide`."""
         self.dirty[app] = None

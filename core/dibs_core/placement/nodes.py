@@ -120,7 +120,8 @@ class Nodes:
             return
         fits, found = shape.size.fits, False
         ranked = self._ranked
-        for at in range(bisect_left(self._ranks, fit.cursor), len(ranked)):
+        start = bisect_left(self._ranks, fit.cursor) if ranked and ranked[0].rank < fit.cursor else 0
+        for at in range(start, len(ranked)):
             node = ranked[at]
             if fits(node.free) and self.refusal(shape, node) is None:
                 if not found:
@@ -196,7 +197,7 @@ class Nodes:
                     rank -= node.free.get(name, 0) * weight
             if rank != node.rank:
                 if node.rank != inf:
-                    at = bisect_left(ranks, node.rank)
+                    at = 0 if ranked[0] is node else bisect_left(ranks, node.rank)
                     del ranks[at], ranked[at]
                 if node.spec:
                     at = bisect_left(ranks, rank)
@@ -226,7 +227,8 @@ class Nodes:
             for node in changed:
                 if node.rank < fit.cursor and shape.size.fits(node.free):
                     fit.cursor = node.rank
-            self._recount(shape, fit, changed)
+            if fit.copies is not None:
+                self._recount(shape, fit, changed)
         fit.position = end
         return fit
 

@@ -33,6 +33,9 @@ class Heads:
     def __iter__(self) -> Iterator[Ask]:
         return (ask for _, ask in self._lists.get(_ALL, ()))
 
+    def __len__(self) -> int:
+        return len(self._heads)
+
     def __contains__(self, ask: Ask) -> bool:
         return ask in self._heads
 

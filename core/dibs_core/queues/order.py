@@ -18,9 +18,10 @@ _Entry = tuple[Any, ...]
 def share(queue: Queue, capacity: Mapping[str, int]) -> float:
     """The largest fraction that the queue uses of its guarantee, else its maximum, else the cluster."""
     largest = 0.0
+    measure = queue.measure
     for name, used in queue.account.used.items():
         if used and name != APPLICATIONS:
-            whole = queue.guaranteed.get(name) or queue.ceiling.get(name) or capacity.get(name) or 1
+            whole = (measure[name] if name in measure else capacity.get(name)) or 1
             if used > largest * whole:
                 largest = used / whole
     return largest
@@ -61,8 +62,9 @@ class QueueOrder:
         return best[0] if best else None
 
     def _best(self, queue: Queue) -> tuple[Queue, Bid] | None:
-        for child in self._stale.pop(queue, ()):
-            self._enter(queue, child)
+        if queue in self._stale:
+            for child in self._stale.pop(queue):
+                self._enter(queue, child)
         # A leaf that a reload has made a parent still has its applications.
         if queue.applications and (bid := self._own_bid(queue)):
             return queue, bid

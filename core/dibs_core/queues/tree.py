@@ -39,6 +39,8 @@ class Queue:
         """The nearest queue, from here upwards, that has a guarantee."""
         self.ceiling: Mapping[str, int] = {}
         """The nearest limit of each resource, from here upwards."""
+        self.measure: Mapping[str, int] = {}
+        """What its share of each resource is a fraction of, unless that is the cluster."""
         self.account = Account(self.path)
         self.limits: dict[str, Account] = {}
         self.applications: dict[Application, None] = {}
@@ -73,6 +75,7 @@ class Queue:
         )
         self.guarantor = self if self.guaranteed else self.parent and self.parent.guarantor
         self.ceiling = {**(self.parent.ceiling if self.parent else {}), **self.account.limit}
+        self.measure = {**self.ceiling, **self.guaranteed}
 
 
 class Tree:

@@ -107,7 +107,10 @@ class Line:
             if ask.app.running and ask.app.own:
                 self._sharing.setdefault(ask.app, {})[lane] = None
         ask.lane, ask.order = lane, order_of(ask)
-        insort(lane.asks, (ask.order, ask))
+        if lane.asks and ask.order < lane.asks[-1][0]:
+            insort(lane.asks, (ask.order, ask))
+        else:
+            lane.asks.append((ask.order, ask))
         self.pods += len(ask.needs)
         if not lane.order or ask.order < lane.first.order:
             self._sort(lane)
@@ -117,7 +120,7 @@ class Line:
         ask.lane = None
         self.pods -= len(ask.needs)
         if ask is not lane.first:
-            del lane.asks[bisect_left(lane.asks, (ask.order,))]
+            del lane.asks[-1 if lane.asks[-1][1] is ask else bisect_left(lane.asks, (ask.order,))]
             return
         lane.asks.pop(0)
         self._sort(lane)

@@ -131,14 +131,19 @@ class Lines:
             self.loosen()
         for lane in self.waits.disturbed(changes):
             self.wake(lane)
+        guaranteed: dict[Queue, None] = {}
         for app in changes.apps:
-            if app.queue and (line := self.by_queue.get(app.queue)):
+            if (queue := app.queue) is None:
+                continue
+            if line := self.by_queue.get(queue):
                 if app.own:
                     line.reshare(app)
                 self._changed[line] = None
-            elif app.queue:
-                self._order.touch(app.queue)
-        for queue in {app.queue: None for app in changes.apps if app.queue and app.queue.guarantor}:
+            else:
+                self._order.touch(queue)
+            if queue.guarantor:
+                guaranteed[queue] = None
+        for queue in guaranteed:
             self._regrade(queue, relieved=bool(changes.freed))
 
     def _regrade(self, queue: Queue, relieved: bool) -> None:
@@ -156,7 +161,7 @@ class Lines:
     def next(self) -> Lane | None:
         """Heads get freed room first, by rank. Then the queues are served by priority and share."""
         self._mend()
-        senior = self._senior()
+        senior = self._senior() if self._seniors else None
         if senior is None and self.waits.opened:
             blockers, self.waits.opened = self.waits.opened, {}
             for blocker in blockers:
