@@ -1,11 +1,12 @@
 """All nodes, ranked by the sort policy, and where each shape fits on them."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from heapq import heappop, heappush
 from itertools import chain
 from math import inf
 from operator import attrgetter
+
+from sortedcontainers import SortedList
 
 from dibs_core.placement.node import Node
 from dibs_core.placement.rules import Rules
@@ -45,8 +46,8 @@ class Nodes:
         """Nodes whose room has changed since they were last ranked."""
         self._sign = 1
         self._weights: Mapping[str, float] = {}
-        self._ranks: list[float] = []
-        self._ranked: list[Node] = []
+        self._ranks: SortedList[float] = SortedList()
+        self._ranked: dict[float, Node] = {}
         self._log: list[Node] = []
         self._log_start = 0
         self._fits: dict[Shape, _Fit] = {}
@@ -120,9 +121,9 @@ class Nodes:
             return
         fits, found = shape.size.fits, False
         ranked = self._ranked
-        start = bisect_left(self._ranks, fit.cursor) if ranked and ranked[0].rank < fit.cursor else 0
-        for at in range(start, len(ranked)):
-            node = ranked[at]
+        ranks = self._ranks
+        for rank in ranks.irange(fit.cursor) if ranked and ranks[0] < fit.cursor else ranks:
+            node = ranked[rank]
             if fits(node.free) and self.refusal(shape, node) is None:
                 if not found:
                     fit.cursor, found = node.rank, True
@@ -197,12 +198,11 @@ class Nodes:
                     rank -= node.free.get(name, 0) * weight
             if rank != node.rank:
                 if node.rank != inf:
-                    at = 0 if ranked[0] is node else bisect_left(ranks, node.rank)
-                    del ranks[at], ranked[at]
+                    ranks.remove(node.rank)
+                    del ranked[node.rank]
                 if node.spec:
-                    at = bisect_left(ranks, rank)
-                    ranks.insert(at, rank)
-                    ranked.insert(at, node)
+                    ranks.add(rank)
+                    ranked[rank] = node
                 node.rank = rank
         self._log += self.touched
         self.touched.clear()
