@@ -13,7 +13,9 @@ import json
 import socket
 import ssl
 import time
+from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 import aiohttp
 
@@ -48,11 +50,15 @@ PATHS = (
 )
 
 
-def objects():
+def objects() -> Iterator[tuple[kinds.Kind, dict[str, Any]]]:
     """One running application of 8 pods fills each node. A tenth of those that wait are gangs."""
     for n in range(NODES):
         yield kinds.NODES, node(f"node-{n}", n, cpu=32, memory="128Gi")
-        fields = {"namespace": f"team-{n % QUEUES}", "app": f"runs-{n}", "nodeName": f"node-{n}"}
+        fields: dict[str, object] = {
+            "namespace": f"team-{n % QUEUES}",
+            "app": f"runs-{n}",
+            "nodeName": f"node-{n}",
+        }
         for index in range(8):
             yield kinds.PODS, pod(f"runs-{n}-{index}", cpu=4, activeDeadlineSeconds=3600 + n, **fields)
     for n in range(WAITING):
@@ -63,14 +69,14 @@ def objects():
             yield from ((kinds.PODS, member) for member in gang(f"waits-{n}", 16 if n else 512, **fields))
 
 
-def fill(replica):
+def fill(replica: Replica) -> None:
     uids, created = count(), timestamp(time.time())
     for kind, manifest in objects():
         manifest["metadata"] |= {"uid": f"uid-{next(uids):08}", "creationTimestamp": created}
         for fact in replica.loop.translator.changed(
             kind, kind.model.model_validate_json(json.dumps(manifest))
         ):
-            replica.scheduler.apply(fact)
+            replica.loop.tell(fact)
     now = time.time()
     while WakeAt(now) in replica.scheduler.decide(now):
         now = time.time()
@@ -79,12 +85,12 @@ def fill(replica):
     gc.set_threshold(20_000, 20, 50)
 
 
-async def measure(replica, session, url):
-    async def read():
+async def measure(replica: Replica, session: aiohttp.ClientSession, url: str) -> tuple[float, float, int]:
+    async def read() -> int:
         async with session.get(url, raise_for_status=True) as response:
             return sum([len(chunk) async for chunk in response.content.iter_any()])
 
-    began, longest = time.monotonic(), 0
+    began, longest = time.monotonic(), 0.0
     reading = asyncio.create_task(read())
     while not reading.done():
         replica.scheduler.apply(PodGone("no-such-pod"))
@@ -94,7 +100,7 @@ async def measure(replica, session, url):
     return longest, time.monotonic() - began, reading.result()
 
 
-async def main():
+async def main() -> None:
     credentials = Credentials(None)
     credentials.tls = ssl.create_default_context()
     async with Client(credentials) as api, aiohttp.ClientSession() as session:
