@@ -96,7 +96,6 @@ class State:
                 self.wanting[ask] = None
             else:
                 del self.wanting[ask]
-            ask.app.gang.wanting = wanting
             self.books.changes.replan = True
             self.touch(ask.app)
 

@@ -54,7 +54,7 @@ def earliest(
                 changed.append(node)
             if for_room:
                 census.count(changed)
-            if not (all(a.allows(charge, a.used) for a in limited) and guard.allows_quota(charge)):
+            if not (ask.app.within_quota(charge) and guard.allows_quota(charge)):
                 continue
             if not for_room:
                 found = []

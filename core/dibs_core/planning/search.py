@@ -57,9 +57,7 @@ class VictimSearch:
 
     def _within_quota(self) -> bool:
         charge = self._ask.charge
-        return all(a.allows(charge, a.used) for a in self._ask.app.limited) and self._guard.allows_quota(
-            charge
-        )
+        return self._ask.app.within_quota(charge) and self._guard.allows_quota(charge)
 
     def _fits(self) -> Places | None:
         return find_places(self.trial, self._ask) if self._within_quota() else None

@@ -33,9 +33,14 @@ class Step(IntEnum):
     BOUND = 4
 
 
+def pause_after(failures: int) -> float:
+    """Tries come 1, 2, 4, ... seconds apart, and at least once a minute."""
+    return min(60, 1 << min(6, failures - 1)) if failures > 0 else 0
+
+
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """The server said no. Tries come 1, 2, 4, ... seconds apart, and at least once a minute."""
+    """The server said no."""
 
     problem: Problem
     count: int
@@ -46,7 +51,7 @@ class Refusal:
         return self.retry_at is None or self.retry_at > now
 
     def timed(self, now: float) -> tuple[Refusal, float]:
-        retry_at = now + min(60, 2 ** min(6, self.count - 1)) if self.retry_at is None else self.retry_at
+        retry_at = now + pause_after(self.count) if self.retry_at is None else self.retry_at
         return Refusal(self.problem, self.count, retry_at), retry_at
 
 
@@ -168,6 +173,9 @@ class Application:
     def running(self) -> bool:
         """Whether it counts against `maxapplications`, and is past being held back by earmarks."""
         return self.started_at is not None and self.ended_at is None
+
+    def within_quota(self, more: Resources) -> bool:
+        return all(account.allows(more, account.used) for account in self.limited)
 
     def tell(self, now: float, line: str) -> None:
         self.story = (*self.story[1 - _STORY_LINES :], (now, line))

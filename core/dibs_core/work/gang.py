@@ -112,8 +112,6 @@ class Gang:
         self.gathered_at = now + GATHERING
         self.ask: Ask | None = None
         self.turn_at: float | None = None
-        self.wanting = False
-        """Its turn has come, and it lacks nodes."""
         self.admitted_at: float | None = None
         self.unsettled: dict[Slot, None] = {}
         self.unready: dict[Slot, None] = {}

@@ -1,6 +1,5 @@
 """All waiting lines together: which ask is tried next."""
 
-from collections.abc import Iterator
 from heapq import heappop, heappush
 from itertools import count
 
@@ -32,9 +31,6 @@ class Lines:
         self._changed: dict[Line, None] = {}
         self._seniors: list[tuple[Standing, int, Lane]] = []
         self._serial = count()
-
-    def lanes(self) -> Iterator[Lane]:
-        return (lane for line in self.by_queue.values() for lane in line.by_key.values())
 
     def add(self, ask: Ask) -> None:
         line = self.by_queue.get(ask.queue)

@@ -8,7 +8,7 @@ from dibs_core.placement.packing import Need
 from dibs_core.records import Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources, Tally
 from dibs_core.state import State
-from dibs_core.work.application import Key, Task
+from dibs_core.work.application import Key, Task, pause_after
 from dibs_core.work.gang import Gang, Slot, Stage
 
 MOST_PENDING = 500
@@ -76,7 +76,7 @@ def adopt(state: State, gang: Gang) -> None:
         if slot and slot.requested:
             # One that keeps being deleted or failed comes back ever more slowly.
             slot.requested, slot.bare, slot.holds, task.admitted = False, False, slot.holds + 1, True
-            slot.hold_at = state.now + (min(60, 2 ** min(6, slot.holds - 3)) if slot.holds > 2 else 0)
+            slot.hold_at = state.now + pause_after(slot.holds - 2)
             state.unsettle(slot)
         if slot and _wanted(task, slot):
             _attach(state, task, slot)

@@ -115,7 +115,7 @@ def suits(state: State, allocation: Allocation, need: Need) -> bool:
     ask = Ask(allocation.app, [need], 0)
     ask.vacates = allocation
     guard, growth = Guard(state, ask, ()), ask.charge
-    if growth and not (all(a.allows(growth, a.used) for a in ask.app.limited) and guard.allows_quota(growth)):
+    if growth and not (ask.app.within_quota(growth) and guard.allows_quota(growth)):
         return False
     with guard.trial(state) as trial:
         if not growth:

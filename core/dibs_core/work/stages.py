@@ -179,7 +179,7 @@ def _wait(state: State, gang: Gang) -> None:
         due, ask = gang.turn_at + gang.spec.timeout, gang.ask
         if state.now < due:
             state.timers.at(due, gang, partial(state.touch, gang.app))
-        elif ask and ask.lane and not all(a.allows(ask.charge, a.used) for a in gang.app.limited):
+        elif ask and ask.lane and not gang.app.within_quota(ask.charge):
             # Others have filled its quota since, so its turn is yet to come.
             gang.turn_at = None
             state.lines.wake(ask.lane)
@@ -196,16 +196,17 @@ def _wait(state: State, gang: Gang) -> None:
 
 def _show(state: State, gang: Gang) -> None:
     """Autoscalers see only pods, so a gang that lacks nodes has unbound placeholders for missing members."""
-    shown = [slot for group in gang.groups.values() for slot in group.open] if gang.wanting else []
+    wanting = gang.ask in state.wanting
+    shown = [slot for group in gang.groups.values() for slot in group.open] if wanting else []
     allowance = placeholders.allowance_for(state, gang) if shown else None
     # Those found at a start stay until the gang has been tried, since it may well want them.
     untried = state.now < gang.gathered_at and gang.ask is not None and gang.ask.lane is not None
     for slot in gang.slots:
         if not slot.placeholder:
             continue
-        if slot.member or slot.placeholder.leaving or not (gang.wanting or untried):
+        if slot.member or slot.placeholder.leaving or not (wanting or untried):
             placeholders.release(state, slot.placeholder)
-        elif not gang.wanting:
+        elif not wanting:
             placeholders.remind(state, slot, gang.gathered_at)
     for slot in islice(shown, placeholders.MOST_PENDING):
         if not slot.placeholder:

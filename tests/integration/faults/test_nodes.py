@@ -70,9 +70,7 @@ def test_a_member_lost_with_its_node_is_replaced_before_waiting_work(cluster, st
     assert sorted(cluster.history.binds()) == names("first", 2)
 
 
-def test_the_repair_timeout_evicts_the_newer_of_two_short_gangs(cluster, start):
-    cluster.add_nodes(4)
-    start(queues=queue_file(queue("default"), properties={"dibs.gang.repair.timeout": "1s"}))
+def leave_two_gangs_short(cluster):
     older, newer = gang("older", 2), gang("newer", 2)
     for members, app in ((older, "older"), (newer, "newer")):
         cluster.create(*members)
@@ -81,6 +79,12 @@ def test_the_repair_timeout_evicts_the_newer_of_two_short_gangs(cluster, start):
     for name in ("older-1", "newer-1"):
         lose(cluster, cluster.node_of(name))
     cluster.create(older[1], newer[1])
+
+
+def test_the_repair_timeout_evicts_the_newer_of_two_short_gangs(cluster, start):
+    cluster.add_nodes(4)
+    start(queues=queue_file(queue("default"), properties={"dibs.gang.repair.timeout": "1s"}))
+    leave_two_gangs_short(cluster)
 
     cluster.wait_running(*names("older", 2))
     assert cluster.pods("newer-0") == []
@@ -94,14 +98,7 @@ def test_without_a_repair_timeout_short_gangs_are_left_alone(cluster, start, pro
     promises.short.update(["older", "newer"])
     cluster.add_nodes(4)
     start()
-    older, newer = gang("older", 2), gang("newer", 2)
-    for members, app in ((older, "older"), (newer, "newer")):
-        cluster.create(*members)
-        cluster.wait_running(*names(app, 2))
-
-    for name in ("older-1", "newer-1"):
-        lose(cluster, cluster.node_of(name))
-    cluster.create(older[1], newer[1])
+    leave_two_gangs_short(cluster)
 
     cluster.wait_reason("older-1", "Unschedulable")
     cluster.wait_for(lambda: cluster.reason("newer-1"))
