@@ -36,6 +36,7 @@ class Policy:
     order: Discipline = Discipline.BACKFILL
     mismatch: Mismatch = Mismatch.REJECT
     repair_timeout: float | None = None
+    infer_gangs: bool = False
 
     def child(self, properties: Mapping[str, str]) -> "Policy":
         """The policy of a child with these properties, whose values the queue file's reader has checked."""
@@ -91,5 +92,6 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "dibs.order": ("order", _one_of({choice.value: choice for choice in Discipline})),
     "dibs.gang.mismatch": ("mismatch", _one_of({choice.value: choice for choice in Mismatch})),
     "dibs.gang.repair.timeout": ("repair_timeout", _duration_or_off),
+    "dibs.gang.infer": ("infer_gangs", _one_of({"disabled": False, "enabled": True})),
 }
 """Each property that dibs acts on, with its attribute of `Policy` and a parser that raises ValueError."""
