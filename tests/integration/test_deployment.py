@@ -31,7 +31,10 @@ def test_the_service_account_has_no_rights_beyond_its_job(cluster):
     assert allowed(cluster, DIBS, "create", "pods/binding")
     for verb, resource, attributes in [
         ("get", "secrets", {}),
-        ("get", "configmaps", {"namespace": NAMESPACE}),
+        ("update", "configmaps", {"namespace": NAMESPACE, "name": "dibs"}),
+        ("create", "configmaps", {"namespace": cluster.namespace}),
+        ("patch", "jobs", {"group": "batch"}),
+        ("delete", "resourceclaims", {"group": "resource.k8s.io"}),
         ("patch", "pods", {}),
         ("create", "pods/exec", {}),
         ("patch", "nodes", {}),

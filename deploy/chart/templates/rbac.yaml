@@ -43,6 +43,46 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingadmissionpolicies, validatingwebhookconfigurations]
     verbs: [list, watch]
+  # Owners say which pods run together. A kind that the cluster lacks is not an error here.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs, pytorchjobs, tfjobs]
+    verbs: [list, watch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups/status]
+    verbs: [patch]
+  # Volcano's PodGroup has no status subresource.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch, patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
+  # Patch is for the finalizer that makes Kubernetes free a claim's devices.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, list, watch, patch]
+  # From Kubernetes 1.36, writing an allocation or a reservation also needs binding.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
+    verbs: [patch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -67,6 +107,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [dibs]
+    verbs: [get, update]
+  # Usage and run times. The queue file's ConfigMap is not among them.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [dibs-runtimes, dibs-usage]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
