@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from dibs_core.config import Config
-from dibs_core.records import GroupSpec, NamespaceSpec, NodeSpec, Pod
+from dibs_core.records import GroupSpec, NamespaceSpec, NodeSpec, Pod, Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,15 @@ class PodChanged:
 @dataclass(frozen=True, slots=True)
 class PodGone:
     uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadChanged:
+    """It holds, with or without pods, until it is replaced. None takes it back."""
+
+    namespace: str
+    application: str
+    workload: Workload | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +115,7 @@ Fact = (
     | NodeGone
     | PodChanged
     | PodGone
+    | WorkloadChanged
     | NamespaceChanged
     | NamespaceGone
     | NamespaceQuotaChanged

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum
+from enum import Enum, IntEnum, StrEnum
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
-from dibs_core.resources import Resources
+from dibs_core.resources import NOTHING, Resources
 
 
 class Reason(StrEnum):
@@ -22,6 +22,7 @@ class Reason(StrEnum):
     UNSUPPORTED = "Unsupported"
     BIND_REFUSED = "BindRefused"
     WAITING_FOR_VOLUMES = "WaitingForVolumes"
+    WAITING_FOR_MEMBERS = "WaitingForMembers"
     SET_ASIDE = "SetAside"
 
 
@@ -99,6 +100,20 @@ class Style(Enum):
     HARD = "Hard"
 
 
+class Source(IntEnum):
+    """Where a gang comes from. Of those that an application has, the first counts."""
+
+    TASK_GROUPS = 0
+    """Only here are sizes declared. Elsewhere they are expected, and never enforced."""
+    MIN_MEMBER = 1
+    """So many pods, of any role."""
+    ALL = 2
+    """All that the owner runs at once."""
+    POD_GROUP = 3
+    INFERRED = 4
+    """As `ALL`, under `dibs.gang.infer`."""
+
+
 @dataclass(frozen=True, slots=True)
 class GangSpec:
     groups: tuple[GroupSpec, ...]
@@ -107,6 +122,46 @@ class GangSpec:
     """None, to wait for as long as it takes: the pod sets neither a timeout nor a style."""
     topology: str | None = None
     preferred_topology: tuple[str, ...] = ()
+    source: Source = Source.TASK_GROUPS
+    """With any other, a pod's own gang has one group in its image, and `sources.gang_of` does the rest."""
+    by_role: bool = False
+    """Whether its groups are its workload's roles."""
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    name: str
+    count: int
+    """How many of its pods the owner runs at once; the minimum, if it autoscales."""
+    template: GroupSpec | None = None
+    """Its pod template, whose name and count are ignored. With none, it is taken to be like another pod."""
+    after: tuple[str, ...] = ()
+    """The roles that must have ended before its pods are made."""
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """What its owner and its PodGroup say about an application."""
+
+    name: str
+    """For people: `JobSet train`."""
+    roles: tuple[Role, ...] | None = None
+    """None if the owner is unknown."""
+    remaining: bool = False
+    """Whether the roles' counts leave out the pods that have succeeded."""
+    inferable: bool = False
+    """Whether `dibs.gang.infer` makes a gang of the roles."""
+    min_member: int | None = None
+    """Its PodGroup's, if it has one."""
+    min_resources: Resources = NOTHING
+    queue: str = ""
+    """For the pods that ask for none."""
+    created: float | None = None
+    """Its gang's place in line, so that new pods do not lose it."""
+    deadlines: Mapping[str | None, float] = field(default_factory=dict)
+    """When the owner stops the pods of a controller, by its uid, or under None all of them."""
+    problem: Problem | None = None
+    """Keeps its unbound pods Pending, as when their PodGroup is missing."""
 
 
 class Outcome(Enum):
@@ -164,6 +219,8 @@ class Pod:
     """The uid of the controlling owner."""
     group: str | None = None
     gang: GangSpec | None = None
+    role: str | None = None
+    """Which of its workload's roles it has."""
     typical: bool = False
     """Whether the missing members of its group will have this pod's constraints."""
     problem: Problem | None = None
@@ -182,6 +239,9 @@ class Pod:
     """Whether `restartPolicy` lets it end."""
     runs_at_most: float | None = None
     """`activeDeadlineSeconds` plus the grace period."""
+    grace: float = 30
+    ends_by: float | None = None
+    """Its owner's deadline plus the grace period. The core fills this in."""
     admitted_at: float | None = None
     admitted_to: str = ""
     """The queue that a bound pod says it was bound in. Its owner can write that too."""
@@ -208,7 +268,21 @@ class Pod:
 
     @property
     def ends(self) -> bool:
-        return self.finite or self.runs_at_most is not None
+        return self.finite or self.runs_at_most is not None or self.ends_by is not None
+
+
+class Progress(NamedTuple):
+    """Of an application, for the status of its PodGroup."""
+
+    members: int
+    """How many its gang has, or 0 without one."""
+    admitted: bool
+    pending: int
+    bound: int
+    succeeded: int
+    failed: int
+    waiting: str | None
+    """The uid of an unbound pod whose explanation speaks for it."""
 
 
 class NodeCondition(NamedTuple):

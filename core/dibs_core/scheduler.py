@@ -8,10 +8,10 @@ from dibs_core.config import Config
 from dibs_core.cycle import Cycle
 from dibs_core.decisions import Decision, WakeAt
 from dibs_core.faults import on_behalf
-from dibs_core.lifecycle import applications, eviction, nodes, pods, queues
+from dibs_core.lifecycle import applications, eviction, nodes, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
 from dibs_core.planning.world import World
-from dibs_core.records import NodeSpec, Pod
+from dibs_core.records import NodeSpec, Pod, Progress
 from dibs_core.report.audit import audit
 from dibs_core.report.explain import Explainer, Wait
 from dibs_core.report.views import Views
@@ -43,6 +43,9 @@ class Scheduler:
                 on_behalf(fact.pod.key, pods.pod_changed, ctx, fact.pod)
             case facts.PodGone():
                 self._about(fact.uid, pods.pod_gone, fact.uid)
+            case facts.WorkloadChanged():
+                key = fact.namespace, fact.application
+                on_behalf(key, workloads.changed, ctx, key, fact.workload)
             case facts.NodeChanged():
                 self._node(fact.node.name, fact.node)
             case facts.NodeGone():
@@ -107,6 +110,10 @@ class Scheduler:
         """Why the pod waits. None if it does not, or is about to be bound."""
         task = self._ctx.registry.tasks.get(uid)
         return self._explain_at(now).pod(task) if task else None
+
+    def progress(self, namespace: str, application: str) -> Progress:
+        """Costs one pass over the application's pods."""
+        return workloads.progress(self._ctx, (namespace, application))
 
     def audit(self) -> list[str]:
         return audit(self._ctx.world, self._ctx.registry)

@@ -6,7 +6,7 @@ from itertools import count
 
 from dibs_core.lifecycle.shares import Shares
 from dibs_core.model.application import Application, Gang, Key, Slot, Task
-from dibs_core.records import Pod
+from dibs_core.records import Pod, Workload
 
 _ENDED_KEPT = 1000
 
@@ -24,6 +24,7 @@ class Registry:
         self.placeholders: dict[tuple[Key, str | None, int | None], Task] = {}
         """The placeholder that bears each slot's name."""
         self.apps: dict[Key, Application] = {}
+        self.workloads: dict[Key, Workload] = {}
         self.ended: deque[Application] = deque(maxlen=_ENDED_KEPT)
         self.gangs: dict[str, dict[Gang, None]] = {}
         """By namespace."""
