@@ -8,7 +8,7 @@ from dibs.simulate.replay import Replay
 from dibs.simulate.runs import Fate
 from dibs.simulate.workload import Job, Workload
 from dibs_core.config import Acl, Config, Limit, PlacementRule, QueueConfig
-from dibs_core.records import User
+from dibs_core.records import NodeSpec, User
 from dibs_core.resources import CPU
 from perf import Sample, require, scaled
 from perf.driver import size
@@ -31,7 +31,7 @@ def many_queues(scale: float, jobs_in_all: int = 3000) -> Sample:
     leaves = tuple(QueueConfig(f"q{at}") for at in range(_QUEUES))
     limits = (Limit(users=("*",), max={CPU: 256_000}),)
     root = QueueConfig("root", True, leaves, submit_acl=Acl(everyone=True), limits=limits)
-    workload = Workload([size(8000, 32_768, pods=110)] * nodes, jobs)
+    workload = Workload([NodeSpec("", size(8000, 32_768, pods=110))] * nodes, jobs)
     began = time.process_time()
     runs = Replay(workload, Config(root, (PlacementRule("provided"),))).play()
     seconds = time.process_time() - began

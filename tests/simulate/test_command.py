@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -136,6 +137,14 @@ def test_the_page_draws_its_charts_with_nothing_from_elsewhere(browser, odd_name
         (["missing.swf"], "missing.swf: cannot be read: No such file or directory"),
         (["."], ".: cannot be read: Is a directory"),
         (["t.swf", "--queues", "missing.yaml"], "missing.yaml: cannot be read: No such file or directory"),
+        (
+            ["t.swf", "--queues", "q.yaml", "--queues", "no.yaml"],
+            "no.yaml: cannot be read: No such file or directory",
+        ),
+        (
+            ["t.swf", "--queues", "no.yaml", "--queues", "q.yaml", "--csv", "q.yaml"],
+            "q.yaml: cannot be written: the command also names it as another file",
+        ),
         (["t.swf", "--csv", "t.swf"], "t.swf: cannot be written: the command also names it as another file"),
         (["t.swf", "--html", "no/a.html"], "no/a.html: cannot be written: there is no folder no"),
         (["t.swf", "--csv", "."], ".: cannot be written: it is a folder"),
@@ -144,6 +153,105 @@ def test_the_page_draws_its_charts_with_nothing_from_elsewhere(browser, odd_name
 def test_a_bad_path_is_one_line_and_harms_nothing(tmp_path, monkeypatch, arguments, error):
     monkeypatch.chdir(tmp_path)
     Path("t.swf").write_text(SAMPLE.read_text())
+    Path("q.yaml").write_text((REPO / "queues.yaml").read_text())
     result = simulate(*arguments)
     assert (result.exit_code, result.stderr) == (1, f"error: {error}\n")
     assert Path("t.swf").read_text() == SAMPLE.read_text()
+
+
+def queue_file(path, queues, **partition):
+    root = {"name": "root", "submitacl": "*", "queues": queues}
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps({"partitions": [{"queues": [root], **partition}]}))
+    return path
+
+
+@pytest.fixture
+def borrowing(tmp_path, monkeypatch):
+    """A borrower has all 8 GPUs when their owner comes, 30 s before the hour. Only new/ has a guarantee."""
+    monkeypatch.chdir(tmp_path)
+    size = {"cpu": 3, "nvidia.com/gpu": 4}
+    jobs = [
+        {"name": "long", "queue": "b", "pods": 2, "duration": "10h", "resources": size},
+        {"name": "claim", "queue": "a", "submit": 3570, "duration": "1h", "resources": size},
+    ]
+    Path("s.yaml").write_text(json.dumps({"nodes": [{"count": 2, "resources": size}], "jobs": jobs}))
+    queue_file(Path("old/q.yaml"), [{"name": "a"}, {"name": "b"}])
+    queue_file(Path("new/q.yaml"), [{"name": "a", "resources": {"guaranteed": size}}, {"name": "b"}])
+
+
+def test_each_queue_is_told_the_work_that_it_lost(borrowing):
+    result = simulate("s.yaml", "--queues", "new/q.yaml", "--csv", "jobs.csv")
+    assert " ".join(table(result)[-1]) == "root.b 1 1 0 60.0 min 6.00 8.00"
+    assert "Job long of root.b lost 60.0 min. Preempted by default/claim" in result.stdout
+    long, claim = rows(Path("jobs.csv"))
+    assert (long["lost cpu core-hours"], long["lost nvidia.com/gpu GPU-hours"]) == ("6", "8")
+    assert (long["preemptions"], long["by_priority"], claim["last_preemption"]) == ("1", "0", "")
+
+
+def compared(lines):
+    """The cells of each file, by queue and figure."""
+    found, queue = {}, ""
+    for first, figure, *cells in lines:
+        queue = first or queue
+        found[queue, figure] = cells
+    return found
+
+
+def test_several_queue_files_give_one_table_and_one_spreadsheet(borrowing):
+    result = simulate("s.yaml", "--queues", "old/q.yaml", "--queues", "new/q.yaml", "--csv", "jobs.csv")
+    lines = result.stdout.split("\n\n")[1].replace("─", "").splitlines()
+    figures = compared(re.split(r"\s{2,}", line.rstrip()) for line in lines if line)
+    assert figures["Queue", "Figure"] == ["old/q.yaml", "new/q.yaml"]
+    assert figures["root.a", "Longest wait"] == ["9.0 h", "30 s"]
+    assert figures["root.b", "Lost nvidia.com/gpu GPU-hours"] == ["0", "8.00"]
+    assert figures["all", "Length of the replay"] == ["11.0 h", "12.0 h"]
+    assert ("root.a", "Jobs preempted") not in figures
+    assert [(row["queue_file"], row["job"], row["start"]) for row in rows(Path("jobs.csv"))] == [
+        ("old/q.yaml", "long", "0"),
+        ("old/q.yaml", "claim", "36000"),
+        ("new/q.yaml", "long", "7200"),
+        ("new/q.yaml", "claim", "3600"),
+    ]
+
+
+def test_a_comparison_keeps_each_queues_colour_and_one_time_axis(browser, borrowing):
+    queue_file(Path("one/q.yaml"), [{"name": "a"}], placementrules=[{"name": "fixed", "value": "root.a"}])
+    simulate("s.yaml", "--html", "report.html", *(f"--queues={d}/q.yaml" for d in ("one", "old", "new")))
+    page = browser.new_page()
+    page.goto(Path("report.html").resolve().as_uri())
+    figures = compared(row.locator("th, td").all_inner_texts() for row in page.locator("tr").all())
+    assert figures["root.b", "Jobs"] == ["-", "1", "1"]
+
+    def colour(part, pseudo=None):
+        return part.evaluate("(it, p) => getComputedStyle(it, p).getPropertyValue('--colour')", pseudo)
+
+    keys = {queue: colour(page.get_by_role("cell", name=queue), "::before") for queue in ("root.a", "root.b")}
+    assert len(set(keys.values())) == 2
+    for queue, key in keys.items():
+        assert {colour(path) for path in page.locator("path", has_text=re.compile(f"^{queue}$")).all()} == {
+            key
+        }
+    widths = {round(bar.bounding_box()["width"]) for bar in page.locator("path", has_text="long ran").all()}
+    assert len(widths) == 1
+
+
+@pytest.mark.parametrize("taint", ["gpu=yes:NoSchedule", "{key: gpu, value: yes, effect: NoExecute}"])
+def test_selectors_and_taints_are_judged_by_the_node_rules(tmp_path, taint):
+    (tmp_path / "s.yaml").write_text(f"""
+        nodes:
+          - {{resources: {{cpu: 1}}, labels: {{model: h100}}, taints: [{taint}], count: 2}}
+          - {{resources: {{cpu: 1}}, taints: ["spot:PreferNoSchedule"]}}
+        jobs:
+          - &job {{name: plain, count: 2, duration: 100, resources: {{cpu: 1}}}}
+          - {{<<: *job, name: barred, count: 1, nodeSelector: {{model: h100}}}}
+          - {{<<: *job, name: astray, count: 1, nodeSelector: {{model: a100}},
+             tolerations: [{{operator: Exists}}]}}
+          - {{<<: *job, name: let, pods: 2, workersAfter: 5, tolerations: [{{key: gpu, value: yes}}]}}
+    """)
+    simulate(tmp_path / "s.yaml", "--csv", tmp_path / "jobs.csv")
+    jobs = {row["job"]: row for row in rows(tmp_path / "jobs.csv")}
+    starts = [round(float(jobs[name]["start"]), -1) for name in ("plain-1", "plain-2", "let-1", "let-2")]
+    assert starts == [0, 100, 0, 100]
+    assert "untolerated (taint gpu)" in jobs["barred"]["reason"]
+    assert "do not match the node selector (model=a100)" in jobs["astray"]["reason"]

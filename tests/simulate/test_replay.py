@@ -5,11 +5,13 @@ import pytest
 
 from dibs.simulate import replay as replay_module
 from dibs.simulate.figures import Figures
+from dibs.simulate.remarks import remarks
 from dibs.simulate.replay import ONE_QUEUE, Replay
 from dibs.simulate.runs import Fate
 from dibs.simulate.swf import read_swf
 from dibs.simulate.workload import Job, TraceError, Workload
 from dibs_core.decisions import CreatePlaceholder, DeletePlaceholder, WakeAt
+from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources
 from dibs_shim.queuefile import load, parse
 
@@ -24,7 +26,7 @@ def job(name, submit, duration, pods=1, **fields):
 
 
 def on_four_nodes(*jobs):
-    return Workload([ONE_CPU] * 4, sorted(jobs, key=lambda job: job.submit))
+    return Workload([NodeSpec("", ONE_CPU)] * 4, sorted(jobs, key=lambda job: job.submit))
 
 
 def queues(text):
@@ -86,7 +88,7 @@ def test_a_promise_that_a_higher_priority_breaks_is_counted():
     )
     runs = played(workload)
     assert (runs["promised"].promised, runs["promised"].start) == (100, 150)
-    assert "Promised starts: 2 made, 1 broken." in Figures(workload, list(runs.values())).remarks()
+    assert "Promised starts: 2 made, 1 broken." in remarks(Figures(workload, list(runs.values())))
 
 
 def test_a_preempted_job_is_submitted_again_and_its_lost_time_is_reported():
@@ -95,10 +97,11 @@ def test_a_preempted_job_is_submitted_again_and_its_lost_time_is_reported():
         job("borrower", 0, DAY, 4, queue="borrower"), job("owner", 70, 50, 2, queue="owner")
     )
     runs = played(workload, config)
-    assert runs["borrower"].lost == [(0, 100)]
+    assert [loss[:3] for loss in runs["borrower"].lost] == [(0, 100, False)]
     assert [(run.start, run.end) for run in runs.values()] == [(150, 150 + DAY), (100, 150)]
-    remarks = Figures(workload, list(runs.values())).remarks()
-    assert "Preempted: 1 job, 1 time in all, losing 100 s of run time." in remarks
+    said = "\n".join(remarks(Figures(workload, list(runs.values()))))
+    assert "Preempted: 1 job, 1 time in all, losing 100 s of run time." in said
+    assert "Job borrower of root.borrower lost 100 s. Preempted by default/owner" in said
 
 
 def test_placeholders_keep_the_room_of_late_workers():

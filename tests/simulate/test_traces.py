@@ -35,7 +35,7 @@ def with_separator(separator):
 def test_a_row_is_a_gang_of_its_user():
     workload = read_swf(SAMPLE)
     job, unknown = workload.jobs[3:]
-    assert [node["cpu"] for node in workload.nodes] == [1000] * 4
+    assert [node.allocatable["cpu"] for node in workload.nodes] == [1000] * 4
     assert (job.name, job.submit, job.duration, job.deadline, job.run_time) == ("4", 30, 400, 300, 300)
     assert (job.user, job.namespace, job.queue) == (User("user4", ("group2",)), "group2", "queue2")
     assert (unknown.pods, unknown.deadline, unknown.user, unknown.queue) == (2, None, User("nobody"), "")
@@ -139,6 +139,18 @@ def test_a_series_of_jobs_is_merged_with_the_others_by_time(saved):
         ("count: 1000001", "5: more jobs than the limit of 1,000,000"),
         ("name: [a]", "5: 'name' must be a single value"),
         ("groups: ml", "5: 'groups' needs 'user'"),
+        ("nodeselector: {a: b}", "5: unknown key 'nodeselector' in a job; did you mean 'nodeSelector'?"),
+        ("nodeSelector: a=b", "5: 'nodeSelector' must be a mapping"),
+        ("nodeSelector: {a=b}", "5: write 'a=b' as 'a: b'"),
+        ("nodeSelector: {a: [b, c]}", "5: 'a' must be a single value"),
+        ("tolerations: {key: a}", "5: 'tolerations' must be a list"),
+        ("tolerations: [a]", "5: a toleration must be a mapping"),
+        ("tolerations: [{key: a, operater: Exists}]", "5: unknown key 'operater' in a toleration"),
+        ("tolerations: [{key: a, operator: exists}]", "5: 'operator' must be one of Equal, Exists,"),
+        ("tolerations: [{key: a, effect: Never}]", "5: 'effect' must be one of NoSchedule,"),
+        ("tolerations: [{key: a, operator: Exists, value: b}]", "5: a toleration with the operator Exists"),
+        ("tolerations: [{value: b}]", "5: a toleration needs 'key'"),
+        ("tolerations: [{key: a, operator: Gt, value: b}]", "5: the operator Gt needs an integer"),
         ("duration: 2h", "5: duplicate key 'duration'"),
     ],
 )
@@ -158,6 +170,9 @@ def test_a_mistake_in_a_job_names_its_line(saved, line, error):
         (NODES + "jobs: [{duration: 1, resources: {memory: 1GB}}]", "2: memory: '1GB' has the unknown unit"),
         ("jobs: []\nnodes: 4", "2: 'nodes' must be a list"),
         ("jobs: []\nnodes: [{count: 200001, resources: {}}]", "2: more nodes than the limit of 200,000"),
+        ("jobs: []\nnodes: [{resources: {}, taints: [gpu]}]", "2: a taint reads key=value:NoSchedule"),
+        ("jobs: []\nnodes: [{resources: {}, taints: ['gpu:No']}]", "2: 'effect' must be one of"),
+        ("jobs: []\nnodes: [{resources: {}, taints: [{key: gpu}]}]", "2: a taint needs 'effect'"),
         ("partitions: []", "1: this is a queue file, not a scenario"),
     ],
 )

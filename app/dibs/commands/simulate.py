@@ -16,8 +16,12 @@ def simulate(
         ),
     ],
     queues: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", readable=False, help="The queue file to try. Default: one queue."),
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            readable=False,
+            help="The queue file to try. Repeat it to compare several. Default: one queue.",
+        ),
     ] = None,
     no_deadlines: Annotated[
         bool,
@@ -33,4 +37,4 @@ def simulate(
     """Replay a workload through the scheduler on a virtual clock, to try a queue file."""
     from dibs.simulate.simulation import run_simulation
 
-    raise typer.Exit(run_simulation(trace, queues, not no_deadlines, csv, html))
+    raise typer.Exit(run_simulation(trace, queues or [], not no_deadlines, csv, html))

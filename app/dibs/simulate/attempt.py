@@ -18,7 +18,7 @@ class Attempt:
         self.pods: dict[str, Pod] = {}
         self.placeholders: list[str] = []
         self._bound = job.deadline if deadlines else None
-        self._shape = Shape.of(job.size)
+        self._shape = Shape.of(job.size, job.selector)
         groups = (GroupSpec(_GROUP, job.pods, self._shape),)
         self._gang = GangSpec(groups)
         if job.timeout is not None:

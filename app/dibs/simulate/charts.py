@@ -1,7 +1,8 @@
 """The geometry of the page's charts. The template draws it."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import floor, inf, log10
@@ -41,8 +42,10 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
+    """One picture for each replay, all to the same scale."""
+
     title: str
-    marks: Sequence[Mark]
+    pictures: Mapping[Figures, Sequence[Mark]]
     across: Sequence[Tick]
     up: Sequence[Tick]
     height: float = HEIGHT
@@ -50,82 +53,107 @@ class Chart:
 
 
 class Charts:
-    def __init__(self, figures: Figures) -> None:
-        self._figures = figures
-        self._begin, self._seconds = figures.begin, max(figures.end - figures.begin, 1)
-        rows = sorted(figures.queues, key=lambda row: -sum(row.utilisation.values()))
-        named = rows if len(rows) <= _COLOURS else rows[: _COLOURS - 1]
-        self.series = {row.queue: figures.by_queue[row.queue] for row in named}
-        if rest := rows[len(named) :]:
-            self.series[OTHERS] = [run for row in rest for run in figures.by_queue[row.queue]]
+    def __init__(self, replays: Sequence[Figures]) -> None:
+        self._replays = replays
+        self._begin = replays[0].begin
+        self._seconds = max(max(figures.end for figures in replays) - self._begin, 1)
+        shares: defaultdict[str, float] = defaultdict(float)
+        for row in (row for figures in replays for row in figures.queues):
+            shares[row.queue] += sum(row.utilisation.values())
+        queues = sorted(shares, key=lambda queue: -shares[queue])
+        self.series = queues if len(queues) <= _COLOURS else [*queues[: _COLOURS - 1], OTHERS]
+        self._colours = {queue: min(rank, _COLOURS - 1) for rank, queue in enumerate(queues)}
 
     def all(self) -> list[Chart]:
-        figures = self._figures
-        charts = [self._use(name) for name in figures.resources[:_MOST_RESOURCES]]
+        first = self._replays[0]
+        charts = [self._use(name) for name in first.resources[:_MOST_RESOURCES]]
         charts += [self._waiting(), self._waits()]
-        return [*charts, self._jobs()] if len(figures.runs) <= _MOST_BARS else charts
+        return [*charts, self._jobs()] if len(first.runs) <= _MOST_BARS else charts
+
+    def colour(self, queue: str) -> str:
+        """The queue's style, the same in every picture. Empty for what is no queue."""
+        return f"q{self._colours[queue]}" if queue in self._colours else ""
+
+    def _by_colour(self, figures: Figures) -> list[list[Run]]:
+        layers: list[list[Run]] = [[] for _ in self.series]
+        for queue, runs in figures.by_queue.items():
+            layers[self._colours[queue]] += runs
+        return layers
 
     def _use(self, resource: str) -> Chart:
-        whole = self._figures.capacity[resource] / 100
-        layers = [
-            self._means(
-                (start, end, run.job.size.get(resource, 0) * run.job.pods / whole)
-                for run in runs
-                for start, end in _running(run)
-            )
-            for runs in self.series.values()
-        ]
+        pictures = {}
+        for figures in self._replays:
+            whole = figures.capacity[resource] / 100
+            layers = [
+                self._means(
+                    (start, end, run.job.total(resource) / whole)
+                    for run in runs
+                    for start, end in _running(run)
+                )
+                for runs in self._by_colour(figures)
+            ]
+            pictures[figures] = self._stack(layers, 100)
         up = [(HEIGHT * (1 - percent / 100), f"{percent}%") for percent in range(0, 101, 25)]
-        return Chart(f"Use of {resource}", self._stack(layers, 100), self._times(), up)
+        return Chart(f"Use of {resource}", pictures, self._times(), up)
 
     def _waiting(self) -> Chart:
-        layers = [
-            self._means((start, end, 1) for run in runs for start, end in self._waited(run))
-            for runs in self.series.values()
-        ]
-        top, up = _scale(layers)
-        return Chart("Jobs waiting", self._stack(layers, top), self._times(), up)
+        def layer(figures: Figures, runs: list[Run]) -> list[float]:
+            return self._means((start, end, 1) for run in runs for start, end in _waited(figures, run))
+
+        return self._counts("Jobs waiting", layer, self._times())
 
     def _waits(self) -> Chart:
         bounds: list[float] = [bound for bound, _ in _WAITS]
         labels = [*(label for _, label in _WAITS), "longer"]
-        if self._figures.total.unrun:
+        if any(figures.total.unrun for figures in self._replays):
             bounds, labels = [*bounds, inf], [*labels, NEVER]
-        layers = []
-        for runs in self.series.values():
+
+        def layer(_: Figures, runs: list[Run]) -> list[float]:
             classes = [bisect_right(bounds, inf if run.wait is None else run.wait) for run in runs]
-            layers.append([float(classes.count(index)) for index in range(len(labels))])
-        top, up = _scale(layers)
+            return [float(classes.count(index)) for index in range(len(labels))]
+
         across = [(WIDTH * (index + 0.5) / len(labels), label) for index, label in enumerate(labels)]
-        return Chart("Jobs by their wait", self._stack(layers, top, gap=14), across, up)
+        return self._counts("Jobs by their wait", layer, across, gap=14)
+
+    def _counts(
+        self,
+        title: str,
+        layer: Callable[[Figures, list[Run]], list[float]],
+        across: list[Tick],
+        gap: float = 0,
+    ) -> Chart:
+        layers = {each: [layer(each, runs) for runs in self._by_colour(each)] for each in self._replays}
+        top, up = _scale(max(sum(step) for stack in layers.values() for step in zip(*stack, strict=True)))
+        return Chart(title, {each: self._stack(layers[each], top, gap) for each in layers}, across, up)
 
     def _jobs(self) -> Chart:
-        styles = {run: f"q{index}" for index, runs in enumerate(self.series.values()) for run in runs}
-        marks, up = [], []
-        for index, run in enumerate(self._figures.runs):
-            name, top = run.job.name, index * _BAR
-            up.append((top + _BAR / 2, name if len(name) <= 16 else f"{name[:15]}…"))
+        names = (run.job.name for run in self._replays[0].runs)
+        up = [
+            ((index + 0.5) * _BAR, name if len(name) <= 16 else f"{name[:15]}…")
+            for index, name in enumerate(names)
+        ]
+        title = "Each job: a line while it waits (red if it never ran), and a pale bar for a preempted run"
+        pictures = {figures: list(self._bars(figures)) for figures in self._replays}
+        return Chart(title, pictures, self._times(), up, len(up) * _BAR, ruled=False)
+
+    def _bars(self, figures: Figures) -> Iterator[Mark]:
+        for index, run in enumerate(figures.runs):
+            name, top, colour = run.job.name, index * _BAR, self.colour(run.queue)
             line, verb = (
                 ("waited unrun", f"{run.fate}; it waited") if run.end is None else ("waited", "waited")
             )
-            for start, end in self._waited(run):
-                marks.append(self._bar(line, start, end, top + 6, 4, f"{name} {verb}"))
-            for start, end in _running(run):
-                style = f"{styles[run]} lost" if (start, end) in run.lost else styles[run]
-                marks.append(self._bar(style, start, end, top + 2, 12, f"{name} ran"))
-        title = "Each job: a line while it waits (red if it never ran), and a pale bar for a preempted run"
-        return Chart(title, marks, self._times(), up, len(up) * _BAR, ruled=False)
+            for start, end in _waited(figures, run):
+                yield self._bar(line, start, end, top + 6, 4, f"{name} {verb} {span(end - start)}")
+            for loss in run.lost:
+                label = f"{name} lost {span(loss.end - loss.start)}. {loss.message}"
+                yield self._bar(f"{colour} lost", loss.start, loss.end, top + 2, 12, label)
+            if run.start is not None and run.end is not None:
+                label = f"{name} ran {span(run.end - run.start)}"
+                yield self._bar(colour, run.start, run.end, top + 2, 12, label)
 
     def _bar(self, style: str, start: float, end: float, top: float, height: float, label: str) -> Mark:
         left, width = (start - self._begin) / self._seconds * WIDTH, (end - start) / self._seconds * WIDTH
-        return Mark(style, _box(left, top, max(width, 1), height), f"{label} {span(end - start)}")
-
-    def _waited(self, run: Run) -> list[tuple[float, float]]:
-        times = [run.job.submit, *(time for stretch in _running(run) for time in stretch)]
-        if run.end is None:
-            times.append(self._figures.end if run.given_up is None else run.given_up)
-        waits = zip(times[::2], times[1::2], strict=False)
-        return [(start, end) for start, end in waits if end > start or run.end is None]
+        return Mark(style, _box(left, top, max(width, 1), height), label)
 
     def _means(self, stretches: Iterable[Stretch]) -> list[float]:
         """The mean of each step, so that a chart's size does not grow with the trace."""
@@ -159,7 +187,16 @@ class Charts:
 
 
 def _running(run: Run) -> list[tuple[float, float]]:
-    return run.lost if run.start is None or run.end is None else [*run.lost, (run.start, run.end)]
+    lost = [(loss.start, loss.end) for loss in run.lost]
+    return lost if run.start is None or run.end is None else [*lost, (run.start, run.end)]
+
+
+def _waited(figures: Figures, run: Run) -> list[tuple[float, float]]:
+    times = [run.job.submit, *(time for stretch in _running(run) for time in stretch)]
+    if run.end is None:
+        times.append(figures.end if run.given_up is None else run.given_up)
+    waits = zip(times[::2], times[1::2], strict=False)
+    return [(start, end) for start, end in waits if end > start or run.end is None]
 
 
 def _box(left: float, top: float, width: float, height: float) -> str:
@@ -172,8 +209,8 @@ def _round_step(least: float) -> int:
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
 
 
-def _scale(layers: list[list[float]]) -> tuple[int, list[Tick]]:
-    most = round(max(map(sum, zip(*layers, strict=True))), 6)
+def _scale(most: float) -> tuple[int, list[Tick]]:
+    most = round(most, 6)
     step = _round_step(most / 5)
     top = max(step, int(-(-most // step)) * step)
     return top, [(HEIGHT * (1 - value / top), f"{value:,}") for value in range(0, top + 1, step)]

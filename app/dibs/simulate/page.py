@@ -1,12 +1,16 @@
 """The report as one HTML page that needs nothing else."""
 
+from collections.abc import Sequence
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dibs.simulate.charts import WIDTH, Charts
 from dibs.simulate.figures import Figures
+from dibs.simulate.remarks import headline, remarks
+from dibs.simulate.tables import tables
 
 
-def page(figures: Figures, trace: str, settings: str) -> str:
+def page(replays: Sequence[Figures], trace: str, settings: str) -> str:
     environment = Environment(
         loader=PackageLoader("dibs.simulate", ""),
         autoescape=True,
@@ -14,7 +18,17 @@ def page(figures: Figures, trace: str, settings: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    template = environment.get_template("page.html")
-    return template.render(
-        figures=figures, charts=Charts(figures), width=WIDTH, trace=trace, settings=settings
+    charts = Charts(replays)
+    return environment.get_template("page.html").render(
+        trace=trace,
+        settings=settings,
+        headline=headline(replays),
+        notes=replays[0].workload.notes,
+        replays=replays,
+        compared=len(replays) > 1,
+        tables=tables(replays),
+        remarks=remarks,
+        charts=charts,
+        colour=charts.colour,
+        width=WIDTH,
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
@@ -9,12 +10,13 @@ from math import inf
 
 from dibs.simulate.attempt import Attempt
 from dibs.simulate.cluster import VirtualCluster
-from dibs.simulate.runs import Fate, Run
+from dibs.simulate.runs import Fate, Loss, Run
 from dibs.simulate.workload import MOST_LIVE_PODS, TraceError, Workload
 from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
 from dibs_core.decisions import Bind, CreatePlaceholder, Evict, Fail
-from dibs_core.records import NodeSpec, Outcome
+from dibs_core.records import Outcome
 from dibs_core.rules import Rules
+from dibs_shim.rules.kubernetes import KubernetesRules
 
 ONE_QUEUE = Config(
     QueueConfig("root", parent=True, children=(QueueConfig("default"),), submit_acl=Acl(everyone=True)),
@@ -31,23 +33,25 @@ _ROUNDING = 1e-3
 
 class Replay(VirtualCluster):
     def __init__(self, workload: Workload, config: Config = ONE_QUEUE, deadlines: bool = True) -> None:
-        super().__init__(config, Rules(), -inf)
+        ruled = any(node.taints for node in workload.nodes) or any(job.selector for job in workload.jobs)
+        super().__init__(config, KubernetesRules() if ruled else Rules(), -inf)
         self.runs = [Run(job) for job in workload.jobs]
         self.settled = 0
         """How many jobs have met their fate."""
         self._deadlines = deadlines
         self._preempts = config.preemption and any(
-            queue.guaranteed or (queue.template and queue.template.guaranteed)
+            settings and (settings.guaranteed or "dibs.preemption.priority" in settings.properties)
             for queue in config.queues.values()
+            for settings in (queue, queue.template)
         )
         self._order = count(1)
         self._events: list[tuple[float, int, Attempt, Callable[[], None]]] = []
         self._attempts: dict[str | None, Attempt] = {}
         self._unplaced: list[Attempt] = []
         self._preemptions: Counter[Run] = Counter()
-        for number, allocatable in enumerate(workload.nodes, 1):
+        for number, node in enumerate(workload.nodes, 1):
             # The core keeps nodes that have just joined for the gang that an autoscaler added them for.
-            self.set_node(NodeSpec(f"node-{number}", allocatable, created=-inf))
+            self.set_node(replace(node, name=f"node-{number}", created=-inf))
 
     def play(self, progress: Callable[[int], object] = lambda settled: None) -> list[Run]:
         arrivals, events = self.runs[::-1], self._events
@@ -110,7 +114,7 @@ class Replay(VirtualCluster):
     def evict(self, call: Evict) -> None:
         for pods in call.victims:
             if attempt := self._attempts.get(pods[0].application):
-                self._preempt(attempt, call.message)
+                self._preempt(attempt, call)
 
     def fail(self, call: Fail) -> None:
         if attempt := self._attempts.get(call.pod.application):
@@ -143,15 +147,15 @@ class Replay(VirtualCluster):
         self._settle(run, Fate.KILLED if killed else Fate.FINISHED)
         self._preemptions.clear()
 
-    def _preempt(self, attempt: Attempt, message: str) -> None:
-        run = attempt.run
-        run.lost.append((self.now if attempt.start is None else attempt.start, self.now))
+    def _preempt(self, attempt: Attempt, call: Evict) -> None:
+        run, start = attempt.run, self.now if attempt.start is None else attempt.start
+        run.lost.append(Loss(start, self.now, call.reason == "PreemptedByPriority", call.message))
         self._remove(attempt, Outcome.FAILED, expelled=True)
         self._preemptions[run] += 1
         if self._preemptions[run] < _PATIENCE:
             self._submit(run)
         else:
-            self._settle(run, Fate.STARVED, message)
+            self._settle(run, Fate.STARVED, call.message)
 
     def _remove(self, attempt: Attempt, outcome: Outcome, expelled: bool) -> None:
         if attempt.start is None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from dibs.simulate.workload import Job
 
@@ -17,6 +18,15 @@ class Fate(StrEnum):
     STARVED = "always preempted"
 
 
+class Loss(NamedTuple):
+    """An attempt that was preempted."""
+
+    start: float
+    end: float
+    by_priority: bool
+    message: str
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     job: Job
@@ -29,8 +39,7 @@ class Run:
     end: float | None = None
     given_up: float | None = None
     """When a job that did not run stopped waiting."""
-    lost: list[tuple[float, float]] = field(default_factory=list)
-    """The start and end of each attempt that was preempted."""
+    lost: list[Loss] = field(default_factory=list)
     promised: float | None = None
     """The earliest start that its last attempt was promised."""
     promises: int = 0
@@ -49,4 +58,12 @@ class Run:
 
     @property
     def lost_time(self) -> float:
-        return sum(end - start for start, end in self.lost)
+        return sum(loss.end - loss.start for loss in self.lost)
+
+    @property
+    def lost_by_priority(self) -> int:
+        return sum(loss.by_priority for loss in self.lost)
+
+    def lost_work(self, resource: str) -> float:
+        """In resource-seconds."""
+        return self.lost_time * self.job.total(resource)

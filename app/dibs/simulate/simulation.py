@@ -1,6 +1,7 @@
 """`dibs simulate` from its files to its reports."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from dibs.simulate import terminal
@@ -20,28 +21,29 @@ class _CannotWrite(Exception):
 
 
 def run_simulation(
-    trace: Path, queues: Path | None, deadlines: bool, csv: Path | None, html: Path | None
+    trace: Path, queues: Sequence[Path], deadlines: bool, csv: Path | None, html: Path | None
 ) -> int:
     """Returns the exit code."""
     try:
-        _check_outputs([path for path in (csv, html) if path], [path for path in (trace, queues) if path])
-        loaded = queuefile.load(queues) if queues else None
+        _check_outputs([path for path in (csv, html) if path], [trace, *queues])
+        files = {str(path): queuefile.load(path) for path in queues}
         workload = read_scenario(trace) if trace.suffix.lower() in (".yaml", ".yml") else read_swf(trace)
-        for warning in loaded.warnings if loaded else ():
+        for warning in (warning for loaded in files.values() for warning in loaded.warnings):
             terminal.say(f"warning: {warning}", stderr=True)
         for note in workload.notes:
             terminal.say(note)
-        runs = terminal.play_with_progress(
-            Replay(workload, loaded.config if loaded else ONE_QUEUE, deadlines)
-        )
-        figures = Figures(workload, runs)
-        terminal.show(figures)
+        configs = {path: loaded.config for path, loaded in files.items()} or {"": ONE_QUEUE}
+        replays = []
+        for number, (path, config) in enumerate(configs.items(), 1):
+            runs = terminal.play_with_progress(Replay(workload, config, deadlines), number, len(configs))
+            replays.append(Figures(workload, runs, path))
+        terminal.show(replays)
         if csv:
-            _write(csv, spreadsheet(runs))
+            _write(csv, spreadsheet(replays))
         if html:
-            settings = f"Queues: {queues.name}." if queues else "All in one queue."
+            settings = f"Queues: {', '.join(files)}." if files else "All in one queue."
             hidden = "" if deadlines else " Deadlines are hidden from the scheduler."
-            _write(html, page(figures, trace.name, settings + hidden))
+            _write(html, page(replays, trace.name, settings + hidden))
     except (TraceError, queuefile.QueueFileError, _CannotWrite) as error:
         terminal.say(f"error: {error}", stderr=True)
         return 1

@@ -1,34 +1,43 @@
-"""A row for each job, as CSV."""
+"""A row for each job of each replay, as CSV."""
 
-import csv
-import io
 from collections.abc import Sequence
+from itertools import chain
 
+from dibs.simulate.figures import Figures
 from dibs.simulate.runs import Run
-
-_COLUMNS = (
-    "job submit start end wait slowdown pods queue user deadline promised preemptions lost outcome reason"
-)
+from dibs.spreadsheet import Value, as_csv
+from dibs_core.report import bill
 
 
-def spreadsheet(runs: Sequence[Run]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(_COLUMNS.split())
-    for run in runs:
-        job = run.job
-        cells = (
-            *(job.name, job.submit, run.start, run.end, run.wait, run.slowdown, job.pods, run.queue),
-            *(job.user.name, job.deadline, run.promised, len(run.lost), run.lost_time, run.fate, run.reason),
-        )
-        writer.writerow(map(_cell, cells))
-    return text.getvalue()
+def spreadsheet(replays: Sequence[Figures]) -> str:
+    rows = (_row(figures, run).values() for figures in replays for run in figures.runs)
+    return as_csv(chain([_row(replays[0], replays[0].runs[0])], rows))
 
 
-def _cell(value: str | float | None) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        # A spreadsheet would run it as a formula.
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return f"{value:.3f}".rstrip("0").removesuffix(".")
+def _row(figures: Figures, run: Run) -> dict[str, Value]:
+    job = run.job
+    return {
+        "job": job.name,
+        "submit": job.submit,
+        "start": run.start,
+        "end": run.end,
+        "wait": run.wait,
+        "slowdown": run.slowdown,
+        "pods": job.pods,
+        "queue": run.queue,
+        "user": job.user.name,
+        "deadline": job.deadline,
+        "promised": run.promised,
+        "preemptions": len(run.lost),
+        "lost": run.lost_time,
+        "outcome": run.fate,
+        "reason": run.reason,
+        "queue_file": figures.queue_file,
+        "priority": job.priority,
+        "by_priority": run.lost_by_priority,
+        "last_preemption": run.lost[-1].message if run.lost else "",
+        **{
+            f"lost {name} {bill.unit(name)}": bill.hours(name, run.lost_work(name))
+            for name in figures.resources
+        },
+    }

@@ -10,7 +10,7 @@ from math import isfinite
 from pathlib import Path
 
 from dibs.simulate.workload import LATEST, MOST_JOBS, MOST_MEMBERS, MOST_NODES, Job, TraceError, Workload
-from dibs_core.records import User
+from dibs_core.records import NodeSpec, User
 from dibs_core.resources import CPU, PODS, Resources
 
 MOST_CHARACTERS = 256 * 1024 * 1024
@@ -65,7 +65,7 @@ def read_swf(path: Path) -> Workload:
         )
     if nodes > MOST_NODES:
         raise TraceError(f"{path}: MaxProcs is {nodes:,}, and the limit is {MOST_NODES:,}")
-    return Workload([_ONE_CPU] * nodes, sorted(jobs, key=lambda job: job.submit), notes)
+    return Workload([NodeSpec("", _ONE_CPU)] * nodes, sorted(jobs, key=lambda job: job.submit), notes)
 
 
 def _count(unusable: dict[str, list[int]], cause: str, line: int) -> None:

@@ -1,6 +1,7 @@
 """The progress bar and the table."""
 
 import sys
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -10,16 +11,24 @@ from rich.text import Text
 
 from dibs.printable import printable
 from dibs.simulate.figures import Figures
+from dibs.simulate.remarks import headline, remarks
 from dibs.simulate.replay import Replay
 from dibs.simulate.runs import Run
+from dibs.simulate.tables import tables
 
 _UNWRAPPED = 10_000
 
 
-def play_with_progress(replay: Replay) -> list[Run]:
+def play_with_progress(replay: Replay, number: int, of: int) -> list[Run]:
     console = Console(stderr=True)
     noun = "jobs" if replay.runs[1:] else "job"
-    columns = ("Replaying", BarColumn(), MofNCompleteColumn(), noun, TimeRemainingColumn())
+    columns = (
+        "Replaying" if of == 1 else f"Replay {number} of {of}",
+        BarColumn(),
+        MofNCompleteColumn(),
+        noun,
+        TimeRemainingColumn(),
+    )
     with Progress(*columns, console=console, refresh_per_second=4, transient=console.is_terminal) as progress:
         bar = progress.add_task("", total=len(replay.runs))
         return replay.play(lambda settled: progress.update(bar, completed=settled))
@@ -29,17 +38,24 @@ def say(line: str, stderr: bool = False) -> None:
     Console(stderr=stderr).print(_plain(line), soft_wrap=True)
 
 
-def show(figures: Figures) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, column in enumerate(figures.columns):
-        table.add_column(_plain(column, "\n"), justify="right" if index else "left")
-    for row in figures.rows:
-        table.add_row(*map(_plain, figures.cells(row)), style="bold" if row is figures.total else None)
-    say(figures.headline)
+def show(replays: Sequence[Figures]) -> None:
+    say(headline(replays))
     # A narrow terminal had better wrap a line than have its figures cut short.
-    Console(width=_UNWRAPPED).print("", table, "")
-    for remark in figures.remarks():
-        say(remark)
+    console, compared = Console(width=_UNWRAPPED), len(replays) > 1
+    for table in tables(replays):
+        drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=not compared)
+        for index, column in enumerate(table.columns):
+            heading = _plain(column, " " if compared else "\n")
+            drawn.add_column(heading, justify="left" if index < table.labels else "right")
+        for line in table.lines:
+            drawn.add_row(*map(_plain, line.cells), style="bold" if "total" in line.style else None)
+        console.print(_plain(""), *[_plain(table.title)] * bool(table.title), drawn, sep="\n")
+    for figures in replays:
+        say("")
+        if compared:
+            say(f"With {figures.queue_file}:")
+        for remark in remarks(figures):
+            say("  " * compared + remark)
 
 
 def _plain(text: str, space: str = " ") -> Text:

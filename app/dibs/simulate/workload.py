@@ -1,9 +1,9 @@
 """What is replayed: nodes, and jobs with their true run times. Times are the trace's seconds."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from dibs_core.records import User
+from dibs_core.records import NodeSpec, User
 from dibs_core.resources import Resources
 
 MOST_NODES = 200_000
@@ -39,6 +39,12 @@ class Job:
     """The first pod is a driver, and creates the others so long after its start."""
     timeout: float | None = None
     """The job fails if it finds no room within so long of its turn."""
+    selector: Hashable = None
+    """Its node selector and tolerations, as the node rules take them."""
+
+    def total(self, resource: str) -> int:
+        amount: int = self.size.get(resource, 0)
+        return amount * self.pods
 
     @property
     def killed(self) -> bool:
@@ -51,7 +57,8 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Workload:
-    nodes: Sequence[Resources]
+    nodes: Sequence[NodeSpec]
+    """Without names: a replay numbers them."""
     jobs: Sequence[Job]
     """In the order of submission."""
     notes: Sequence[str] = ()

@@ -18,6 +18,9 @@ from dibs_shim.replica import Replica
 def register_metrics(replica: Replica) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     ProcessCollector(registry=replica.meters.registry)
+    # A series that began at 1 would hide the first eviction from `increase`.
+    for reason in ("Preempted", "PreemptedByPriority"):
+        replica.meters.evictions.labels(reason)
 
 
 def scrape(replica: Replica) -> Steps[bytes]:

@@ -1,0 +1,41 @@
+"""What the tables of a replay do not say."""
+
+from collections.abc import Iterator, Sequence
+
+from dibs.simulate.figures import Figures, span
+from dibs.simulate.runs import Fate, Run
+from dibs_core.words import counted
+
+_MOST_NAMED = 10
+
+
+def headline(replays: Sequence[Figures]) -> str:
+    first = replays[0]
+    how = f"under {len(replays)} queue files" if replays[1:] else f"over {span(first.end - first.begin)}"
+    return f"{counted(len(first.runs), 'job')} on {counted(len(first.workload.nodes), 'node')}, {how}"
+
+
+def remarks(figures: Figures) -> Iterator[str]:
+    runs = figures.runs
+    made, broken = sum(run.promises for run in runs), sum(run.broken for run in runs)
+    yield f"Promised starts: {made:,} made, {broken:,} broken."
+    if killed := sum(run.fate is Fate.KILLED for run in runs):
+        yield f"Killed at the deadline: {counted(killed, 'job')}."
+    if preempted := sorted(figures.total.preempted, key=lambda run: -run.lost_time):
+        times, lost = sum(len(run.lost) for run in preempted), sum(run.lost_time for run in preempted)
+        jobs = counted(len(preempted), "job")
+        yield f"Preempted: {jobs}, {counted(times, 'time')} in all, losing {span(lost)} of run time."
+        for run in preempted[:_MOST_NAMED]:
+            last = f" in {len(run.lost):,} preemptions. The last:" if run.lost[1:] else "."
+            yield f"Job {run.job.name} of {run.queue} lost {span(run.lost_time)}{last} {run.lost[-1].message}"
+        yield from _others(preempted)
+    if unrun := [run for run in runs if run.end is None]:
+        yield f"Did not run: {counted(len(unrun), 'job')}. A mean marked > covers only the jobs that ran."
+        for run in unrun[:_MOST_NAMED]:
+            yield f"Job {run.job.name} {run.fate}. {run.reason}"
+        yield from _others(unrun)
+
+
+def _others(runs: Sequence[Run]) -> Iterator[str]:
+    if runs[_MOST_NAMED:]:
+        yield f"The --csv file has the other {counted(len(runs) - _MOST_NAMED, 'job')}."

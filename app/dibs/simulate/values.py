@@ -1,0 +1,86 @@
+"""The values of a scenario, each with an error that names its line."""
+
+import re
+from collections.abc import Iterator
+
+from dibs.simulate.workload import LATEST
+from dibs_shim.queuefile.amounts import read_amounts
+from dibs_shim.queuefile.source import Spot, quoted, suggestion
+
+_LONGEST_TEXT = 253
+_UNITS = {
+    name: seconds
+    for seconds, names in {
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+    }.items()
+    for name in names.split()
+}
+_TIME_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *")
+_WHOLE = re.compile(r"[-+]?(?:[0-9]{1,18}|[0-9]{1,3}(?:[,_][0-9]{3}){1,5})(?:\.0)?")
+
+
+def entries(spot: Spot, key: str) -> Iterator[Spot]:
+    if not isinstance(spot.value, list):
+        raise spot.error(f"{key!r} must be a list, with a - before each item")
+    return (spot.at(index) for index in range(len(spot.value)))
+
+
+def check_keys(spot: Spot, noun: str, names: str, required: int) -> None:
+    """The required keys come first in `names`."""
+    keys = names.split()
+    if not isinstance(spot.value, dict):
+        raise spot.error(f"{noun} must be a mapping, with keys such as {keys[0]!r} and {keys[1]!r}")
+    for key in spot.value:
+        if key not in keys:
+            hint = suggestion(key, keys) or f"; the keys are {', '.join(keys)}"
+            raise spot.at(key).error(f"unknown key {quoted(key)} in {noun}{hint}")
+    for key in keys[:required]:
+        if spot.value.get(key) in (None, ""):
+            raise spot.at(key).error(f"{noun} needs {key!r}")
+
+
+def text_at(entry: Spot, key: str | int) -> str:
+    spot, subject = entry.at(key), repr(key) if isinstance(key, str) else "an item"
+    if not isinstance(spot.value, str | None):
+        raise spot.error(f"{subject} must be a single value")
+    if len(spot.value or "") > _LONGEST_TEXT:
+        raise spot.error(f"{subject} is longer than the limit of {_LONGEST_TEXT} characters")
+    if spot.value and spot.value.isspace():
+        raise spot.error(f"{subject} is blank")
+    return (spot.value or "").strip()
+
+
+def whole_at(entry: Spot, key: str, default: int, least: int) -> int:
+    if not (text := text_at(entry, key)):
+        return default
+    if not _WHOLE.fullmatch(text):
+        raise entry.at(key).error(f"{key!r} must be a whole number, not {quoted(text)}")
+    number = int(text.removesuffix(".0").replace(",", ""))
+    if number < least:
+        raise entry.at(key).error(f"{key!r} must be at least {least}")
+    return number
+
+
+def time_at(entry: Spot, key: str, positive: bool = False) -> float | None:
+    if not (text := text_at(entry, key)):
+        return None
+    spelt = f"{text}s" if text.replace(".", "").isdecimal() else text.lower()
+    parts = _TIME_PART.findall(spelt)
+    if _TIME_PART.sub("", spelt) or any(unit not in _UNITS for _, unit in parts):
+        raise entry.at(key).error(f"{key!r} must be a time such as 90s, 5m, 1h30m or 2d, not {quoted(text)}")
+    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in parts)
+    if seconds > LATEST:
+        raise entry.at(key).error(f"{key!r} is beyond the limit of {LATEST:,} s")
+    if positive and not seconds:
+        raise entry.at(key).error(f"{key!r} must be more than zero")
+    return seconds
+
+
+def resources_of(entry: Spot) -> dict[str, int]:
+    spot = entry.at("resources")
+    if not isinstance(spot.value, dict):
+        raise spot.error("'resources' must be a mapping such as {cpu: 4, memory: 8Gi}")
+    return read_amounts({name: text_at(spot, name) for name in spot.value}, spot)
