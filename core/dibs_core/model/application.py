@@ -18,7 +18,7 @@ from dibs_core.model.states import GANG_MOVES, PLACEHOLDER_MOVES, SLOT_MOVES, Ba
 from dibs_core.queues.quota import Account
 from dibs_core.queues.tree import Queue
 from dibs_core.records import NO_CHECKPOINT, Checkpoint, GangSpec, GroupSpec, Pod, Problem, Shape, Traits
-from dibs_core.resources import Resources
+from dibs_core.resources import NOTHING, Resources
 
 Key = tuple[str, str]
 """A namespace and an application id."""
@@ -350,6 +350,8 @@ class Gang:
         self.mirrored = spec.topology is not None
         """While it waits, placeholders speak for its members, to show what binds them all together."""
         self.expired = 0
+        self.floor = NOTHING
+        """Its PodGroup's `minResources`, which must be free when it is admitted, and is not held."""
 
     def move(self, stage: Stage) -> None:
         self.stage = states.moved(GANG_MOVES, self.stage, stage, self.app)
