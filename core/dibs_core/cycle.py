@@ -157,7 +157,7 @@ class Cycle:
             gangs.admit(ctx, app.gang)
             for slot in app.gang.slots:
                 ctx.agenda.mark_slot(slot)
-        punctual = self._world.ends.time_limit(ask) is not None
+        punctual = self._world.ends.punctual(ask)
         for need, node in places:
             if need.slot:
                 slots.give_room(ctx, need.slot, need, node, punctual)

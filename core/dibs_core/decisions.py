@@ -29,6 +29,8 @@ class Bind:
     node: str
     admitted_at: float
     queue: str
+    deadline: int | None = None
+    """The `activeDeadlineSeconds` that the pod must be given first."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,6 +68,7 @@ def lane_key(ask: Ask) -> Hashable:
         ask.kind.urgent,
         ask.priority,
         ask.time_limit,
+        ask.ends_by,
         ask.finite,
         app.routing_pod.user.name,
         app.routing_pod.user.groups,

@@ -48,13 +48,21 @@ class Ends:
         later.now, later._asked_at = now, self.now
         return later
 
+    def punctual(self, ask: Ask) -> bool:
+        """Whether its deadlines tell when it ends. Work that waits for volumes starts at no known time."""
+        return ask.time_limit is not None and not (
+            ask.stateful and any(self._rules.needs_preparing(task.pod.traits, False) for task in ask.members)
+        )
+
     def time_limit(self, ask: Ask) -> float | None:
-        """How long it would hold its room at most. Work that waits for volumes starts at no known time."""
-        if ask.stateful and any(self._rules.needs_preparing(task.pod.traits, False) for task in ask.members):
-            return None
-        return ask.time_limit
+        """How long it would hold its room at most."""
+        if self.punctual(ask):
+            return self.duration(ask)
+        return None if ask.ends_by is None else max(0, ask.ends_by - self.now)
 
     def duration(self, ask: Ask) -> float:
+        if ask.ends_by is not None:
+            return min(max(0, ask.ends_by - self.now), inf if ask.time_limit is None else ask.time_limit)
         if ask.time_limit is not None:
             return ask.time_limit
         return self.predictor.predict(ask.app) if ask.finite else inf
@@ -71,9 +79,12 @@ class Ends:
         if app is None or app.queue is None:
             return inf, False
         member = slot.member if slot else task
-        if member and member.pod.runs_at_most is not None:
-            return allocation.since + member.pod.runs_at_most, allocation.punctual
-        if not (member.pod if member else app.first_pod).ends:
+        pod, limit = (member.pod, member.pod.runs_at_most) if member else (app.first_pod, None)
+        if pod.ends_by is not None and (limit is None or pod.ends_by <= allocation.since + limit):
+            return pod.ends_by, True
+        if limit is not None:
+            return allocation.since + limit, allocation.punctual
+        if not pod.ends:
             return inf, False
         return allocation.since + self.predictor.predict(app), False
 

@@ -78,6 +78,8 @@ class Ask:
     finite: bool = field(init=False)
     since: float = field(init=False)
     time_limit: float | None = field(init=False)
+    ends_by: float | None = field(init=False)
+    """When its owner will have stopped all its pods, whenever they start."""
 
     def set_needs(
         self, kind: Kind, batches: Sequence[Batch], replaces: tuple[Allocation, ...], room_coming: bool
@@ -91,6 +93,7 @@ class Ask:
             self.counts, self.total, self.stateful = ((shape, 1),), shape.size, traits.stateful
             self.priority, self.finite, self.since = pod.priority, pod.ends, pod.created
             self.time_limit, self._needs = pod.runs_at_most if task else None, (self.first,)
+            self.ends_by = pod.ends_by
             return
         counts: Counter[Shape] = Counter()
         for need, size, _ in batches:
@@ -106,6 +109,8 @@ class Ask:
         self.finite = all(pod.ends for pod in pods or [self.app.first_pod])
         self.since = self.app.created
         self.time_limit = max(limits) if len(limits) == len(batches) else None
+        ends = [(need.task.pod if need.task else self.app.first_pod).ends_by for need, _, _ in batches]
+        self.ends_by = None if None in ends else max(filter(None, ends), default=0)
 
     def is_like(self, other: "Ask") -> bool:
         """Whether it would stand in the same place, and be judged the same as far as counting goes."""
@@ -213,5 +218,5 @@ class Ask:
 
 def _summary(ask: Ask) -> Hashable:
     missing = any(need.task is None for need, _, _ in ask.batches)
-    timing = ask.priority, ask.finite, ask.since, ask.time_limit
+    timing = ask.priority, ask.finite, ask.since, ask.time_limit, ask.ends_by
     return ask.kind, frozenset(ask.counts), ask.replaces, ask.exclusion, missing, timing, ask.pod.preempts

@@ -47,8 +47,9 @@ class BackfillFilter:
         self._earmarks = earmarks
         self._clashes: dict[Earmark, bool] = {}
         self.start = world.now
-        self.duration = world.ends.duration(ask)
-        self._bounded = world.ends.time_limit(ask) is not None
+        limit = world.ends.time_limit(ask)
+        self.duration = world.ends.duration(ask) if limit is None else limit
+        self._bounded = limit is not None
         self.obstacle: Earmark | None = None
         """The last earmark that left too little."""
 

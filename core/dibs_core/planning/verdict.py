@@ -131,6 +131,9 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     heads = world.backlog.heads
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
+    if ask.ends_by is not None:
+        # Its run time shrinks while it waits.
+        return None
     duration = world.ends.duration(ask)
     return heads.rank(ask)[1], ask.time_limit is not None, duration < inf and floor(4 * log2(1 + duration))
 
