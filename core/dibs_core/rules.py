@@ -1,9 +1,9 @@
 """How node rules reach the core, which itself knows only resource vectors."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from dibs_core.records import GroupSpec, NodeSpec, Pod, Shape, Traits
-from dibs_core.resources import Resources
+from dibs_core.resources import NOTHING, Resources
 
 NodeFilter = Callable[[NodeSpec], str | None]
 Penalty = Callable[[NodeSpec], float]
@@ -15,6 +15,10 @@ class Rules:
     A refusal is a phrase that completes "4 nodes ...", such as "are untolerated (taint spot)".
     Nodes with the same phrase are counted together.
     """
+
+    def __init__(self) -> None:
+        self.spend: Callable[[int], None] = lambda steps: None
+        """Set by the core. A rule that searches tells it how many steps it has taken."""
 
     def set_node(self, node: NodeSpec) -> None:
         """A node appeared or changed."""
@@ -66,6 +70,14 @@ class Rules:
         """
         return group.shape.selector if served is None else served, group.traits
 
+    def devices(self, traits: Traits) -> Resources:
+        """What the claims of a missing member with these traits add to its size."""
+        return NOTHING
+
+    def device_holders(self, traits: Iterable[Traits]) -> list[str]:
+        """Who has the devices that would suit these pods, those with the most first."""
+        return []
+
     def quota_costs(self, size: Resources, like: Pod, owner: Pod) -> tuple[Resources, Resources]:
         """What a missing member of this size, and its placeholder, take of the namespace's ResourceQuotas.
 
@@ -75,6 +87,10 @@ class Rules:
 
     def needs_preparing(self, traits: Traits, in_gang: bool) -> bool:
         """Whether a `Prepare` must come before the pod's `Bind`."""
+        return False
+
+    def needs_allocating(self, traits: Traits) -> bool:
+        """Whether a `Prepare` must give the pod its devices. Unlike volumes, they take only a moment."""
         return False
 
     def budgets(self, traits: Traits) -> Mapping[str, int]:

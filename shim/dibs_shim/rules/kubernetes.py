@@ -30,6 +30,7 @@ _Weighted = tuple[float, Penalty]
 
 class KubernetesRules(Rules):
     def __init__(self) -> None:
+        super().__init__()
         self.rehearse_binds = False
         """Whether an admission policy could deny a bind, so that a gang's binds are tried out first."""
         self._nodes: dict[str, NodeSpec] = {}

@@ -7,6 +7,8 @@ from typing import NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from dibs_core.records import PLAIN, Exclusion, Traits
+from dibs_core.resources import Resources
+from dibs_shim.rules.devices.requests import DeviceUse
 from dibs_shim.rules.labels import Labels, Requirements, meets
 
 
@@ -93,6 +95,9 @@ class Disk(NamedTuple):
     read_only: bool
 
 
+Charges = tuple[tuple[Hashable | None, Resources], ...]
+
+
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class PodTraits:
     """Make one with `PodTraits.of`: equal is identical, so hashing costs nothing."""
@@ -104,6 +109,11 @@ class PodTraits:
     claims: tuple[ClaimUse, ...]
     disks: tuple[Disk, ...]
     terminating: bool
+    devices: tuple[DeviceUse, ...]
+    charges: Charges
+    """The devices that its size leaves out, each with the claim that shares them, if any."""
+    picky: bool
+    """Whether its size alone does not tell if a node has devices for it."""
     stateful: bool
     exclusion: Exclusion | None
 
@@ -116,22 +126,28 @@ class PodTraits:
         claims: tuple[ClaimUse, ...] = (),
         disks: tuple[Disk, ...] = (),
         terminating: bool = False,
+        devices: tuple[DeviceUse, ...] = (),
+        charges: Charges = (),
+        picky: bool = False,
     ) -> "PodTraits":
         # One flat tuple, since pods with an index label each keep a key of their own.
         names = sorted(labels)
         values = [sys.intern(labels[name]) for name in names]
-        key = (namespace, neighbours, ports, claims, disks, terminating, *names, *values)
+        parts = (neighbours, ports, claims, disks, terminating, devices, charges, picky)
+        key = (namespace, *parts, *names, *values)
         traits = _TRAITS.get(key)
         if traits is None:
-            stateful = any(
+            stateful = picky or any(
                 (ports, claims, disks, neighbours.attractions, neighbours.repulsions, neighbours.spreads)
             )
             labels = dict(zip(map(sys.intern, names), values, strict=True))
             exclusion = _exclusion(namespace, labels, neighbours, ports) if stateful else None
-            traits = _TRAITS[key] = PodTraits(
-                namespace, labels, neighbours, ports, claims, disks, terminating, stateful, exclusion
-            )
+            traits = _TRAITS[key] = PodTraits(namespace, labels, *parts, stateful, exclusion)
         return traits
+
+    def with_devices(self, devices: tuple[DeviceUse, ...], charges: Charges, picky: bool) -> "PodTraits":
+        parts = (self.neighbours, self.ports, self.claims, self.disks, self.terminating)
+        return PodTraits.of(self.namespace, self.labels, *parts, devices, charges, picky)
 
 
 def _exclusion(

@@ -1,0 +1,1 @@
+"""Devices by resource claim (Dynamic Resource Allocation)."""
