@@ -9,7 +9,7 @@ from enum import Enum, auto
 from heapq import heappop, heappush, merge
 
 from dibs_core.model.application import Application
-from dibs_core.model.ask import Ask, SortKey
+from dibs_core.model.ask import Ask, Kind, SortKey
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
 
@@ -54,7 +54,9 @@ def lane_key(ask: Ask) -> Hashable:
     if ask.kind.whole:
         # The clock of a timeout, and the placeholders shown to autoscalers, are each gang's own.
         gang = app.gang
-        if gang and (ask.stateful or ask.kind.urgent or gang.spec.style or gang.missing):
+        if gang and (
+            ask.stateful or ask.kind is not Kind.GANG or ask.floor or gang.spec.style or gang.missing
+        ):
             own = ask
     elif ask.replaces or ask.room_coming:
         own = ask

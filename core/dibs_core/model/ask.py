@@ -27,6 +27,7 @@ class Kind(Enum):
     POD = "an ordinary pod", False, False
     GANG = "all slots of a waiting gang", True, False
     REST_OF_GANG = "the slots that an admitted gang lacks", True, True
+    ADDITION = "what its owner adds to a running gang", True, False
     MEMBER = "one slot of a running gang", False, True
     LATE_MEMBER = "a member whose slot keeps no room", False, False
 
@@ -72,6 +73,8 @@ class Ask:
     known_places: Places | None = field(init=False)
     """Where an earmark or a preemption found room. The packer may not find it a second time."""
     total: Resources = field(init=False)
+    floor: Resources = field(init=False)
+    """What must be free on all nodes together: a PodGroup's `minResources`."""
     stateful: bool = field(init=False)
     """Whether more than its shapes decides where it fits."""
     priority: int = field(init=False)
@@ -87,10 +90,13 @@ class Ask:
         self.kind, self.replaces, self.room_coming, self.feasible = kind, replaces, room_coming, None
         self.batches, self.first, self.known_places = batches, batches[0].sample, None
         self.size, self._needs = batches[0].size if len(batches) == 1 else sum(b.size for b in batches), None
+        self.floor = self.app.gang.floor if kind is Kind.GANG and self.app.gang else NOTHING
         if self.size == 1:
             shape, traits, task, _ = self.first
             pod = task.pod if task else self.app.first_pod
             self.counts, self.total, self.stateful = ((shape, 1),), shape.size, traits.stateful
+            if self.floor.pairs:
+                self.total |= self.floor
             self.priority, self.finite, self.since = pod.priority, pod.ends, pod.created
             self.time_limit, self._needs = pod.runs_at_most if task else None, (self.first,)
             self.ends_by = pod.ends_by
@@ -103,7 +109,7 @@ class Ask:
         if dict(self.counts) != counts:
             self.earmarked = {}
         self.counts = tuple(counts.items())
-        self.total = sum((shape.size * count for shape, count in self.counts), NOTHING)
+        self.total = sum((shape.size * count for shape, count in self.counts), NOTHING) | self.floor
         self.stateful = any(need.traits.stateful for need, _, _ in batches)
         self.priority = max(pod.priority for pod in pods or [self.app.first_pod])
         self.finite = all(pod.ends for pod in pods or [self.app.first_pod])
@@ -176,7 +182,7 @@ class Ask:
     @property
     def ignores_earmarks(self) -> bool:
         """An application that already runs is never held back: a driver must get its executors."""
-        return self.app.running or self.pressing
+        return self.pressing or (self.app.running and self.kind is not Kind.ADDITION)
 
     @property
     def yields_before(self) -> int:
@@ -218,5 +224,5 @@ class Ask:
 
 def _summary(ask: Ask) -> Hashable:
     missing = any(need.task is None for need, _, _ in ask.batches)
-    timing = ask.priority, ask.finite, ask.since, ask.time_limit, ask.ends_by
+    timing = ask.priority, ask.finite, ask.since, ask.time_limit, ask.ends_by, ask.floor
     return ask.kind, frozenset(ask.counts), ask.replaces, ask.exclusion, missing, timing, ask.pod.preempts

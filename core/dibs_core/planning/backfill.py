@@ -24,6 +24,8 @@ class Earmark:
     places: dict[Node, Tally] = field(default_factory=dict)
     staying: dict[Account, Tally] = field(default_factory=dict)
     """What each of its quotas will still be using at the start."""
+    spare: Tally | None = None
+    """What all nodes will have free at the start, beyond its `minResources`."""
     awaited: list[Allocation] = field(default_factory=list)
     """What must leave first, the last to do so last."""
     found: Places = field(default_factory=list)
@@ -107,6 +109,11 @@ class BackfillFilter:
         return {name: min(room.get(name, 0) for room in rooms) for name in rooms[0]}
 
     def allows_quota(self, charge: Resources) -> bool:
+        for mark in self._earmarks:
+            spare = mark.spare if mark.spare and mark.end > self.start and self._overlaps(mark) else None
+            if spare and any(charge.get(name, 0) > max(0, left) for name, left in spare.items()):
+                self.obstacle = mark
+                return False
         for account in self._ask.app.limited:
             kept = self._reserved.quota.get(account)
             if kept and not account.allows(charge + Resources(kept), account.used):
@@ -142,6 +149,13 @@ class BackfillFilter:
                 for ours in self._ask.sample_traits()
             )
         return self._clashes[mark]
+
+
+def summed_room(world: World, wanted: Resources, after_finite: bool = False) -> Tally:
+    """Of these resources, what all nodes together have free."""
+    rooms = [node.free_after_finite if after_finite else node.free for node in world.nodes]
+    world.meter.steps += len(rooms) * len(wanted) // 8
+    return Tally({name: sum(max(0, room.get(name, 0)) for room in rooms) for name in wanted})
 
 
 def _left(node: Node, gone: list[Allocation], taken: list[Tally]) -> Tally:

@@ -33,12 +33,14 @@ class Plan:
         self._made_at = 0.0
         self._drifts_at = inf
         self._steps = 0
+        self._summed = False
+        """Whether an earmark counts on the free room of all nodes, which any start changes."""
         self.stale = False
 
     def clear(self) -> None:
         self._earmarks.clear()
         self._joining.clear()
-        self._steps, self._drifts_at, self.stale = 0, inf, False
+        self._steps, self._drifts_at, self.stale, self._summed = 0, inf, False, False
 
     def ahead_of(self, ask: Ask, most: int | None = None) -> list[Earmark]:
         """The earmarks that the ask must leave whole, or those of the first so many heads."""
@@ -75,7 +77,7 @@ class Plan:
 
     def started(self, ask: Ask) -> None:
         """Keeps the earmarks on quota true to what has just been charged."""
-        self.stale = self.stale or ask.ignores_earmarks
+        self.stale = self.stale or self._summed or ask.ignores_earmarks
         if ask.app.limited and self._world.backlog.heads:
             bound = self._world.ends.time_limit(ask)
             for mark in self._all_marks():
@@ -146,6 +148,7 @@ class Plan:
             mark = on_behalf(head.app.key, self._work_out, head, ahead)
             self._steps += world.meter.steps - began
             self._earmarks[head] = (heads.rank(head), mark)
+            self._summed |= bool(mark and mark.spare)
         return self._earmarks[head][1]
 
     def _threatened(self, head: Ask) -> bool:

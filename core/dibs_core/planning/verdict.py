@@ -10,7 +10,7 @@ from dibs_core.cluster.meter import GaveUp
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.topology import find_places
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, Earmark
+from dibs_core.planning.backfill import BackfillFilter, Earmark, summed_room
 from dibs_core.planning.credit import PUT_OFF
 from dibs_core.planning.earliest import earliest
 from dibs_core.planning.plan import Plan, search_steps
@@ -26,6 +26,8 @@ class Cause(Enum):
     """No node at all will do, as when a claim is missing."""
     QUOTA = auto()
     ROOM = auto()
+    TOTAL = auto()
+    """Its `minResources` exceeds the free room of all nodes together."""
     EARMARK = auto()
     STRICT = auto()
     GAVE_UP = auto()
@@ -73,6 +75,8 @@ def _assess(world: World, plan: Plan, ask: Ask) -> Verdict:
         return Verdict(Cause.STRICT)
     if not (ask.replaces or world.nodes.may_fit(ask.counts)):
         return Verdict(Cause.ROOM)
+    if ask.floor.pairs and not ask.floor.fits(summed_room(world, ask.floor)):
+        return Verdict(Cause.TOTAL)
     if ask.size > 1 and not _plain(ask) and _put_off(world, ask):
         return Verdict(Cause.PUT_OFF)
     if world.uncontested:
@@ -112,7 +116,7 @@ def _put_off(world: World, ask: Ask) -> bool:
 def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
     """What must change before the ask is worth another try."""
     waits = world.backlog.waits
-    if ask.replaces or ask.nominated:
+    if ask.replaces or ask.nominated or verdict.cause is Cause.TOTAL:
         return waits.anything
     if verdict.account:
         return waits.for_quota(verdict.account, ask.charge)
@@ -131,8 +135,7 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     heads = world.backlog.heads
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
-    if ask.ends_by is not None:
-        # Its run time shrinks while it waits.
+    if ask.floor or ask.ends_by is not None:
         return None
     duration = world.ends.duration(ask)
     return heads.rank(ask)[1], ask.time_limit is not None, duration < inf and floor(4 * log2(1 + duration))
@@ -188,6 +191,8 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
         if not all(account.allows(ask.total, account.long_running) for account in ask.app.limited):
             return False
         if not all(world.nodes.could_hold(shape, count) for shape, count in ask.counts):
+            return False
+        if ask.floor and not ask.floor.fits(summed_room(world, ask.floor, after_finite=True)):
             return False
     counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
     if (_plain(ask) and not counted) or not thorough or verdict.cause is Cause.EARMARK:
