@@ -255,6 +255,11 @@ spec:
         - name: dibs
           image: "dibs:0.1.0"
           imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
           args:
             - run
             - --leader-elect
@@ -287,11 +292,6 @@ spec:
             requests:
               cpu: 500m
               memory: 512Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
           volumeMounts:
             # The whole directory: a subPath mount is never updated.
             - name: queues

@@ -11,6 +11,7 @@ from dibs.commands.observe import apps, nodes, queues, why
 from dibs.commands.run import run
 from dibs.commands.sandbox import demo, sandbox
 from dibs.commands.simulate import simulate
+from dibs.commands.webhook import webhook
 
 
 class _Command(TyperCommand):
@@ -32,7 +33,7 @@ def _without_types(params: list[Any]) -> list[Any]:
 
 
 app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (run, demo, sandbox, check, queues, apps, nodes, why, simulate):
+for _command in (run, webhook, demo, sandbox, check, queues, apps, nodes, why, simulate):
     app.command(cls=_Command)(_command)
 
 

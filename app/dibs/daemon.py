@@ -1,7 +1,6 @@
-"""The process behind `dibs run`: its logs, its port, its signals and its exit status."""
+"""The process behind `dibs run`: its start, its signals and its exit status."""
 
 import asyncio
-import logging
 import os
 import signal
 import socket
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import structlog
 
+from dibs.process import CannotListen, configure_logs, listen_on
 from dibs.web.server import serving
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials, KubeconfigError
@@ -23,21 +23,17 @@ log = structlog.get_logger()
 _FIRST_CONTACT_SECONDS = 10
 
 
-class _CannotListen(Exception):
-    pass
-
-
 def run_daemon(
     kubeconfig: Path | None, queues: Path | None, listen: str, leader_elect: bool, settings: Settings
 ) -> int:
-    _configure_logs()
+    configure_logs()
     status = 1
     try:
         queue_file = QueueFile(queues, settings.trust_user_annotation)
-        with _listen(listen) as listener:
+        with listen_on(listen) as listener:
             asyncio.run(_run(kubeconfig, queue_file, listener, leader_elect, settings))
         status = 0
-    except* (QueueFileError, KubeconfigError, _CannotListen) as group:
+    except* (QueueFileError, KubeconfigError, CannotListen) as group:
         print(f"dibs: {_first(group)}", file=sys.stderr)
     except* LeadershipLost as group:
         log.error("no longer the leader", cause=str(_first(group)))
@@ -73,19 +69,6 @@ async def _first_contact(api: Client) -> None:
         raise KubeconfigError(f"cannot use {credentials.source}: {credentials.server}: {reply.message}")
 
 
-def _listen(text: str) -> socket.socket:
-    host, colon, port = text.strip().rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 2**16):
-        raise _CannotListen(f"cannot listen on {text!r}: it is not HOST:PORT, such as 127.0.0.1:9080")
-    host = host.strip("[]")
-    both = not host and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, int(port)), family=family, dualstack_ipv6=both)
-    except OSError as error:
-        raise _CannotListen(f"cannot listen on {text}: {str(error.strerror).partition(' (')[0]}") from None
-
-
 def _address(listener: socket.socket) -> str:
     """Where another replica reaches this one."""
     host, port = listener.getsockname()[:2]
@@ -96,20 +79,3 @@ def _address(listener: socket.socket) -> str:
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-def _configure_logs() -> None:
-    stamps: list[structlog.typing.Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,
-    ]
-    renderer: structlog.typing.Processor = (
-        structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback, repr_native_str=True)
-        if sys.stderr.isatty()
-        else structlog.processors.JSONRenderer()
-    )
-    structlog.configure([*stamps, renderer], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
-    libraries = logging.StreamHandler()
-    libraries.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=stamps))
-    logging.basicConfig(handlers=[libraries], level=logging.WARNING)

@@ -29,6 +29,16 @@ placeholderImage: ""
 # Take a pod's user from its annotation. Only safe if admission control sets that.
 trustUserAnnotation: false
 
+# In namespaces labelled dibs/managed=true: give dibs the default scheduler's pods, and record who submits them.
+# It implies trustUserAnnotation, and guards that annotation in every namespace.
+webhook:
+  enabled: false
+  replicas: 2
+  # Have cert-manager issue the certificate. Otherwise Helm makes one, and keeps it over upgrades.
+  certManager: false
+  # Service accounts that may submit in others' names, as system:serviceaccount:NAMESPACE:NAME.
+  delegates: []
+
 # Keep the lease and binds apart from dibs' other calls in the API server's queues.
 flowSchemas: true
 

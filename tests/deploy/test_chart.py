@@ -113,6 +113,30 @@ def test_flow_schemas_are_left_out_only_on_request(render, value, there):
     assert ("FlowSchema" in render(f"--set=flowSchemas={value}")) == there
 
 
+def test_the_last_releases_values_need_no_webhook_key(render):
+    assert render("--set=webhook=null") == render()
+    assert "MutatingWebhookConfiguration" not in render()
+
+
+def test_cert_manager_issues_what_the_webhook_mounts_and_the_api_server_trusts(tmp_path):
+    values = "--set=webhook.enabled=true,webhook.certManager=true,webhook.replicas=null,schedulerNames={a,b}"
+    rendered = yaml.safe_load_all(helm(tmp_path, "template", "dibs", CHART, values).stdout)
+    items = {(item["kind"], item["metadata"]["name"]): item for item in rendered}
+
+    certificate, deployment = (items[kind, "dibs-webhook"]["spec"] for kind in ("Certificate", "Deployment"))
+    pod = deployment["template"]["spec"]
+    assert (deployment["replicas"], pod["containers"][0]["args"][-1]) == (2, "--scheduler-name=a")
+    assert pod["volumes"][0]["secret"]["secretName"] == certificate["secretName"]
+    assert certificate["dnsNames"] == ["dibs-webhook.dibs.svc"]
+    authority = items["Issuer", certificate["issuerRef"]["name"]]["spec"]["ca"]["secretName"]
+    assert items["Certificate", "dibs-webhook-ca"]["spec"]["secretName"] == authority
+    assert "Secret" not in {kind for kind, _ in items}
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        marks, (hook,) = items[kind, "dibs"]["metadata"]["annotations"], items[kind, "dibs"]["webhooks"]
+        assert marks == {"cert-manager.io/inject-ca-from": "dibs/dibs-webhook"}
+        assert "caBundle" not in hook["clientConfig"]
+
+
 def test_a_misspelt_value_is_refused_by_name(tmp_path):
     done = helm(tmp_path, "template", "dibs", CHART, "--set=replicaCount=3")
     assert done.returncode != 0

@@ -69,11 +69,7 @@ def run(
     """Run the scheduler."""
     names = tuple(name for given in scheduler_name or () for name in given.replace(",", " ").split())
     for name in names if names or not scheduler_name else ("",):
-        if not _SCHEDULER_NAME.fullmatch(name):
-            raise typer.BadParameter(
-                f"no pod can have the schedulerName {name!r}: use a-z, 0-9, - and .",
-                param_hint="--scheduler-name",
-            )
+        check_scheduler_name(name)
     if len(placeholder_image.split()) != 1:
         raise typer.BadParameter(f"{placeholder_image!r} is not an image", param_hint="--placeholder-image")
 
@@ -85,6 +81,14 @@ def run(
     gc.set_threshold(20_000, 20, 50)
     settings = Settings(names or ("dibs",), placeholder_image.strip(), trust_user_annotation)
     raise typer.Exit(run_daemon(kubeconfig, queues, listen, leader_elect, settings))
+
+
+def check_scheduler_name(name: str) -> None:
+    if not _SCHEDULER_NAME.fullmatch(name):
+        raise typer.BadParameter(
+            f"no pod can have the schedulerName {name!r}: use a-z, 0-9, - and .",
+            param_hint="--scheduler-name",
+        )
 
 
 @contextmanager

@@ -23,20 +23,7 @@ spec:
       # Not dibs: nothing would place the first replica.
       schedulerName: default-scheduler
       serviceAccountName: dibs
-      # The Service's variables would begin with DIBS_, like the options.
-      enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector: {{- include "dibs.strings" . | nindent 8 }}
-      {{- end }}
-      {{- range .Values.tolerations }}
-      {{- if hasKey . "value" }}{{ $_ := set . "value" (include "dibs.text" .value) }}{{ end }}
-      {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "tolerations" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "dibs.podFields" . | nindent 6 }}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -48,8 +35,7 @@ spec:
                     {{ include "dibs.selector" . }}
       containers:
         - name: dibs
-          image: {{ printf "%s:%s" .Values.image.repository (include "dibs.text" .Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "dibs.containerFields" . | nindent 10 }}
           args:
             - run
             - --leader-elect
@@ -63,7 +49,7 @@ spec:
             {{- with .Values.placeholderImage }}
             - {{ printf "--placeholder-image=%s" . | quote }}
             {{- end }}
-            {{- if .Values.trustUserAnnotation }}
+            {{- if or .Values.trustUserAnnotation (.Values.webhook).enabled }}
             - --trust-user-annotation
             {{- end }}
           env:
@@ -88,11 +74,6 @@ spec:
             periodSeconds: 3
             timeoutSeconds: 3
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
           volumeMounts:
             # The whole directory: a subPath mount is never updated.
             - name: queues

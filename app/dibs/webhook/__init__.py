@@ -1,0 +1,1 @@
+"""`dibs webhook`: admission of pods, their owners and the queue file. It calls no API."""

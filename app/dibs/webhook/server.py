@@ -1,0 +1,68 @@
+"""The process behind `dibs webhook`."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import structlog
+from aiohttp import web
+from pydantic import ValidationError
+
+from dibs.process import CannotListen, configure_logs, listen_on
+from dibs.webhook import queues, workloads
+from dibs.webhook.certificate import Certificate, CertificateError
+from dibs.webhook.review import Request, Review
+
+log = structlog.get_logger()
+
+# A review holds an object and its last version, and the API server takes 3 MiB for each.
+_LARGEST_BODY = 8 * 2**20
+
+
+def run_webhook(listen: str, tls_dir: Path, scheduler_name: str) -> int:
+    configure_logs()
+    try:
+        certificate = Certificate(tls_dir)
+        listener = listen_on(listen)
+    except (CertificateError, CannotListen) as error:
+        print(f"dibs: {error}", file=sys.stderr)
+        return 1
+    log.info("started", port=listener.getsockname()[1], scheduler_name=scheduler_name)
+    web.run_app(
+        _app(scheduler_name),
+        sock=listener,
+        ssl_context=certificate.context,
+        shutdown_timeout=2,
+        access_log=None,
+        print=None,
+    )
+    return 0
+
+
+def _app(scheduler_name: str) -> web.Application:
+    async def mutate(call: web.Request) -> web.Response:
+        request = await _read(call)
+        return web.json_response(workloads.mutate(request, scheduler_name).to(request))
+
+    async def validate(call: web.Request) -> web.Response:
+        request = await _read(call)
+        # A large queue file takes seconds, and pods must not wait for it.
+        return web.json_response((await asyncio.to_thread(queues.validate, request)).to(request))
+
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    app = web.Application(client_max_size=_LARGEST_BODY)
+    app.add_routes(
+        [web.post("/mutate", mutate), web.post("/validate", validate), web.get("/healthz", healthz)]
+    )
+    return app
+
+
+async def _read(call: web.Request) -> Request:
+    try:
+        return Review.model_validate_json(await call.read()).request
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        place = ".".join(map(str, error["loc"])) or "the body"
+        raise web.HTTPBadRequest(text=f"not an AdmissionReview: {place}: {error['msg']}\n") from None

@@ -1,0 +1,363 @@
+"""The webhook and its admission policy, as the chart installs them."""
+
+import base64
+import copy
+import json
+
+import pytest
+import urllib3
+import yaml
+
+from dibs.sandbox.api import MERGE, ApiError
+from tests.integration.chart import CHART, NAMESPACE, helm
+from tests.integration.manifests import job, pod, queue, queue_file, template
+from tests.integration.webhook import DELEGATE, STAMP, enabled, stamp
+
+FORGED = {STAMP: stamp("boss")}
+RBAC = "rbac.authorization.k8s.io"
+
+
+@pytest.fixture(scope="module")
+def webhook(sandbox):
+    with enabled(sandbox) as webhook:
+        yield webhook
+
+
+class Person:
+    """A member of the group ml, who may do anything in the test's namespace and in `plain`."""
+
+    def __init__(self, cluster, name):
+        self._cluster = cluster
+        self._pool = urllib3.PoolManager(ca_certs=str(cluster.control_plane.certificate))
+        token = json.loads(cluster.control_plane.kubeconfig.read_text())["users"][0]["user"]["token"]
+        self._headers = {
+            "Authorization": f"Bearer {token}",
+            "Impersonate-User": name.encode().decode("latin-1"),
+            "Impersonate-Group": "ml",
+        }
+
+    def call(self, method, path, body, content_type="application/json"):
+        url, headers = self._cluster.api.server + path, self._headers | {"Content-Type": content_type}
+        reply = self._pool.request(method, url, body=json.dumps(body), headers=headers)
+        if reply.status >= 300:
+            raise ApiError(reply.status, reply.json()["message"])
+        return reply.json()
+
+    def _path(self, item, name=""):
+        version, namespace = item["apiVersion"], item["metadata"].get("namespace", self._cluster.namespace)
+        root = f"/apis/{version}" if "/" in version else "/api/v1"
+        return f"{root}/namespaces/{namespace}/{item['kind'].lower()}s/{name}".removesuffix("/")
+
+    def create(self, item):
+        return self.call("POST", self._path(item), item)
+
+    def tries(self, item):
+        return self.call("POST", self._path(item) + "?dryRun=All", item)
+
+    def patch(self, item, patch):
+        return self.call("PATCH", self._path(item, item["metadata"]["name"]), patch, MERGE)
+
+    def replace(self, item):
+        return self.call("PUT", self._path(item, item["metadata"]["name"]), item)
+
+
+@pytest.fixture
+def sue(webhook, cluster):
+    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": {"dibs/managed": "true"}}})
+    cluster.add_namespace("plain")
+    for namespace in ("plain", cluster.namespace):
+        binding = {
+            "apiVersion": f"{RBAC}/v1",
+            "kind": "RoleBinding",
+            "metadata": {"name": "ml", "namespace": namespace},
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "Group", "name": "ml"}],
+        }
+        cluster.create(binding)
+    sue = Person(cluster, "sue")
+    cluster.wait_for(lambda: not refusal(sue.tries, pod("probe")) and user_of(sue.tries(pod("probe"))))
+    return sue
+
+
+@pytest.fixture
+def down(webhook):
+    """Call it to stop the webhook for the rest of the test."""
+
+    def stop():
+        webhook.child.process.terminate()
+        assert webhook.child.process.wait(30) == 0
+
+    yield stop
+    assert "Traceback" not in webhook.child.log
+    if webhook.child.process.poll() is not None:
+        webhook.start(webhook.arguments)
+
+
+def refusal(call, *arguments):
+    try:
+        call(*arguments)
+    except ApiError as error:
+        return str(error)
+    return ""
+
+
+def user_of(item):
+    """Of a pod, or of the template of an owner."""
+    text = item["spec"].get("template", item).get("metadata", {}).get("annotations", {}).get(STAMP)
+    return text and json.loads(text)["user"]
+
+
+def owned(item, kind, version="apps/v1"):
+    owner = {"apiVersion": version, "kind": kind, "name": "owner", "uid": "1", "controller": True}
+    return item | {"metadata": item["metadata"] | {"ownerReferences": [owner]}}
+
+
+def service(**fields):
+    return template(schedulerName=None, restartPolicy="Always", labels={"app": "web"}, **fields)
+
+
+def deployment(replicas=0, **fields):
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": service(**fields)}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
+
+
+def with_image(image):
+    return {"spec": {"template": {"spec": {"containers": [{"name": "main", "image": image}]}}}}
+
+
+def test_a_deployment_with_no_scheduler_name_runs_within_its_submitters_quota(webhook, cluster, sue):
+    cluster.add_nodes(1, cpu=8)
+    limits = [{"limit": "sue", "users": ["sue"], "maxresources": {"vcore": 2}}]
+    assert "--trust-user-annotation" in webhook.run_arguments
+    cluster.start_dibs(queue_file(queue("default", limits=limits)), args=["--trust-user-annotation"])
+
+    sue.create(deployment(3, cpu=1))
+
+    running = cluster.wait_pods("web", 2, "Running")
+    (waiting,) = set(cluster.wait_pods("web", 3)) - set(running)
+    cluster.wait_for(lambda: "sue" in cluster.message(waiting))
+    assert len(cluster.items("ReplicaSet")) == 1
+
+
+def test_a_stamped_gang_gets_its_placeholders(cluster, sue):
+    cluster.add_nodes(1)
+    cluster.start_dibs(args=["--trust-user-annotation"])
+
+    sue.create(job("train", 1, cpu=1, min_member=2, schedulerName=None))
+
+    cluster.wait_placeholders(1)
+    assert user_of(cluster.pod(*cluster.wait_pods("train", 1, "Running"))) == "sue"
+
+
+def test_dibs_gets_only_the_default_schedulers_ordinary_pods_in_managed_namespaces(cluster, sue):
+    def scheduler(item):
+        return cluster.api.call(
+            "POST",
+            cluster.api.path("Pod", "", item["metadata"].get("namespace", cluster.namespace)) + "?dryRun=All",
+            item,
+        )["spec"]["schedulerName"]
+
+    unnamed = pod("a", schedulerName=None)
+    mirror = pod("a", schedulerName=None, nodeName="n", annotations={"kubernetes.io/config.mirror": "1"})
+    assert scheduler(unnamed) == scheduler(owned(unnamed, "Other", "example.com/v1")) == "dibs"
+    assert scheduler(pod("a", schedulerName="other")) == "other"
+    cluster.patch("Namespace", NAMESPACE, {"metadata": {"labels": {"dibs/managed": "true"}}})
+    elsewhere = [pod("a", schedulerName=None, namespace=name) for name in ("plain", NAMESPACE)]
+    assert set(map(scheduler, [owned(unnamed, "DaemonSet"), mirror, *elsewhere])) == {"default-scheduler"}
+
+
+@pytest.mark.parametrize("state", ["up", "down"])
+def test_pods_are_created_and_a_forged_user_is_refused(cluster, sue, down, state):
+    web, own = sue.create(deployment()), sue.create(pod("own"))
+    sue.create(job("later", 0) | {"spec": {"parallelism": 0, "template": template()}})
+    if state == "down":
+        down()
+
+    created = sue.create(pod("new", schedulerName=None))
+    expected = {"up": ("dibs", "sue"), "down": ("default-scheduler", None)}
+    assert (created["spec"]["schedulerName"], user_of(created)) == expected[state]
+    sue.patch(job("later", 0), {"spec": {"parallelism": 1}})
+    assert user_of(cluster.pod(*cluster.wait_pods("later", 1))) == "sue"
+
+    for item in (
+        pod("a", annotations=FORGED),
+        pod("a", annotations=FORGED, namespace="plain"),
+        owned(pod("a", annotations=FORGED), "ReplicaSet"),
+        job("a", 1, annotations=FORGED),
+    ):
+        assert "must name the sender, sue" in refusal(sue.create, item)
+    assert "must name" in refusal(
+        sue.patch, web, {"spec": {"template": {"metadata": {"annotations": FORGED}}}}
+    )
+    for change in (FORGED, {STAMP: None}):
+        assert "cannot be changed" in refusal(sue.patch, own, {"metadata": {"annotations": change}})
+    assert user_of(sue.patch(own, {"metadata": {"labels": {"any": "other"}}})) == "sue"
+
+    more_groups = pod("a", annotations={STAMP: stamp("sue", "admins")})
+    assert refusal(sue.tries, more_groups) if state == "down" else "admins" not in str(sue.tries(more_groups))
+
+
+def test_the_submitter_is_whoever_last_chose_what_runs(cluster, sue, down):
+    bob = Person(cluster, 'bjørn "b" <b@example.com>\\')
+    web = sue.create(deployment())
+    restart = {"spec": {"template": {"metadata": {"annotations": {"restartedAt": "now"}}}}}
+
+    assert bob.replace(deployment())["spec"]["template"] == web["spec"]["template"]
+    assert (
+        user_of(bob.patch(web, {"spec": {"minReadySeconds": 1}})) == user_of(bob.patch(web, restart)) == "sue"
+    )
+    assert user_of(bob.patch(web, with_image("new"))) == 'bjørn "b" <b@example.com>\\'
+    # As `kubectl rollout undo` does.
+    assert user_of(bob.patch(web, {"spec": {"template": web["spec"]["template"]}})).startswith("bjørn")
+
+    down()
+    assert "must name the sender, sue" in refusal(sue.patch, web, with_image("sues"))
+    assert not refusal(bob.patch, web, with_image("newer"))
+    assert not refusal(sue.patch, web, {"spec": {"replicas": 1}})
+
+
+def test_a_job_made_by_hand_from_anothers_cronjob_is_ones_own(cluster, sue):
+    spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"suspend": True, "template": template()}}}
+    cron = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "yearly"}, "spec": spec}
+    assert user_of(sue.create(cron)["spec"]["jobTemplate"]) == "sue"
+
+    cluster.kubectl("--as=bob", "--as-group=ml", "create", "job", "now", "--from=cronjob/yearly")
+
+    assert user_of(cluster.get("Job", "now")) == "bob"
+    cluster.delete("CronJob", "yearly")
+
+
+def test_only_delegates_and_the_controllers_of_guarded_owners_may_name_another(cluster, sue):
+    forged = pod("a", annotations=FORGED)
+    assert user_of(Person(cluster, DELEGATE).tries(forged)) == "boss"
+    assert "webhook.delegates" in refusal(Person(cluster, "system:serviceaccount:portal:other").tries, forged)
+
+    def controller_creates(item):
+        return cluster.api.call("POST", cluster.api.path("Pod", "", cluster.namespace) + "?dryRun=All", item)
+
+    assert user_of(controller_creates(owned(forged, "Job", "batch/v1"))) == "boss"
+    assert "must name" in refusal(controller_creates, owned(forged, "Job", "batch.volcano.sh/v1alpha1"))
+    assert user_of(controller_creates(owned(pod("a"), "Workflow", "argoproj.io/v1alpha1"))) is None
+
+
+def custom_owners(pods):
+    """By group and kind. Each call of `pods` gives one template."""
+    jobs = [{"name": name, "template": {"spec": {"template": pods()}}} for name in "ab"]
+
+    def roles():
+        return {"First": {"template": pods()}, "Worker": {"template": pods()}}
+
+    def ray():
+        return {"headGroupSpec": {"template": pods()}, "workerGroupSpecs": [{"template": pods()}]}
+
+    return {
+        ("jobset.x-k8s.io", "JobSet"): {"replicatedJobs": jobs},
+        ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): {
+            "leaderWorkerTemplate": {"leaderTemplate": pods(), "workerTemplate": pods()}
+        },
+        ("kubeflow.org", "PyTorchJob"): {"pytorchReplicaSpecs": roles()},
+        ("kubeflow.org", "TFJob"): {"tfReplicaSpecs": roles()},
+        ("kubeflow.org", "MPIJob"): {"mpiReplicaSpecs": roles()},
+        ("ray.io", "RayCluster"): ray(),
+        ("ray.io", "RayJob"): {"rayClusterSpec": ray(), "submitterPodTemplate": pods()},
+        ("ray.io", "RayService"): {"rayClusterConfig": ray()},
+    }
+
+
+def test_every_template_of_an_operators_kind_is_stamped_and_guarded(cluster, sue, down):
+    made = []
+    specs = custom_owners(lambda: made.append({"spec": template()["spec"]}) or made[-1])
+    items = [
+        {
+            "apiVersion": f"{group}/{install(cluster, group, kind)}",
+            "kind": kind,
+            "metadata": {"name": "a"},
+            "spec": spec,
+        }
+        for (group, kind), spec in specs.items()
+    ]
+    cluster.wait_for(lambda: not any(refusal(sue.tries, item) for item in items))
+
+    assert sum(json.dumps(sue.tries(item)["spec"]).count("sue") for item in items) == len(made) == 17
+
+    down()
+    for each in made:
+        before = copy.deepcopy(items)
+        each["metadata"] = {"annotations": FORGED}
+        (changed,) = (item for item, was in zip(items, before, strict=True) if item != was)
+        assert "must name the sender" in refusal(sue.tries, changed), changed
+        del each["metadata"]
+
+
+def install(cluster, group, kind):
+    """Returns the version."""
+    name, schema = (
+        f"{kind.lower()}s.{group}",
+        {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
+    )
+    if there := cluster.get("CustomResourceDefinition", name):
+        return there["status"]["storedVersions"][-1]
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    names = {"kind": kind, "plural": f"{kind.lower()}s"}
+    cluster.create(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": name},
+            "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
+        }
+    )
+    return "v1"
+
+
+def test_a_queue_file_that_dibs_would_refuse_is_refused(cluster, sue, down):
+    def write(data):
+        path = cluster.api.path("ConfigMap", "dibs", NAMESPACE) + "?dryRun=All"
+        return refusal(cluster.api.call, "PATCH", path, {"data": data}, MERGE)
+
+    good = queue_file(queue("ml"))
+    bad = good.replace("submitacl", "submitACL")
+    cluster.wait_for(lambda: "queues.yaml:5: unknown key 'submitACL'" in write({"queues.yaml": bad}))
+    assert "no key queues.yaml" in write({"queues.yaml": None, "queues.yml": good})
+    assert not write({"queues.yaml": good})
+    other = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "dibs"},
+        "data": {"queues.yaml": bad},
+    }
+    assert not refusal(sue.tries, other)
+
+    down()
+    assert not write({"queues.yaml": bad})
+
+
+def test_the_certificate_outlasts_an_upgrade_and_a_new_one_needs_no_restart(webhook, cluster, sue, tmp_path):
+    assert webhook.upgrade() == webhook.secret
+
+    rendered = helm(tmp_path, "template", "dibs", CHART, "--set=webhook.enabled=true").stdout
+    (new,) = (item["data"] for item in yaml.safe_load_all(rendered) if item["kind"] == "Secret")
+    webhook.mount({"tls.crt": new["tls.crt"]})
+    assert webhook.answers()
+    assert "the last good one stays" in webhook.child.log
+
+    webhook.mount(new)
+    assert (webhook.tls_dir / "ca.crt").read_bytes() != base64.b64decode(webhook.secret["ca.crt"])
+    assert webhook.answers()
+    webhook.mount(webhook.secret)
+
+
+@pytest.mark.parametrize(("body", "cause"), [("{", "the body"), ('{"request": {}}', "request.uid")])
+def test_what_is_no_review_is_a_bad_request(webhook, body, cause):
+    for path in ("/mutate", "/validate"):
+        reply = webhook.call("POST", path, body)
+        assert reply.status == 400 and cause in reply.data.decode()
+
+
+def test_its_pod_passes_the_restricted_level(webhook, cluster):
+    level = {"pod-security.kubernetes.io/enforce": "restricted"}
+    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": level}})
+
+    created = cluster.create(pod("webhook") | {"spec": webhook.pod_spec})
+
+    assert created["spec"]["schedulerName"] == "default-scheduler"
