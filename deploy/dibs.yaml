@@ -160,7 +160,38 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [dibs-runtimes, dibs-usage]
+    resourceNames:
+      - dibs-usage
+      - dibs-usage-00
+      - dibs-usage-01
+      - dibs-usage-02
+      - dibs-usage-03
+      - dibs-usage-04
+      - dibs-usage-05
+      - dibs-usage-06
+      - dibs-usage-07
+      - dibs-usage-08
+      - dibs-usage-09
+      - dibs-usage-10
+      - dibs-usage-11
+      - dibs-usage-12
+      - dibs-usage-13
+      - dibs-usage-14
+      - dibs-usage-15
+      - dibs-usage-16
+      - dibs-usage-17
+      - dibs-usage-18
+      - dibs-usage-19
+      - dibs-usage-20
+      - dibs-usage-21
+      - dibs-usage-22
+      - dibs-usage-23
+      - dibs-usage-24
+      - dibs-usage-25
+      - dibs-usage-26
+      - dibs-usage-27
+      - dibs-usage-28
+      - dibs-usage-29
     verbs: [get, update]
 ---
 # Source: dibs/templates/service.yaml

@@ -28,6 +28,8 @@ schedulerNames: [dibs]
 placeholderImage: ""
 # Take a pod's user from its annotation. Only safe if admission control sets that.
 trustUserAnnotation: false
+# Let dibs patch pods, as dibs.runtime.max needs. It is implied if `queues` has that property.
+setDeadlines: false
 
 # In namespaces labelled dibs/managed=true: give dibs the default scheduler's pods, and record who submits them.
 # It implies trustUserAnnotation, and guards that annotation in every namespace.

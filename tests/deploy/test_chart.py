@@ -113,6 +113,15 @@ def test_flow_schemas_are_left_out_only_on_request(render, value, there):
     assert ("FlowSchema" in render(f"--set=flowSchemas={value}")) == there
 
 
+@pytest.mark.parametrize(
+    ("value", "may"),
+    [("replicas=2", False), ("setDeadlines=true", True), ("queues=dibs.runtime.max: 1h", True)],
+)
+def test_dibs_may_patch_pods_only_to_set_deadlines(render, value, may):
+    rules = render(f"--set={value}")["ClusterRole"]["rules"]
+    assert any("pods" in rule["resources"] and "patch" in rule["verbs"] for rule in rules) == may
+
+
 def test_the_last_releases_values_need_no_webhook_key(render):
     assert render("--set=webhook=null") == render()
     assert "MutatingWebhookConfiguration" not in render()

@@ -30,7 +30,7 @@ class Release:
         self._sandbox = sandbox
         directory, control_plane = sandbox.processes.directory, sandbox.control_plane
         # The sandbox runs no containers, so tests start the replicas themselves.
-        options = ["--create-namespace", "--set=replicas=0"]
+        options = ["--create-namespace", "--set=replicas=0,setDeadlines=true"]
         done = helm(directory, "install", "dibs", CHART, *options, kubeconfig=control_plane.kubeconfig)
         assert done.returncode == 0, done.stderr
         self.pod_spec = sandbox.api.get("Deployment", "dibs", NAMESPACE)["spec"]["template"]["spec"]
@@ -61,6 +61,10 @@ class Release:
     def forget_leader(self):
         """Saves the next replica the 15 s in which the lease of a killed one lapses."""
         self._sandbox.api.delete("Lease", "dibs", NAMESPACE)
+
+    def forget_history(self):
+        api = self._sandbox.api
+        api.call("DELETE", api.path("ConfigMap", "", NAMESPACE) + "?labelSelector=dibs/usage")
 
 
 @cache

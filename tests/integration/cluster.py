@@ -338,6 +338,7 @@ class Cluster:
 
     def _remove_everything(self):
         self.history.mirror.stop()
+        self.release.forget_history()
         for item in reversed(self._created):
             if item["kind"] not in (*SWEPT, "Namespace"):
                 self._remove(item["kind"], item)

@@ -35,7 +35,7 @@ def test_the_service_account_has_no_rights_beyond_its_job(cluster):
         ("create", "configmaps", {"namespace": cluster.namespace}),
         ("patch", "jobs", {"group": "batch"}),
         ("delete", "resourceclaims", {"group": "resource.k8s.io"}),
-        ("patch", "pods", {}),
+        ("update", "pods", {}),
         ("create", "pods/exec", {}),
         ("patch", "nodes", {}),
         ("delete", "persistentvolumes", {}),

@@ -18,6 +18,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, delete]
+  {{- if or .Values.setDeadlines (contains "dibs.runtime.max" (lower .Values.queues)) }}
+  # For dibs.runtime.max. RBAC cannot limit it to one field.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]
@@ -114,7 +120,11 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [dibs-runtimes, dibs-usage]
+    resourceNames:
+      - dibs-usage
+      {{- range until 30 }}
+      - dibs-usage-{{ printf "%02d" . }}
+      {{- end }}
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
