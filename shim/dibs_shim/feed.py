@@ -11,14 +11,17 @@ from dibs_core.decisions import Notice
 from dibs_core.facts import Fact
 from dibs_shim import gatekeepers
 from dibs_shim.api.client import Client
+from dibs_shim.api.optional import OptionalWatch
 from dibs_shim.api.watch import Unreadable, Watch
 from dibs_shim.meters import Meters
-from dibs_shim.objects.kinds import KINDS, PODS, Kind
+from dibs_shim.objects.kinds import KINDS, OPTIONAL_KINDS, PODS, Kind, Presence
 from dibs_shim.objects.models.base import ApiObject
 from dibs_shim.translate import REVIEWS_PER_TURN, Translator
 from dibs_shim.writes.status import Status
 
 log = structlog.get_logger()
+
+_UNREAD_SECONDS = 70
 
 Tell = Callable[[Fact | Notice], None]
 
@@ -29,8 +32,7 @@ class _Reader:
     translator: Translator
     status: Status | None
     meters: Meters
-    tell: Tell
-    outdated: asyncio.Event
+    tell_all: Callable[[Sequence[Fact | Notice]], None]
 
     @property
     def model(self) -> type[ApiObject]:
@@ -45,7 +47,7 @@ class _Reader:
             raw = item.model_dump(mode="json", by_alias=True, exclude_unset=True)
             self.unreadable(Unreadable(metadata=item.metadata, raw=raw, cause=repr(error)))
         else:
-            self._tell_all(news)
+            self.tell_all(news)
 
     def unreadable(self, item: Unreadable) -> None:
         metadata = item.metadata
@@ -54,18 +56,15 @@ class _Reader:
         log.error("cannot read an object", kind=self.kind.name, name=name, error=item.cause)
         if self.status:
             self.status.observe_unreadable(metadata)
-        self._tell_all(self.translator.unreadable(self.kind, item.raw))
+        self.tell_all(self.translator.unreadable(self.kind, item.raw))
 
     def gone(self, uid: str) -> None:
         if self.status:
             self.status.forget(uid)
-        self._tell_all(self.translator.removed(self.kind, uid))
+        self.tell_all(self.translator.removed(self.kind, uid))
 
-    def _tell_all(self, news: Sequence[Fact | Notice]) -> None:
-        for item in news:
-            self.tell(item)
-        if self.translator.outdated:
-            self.outdated.set()
+    def answered(self, presence: Presence) -> None:
+        self.tell_all(self.translator.answered(self.kind, presence))
 
 
 class Feed:
@@ -85,32 +84,61 @@ class Feed:
         self._outdated = asyncio.Event()
         self._caught_up = caught_up
         keepers = gatekeepers.Gatekeepers(self._rehearse)
-        self.watches = [Watch(api, path, keepers, self._check) for path in gatekeepers.PATHS]
+        self._required = [Watch(api, path, keepers, self._check) for path in gatekeepers.PATHS]
         for kind in KINDS:
-            reader = _Reader(kind, translator, status if kind is PODS else None, meters, tell, self._outdated)
-            self.watches.append(Watch(api, kind.path, reader, self._check))
+            reader = _Reader(kind, translator, status if kind is PODS else None, meters, self._tell_all)
+            self._required.append(Watch(api, kind.path, reader, self._check))
+        self._optional: dict[Kind, OptionalWatch] = {}
+        for kind in OPTIONAL_KINDS:
+            reader = _Reader(kind, translator, None, meters, self._tell_all)
+            self._optional[kind] = OptionalWatch(api, kind, reader, self._check, reader.answered)
+        self._tell_all(())
+
+    @property
+    def watches(self) -> list[Watch]:
+        """Those without which nothing can be decided."""
+        needed = (watch for watch in self._optional.values() if watch.started and not watch.kind.advisory)
+        return [*self._required, *needed]
+
+    @property
+    def unread(self) -> list[str]:
+        """The optional kinds that pods need and that dibs cannot read, each with the cause."""
+        return [
+            f"{kind.title}: {watch.error or 'dibs lacks the right to list and watch them'}"
+            for kind, watch in self._optional.items()
+            if watch.presence is Presence.FORBIDDEN or (watch.error and watch.silent_for > _UNREAD_SECONDS)
+        ]
 
     @property
     def current(self) -> bool:
-        return all(watch.current for watch in self.watches)
+        awaited = any(watch.awaited for watch in self._optional.values())
+        return not awaited and all(watch.current for watch in self._required)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for watch in self.watches:
+            for watch in (*self._required, *self._optional.values()):
                 tasks.create_task(watch.run())
             tasks.create_task(self._review())
 
     def relist(self) -> None:
-        for watch in self.watches:
+        for watch in (*self._required, *self._optional.values()):
             watch.relist()
+
+    def _tell_all(self, news: Sequence[Fact | Notice]) -> None:
+        wanted = self._translator.catalog.wanted
+        while wanted:
+            self._optional[wanted.pop()].ask()
+        for item in news:
+            self._tell(item)
+        if self._translator.outdated:
+            self._outdated.set()
 
     async def _review(self) -> None:
         while True:
             await self._outdated.wait()
             while self._translator.outdated:
                 await asyncio.sleep(0)
-                for fact in self._translator.review(REVIEWS_PER_TURN):
-                    self._tell(fact)
+                self._tell_all(self._translator.review(REVIEWS_PER_TURN))
             self._outdated.clear()
             self._check()
 

@@ -19,7 +19,7 @@ from dibs_core.facts import (
 from dibs_core.records import NamespaceSpec, NodeSpec, Pod, Problem, Reason, Shape
 from dibs_shim.objects import annotations, kinds, names, storage
 from dibs_shim.objects.cluster import read_budget, read_node, read_quota
-from dibs_shim.objects.kinds import Kind
+from dibs_shim.objects.kinds import Catalog, Kind, Presence
 from dibs_shim.objects.models.base import ApiObject
 from dibs_shim.objects.models.cluster import NodeObject, QuotaObject
 from dibs_shim.objects.models.pods import PodObject
@@ -50,6 +50,7 @@ class Translator:
         """By uid, so that people can be told why dibs does not schedule them."""
         self.outdated: list[str] = []
         """The uids of pods that another object's change may bear on: too many for one turn."""
+        self.catalog = Catalog()
         self._reader = PodReader(scheduler_names, trust_user_annotation)
         self._nodes: dict[str, NodeSpec] = {}
         self._namespaces: dict[str, NamespaceSpec] = {}
@@ -110,6 +111,11 @@ class Translator:
             template = PodTemplate(scheduler, "", (), "", "", {})
             pod = replace(pod, application=annotations.generated_id(name, uid), template=template)
         return self._tell_pod(replace(pod, node=node or None, problem=_UNREADABLE_POD))
+
+    def answered(self, kind: Kind, presence: Presence) -> list[Fact]:
+        """An optional kind has been looked for. If it is lacking, its objects have been `removed`."""
+        self.catalog[kind] = presence
+        return []
 
     def surroundings(self) -> list[Fact]:
         """All that the core has been told, but for the pods."""

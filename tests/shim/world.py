@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dibs_core.facts import NodeChanged
 from dibs_core.records import Shape, Traits
-from dibs_shim.objects.kinds import KINDS
+from dibs_shim.objects.kinds import KINDS, OPTIONAL_KINDS
 from dibs_shim.translate import Translator
 from tests.integration import manifests
 
@@ -20,7 +20,9 @@ _NAMESPACED = ("Pod", "PersistentVolumeClaim", "ResourceQuota", "PodDisruptionBu
 
 def kind_of(manifest):
     name = manifest["kind"].lower()
-    return next(kind for kind in KINDS if kind.name in (f"{name}s", f"{name}es", f"{name[:-1]}ies"))
+    api = f"/{manifest['apiVersion']}" if "apiVersion" in manifest else ""
+    plurals = (f"{name}s", f"{name}es", f"{name[:-1]}ies")
+    return next(kind for kind in (*KINDS, *OPTIONAL_KINDS) if kind.name in plurals and kind.api.endswith(api))
 
 
 def api_object(kind, name, metadata=None, **fields):

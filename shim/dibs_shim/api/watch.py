@@ -62,18 +62,21 @@ class _Event(BaseModel, Generic[T], defer_build=True):
     object: T
 
 
-class _Failed(Exception):
-    def __init__(self, message: str, *, relist: bool = False, pause: float | None = None) -> None:
+class Failed(Exception):
+    def __init__(
+        self, message: str, *, status: int = 0, relist: bool = False, pause: float | None = None
+    ) -> None:
         super().__init__(message)
+        self.status = status
         self.relist = relist
         self.pause = pause or 0
 
     @classmethod
-    def of(cls, reply: Reply) -> "_Failed":
+    def of(cls, reply: Reply) -> "Failed":
         message = reply.message
         # "Too large" follows a restore of etcd, or a switch to a server that lags.
         expired = reply.status in (404, 410) or "too large resource version" in message.lower()
-        return cls(message, relist=expired, pause=reply.retry_after)
+        return cls(message, status=reply.status, relist=expired, pause=reply.retry_after)
 
 
 class Watch:
@@ -81,6 +84,8 @@ class Watch:
         self.path = path
         self.current = False
         """False until a list is complete: part of one can show room as free that the rest shows as taken."""
+        self.lacking = False
+        """Whether the server does not have the kind, which then has no objects."""
         self.lists = 0
         self.error = ""
         self.cut_off_at: float | None = None
@@ -123,26 +128,38 @@ class Watch:
             began, version = time.monotonic(), self._version
             pause: float = 0
             try:
-                if not self.current and not await self._list():
-                    await asyncio.sleep(_UNSERVED_SECONDS)
-                    self.current = False
-                    continue
+                if self.lacking or not self.current:
+                    await self._list()
                 version = self._version
                 await self._watch()
-            except _Failed as failure:
-                self._fail(str(failure))
+            except Failed as failure:
+                if self._lacks(failure):
+                    self._hear()
+                    await self._drop_all(set(self._known))
+                    self._complete(failure)
+                    await self._rest()
+                    continue
                 self.current &= not failure.relist
+                self._fail(failure)
                 pause = failure.pause
             except NETWORK_ERRORS as error:
                 self._api.errors["GET", 0] += 1
-                self._fail(describe_error(error))
+                self._fail(Failed(describe_error(error)))
             if time.monotonic() - began > 10 or (self.current and version != self._version):
                 pauses = backoff(0.1, 2)
                 await asyncio.sleep(pause)
             else:
                 await asyncio.sleep(max(pause, next(pauses)))
 
-    def _fail(self, message: str) -> None:
+    def _lacks(self, failure: Failed) -> bool:
+        """Whether the server is too old to have this kind."""
+        return failure.status == 404 and self.path.startswith("/apis/") and (self.lacking or not self.current)
+
+    async def _rest(self) -> None:
+        await asyncio.sleep(_UNSERVED_SECONDS)
+
+    def _fail(self, failure: Failed) -> None:
+        message = str(failure)
         if message != self.error:
             log.warning("a watch was interrupted", path=self.path, error=message)
         self.error = message
@@ -152,22 +169,19 @@ class Watch:
         self._heard = time.monotonic()
         self.error, self.cut_off_at = "", None
 
-    async def _list(self) -> bool:
-        """False if the server is too old to have this kind, which then has no objects."""
+    def _resume(self) -> None:
+        self.cut_off_at = None
+
+    async def _list(self) -> None:
         unseen = set(self._known)
-        served = True
         coming = asyncio.create_task(self._fetch({}))
         try:
             while True:
                 reply = await coming
-                if reply.status == 404 and self.path.startswith("/apis/"):
-                    served = False
-                    self._hear()
-                    break
                 if not reply.ok:
-                    raise _Failed.of(reply)
+                    raise Failed.of(reply)
                 position, items = self._parse_page(reply.body)
-                self._version = position.version
+                self._version, self.current = position.version, False
                 self._hear()
                 if position.next:
                     # The server makes the next page while this one is taken in.
@@ -180,19 +194,30 @@ class Watch:
                     break
         finally:
             coming.cancel()
-        for count, key in enumerate(unseen, 1):
+        await self._drop_all(unseen)
+        self._complete(None)
+
+    async def _drop_all(self, keys: set[str]) -> None:
+        for count, key in enumerate(keys, 1):
             self._drop(key)
             if count % _OBJECTS_PER_TURN == 0:
                 await asyncio.sleep(0)
-        self.current = True
+
+    def _complete(self, lacking: Failed | None) -> None:
+        self.current, self.lacking = True, lacking is not None
         self.lists += 1
         self._listed()
-        return served
 
     async def _fetch(self, position: dict[str, str]) -> Reply:
         params = {"limit": str(_PAGE), **position}
         async with asyncio.timeout(_PAGE_SECONDS), self._api.stream(self.path, params) as response:
-            return await self._api.note("GET", response)
+            return await self._read_reply(response)
+
+    async def _read_reply(self, response: aiohttp.ClientResponse) -> Reply:
+        """That a cluster lacks a kind is not counted as an error."""
+        if response.status == 404:
+            return Reply(404, await response.read())
+        return await self._api.note("GET", response)
 
     async def _watch(self) -> None:
         seconds = random.randint(*_WATCH_SECONDS)
@@ -207,8 +232,8 @@ class Watch:
             self._api.stream(self.path, params) as response,
         ):
             if response.status != 200:
-                raise _Failed.of(await self._api.note("GET", response))
-            self.cut_off_at = None
+                raise Failed.of(await self._read_reply(response))
+            self._resume()
             deadline.reschedule(asyncio.get_running_loop().time() + seconds + 10)
             await self._read(response.content)
             self._hear()
@@ -253,9 +278,9 @@ class Watch:
             reply = Reply(raw["code"], json.dumps(raw).encode())
         except _MALFORMED:
             # Skipping it could lose a change for good.
-            raise _Failed("a line of the watch is not an event", relist=True) from None
+            raise Failed("a line of the watch is not an event", relist=True) from None
         self._api.errors["GET", reply.status] += 1
-        raise _Failed.of(reply)
+        raise Failed.of(reply)
 
     def _parse_page(self, body: bytes) -> tuple[_Position, Sequence[ApiObject]]:
         with suppress(ValidationError):
@@ -265,7 +290,7 @@ class Watch:
             raw = json.loads(body)
             return _Position.model_validate(raw["metadata"]), [self._validate(item) for item in raw["items"]]
         except _MALFORMED:
-            raise _Failed("the answer is not a list of objects") from None
+            raise Failed("the answer is not a list of objects") from None
 
     def _validate(self, raw: dict[str, Any]) -> ApiObject:
         try:

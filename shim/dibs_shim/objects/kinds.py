@@ -1,6 +1,7 @@
 """What dibs lists and watches."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 from dibs_shim.objects.models import cluster, pods, storage
 from dibs_shim.objects.models.base import ApiObject
@@ -11,10 +12,48 @@ class Kind:
     name: str
     api: str
     model: type[ApiObject]
+    advisory: bool = False
+    """Whether decisions go on while it cannot be listed. That is safe only if its objects hold no room."""
 
     @property
     def path(self) -> str:
         return f"{self.api}/{self.name}"
+
+    @property
+    def title(self) -> str:
+        """As kubectl names it: `jobs.batch`."""
+        return f"{self.name}.{self.api.split('/')[2]}" if self.api != _CORE else self.name
+
+
+class Presence(Enum):
+    """Of an optional kind."""
+
+    UNKNOWN = "has yet to be read"
+    SERVED = "is served"
+    ABSENT = "is not installed"
+    FORBIDDEN = "may not be read by dibs"
+
+    @property
+    def lacking(self) -> bool:
+        return self in (Presence.ABSENT, Presence.FORBIDDEN)
+
+
+class Catalog:
+    """Which optional kinds the cluster has. A kind is followed from when it is first wanted."""
+
+    def __init__(self) -> None:
+        self.wanted: set[Kind] = set()
+        """To be looked for. The feed takes them."""
+        self._presence: dict[Kind, Presence] = {}
+
+    def __getitem__(self, kind: Kind) -> Presence:
+        return self._presence.get(kind, Presence.UNKNOWN)
+
+    def __setitem__(self, kind: Kind, presence: Presence) -> None:
+        self._presence[kind] = presence
+
+    def want(self, *kinds: Kind) -> None:
+        self.wanted.update(kind for kind in kinds if self[kind] is not Presence.SERVED)
 
 
 _CORE = "/api/v1"
@@ -49,3 +88,6 @@ KINDS = (
     ATTACHMENTS,
     PODS,
 )
+
+OPTIONAL_KINDS: tuple[Kind, ...] = ()
+"""Those that a cluster may lack, or keep from dibs: see `Catalog`."""
