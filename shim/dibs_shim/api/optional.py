@@ -90,9 +90,7 @@ class OptionalWatch(Watch):
         if lacking:
             presence = Presence.FORBIDDEN if lacking.status == 403 else Presence.ABSENT
         if presence is Presence.FORBIDDEN and self.presence is not presence:
-            log.warning(
-                "doing without a kind that dibs may not read", kind=self.kind.title, error=str(lacking)
-            )
+            log.warning("doing without a forbidden kind", kind=self.kind.title, error=str(lacking))
         self._asked.clear()
         self._answer(presence)
         super()._complete(lacking)

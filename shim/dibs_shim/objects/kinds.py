@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from dibs_shim.objects.models import cluster, pods, storage
+from dibs_shim.objects.models import cluster, devices, pods, storage
 from dibs_shim.objects.models.base import ApiObject
 
 
@@ -58,6 +58,7 @@ class Catalog:
 
 _CORE = "/api/v1"
 _STORAGE = "/apis/storage.k8s.io/v1"
+_RESOURCE = "/apis/resource.k8s.io/v1"
 
 PODS = Kind("pods", _CORE, pods.PodObject)
 NODES = Kind("nodes", _CORE, cluster.NodeObject)
@@ -72,6 +73,10 @@ CSI_NODES = Kind("csinodes", _STORAGE, storage.CsiNodeObject)
 CSI_DRIVERS = Kind("csidrivers", _STORAGE, storage.CsiDriverObject)
 CAPACITIES = Kind("csistoragecapacities", _STORAGE, storage.CapacityObject)
 ATTACHMENTS = Kind("volumeattachments", _STORAGE, storage.AttachmentObject)
+DEVICE_CLASSES = Kind("deviceclasses", _RESOURCE, devices.DeviceClassObject)
+SLICES = Kind("resourceslices", _RESOURCE, devices.SliceObject)
+DEVICE_CLAIMS = Kind("resourceclaims", _RESOURCE, devices.DeviceClaimObject)
+CLAIM_TEMPLATES = Kind("resourceclaimtemplates", _RESOURCE, devices.ClaimTemplateObject)
 
 KINDS = (
     NAMESPACES,
@@ -89,5 +94,6 @@ KINDS = (
     PODS,
 )
 
-OPTIONAL_KINDS: tuple[Kind, ...] = ()
+DEVICE_KINDS = (DEVICE_CLASSES, SLICES, DEVICE_CLAIMS, CLAIM_TEMPLATES)
+OPTIONAL_KINDS: tuple[Kind, ...] = DEVICE_KINDS
 """Those that a cluster may lack, or keep from dibs: see `Catalog`."""

@@ -10,6 +10,7 @@ from dibs_core.resources import PODS, Resources
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.checkpoints import read_checkpoint
 from dibs_shim.objects.constraints import Constraints, parse_constraints
+from dibs_shim.objects.devices import read_uses
 from dibs_shim.objects.features import with_features
 from dibs_shim.objects.gangs import read_gang
 from dibs_shim.objects.models.base import Owner
@@ -168,7 +169,9 @@ def _traits(pod: PodObject, namespace: str, controller: Owner | None, constraint
     claims, disks = read_pod_volumes(spec.volumes, meta, controller) if spec.volumes else ((), ())
     neighbours = constraints.neighbours(namespace, meta.labels)
     terminating = meta.deletion_timestamp is not None
-    return PodTraits.of(namespace, meta.labels, neighbours, tuple(ports), claims, disks, terminating)
+    statuses = pod.status.resource_claim_statuses
+    devices = read_uses(namespace, spec.resource_claims, statuses) if spec.resource_claims else ()
+    return PodTraits.of(namespace, meta.labels, neighbours, tuple(ports), claims, disks, terminating, devices)
 
 
 def _expelled(status: PodStatus) -> bool:

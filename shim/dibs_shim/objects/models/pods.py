@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from dibs_shim.objects.models.base import ApiObject, Model, Quantities
+from dibs_shim.objects.models.devices import PodClaim
 from dibs_shim.objects.models.storage import DiskSources, Named
 
 
@@ -73,7 +74,7 @@ class PodSpec:
     host_network: bool = False
     host_users: bool = True
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     workload_ref: Named | None = None
     scheduling_group: SchedulingGroup | None = None
     image_pull_secrets: tuple[Named, ...] = ()
@@ -126,6 +127,7 @@ class PodStatus:
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
 
