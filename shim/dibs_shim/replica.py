@@ -99,6 +99,12 @@ class Replica:
                 vital=starved >= STUCK_SECONDS,
             ),
             Check("watches", "Every watch hears from the API server", "; ".join(silent) or None),
+            Check(
+                "kinds",
+                "The owners, PodGroups and claims that pods name can be read",
+                "; ".join(self.loop.feed.unread) or None,
+                vital=False,
+            ),
             Check("queue file", "The queue file on disk is in force", self.queue_file.error, vital=False),
             Check(
                 "isolation",
