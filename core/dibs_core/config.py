@@ -68,6 +68,20 @@ class PlacementRule:
     filter: Filter = Filter()
 
 
+@dataclass(frozen=True, slots=True)
+class NodeSort:
+    binpacking: bool
+    weights: Mapping[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Pool:
+    name: str
+    selector: Mapping[str, str] = field(default_factory=dict)
+    sort: NodeSort | None = None
+    """None, for the partition's."""
+
+
 @dataclass(frozen=True)
 class Config:
     """The defaults are YuniKorn's: one dynamic queue per namespace, open to all."""
@@ -79,6 +93,11 @@ class Config:
     binpacking: bool = False
     weights: Mapping[str, float] = field(default_factory=lambda: {CPU: 1, MEMORY: 1})
     preemption: bool = True
+    pools: tuple[Pool, ...] = ()
+
+    def pool_of(self, labels: Mapping[str, str]) -> str:
+        """The first pool that matches a node's labels. Empty if none does."""
+        return next((pool.name for pool in self.pools if pool.selector.items() <= labels.items()), "")
 
     @cached_property
     def queues(self) -> dict[str, QueueConfig]:

@@ -145,7 +145,7 @@ class Cycle:
     def _start(self, ask: Ask, places: Places, passes: bool) -> None:
         ctx, app, first = self._ctx, ask.app, ask.first
         self._earmarks_may_move = True
-        self.plan.started(ask)
+        self.plan.started(ask, places)
         if ask.kind is Kind.POD and first.task:
             asks.forget(ctx, first.task)
         elif subject := app.gang if ask.kind.whole else first.slot:

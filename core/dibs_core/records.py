@@ -56,6 +56,10 @@ Exclusion = tuple[str | None, Hashable]
 """Pods that have the same one never share a value of this node label or, with none, a node."""
 
 
+Charge = tuple[Hashable | None, Resources]
+"""What counts against quotas, but is on no node. Those who share a key pay once; with none, each pays."""
+
+
 class Traits(Protocol):
     """All that the stateful node rules look at: labels, ports, affinity, volumes. Compared by value."""
 
@@ -66,6 +70,10 @@ class Traits(Protocol):
     @property
     def exclusion(self) -> Exclusion | None: ...
 
+    @property
+    def charges(self) -> tuple[Charge, ...]:
+        """A pod that has any is stateful."""
+
     def __hash__(self) -> int: ...
 
 
@@ -73,6 +81,7 @@ class Traits(Protocol):
 class _Plain:
     stateful: bool = False
     exclusion: None = None
+    charges: tuple[Charge, ...] = ()
 
 
 PLAIN: Traits = _Plain()

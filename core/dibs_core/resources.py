@@ -1,11 +1,14 @@
 """Exact resource vectors. `cpu` is in millicores; everything else is in whole units."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
+POOL = "@"
+"""`RESOURCE@POOL` is a resource on the nodes of one pool."""
 
 _BYTE_UNITS = [(f"{prefix}i", 1024 ** (n + 1)) for n, prefix in enumerate("KMGTPE")][::-1] + [
     (prefix, 1000 ** (n + 1)) for n, prefix in enumerate("kMGTPE")
@@ -103,8 +106,41 @@ class Tally(dict[str, int]):
 NOTHING = Resources()
 
 
+@lru_cache(maxsize=8192)
+def with_pool(size: Resources, pool: str) -> Resources:
+    """What the size is charged on a node of that pool: each resource, and the same again with `@POOL`."""
+    return Resources({**size, **{name + POOL + pool: n for name, n in size.pairs}}) if pool else size
+
+
+def plain_name(name: str) -> str:
+    return name.partition(POOL)[0]
+
+
+def by_plain_name(amounts: Mapping[str, int]) -> dict[str, list[str]]:
+    """The names that have a pool, under their plain resource."""
+    parts: dict[str, list[str]] = {}
+    for name in amounts:
+        if POOL in name:
+            parts.setdefault(plain_name(name), []).append(name)
+    return parts
+
+
+def with_sums(guaranteed: Mapping[str, int]) -> dict[str, int]:
+    """A guarantee in a pool counts towards the plain resource's."""
+    sums = {
+        name: sum(map(guaranteed.__getitem__, parts)) for name, parts in by_plain_name(guaranteed).items()
+    }
+    return {**guaranteed, **{name: max(amount, guaranteed.get(name, 0)) for name, amount in sums.items()}}
+
+
+def is_extended(name: str) -> bool:
+    """Whether it is a GPU or the like. Kubernetes' own resources have no domain."""
+    return "/" in name
+
+
 def quantity(name: str, amount: int) -> str:
     """An amount as Kubernetes spells it, without loss: `500m`, `4`, `1536Mi`."""
+    name = plain_name(name)
     if name == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and (name in (MEMORY, "ephemeral-storage") or name.startswith("hugepages-")):
@@ -115,5 +151,5 @@ def quantity(name: str, amount: int) -> str:
 
 def describe(amounts: Mapping[str, int]) -> str:
     """For people: `cpu 4, memory 1Gi`. The pod count is left out unless it is all there is."""
-    names = [name for name in sorted(amounts) if name != PODS] or list(amounts)
+    names = [name for name in sorted(amounts) if plain_name(name) != PODS] or list(amounts)
     return ", ".join(f"{name} {quantity(name, amounts[name])}" for name in names) or "nothing"

@@ -73,10 +73,11 @@ class Needs:
     """No two pods with the same word share a node."""
     volume: bool = False
     budget: str | None = None
+    charges: tuple = ()
 
     @property
     def stateful(self):
-        return bool(self.apart or self.volume)
+        return bool(self.apart or self.volume or self.charges)
 
     @property
     def exclusion(self):

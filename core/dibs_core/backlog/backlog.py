@@ -14,8 +14,9 @@ from dibs_core.ledger.ends import Ends
 from dibs_core.ledger.ledger import Changes
 from dibs_core.model.application import Allocation, Application, Batch, Gang
 from dibs_core.model.ask import Ask, Kind, Places, Subject
+from dibs_core.model.choices import covered
 from dibs_core.model.states import Status
-from dibs_core.queues.order import Bid, QueueOrder, within_guarantee
+from dibs_core.queues.order import Bid, QueueOrder
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.tree import Queue
 
@@ -33,10 +34,10 @@ class Backlog:
         self.lane_of: dict[Ask, Lane] = {}
         self.by_queue: dict[Queue, Line] = {}
         self.waits = Waits(nodes)
-        self.heads = Heads(self.lane_of)
+        self.heads = Heads(self.lane_of, nodes)
         self.running: dict[Lane, None] = {}
         """The lanes that ignore earmarks."""
-        self._ends = ends
+        self._nodes, self._ends = nodes, ends
         self._order = QueueOrder(root, nodes.capacity, self._bid)
         self._reranked: Rank | None = None
         self._changed: dict[Line, None] = {}
@@ -297,7 +298,7 @@ class Backlog:
                 self.set_head(line, line.head, self.heads.wants_room(line.head))
             for lane in [*line.infeasible, *filter(None, [line.front])] if relieved else ():
                 ask = lane.first
-                if ask.preempt_at <= self._ends.now and within_guarantee(queue.guarantor, ask.total):
+                if ask.preempt_at <= self._ends.now and covered(self._nodes, ask):
                     self.wake(lane)
 
     def _due(self, lane: Lane) -> bool:

@@ -7,27 +7,29 @@ from math import inf
 from sortedcontainers import SortedList
 
 from dibs_core.backlog.line import Lane, LaneState
+from dibs_core.cluster.index import Nodes
 from dibs_core.model.ask import Ask
-from dibs_core.queues.order import within_guarantee
+from dibs_core.model.choices import covered
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.tree import Queue
 
 Rank = tuple[bool, int, int, float]
 
 MOST_EARMARKS = 8
-"""How many other leaves' earmarks an ask must leave whole, of all, of its pool, and on each quota."""
+"""How many other leaves' earmarks an ask must leave whole, of all, of its kind of node, and on each quota."""
 
 _PROMISED, _GUARANTEED, _ORDINARY = range(3)
 _ALL, _ROOM = "all", "room"
 
 
-def _pools(ask: Ask) -> list[Hashable]:
+def _node_kinds(ask: Ask) -> list[Hashable]:
     """Stands for the nodes that it competes for, so that heads waiting for GPUs do not hide all others."""
     return list({(shape.selector, *shape.size): None for shape, _ in ask.counts})
 
 
 class Heads:
-    def __init__(self, lane_of: Mapping[Ask, Lane]) -> None:
+    def __init__(self, lane_of: Mapping[Ask, Lane], nodes: Nodes) -> None:
+        self._nodes = nodes
         self._lane_of = lane_of
         self._lists: dict[Hashable, SortedList[tuple[Rank, Ask]]] = {}
         self._heads: dict[Ask, tuple[Rank, list[Hashable]]] = {}
@@ -60,7 +62,7 @@ class Heads:
             keys.append(ask.queue.guarantor)
         # The head of a `skip` leaf earmarks nothing. It is ranked, or other leaves would always go first.
         if ask.queue.policy.order is not Discipline.SKIP:
-            keys += [_ROOM, *_pools(ask), *ask.app.limited] if for_room else ask.app.limited
+            keys += [_ROOM, *_node_kinds(ask), *ask.app.limited] if for_room else ask.app.limited
         rank = self._work_out(ask)
         if self._heads.get(ask) == (rank, keys):
             return False
@@ -86,7 +88,7 @@ class Heads:
             return []
         own = self.rank(ask)
         found: dict[Ask, Rank] = {}
-        for key in (_ROOM, *_pools(ask), *ask.app.limited):
+        for key in (_ROOM, *_node_kinds(ask), *ask.app.limited):
             if key in self._lists:
                 firsts = self._lists[key].islice(0, MOST_EARMARKS)
                 found.update((head, rank) for rank, head in takewhile(lambda e: e[0] < own, firsts))
@@ -123,7 +125,7 @@ class Heads:
         guarantor = ask.queue.guarantor
         lane = self._lane_of.get(ask) if guarantor else None
         leads = lane is not None and (lane.state is LaneState.INFEASIBLE or lane.line.front is lane)
-        if guarantor is None or not leads or not within_guarantee(guarantor, ask.total):
+        if guarantor is None or not leads or not covered(self._nodes, ask):
             return _ORDINARY
         # A guarantee that is shared with an earlier head gives no right to pass that one.
         for (_, _, tier, since), _ in reversed(self._lists.get(guarantor, ())):

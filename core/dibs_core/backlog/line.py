@@ -76,7 +76,7 @@ def lane_key(ask: Ask) -> Hashable:
         app.routing_pod.user.groups,
         running and (True, ask.yields_before),
         app.gang and (app.gang.spec.topology, app.gang.spec.preferred_topology),
-        app if running and (app.own or ask.topological) else None,
+        app if running and (app.own or ask.topological or (need.group and need.extended)) else None,
         (need.task.pod if need.task else app.first_pod).preempts,
         own,
     )

@@ -11,7 +11,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.ledger.ledger import Changes
 from dibs_core.queues.quota import Account
 from dibs_core.records import Traits
-from dibs_core.resources import NOTHING, Resources
+from dibs_core.resources import Resources
 
 _KEPT = 16
 _WORTH_TESTING = 20_000
@@ -24,7 +24,7 @@ ScreenKind = tuple[int, bool, int]
 
 @dataclass(slots=True, eq=False, repr=False)
 class Blocker:
-    """What lanes wait for: room for `counts`, or for an account to allow `charge`, or else any change."""
+    """What lanes wait for: room for `counts`, or for an account to allow one of `charges`, or any change."""
 
     counts: Counts = ()
     kind: ScreenKind | None = None
@@ -34,7 +34,7 @@ class Blocker:
     """Those of one family differ only in size, number and run time."""
     bulk: tuple[tuple[str, int], ...] = (("~", 0),)
     account: Account | None = None
-    charge: Resources = NOTHING
+    charges: tuple[Resources, ...] = ()
     lanes: dict[Lane, None] = field(default_factory=dict)
     fronts: dict[Lane, None] = field(default_factory=dict)
     """The lanes that get the first go. If they use up what was freed, the others never wake."""
@@ -44,7 +44,7 @@ class Waits:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._room: dict[tuple[Counts, Hashable], Blocker] = {}
-        self._quota: dict[Account, dict[Resources, Blocker]] = {}
+        self._quota: dict[Account, dict[tuple[Resources, ...], Blocker]] = {}
         self._neighbours: dict[Lane, list[Traits]] = {}
         self._infeasible: dict[Lane, None] = {}
         self.anything = Blocker()
@@ -69,15 +69,17 @@ class Waits:
             self.held[blocker] = None
         return blocker
 
-    def for_quota(self, account: Account, charge: Resources) -> Blocker:
+    def for_quota(self, account: Account, charges: tuple[Resources, ...]) -> Blocker:
         blockers = self._quota.setdefault(account, {})
-        return blockers.get(charge) or blockers.setdefault(charge, Blocker(account=account, charge=charge))
+        return blockers.get(charges) or blockers.setdefault(
+            charges, Blocker(account=account, charges=charges)
+        )
 
     def cleared(self, blocker: Blocker) -> bool:
         if not blocker.lanes:
             return False
-        if blocker.account:
-            return blocker.account.allows(blocker.charge, blocker.account.used)
+        if account := blocker.account:
+            return any(account.allows(charge, account.used) for charge in blocker.charges)
         return self._nodes.may_fit(blocker.counts)
 
     def turn_away(self, blocker: Blocker, held: bool) -> None:
@@ -173,6 +175,6 @@ class Waits:
         self.held.pop(blocker, None)
         self._room.pop((blocker.counts, blocker.kind), None)
         if account := blocker.account:
-            del self._quota[account][blocker.charge]
+            del self._quota[account][blocker.charges]
             if not self._quota[account]:
                 del self._quota[account]

@@ -1,7 +1,7 @@
 """All nodes, ranked by the sort policy, and where each shape fits on them."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from heapq import heappop, heappush
@@ -14,8 +14,10 @@ from sortedcontainers import SortedList
 from dibs_core.cluster.frontier import Frontier
 from dibs_core.cluster.meter import Meter
 from dibs_core.cluster.node import Node
+from dibs_core.cluster.pools import InPool, Suited, outside
+from dibs_core.config import Config, NodeSort
 from dibs_core.records import NodeSpec, Shape
-from dibs_core.resources import NOTHING, PODS, Tally
+from dibs_core.resources import NOTHING, PODS, Tally, with_pool
 from dibs_core.rules import Rules
 
 Counts = tuple[tuple[Shape, int], ...]
@@ -23,6 +25,8 @@ Counts = tuple[tuple[Shape, int], ...]
 _WHOLE = 1 << 100
 """A full node's share, fine enough to tell one byte on the largest node from any count of pods."""
 _ARRIVALS = 1 << 48
+_POOL = 1 << 200
+"""From the ranks of one pool to those of the next, however far a node is overdrawn."""
 _FEW = 48
 _MOST_SHAPES = 4096
 _MOST_SELECTORS = 256
@@ -36,6 +40,9 @@ class _Tier:
 
     nodes: frozenset[Node]
     penalty: float
+
+
+_NARROWED = (_Tier, InPool)
 
 
 @dataclass(slots=True)
@@ -56,10 +63,14 @@ class Nodes:
         self.by_name: dict[str, Node] = {}
         self.capacity = Tally()
         self.meter = Meter()
+        rules.spend = self.meter.count
+        self.pools: dict[str, int] = {}
+        """Where the ranks of each pool lie, in the file's order."""
+        self.suited = Suited(self, self.refusal, self.pools)
         self.touched: dict[Node, None] = {}
         """Nodes whose room has changed since they were last ranked."""
-        self._sign = 1
-        self._weights: Mapping[str, float] = {}
+        self._config = Config()
+        self._sorts: dict[str, NodeSort] = {}
         self._ranks: SortedList[float] = SortedList()
         self._ranked: dict[float, Node] = {}
         self._log: list[Node] = []
@@ -89,10 +100,18 @@ class Nodes:
             for node, logged in touched.items():
                 self.touched[node], node.logged = None, logged
 
-    def sort_by(self, binpacking: bool, weights: Mapping[str, float]) -> None:
-        self._sign, self._weights = (-1 if binpacking else 1), weights
+    def configure(self, config: Config) -> list[Node]:
+        """Returns the nodes that have changed pools."""
+        usual = NodeSort(config.binpacking, config.weights)
+        self._config, self._sorts = config, {"": usual} | {p.name: p.sort or usual for p in config.pools}
+        self.pools = {pool.name: at * _POOL for at, pool in enumerate(config.pools, 1)}
+        self.suited = Suited(self, self.refusal, self.pools)
+        moved = [node for node in self if node.spec and config.pool_of(node.spec.labels) != node.pool]
+        for node in moved:
+            self.describe(node, node.spec)
         for node in self:
             self._weigh(node)
+        return moved
 
     def named(self, name: str) -> Node:
         node = self.by_name.get(name)
@@ -101,11 +120,13 @@ class Nodes:
         return node
 
     def describe(self, node: Node, spec: NodeSpec | None) -> None:
-        before = node.spec.allocatable if node.spec else NOTHING
-        for tally in (node.free, node.free_after_finite, self.capacity):
+        before, after = node.spec.allocatable if node.spec else NOTHING, spec.allocatable if spec else NOTHING
+        for tally in (node.free, node.free_after_finite):
             tally.subtract(before)
-            tally.add(spec.allocatable if spec else NOTHING)
-        node.spec = spec
+            tally.add(after)
+        self.capacity.subtract(with_pool(before, node.pool))
+        node.spec, node.pool = spec, self._config.pool_of(spec.labels) if spec else ""
+        self.capacity.add(with_pool(after, node.pool))
         if spec:
             self.rules.set_node(spec)
         else:
@@ -118,6 +139,7 @@ class Nodes:
         for verdicts in self._verdicts.values():
             verdicts.pop(node, None)
         self._tiers.clear()
+        self.suited.forget()
         self.touched[node] = node.logged = None
         self.long_running_changed()
 
@@ -135,18 +157,23 @@ class Nodes:
         """Why the shape can never go on this node, however much room is freed."""
         if node.spec is None:
             return "are gone"
-        if isinstance(shape.selector, _Tier):
-            return None if node in shape.selector.nodes else "are liked more or less"
-        verdicts = self._verdicts.get(shape.selector)
+        selector = shape.selector
+        if isinstance(selector, _NARROWED):
+            if isinstance(selector, _Tier):
+                return None if node in selector.nodes else "are liked more or less"
+            if node.pool != selector.pool:
+                return outside(selector.pool)
+            selector = selector.selector
+        verdicts = self._verdicts.get(selector)
         if verdicts is None:
             if len(self._verdicts) >= _MOST_SELECTORS:
                 del self._verdicts[next(iter(self._verdicts))]
-            verdicts = self._verdicts[shape.selector] = {}
+            verdicts = self._verdicts[selector] = {}
         if node not in verdicts:
             verdicts[node] = (
                 "run a pod that dibs cannot read"
                 if node.unreadable
-                else self.rules.static_filter(shape.selector, node.spec)
+                else self.rules.static_filter(selector, node.spec)
             )
         return verdicts[node]
 
@@ -160,7 +187,11 @@ class Nodes:
         ranked = self._ranked
         ranks = self._ranks
         meter = self.meter
-        for rank in ranks.irange(fit.cursor) if ranked and ranks[0] < fit.cursor else ranks:
+        scan = ranks.irange(fit.cursor) if ranked and ranks[0] < fit.cursor else ranks
+        if isinstance(shape.selector, InPool):
+            middle = self.pools.get(shape.selector.pool, 0)
+            scan = ranks.irange(max(fit.cursor, middle - _POOL // 2), middle + _POOL // 2)
+        for rank in scan:
             node = ranked[rank]
             meter.steps += 1
             if fits(node.free) and self.refusal(shape, node) is None:
@@ -174,7 +205,10 @@ class Nodes:
     def tiers(self, shape: Shape) -> list[tuple[float, Shape]]:
         """The shape, narrowed to the nodes of each static penalty, best first. The last may have several."""
         if (tiers := self._tiers.get(shape.selector)) is None:
-            penalty = self.rules.static_penalty(shape.selector)
+            selector = shape.selector
+            penalty = self.rules.static_penalty(
+                selector.selector if isinstance(selector, InPool) else selector
+            )
             alike: dict[float, list[Node]] = {}
             for node in self if penalty else ():
                 if penalty and node.spec and self.refusal(shape, node) is None:
@@ -271,14 +305,17 @@ class Nodes:
         return not frontier.admits(shape.size)
 
     def _weigh(self, node: Node) -> None:
-        """A rank is one whole number: the weighted share in use, then the pod count, then the arrival."""
+        """A rank is one whole number: the pool, the weighted share in use, the pod count, the arrival."""
+        sort = self._sorts[node.pool]
         offered = node.spec.allocatable if node.spec else NOTHING
-        shares = {name: weight for name, weight in self._weights.items() if weight and name in offered}
+        shares = {name: weight for name, weight in sort.weights.items() if weight and name in offered}
         total = sum(shares.values())
         units = {name: int(_WHOLE * (share / total)) // offered[name] for name, share in shares.items()}
         units[PODS] = units.get(PODS, 0) + 1
-        node.weights = tuple((name, self._sign * unit * _ARRIVALS) for name, unit in units.items())
-        node.empty_rank = node.arrival + sum(offered.get(name, 0) * unit for name, unit in node.weights)
+        sign = -1 if sort.binpacking else 1
+        node.weights = tuple((name, sign * unit * _ARRIVALS) for name, unit in units.items())
+        node.empty_rank = self.pools.get(node.pool, 0) + node.arrival
+        node.empty_rank += sum(offered.get(name, 0) * unit for name, unit in node.weights)
         self.touched[node] = node.logged = None
 
     def _rerank(self) -> None:

@@ -19,6 +19,10 @@ class Meter:
         if self.steps > self._limit:
             raise GaveUp
 
+    def count(self, steps: int) -> None:
+        """For work that cannot stop where it is."""
+        self.steps += steps
+
     def extend(self, steps: float) -> None:
         self._limit += steps
 

@@ -12,6 +12,7 @@ class Node:
     name: str
     spec: NodeSpec | None = None
     """None while pods name a node that the API does not show."""
+    pool: str = ""
     free: Tally = field(default_factory=Tally)
     free_after_finite: Tally = field(default_factory=Tally)
     """What would be free once all finite work had left."""

@@ -7,7 +7,7 @@ from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
 from dibs_core.ledger.ends import Ends
 from dibs_core.model.application import Allocation, Application, Slot, Task
-from dibs_core.queues.quota import ONE_APPLICATION, Account
+from dibs_core.queues.quota import ONE_APPLICATION, Account, cost
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape, Traits
 
@@ -94,6 +94,12 @@ class Ledger:
             shape = Shape.of(shape.size | allocation.task.pod.shape.size, shape.selector)
         self.reshape(allocation, shape, traits)
 
+    def repool(self, node: Node) -> None:
+        """Moves the charges of a node that has changed pools."""
+        for allocation in [held for held in self.on_node(node) if held.pool != node.pool]:
+            self._strike(allocation)
+            self._enter(allocation)
+
     def retime(self, allocation: Allocation, since: float | None = None) -> None:
         if since is not None:
             allocation.since = since
@@ -175,9 +181,10 @@ class Ledger:
         if app.running:
             self._count(app, sign)
         for allocation in app.allocations:
-            size = allocation.shape.size * sign
+            size = allocation.charge * sign
             for account in app.accounts:
                 account.used.add(size)
+                account.share(allocation.shares, sign)
                 if allocation.end == inf:
                     account.long_running.add(size)
         self.changes.relieved.update(dict.fromkeys(app.accounts))
@@ -185,6 +192,10 @@ class Ledger:
 
     def _enter(self, allocation: Allocation) -> None:
         node, size, app = allocation.node, allocation.shape.size, allocation.app
+        allocation.pool, charges = node.pool, allocation.traits.charges
+        allocation.charge, allocation.shares = (
+            cost(size, charges, node.pool) if node.pool or charges else (size, ())
+        )
         self._on_node.setdefault(node, {})[allocation] = None
         node.allocations += 1
         node.free.subtract(size)
@@ -197,7 +208,9 @@ class Ledger:
             app.allocations[allocation] = None
             self.changes.apps[app] = None
             for account in app.accounts:
-                account.used.add(size)
+                account.used.add(allocation.charge)
+                if allocation.shares:
+                    account.share(allocation.shares, 1)
         self._enter_end(allocation, 1)
 
     def _strike(self, allocation: Allocation) -> None:
@@ -218,7 +231,9 @@ class Ledger:
                 self._list(app, False)
             self.changes.apps[app] = None
             for account in app.accounts:
-                account.used.subtract(size)
+                account.used.subtract(allocation.charge)
+                if allocation.shares:
+                    account.share(allocation.shares, -1)
             for account in app.limited:
                 self.changes.relieved[account] = None
         self._enter_end(allocation, -1)
@@ -236,4 +251,4 @@ class Ledger:
             node.free_after_finite.add(size)
             self.changes.grown[node] = None
         for account in allocation.app.accounts if allocation.app else ():
-            (account.long_running.add if sign > 0 else account.long_running.subtract)(size)
+            (account.long_running.add if sign > 0 else account.long_running.subtract)(allocation.charge)

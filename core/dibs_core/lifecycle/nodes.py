@@ -18,6 +18,7 @@ def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
     elif spec is None:
         world.new_nodes.pop(node, None)
     world.nodes.describe(node, spec)
+    ctx.ledger.repool(node)
     for allocation in ctx.ledger.on_node(node):
         if allocation.slot:
             ctx.agenda.mark_slot(allocation.slot)

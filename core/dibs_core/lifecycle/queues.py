@@ -57,7 +57,9 @@ def leave(ctx: Context, app: Application, queue: Queue) -> None:
 def configure(ctx: Context, config: Config) -> None:
     tree = ctx.world.tree
     tree.configure(config)
-    ctx.world.nodes.sort_by(config.binpacking, config.weights)
+    for node in ctx.world.nodes.configure(config):
+        ctx.ledger.repool(node)
+    ctx.world.gains += 1
     ctx.agenda.unrouted.update(dict.fromkeys(ctx.registry.apps.values()))
     for queue in tree.root.walk():
         _review(ctx, queue)

@@ -30,7 +30,7 @@ def former_queue(tree: Tree, app: Application) -> Queue | None:
     # It may keep what it holds, but grow only as far as it could where the rules would send it.
     queue = tree.by_path.get(path)
     most = queue.account.limit if queue else _ceiling(tree, app, routed)
-    held = sum((allocation.shape.size for allocation in app.allocations), NOTHING)
+    held = sum((allocation.charge for allocation in app.allocations), NOTHING)
     used = queue.account.used if queue else NOTHING
     return tree.revive(
         path, {name: max(n, used.get(name, 0) + held.get(name, 0)) for name, n in most.items()}

@@ -158,7 +158,7 @@ def suits(ctx: Context, allocation: Allocation, need: Need) -> bool:
     assert allocation.app.queue
     ask = Ask(allocation.app, allocation.app.queue, 0)
     ask.set_needs(Kind.LATE_MEMBER, [Batch(need)], (allocation,), room_coming=False)
-    backfill, growth = BackfillFilter(ctx.world, ask, ()), ask.charge
+    backfill, growth = BackfillFilter(ctx.world, ask, ()), ask.charge_at([(need, allocation.node)])
     if growth and not (ask.app.within_quota(growth) and backfill.allows_quota(growth)):
         return False
     with backfill.trial() as trial:

@@ -15,10 +15,10 @@ from dibs_core.model import states
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.model.refusal import Refusal
 from dibs_core.model.states import GANG_MOVES, PLACEHOLDER_MOVES, SLOT_MOVES, Backing, SlotState, Stage
-from dibs_core.queues.quota import Account
+from dibs_core.queues.quota import Account, Share
 from dibs_core.queues.tree import Queue
 from dibs_core.records import NO_CHECKPOINT, Checkpoint, GangSpec, GroupSpec, Pod, Problem, Shape, Traits
-from dibs_core.resources import NOTHING, Resources
+from dibs_core.resources import NOTHING, Resources, is_extended
 
 Key = tuple[str, str]
 """A namespace and an application id."""
@@ -103,6 +103,10 @@ class Allocation:
     entry: tuple[float, int, Allocation] | None = None
     vacated: bool = False
     """Taken off its node by the trial under way."""
+    pool: str = ""
+    charge: Resources = NOTHING
+    """What its quotas are charged, besides its `shares`."""
+    shares: tuple[Share, ...] = ()
 
     @property
     def leaving(self) -> bool:
@@ -116,6 +120,15 @@ class Need(NamedTuple):
     traits: Traits
     task: Task | None = None
     slot: Slot | None = None
+
+    @property
+    def group(self) -> Group | None:
+        return self.slot.group if self.slot else self.task.group if self.task else None
+
+    @property
+    def extended(self) -> bool:
+        """Whether it asks for an extended resource or a device."""
+        return bool(self.traits.charges) or any(map(is_extended, self.shape.size))
 
 
 class Batch(NamedTuple):
@@ -303,7 +316,8 @@ class Group:
             kind = MISSING if slot.keeps_room else GIVEN_UP
         elif member and slot.keeps_room and not member.allocation:
             pod, traits = member.pod, member.pod.traits
-            kind = (pod.shape, traits.stateful, traits.exclusion, pod.priority, pod.ends, pod.runs_at_most)
+            rules = traits.stateful, traits.exclusion, traits.charges
+            kind = (pod.shape, rules, pod.priority, pod.ends, pod.runs_at_most)
         before, filed = slot.filed, (kind, slot.need if member else None)
         self.gang.revision += filed != before
         slot.filed = filed

@@ -1,11 +1,13 @@
 """What waits in line: one pod, one slot, or many slots of a gang at once."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import reduce
 from itertools import islice
 from math import inf
+from operator import add
 from typing import Any
 
 from dibs_core.cluster.index import Counts
@@ -13,7 +15,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.model import states
 from dibs_core.model.application import Allocation, Application, Batch, Gang, Need, Slot, Task
 from dibs_core.model.states import ASK_MOVES, Status
-from dibs_core.queues.quota import with_application
+from dibs_core.queues.quota import Account, Share, cost, with_application
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Exclusion, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources, Tally
@@ -73,6 +75,8 @@ class Ask:
     known_places: Places | None = field(init=False)
     """Where an earmark or a preemption found room. The packer may not find it a second time."""
     total: Resources = field(init=False)
+    shares: bool = field(init=False)
+    """Whether it has charges beyond its pods' sizes, which others may be paying already."""
     floor: Resources = field(init=False)
     """What must be free on all nodes together: a PodGroup's `minResources`."""
     stateful: bool = field(init=False)
@@ -91,6 +95,7 @@ class Ask:
         self.batches, self.first, self.known_places = batches, batches[0].sample, None
         self.size, self._needs = batches[0].size if len(batches) == 1 else sum(b.size for b in batches), None
         self.floor = self.app.gang.floor if kind is Kind.GANG and self.app.gang else NOTHING
+        self.shares = False
         if self.size == 1:
             shape, traits, task, _ = self.first
             pod = task.pod if task else self.app.first_pod
@@ -100,6 +105,8 @@ class Ask:
             self.priority, self.finite, self.since = pod.priority, pod.ends, pod.created
             self.time_limit, self._needs = pod.runs_at_most if task else None, (self.first,)
             self.ends_by = pod.ends_by
+            if traits.charges:
+                self._count_charges()
             return
         counts: Counter[Shape] = Counter()
         for need, size, _ in batches:
@@ -117,6 +124,12 @@ class Ask:
         self.time_limit = max(limits) if len(limits) == len(batches) else None
         ends = [(need.task.pod if need.task else self.app.first_pod).ends_by for need, _, _ in batches]
         self.ends_by = None if None in ends else max(filter(None, ends), default=0)
+        if any(need.traits.charges for need, _, _ in batches):
+            self._count_charges()
+
+    def _count_charges(self) -> None:
+        self.shares = True
+        self.total = _sum(((need, size, "") for need, size, _ in self.batches), ()) | self.floor
 
     def is_like(self, other: "Ask") -> bool:
         """Whether it would stand in the same place, and be judged the same as far as counting goes."""
@@ -170,9 +183,24 @@ class Ask:
     @property
     def charge(self) -> Resources:
         """What starting it adds to its quotas."""
+        return self.charge_in({}) if self.shares else self._net(self.total)
+
+    def charge_in(self, pools: Mapping[Shape, str]) -> Resources:
+        """With the names of the pools that these shapes go to."""
+        parts = ((need, size, pools.get(need.shape, "")) for need, size, _ in self.batches)
+        return self._net(_sum(parts, self.app.limited))
+
+    def charge_at(self, places: Places) -> Resources:
+        if not any(node.pool for _, node in places):
+            return self.charge
+        return self._net(_sum(((need, 1, node.pool) for need, node in places), self.app.limited))
+
+    def _net(self, total: Resources) -> Resources:
+        if self.floor.pairs:
+            total |= self.floor
         if self.replaces:
-            return self.total.beyond(sum((room.shape.size for room in self.replaces), NOTHING))
-        return self.total if self.app.running else with_application(self.total)
+            return total.beyond(sum((room.charge for room in self.replaces), NOTHING))
+        return total if self.app.running else with_application(total)
 
     @property
     def pressing(self) -> bool:
@@ -222,7 +250,21 @@ class Ask:
         return list({(n.slot and n.slot.group, n.shape): n.traits for n, _, _ in self.batches}.values())
 
 
+def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> Resources:
+    """Of so many of each need in a pool, less what all the payers have paid for."""
+    costs: Counter[Resources] = Counter()
+    shares: set[Share] = set()
+    for need, count, pool in parts:
+        own, shared = cost(need.shape.size, need.traits.charges, pool)
+        costs[own] += count
+        shares.update(shared)
+    for share in shares:
+        if not (payers and all(share in account.shares for account in payers)):
+            costs[Resources({share[1]: share[2]})] += 1
+    return reduce(add, (own if count == 1 else own * count for own, count in costs.items()))
+
+
 def _summary(ask: Ask) -> Hashable:
     missing = any(need.task is None for need, _, _ in ask.batches)
-    timing = ask.priority, ask.finite, ask.since, ask.time_limit, ask.ends_by, ask.floor
+    timing = ask.priority, ask.finite, ask.since, ask.time_limit, ask.ends_by, ask.floor, ask.total
     return ask.kind, frozenset(ask.counts), ask.replaces, ask.exclusion, missing, timing, ask.pod.preempts

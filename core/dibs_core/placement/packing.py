@@ -73,7 +73,8 @@ def _hardest_first(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | 
 
     def ease(run: _Run) -> tuple[int, float]:
         shape, plenty = run[0].shape, 2 * len(needs)
-        options = (trial.copies(shape, n) for n in (trial.nodes.fitting(shape) if among is None else among))
+        nodes = trial.nodes.fitting(trial.confine(shape)) if among is None else among
+        options = (trial.copies(shape, node) for node in nodes)
         size = max(amount / max(1, trial.nodes.capacity.get(name, 0)) for name, amount in shape.size.pairs)
         return min(plenty, sum(islice(filter(None, options), plenty))), -size
 
@@ -115,7 +116,7 @@ def _first_attempt(trial: Trial, runs: list[_Run], among: Sequence[Node] | None,
     if len(runs) == 1 and _only_room_counts(trial, runs[0], tiered=among is None):
         shape = runs[0][0].shape
         if among is None:
-            tiers = trial.nodes.tiers(shape)
+            tiers = trial.nodes.tiers(trial.confine(shape))
             nodes = (node for _, tier in tiers for node in trial.nodes.in_turn(tier, trial.copies))
         else:
             nodes = (node for node in among for _ in range(trial.copies(shape, node)))
@@ -130,7 +131,7 @@ def _only_room_counts(trial: Trial, run: _Run, tiered: bool) -> bool:
     shape, rules = run[0].shape, trial.rules
     static = rules.static_penalty(shape.selector)
     trial.meter.spend(len(run))
-    return not any(
+    return not trial.affords and not any(
         traits.stateful
         or rules.filter(shape, traits)
         or (tiered and rules.penalty(shape, traits) is not static)
@@ -140,7 +141,8 @@ def _only_room_counts(trial: Trial, run: _Run, tiered: bool) -> bool:
 
 def _by_room(trial: Trial, runs: list[_Run], nodes: Sequence[Node], sign: int) -> _Filler:
     """Nodes that others cannot use first. Then the tightest, or for pods that stay together the roomiest."""
-    rivals = {node: sum(trial.nodes.refusal(run[0].shape, node) is None for run in runs) for node in nodes}
+    shapes = [trial.confine(run[0].shape) for run in runs]
+    rivals = {node: sum(trial.nodes.refusal(shape, node) is None for shape in shapes) for node in nodes}
 
     def filler(run: _Run) -> Iterator[Node]:
         return _next_fit(
@@ -231,7 +233,8 @@ def _search(trial: Trial, runs: list[_Run], nodes: Sequence[Node]) -> Places | N
             if not trial.accepts(need.shape, node_filter, node):
                 continue
             if plain:
-                kind = (*sorted(node.free.items()), *(trial.copies(run[0].shape, node) for run in runs))
+                copies = (trial.copies(run[0].shape, node) for run in runs)
+                kind = (node.pool, *sorted(node.free.items()), *copies)
                 if kind in tried:
                     continue
                 tried.add(kind)

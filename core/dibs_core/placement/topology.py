@@ -18,7 +18,9 @@ _DOMAINS_TRIED = 8
 def find_places(trial: Trial, ask: Ask, among: Sequence[Node] | None = None) -> Places | None:
     """Places for a whole ask, or None. The trial is left as it was."""
     # Counting first spares a large gang the making of all its needs.
-    if ask.size > _SMALL and any(trial.nodes.count(shape) < count for shape, count in ask.counts):
+    if ask.size > _SMALL and any(
+        trial.nodes.count(shape) < count for shape, count in trial.choice.counts(ask)
+    ):
         return None
     places = _within_domains(trial, ask, among) if ask.topological else pack(trial, ask.needs, among)
     if places is None and ask.known_places and repack(trial, ask.known_places):
@@ -30,7 +32,7 @@ def best_part(trial: Trial, ask: Ask, among: Sequence[Node] | None = None) -> Pl
     """Places for as many of its pods as fit at the first attempt, in the roomiest domains that it may use."""
     shapes = [shape for shape, _ in ask.counts]
     if among is None and not ask.topological:
-        most = max(map(trial.nodes.count, shapes)) if ask.size > _SMALL else ask.size
+        most = max(map(trial.nodes.count, map(trial.confine, shapes))) if ask.size > _SMALL else ask.size
         return pack_some(trial, ask.some_needs(most)) if most else []
     domains = allowed_domains(ask, trial.usable(shapes) if among is None else among)
     rooms = [

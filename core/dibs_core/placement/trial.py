@@ -9,9 +9,10 @@ from dibs_core.cluster.meter import GaveUp
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation, Application
 from dibs_core.model.ask import Ask
+from dibs_core.model.choices import ANYWHERE, Choice
 from dibs_core.queues.quota import ONE_APPLICATION
 from dibs_core.records import Shape, Traits
-from dibs_core.resources import Resources
+from dibs_core.resources import NOTHING, Resources, with_pool
 from dibs_core.rules import NodeFilter
 
 _Found = TypeVar("_Found")
@@ -26,10 +27,14 @@ _MOVE = 20
 class Trial:
     """Leaves no trace when its `with` block ends. What it found is then charged through the books."""
 
-    def __init__(self, nodes: Nodes, limit: Limit | None = None) -> None:
+    def __init__(self, nodes: Nodes, limit: Limit | None = None, choice: Choice = ANYWHERE) -> None:
         self.nodes = nodes
         self.rules = nodes.rules
         self.limit = limit
+        self.choice = choice
+        self.affords: Callable[[Resources], bool] | None = None
+        """Where pods may go to any pool, whether the quotas allow this much in the pools."""
+        self._spent, self._afforded = [NOTHING], dict[tuple[Resources, Shape, str], bool]()
         self.refused_by_rule = False
         """Whether a stateful rule has refused a node that had room."""
         self.meter = nodes.meter
@@ -51,6 +56,8 @@ class Trial:
                 self._toggle(step)
             else:
                 self._give(*step)
+                if self.affords:
+                    self._spent.pop()
 
     def attempt(self, steps: float, search: Callable[[], _Found]) -> _Found | None:
         """What the search finds within so many steps. If it gives up, the trial is left as it was."""
@@ -67,6 +74,8 @@ class Trial:
         self.meter.spend(_MOVE)
         self._take(shape.size, traits, node)
         self._undo.append((shape.size, traits, node))
+        if self.affords:
+            self._spent.append(self._spending(shape, node))
 
     def vacate(self, allocation: Allocation) -> None:
         """Takes an allocation off its node and out of its queues if they have a quota or a guarantee."""
@@ -87,24 +96,29 @@ class Trial:
             self._toggle(allocation)
             self._undo.append(allocation)
 
+    def confine(self, shape: Shape) -> Shape:
+        """The shape as the node index must be asked about it."""
+        return self.choice.shapes.get(shape, shape)
+
     def copies(self, shape: Shape, node: Node) -> int:
         """How many fit by room and static rules. The stateful ones may allow fewer."""
         self.meter.spend(1)
         copies = shape.size.copies(node.free)
-        if not copies or self.nodes.refusal(shape, node) is not None:
+        if not copies or self.nodes.refusal(self.choice.shapes.get(shape, shape), node) is not None:
             return 0
         if self.limit and (room := self.limit(node)) is not None:
             return shape.size.copies(room, copies)
         return copies
 
     def usable(self, shapes: Iterable[Shape]) -> list[Node]:
-        return list({node: None for shape in dict.fromkeys(shapes) for node in self.nodes.fitting(shape)})
+        shapes = dict.fromkeys(map(self.confine, shapes))
+        return list({node: None for shape in shapes for node in self.nodes.fitting(shape)})
 
     def accepts(self, shape: Shape, node_filter: NodeFilter | None, node: Node) -> bool:
         self.meter.spend(2)
         return (
             shape.size.fits(node.free)
-            and self.nodes.refusal(shape, node) is None
+            and self.nodes.refusal(self.confine(shape), node) is None
             and self._allows(shape, node_filter, node)
         )
 
@@ -116,7 +130,8 @@ class Trial:
         allows = self._allows if among is None else self.accepts
         best, least = None, inf
         self.meter.spend(15 if node_filter or penalty else 3)
-        for floor, tier in self.nodes.tiers(shape) if penalty and among is None else ((0, shape),):
+        here = self.choice.shapes.get(shape, shape)
+        for floor, tier in self.nodes.tiers(here) if penalty and among is None else ((0, here),):
             for node in (self.nodes.fitting(tier) if among is None else among) if floor < least else ():
                 cost = penalty(node.spec) if penalty and node.spec else 0
                 if cost < least and allows(shape, node_filter, node):
@@ -130,14 +145,26 @@ class Trial:
         if node_filter and node.spec and node_filter(node.spec) is not None:
             self.refused_by_rule = True
             return False
+        if self.affords and node.pool:
+            if (key := (self._spent[-1], shape, node.pool)) not in self._afforded:
+                self._afforded[key] = self.affords(self._spending(shape, node))
+            if not self._afforded[key]:
+                return False
         return not self.limit or (room := self.limit(node)) is None or shape.size.fits(room)
+
+    def _spending(self, shape: Shape, node: Node) -> Resources:
+        """What the pods that span pools would be charged in them, with one more on this node."""
+        self.meter.steps += _MOVE
+        more = NOTHING if shape in self.choice.pools else with_pool(shape.size, node.pool).beyond(shape.size)
+        return self._spent[-1] + more
 
     def _toggle(self, allocation: Allocation) -> None:
         allocation.vacated = not allocation.vacated
         size, app = allocation.shape.size, allocation.app
         (self._give if allocation.vacated else self._take)(size, allocation.traits, allocation.node)
         if app and (app.limited or (app.queue and app.queue.guarantor)):
-            _discount(app, size, allocation.vacated)
+            _discount(app, allocation)
+            self._afforded.clear()
 
     def _take(self, size: Resources, traits: Traits, node: Node) -> None:
         node.free.subtract(size)
@@ -150,13 +177,16 @@ class Trial:
         self.rules.remove(traits, node.name)
 
 
-def _discount(app: Application, size: Resources, vacated: bool) -> None:
+def _discount(app: Application, allocation: Allocation) -> None:
     """Takes one of the allocations out of the quotas, or puts it back."""
+    vacated = allocation.vacated
     was_empty = app.vacated == len(app.allocations)
     app.vacated += 1 if vacated else -1
     flips = app.running and was_empty != (app.vacated == len(app.allocations))
     for account in app.accounts:
         change = account.used.subtract if vacated else account.used.add
-        change(size)
+        change(allocation.charge)
+        if allocation.shares:
+            account.share(allocation.shares, -1 if vacated else 1)
         if flips:
             change(ONE_APPLICATION)

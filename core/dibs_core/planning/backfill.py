@@ -7,6 +7,7 @@ from math import inf
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
+from dibs_core.model.choices import ANYWHERE, Choice
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.nominations import Nominations
 from dibs_core.planning.world import World
@@ -29,6 +30,7 @@ class Earmark:
     awaited: list[Allocation] = field(default_factory=list)
     """What must leave first, the last to do so last."""
     found: Places = field(default_factory=list)
+    charge: Resources = NOTHING
     bounded: bool = False
     promisable: bool = False
     promised: bool = False
@@ -40,14 +42,22 @@ class Earmark:
 class BackfillFilter:
     """Keeps a trial off the room of earmarks and nominations, for work that would begin at `start`."""
 
-    def __init__(self, world: World, ask: Ask, earmarks: Sequence[Earmark], reserved: bool = True) -> None:
+    def __init__(
+        self,
+        world: World,
+        ask: Ask,
+        earmarks: Sequence[Earmark],
+        choice: Choice = ANYWHERE,
+        reserved: bool = True,
+    ) -> None:
+        self._choice = choice
         self._world = world
         self._ends = world.ends
         self._reserved = world.nominations if reserved else Nominations()
         self._rules = world.rules
         self._ask = ask
         self._earmarks = earmarks
-        self._clashes: dict[Earmark, bool] = {}
+        self._clashes: dict[Ask, bool] = {}
         self.start = world.now
         limit = world.ends.time_limit(ask)
         self.duration = world.ends.duration(ask) if limit is None else limit
@@ -56,11 +66,19 @@ class BackfillFilter:
         """The last earmark that left too little."""
 
     def trial(self) -> Trial:
-        return Trial(self._world.nodes, self.room if self._earmarks or self._reserved.places else None)
+        trial = Trial(
+            self._world.nodes, self.room if self._earmarks or self._reserved.places else None, self._choice
+        )
+        if self._choice.spans:
+            trial.affords = lambda more: self.within_quota(self._choice.charge(self._ask) + more)
+        return trial
+
+    def within_quota(self, charge: Resources) -> bool:
+        return self._ask.app.within_quota(charge) and self.allows_quota(charge)
 
     def leaves_room(self) -> bool:
         """By counting, for an ask of one shape."""
-        (shape, lacking), trial = self._ask.counts[0], self.trial()
+        (shape, lacking), trial = self._choice.counts(self._ask)[0], self.trial()
         spare = trial.nodes.count(shape) - lacking if lacking > 1 else inf
         for node in trial.nodes.fitting(shape):
             copies = trial.copies(shape, node)
@@ -86,6 +104,8 @@ class BackfillFilter:
         if not (here or kept):
             return None
         rooms = []
+        if kept and any(map(self._clashes_with, self._reserved.asks[node])):
+            return NOTHING
         if kept:
             rooms.append(_left(node, [a for a in self._world.ledger.on_node(node) if a.leaving], [kept]))
         for mark in here:
@@ -98,7 +118,7 @@ class BackfillFilter:
                 if ends.expected(a) <= time and (ends.is_bound(a) or not mark.promised)
             ]
             taken = [other.places[node] for other in here if other.start <= time < other.end]
-            room = Tally() if self._clashes_with(mark) else _left(node, gone, taken)
+            room = Tally() if self._clashes_with(mark.ask) else _left(node, gone, taken)
             if self.obstacle is not mark and not (
                 self.obstacle and all(s.size.fits(room) for s, _ in self._ask.counts)
             ):
@@ -127,10 +147,10 @@ class BackfillFilter:
                 used = Tally(mark.staying[account] if mark.start > self.start else account.used)
                 for other in here:
                     if other.start <= max(self.start, mark.start) < other.end:
-                        used.add(other.ask.charge)
+                        used.add(other.charge)
                 # What the head does not ask for cannot delay it.
                 shared = Resources(
-                    {name: amount for name, amount in long_running.pairs if name in mark.ask.charge}
+                    {name: amount for name, amount in long_running.pairs if name in mark.charge}
                 )
                 if not account.allows(shared, used):
                     self.obstacle = mark
@@ -141,14 +161,14 @@ class BackfillFilter:
         """A promise rests on bounds alone, so a guess does not get work past it."""
         return (self.start + self.duration if self._bounded or not mark.promised else inf) > mark.start
 
-    def _clashes_with(self, mark: Earmark) -> bool:
-        if mark not in self._clashes:
-            self._clashes[mark] = (mark.ask.stateful or self._ask.stateful) and any(
+    def _clashes_with(self, other: Ask) -> bool:
+        if other not in self._clashes:
+            self._clashes[other] = (other.stateful or self._ask.stateful) and any(
                 self._rules.interacts(theirs, ours)
-                for theirs in mark.ask.sample_traits()
+                for theirs in other.sample_traits()
                 for ours in self._ask.sample_traits()
             )
-        return self._clashes[mark]
+        return self._clashes[other]
 
 
 def summed_room(world: World, wanted: Resources, after_finite: bool = False) -> Tally:
@@ -156,6 +176,13 @@ def summed_room(world: World, wanted: Resources, after_finite: bool = False) -> 
     rooms = [node.free_after_finite if after_finite else node.free for node in world.nodes]
     world.meter.steps += len(rooms) * len(wanted) // 8
     return Tally({name: sum(max(0, room.get(name, 0)) for room in rooms) for name in wanted})
+
+
+def open_trial(world: World, ask: Ask, choice: Choice) -> Trial:
+    """One that minds neither earmarks nor nominations."""
+    if choice.spans:
+        return BackfillFilter(world, ask, (), choice, reserved=False).trial()
+    return Trial(world.nodes, None, choice)
 
 
 def _left(node: Node, gone: list[Allocation], taken: list[Tally]) -> Tally:

@@ -6,10 +6,12 @@ from itertools import groupby
 from math import inf
 from operator import itemgetter
 
+from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.ledger.ends import Entry
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
+from dibs_core.model.choices import Choice, choices
 from dibs_core.placement.count import FitCount
 from dibs_core.placement.packing import pack, pack_some
 from dibs_core.placement.topology import best_part, find_places
@@ -17,11 +19,14 @@ from dibs_core.placement.trial import Trial
 from dibs_core.planning.backfill import BackfillFilter, Earmark
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
-from dibs_core.resources import PODS, Tally
+from dibs_core.resources import PODS, Resources, Tally
 
 _FEW = 200
 JOINING = 600.0
 """For how many seconds a node that has joined is kept for a gang that lacks nodes."""
+
+_Moment = tuple[float, list[Allocation], bool]
+"""A time at which room is freed, what leaves then, and whether it is the last."""
 
 
 def earliest(
@@ -34,14 +39,29 @@ def earliest(
     reserved: bool = True,
 ) -> Earmark | None:
     """The first start that leaves `ahead` whole. Given `promised_by`, only bounded ends up to then count."""
-    few = None if for_room else _charged_to_full_quotas(world, ask)
-    mark = None if few is None else _earliest(world, ask, ahead, few, for_room, promised_by, reserved)
-    return mark or _earliest(world, ask, ahead, world.ends.upcoming(), for_room, promised_by, reserved)
+    best, options = None, choices(world.nodes, ask)
+    for choice in options if len(options) == 1 else (c for c in options if could_hold(world, ask, c)):
+        few = None if for_room else _charged_to_full_quotas(world, ask, choice.charge(ask))
+        for ends in filter(None, (few, world.ends.upcoming())):
+            moments = _moments(world, ends, ahead, promised_by, best.start if best else inf)
+            if mark := _earliest(world, ask, choice, ahead, moments, for_room, reserved):
+                best = mark if best is None or mark.start < best.start else best
+                break
+    return best
 
 
-def _charged_to_full_quotas(world: World, ask: Ask) -> Iterator[Entry] | None:
+def could_hold(world: World, ask: Ask, choice: Choice) -> bool:
+    """By counting, whether it fits its quotas and the nodes once finite work has left."""
+    charge = choice.charge(ask)
+    return bool(ask.replaces) or (
+        all(account.allows(charge, account.long_running) for account in ask.app.limited)
+        and all(world.nodes.could_hold(shape, count) for shape, count in choice.counts(ask))
+    )
+
+
+def _charged_to_full_quotas(world: World, ask: Ask, charge: Resources) -> Iterator[Entry] | None:
     """Only their ends matter to a head that waits for quota. None where that is no shorter a list."""
-    full = [account for account in ask.app.limited if not account.allows(ask.charge, account.used)]
+    full = [account for account in ask.app.limited if not account.allows(charge, account.used)]
     pods = sum(account.used.get(PODS, 0) for account in full)
     if pods > _FEW and 8 * pods > world.tree.root.account.used.get(PODS, 0):
         return None
@@ -53,14 +73,14 @@ def _charged_to_full_quotas(world: World, ask: Ask) -> Iterator[Entry] | None:
 def _earliest(
     world: World,
     ask: Ask,
+    choice: Choice,
     ahead: Sequence[Earmark],
-    ends: Iterator[Entry],
+    moments: Iterator[_Moment],
     for_room: bool,
-    promised_by: float | None,
     reserved: bool,
 ) -> Earmark | None:
-    backfill = BackfillFilter(world, ask, ahead, reserved)
-    charge, limited = ask.charge, ask.app.limited
+    backfill = BackfillFilter(world, ask, ahead, choice, reserved)
+    charge, limited, counts = choice.charge(ask), ask.app.limited, choice.counts(ask)
     with backfill.trial() as trial:
         trial.step_out(ask)
         fit_count = FitCount.of(trial, ask, counted=for_room)
@@ -71,11 +91,13 @@ def _earliest(
         for other in ahead:
             ending.setdefault(other.end, []).extend(other.places)
         found: Places | None = None
-        for time, leaving, last in _moments(world, ends, ahead, promised_by):
+        for time, leaving, last in moments:
             world.meter.spend(3 + 4 * len(leaving))
             backfill.start = time
             changed = ending.pop(time, [])
-            for allocation in gathering.ripe(a for a in leaving if _helps(world, ask, a, for_room)):
+            for allocation in gathering.ripe(
+                a for a in leaving if _helps(world, ask, counts if for_room else (), a)
+            ):
                 node = allocation.node
                 if node not in free_now:
                     free_now[node] = node.free.copy()
@@ -86,7 +108,7 @@ def _earliest(
                 fit_count.count(changed)
                 if not fit_count.enough:
                     continue
-            if not (ask.app.within_quota(charge) and backfill.allows_quota(charge)):
+            if not backfill.within_quota(charge):
                 continue
             if not for_room:
                 found = []
@@ -99,6 +121,7 @@ def _earliest(
         mark = Earmark(
             ask, backfill.start, backfill.start + max(1, backfill.duration), tallies(found), found=found
         )
+        mark.charge = charge = ask.charge_at(found) if found else charge
         mark.staying = {account: _staying(account, vacated) for account in limited}
     tight = [account for account in limited if not account.allows(charge, account.used)]
     mark.awaited = [
@@ -149,8 +172,12 @@ def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
         for node in world.new_nodes
         if node.spec and (node.arrival > turn or node.spec.created > ask.app.created)
     ]
-    with BackfillFilter(world, ask, ahead).trial() as trial:
-        places = tallies(best_part(trial, ask, joined))
+    best: Places = []
+    for choice in choices(world.nodes, ask):
+        if all(account.allows(choice.charge(ask), account.long_running) for account in ask.app.limited):
+            with BackfillFilter(world, ask, ahead, choice).trial() as trial:
+                best = max(best, best_part(trial, ask, joined), key=len)
+    places = tallies(best)
     if not places:
         return None
     end = max(node.spec.created for node in places if node.spec) + JOINING
@@ -171,28 +198,30 @@ def _staying(account: Account, vacated: list[Allocation]) -> Tally:
     return used
 
 
-def _helps(world: World, ask: Ask, allocation: Allocation, for_room: bool) -> bool:
+def _helps(world: World, ask: Ask, counts: Counts, allocation: Allocation) -> bool:
     app = allocation.app
     if ask.depends_on(allocation):
         return False
-    if for_room:
-        for shape, _ in ask.counts:
-            if ask.stateful or world.nodes.refusal(shape, allocation.node) is None:
-                return True
+    for shape, _ in counts:
+        if ask.stateful or world.nodes.refusal(shape, allocation.node) is None:
+            return True
     return app is not None and any(account in ask.app.limited for account in app.limited)
 
 
 def _moments(
-    world: World, upcoming: Iterator[Entry], ahead: Sequence[Earmark], promised_by: float | None
-) -> Iterator[tuple[float, list[Allocation], bool]]:
-    """Each time at which room is freed, what leaves then, and whether it is the last."""
+    world: World,
+    upcoming: Iterator[Entry],
+    ahead: Sequence[Earmark],
+    promised_by: float | None,
+    before: float,
+) -> Iterator[_Moment]:
     ends: Iterator[tuple[float, int, Allocation | None]] = upcoming
     if ahead:
         others = sorted((mark.end, 0, None) for mark in ahead if world.now < mark.end < inf)
         ends = merge(ends, others, key=itemgetter(0))
     time, leaving = world.now, list[Allocation]()
     for later, entries in groupby(ends, key=itemgetter(0)):
-        if promised_by is not None and later > promised_by:
+        if later >= before or (promised_by is not None and later > promised_by):
             break
         yield time, leaving, False
         time = later

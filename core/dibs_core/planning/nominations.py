@@ -23,35 +23,38 @@ class Nominations:
     def __init__(self) -> None:
         self.by_ask: dict[Ask, Nomination] = {}
         self.places: dict[Node, Tally] = {}
+        self.asks: dict[Node, dict[Ask, None]] = {}
         self.quota: dict[Account, Tally] = {}
 
     def add(self, ask: Ask, nomination: Nomination) -> None:
         self.by_ask[ask] = nomination
-        self._count(nomination)
+        self._count(ask, nomination)
 
     def pop(self, ask: Ask) -> None:
-        self._discount(self.by_ask.pop(ask))
+        self._discount(ask, self.by_ask.pop(ask))
 
     @contextmanager
     def without(self, ask: Ask) -> Iterator[None]:
         """Opens the ask's own room to it."""
-        self._discount(self.by_ask[ask])
+        self._discount(ask, self.by_ask[ask])
         try:
             yield
         finally:
-            self._count(self.by_ask[ask])
+            self._count(ask, self.by_ask[ask])
 
-    def _count(self, nomination: Nomination) -> None:
+    def _count(self, ask: Ask, nomination: Nomination) -> None:
         for need, node in nomination.places:
             self.places.setdefault(node, Tally()).add(need.shape.size)
+            self.asks.setdefault(node, {})[ask] = None
         for account in nomination.accounts:
             self.quota.setdefault(account, Tally()).add(nomination.charge)
 
-    def _discount(self, nomination: Nomination) -> None:
+    def _discount(self, ask: Ask, nomination: Nomination) -> None:
         for need, node in nomination.places:
             self.places[node].subtract(need.shape.size)
+            self.asks[node].pop(ask, None)
             if not any(self.places[node].values()):
-                del self.places[node]
+                del self.places[node], self.asks[node]
         for account in nomination.accounts:
             self.quota[account].subtract(nomination.charge)
             if not any(self.quota[account].values()):

@@ -9,7 +9,7 @@ from dibs_core.backlog.line import LaneState
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.faults import on_behalf
 from dibs_core.ledger.ends import LEAST_OVERRUN
-from dibs_core.model.ask import Ask
+from dibs_core.model.ask import Ask, Places
 from dibs_core.planning.backfill import Earmark
 from dibs_core.planning.credit import FIRST_HEAD
 from dibs_core.planning.earliest import JOINING, earliest, on_joining_nodes
@@ -75,16 +75,16 @@ class Plan:
         self._refresh()
         return self._joined_before(None)
 
-    def started(self, ask: Ask) -> None:
+    def started(self, ask: Ask, places: Places) -> None:
         """Keeps the earmarks on quota true to what has just been charged."""
         self.stale = self.stale or self._summed or ask.ignores_earmarks
         if ask.app.limited and self._world.backlog.heads:
-            bound = self._world.ends.time_limit(ask)
+            bound, charge = self._world.ends.time_limit(ask), ask.charge_at(places)
             for mark in self._all_marks():
                 if mark and (bound is None or self._world.now + bound > mark.start):
                     for account in ask.app.limited:
                         if account in mark.staying:
-                            mark.staying[account].add(ask.charge)
+                            mark.staying[account].add(charge)
 
     def next_change(self) -> float:
         """When time alone may let held work start."""

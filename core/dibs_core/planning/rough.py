@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from itertools import takewhile
 from operator import itemgetter
 
+from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model.ask import Ask
+from dibs_core.model.choices import choices
 from dibs_core.placement.topology import allowed_domains
 from dibs_core.planning.backfill import Earmark
+from dibs_core.planning.earliest import could_hold
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Resources, Tally
 
@@ -19,27 +22,32 @@ _MOST_ENDS = 25_000
 
 
 def rough_earmark(world: World, ask: Ask, ahead: Sequence[Earmark], for_room: bool) -> Earmark:
-    places = {}
+    places, options = {}, choices(world.nodes, ask)
+    same = next(
+        (c for c in options if for_room and ask.earmarked and _still_do(world, ask, c.counts(ask))), None
+    )
+    choice = same or next((c for c in options[:-1] if could_hold(world, ask, c)), options[-1])
     if for_room:
-        places = ask.earmarked if ask.earmarked and _still_do(world, ask) else _emptiest(world, ask, ahead)
+        places = ask.earmarked if same else _emptiest(world, ask, choice.counts(ask), ahead)
     start = _drained_at(world, ask, places)
     if ask.promise is not None and places is ask.earmarked:
         start = max(world.now, ask.promise)
     staying = {account: Tally(account.used) for account in ask.app.limited}
-    return Earmark(ask, start, start + max(1, world.ends.duration(ask)), places, staying, rough=True)
+    end = start + max(1, world.ends.duration(ask))
+    return Earmark(ask, start, end, places, staying, charge=choice.charge(ask), rough=True)
 
 
-def _still_do(world: World, ask: Ask) -> bool:
+def _still_do(world: World, ask: Ask, counts: Counts) -> bool:
     world.meter.steps += 3 * len(ask.earmarked)
     return all(
-        any(world.nodes.refusal(shape, node) is None for shape, _ in ask.counts)
+        any(world.nodes.refusal(shape, node) is None for shape, _ in counts)
         and all(amount <= node.free_after_finite.get(name, 0) for name, amount in room.items())
         for node, room in ask.earmarked.items()
     )
 
 
-def _emptiest(world: World, ask: Ask, ahead: Sequence[Earmark]) -> dict[Node, Tally]:
-    shapes = [shape for shape, _ in ask.counts]
+def _emptiest(world: World, ask: Ask, counts: Counts, ahead: Sequence[Earmark]) -> dict[Node, Tally]:
+    shapes = [shape for shape, _ in counts]
     suited = [
         node for node in world.nodes if any(world.nodes.refusal(shape, node) is None for shape in shapes)
     ]
@@ -54,7 +62,7 @@ def _emptiest(world: World, ask: Ask, ahead: Sequence[Earmark]) -> dict[Node, Ta
     def fill(nodes: list[Node]) -> tuple[int, dict[Node, Tally]]:
         places: dict[Node, Tally] = {}
         lacking = 0
-        for shape, count in ask.counts:
+        for shape, count in counts:
             for node in takewhile(lambda _: count, nodes):  # noqa: B023
                 here = places.get(node, NOTHING)
                 room = {name: n - here.get(name, 0) for name, n in node.free_after_finite.items()}

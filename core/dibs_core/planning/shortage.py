@@ -7,10 +7,13 @@ from heapq import nsmallest
 
 from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
+from dibs_core.cluster.pools import outside
 from dibs_core.model.application import Allocation, Need
 from dibs_core.model.ask import Ask, Places
+from dibs_core.model.choices import Choice
 from dibs_core.placement.topology import best_part
 from dibs_core.placement.trial import Trial
+from dibs_core.planning.backfill import open_trial
 from dibs_core.planning.earliest import tallies
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Resources, Tally
@@ -18,6 +21,7 @@ from dibs_core.words import listing
 
 _STEPS = 100_000
 _FILLED = "have room only for the pods that fit now"
+_CAPPED = "have room, but its quota in their pool has none"
 _FILLED_BY_RULE = "would, with the pods that fit now, {}"
 
 
@@ -38,9 +42,9 @@ class Shortage:
     """Where the pods that fit are, for a gang that must stay within one."""
 
 
-def shortage(world: World, ask: Ask) -> Shortage | None:
+def shortage(world: World, ask: Ask, choice: Choice) -> Shortage | None:
     """None if that takes too long to tell."""
-    with Trial(world.nodes) as trial:
+    with open_trial(world, ask, choice) as trial:
         return trial.attempt(_STEPS + 20 * len(world.nodes.by_name), partial(_shortage, world, ask, trial))
 
 
@@ -54,7 +58,7 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
     stateful = ask.stateful or world.rules.filter(need.shape, need.traits) is not None
     for other, node in places if stateful else ():
         trial.place(other.shape, other.traits, node)
-    refusals, gaps, too_small = _refusals(world, ask, need, tallies(places), stateful)
+    refusals, gaps, too_small = _refusals(world, ask, trial.choice, need, tallies(places), stateful)
     total = sum((shape.size * count for shape, count in rest.items()), NOTHING)
     closest = nsmallest(
         rest.total(), gaps.values() or too_small, key=lambda gap: [gap.get(n, 0) for n in total]
@@ -65,13 +69,21 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
         short.add(gap * count)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     inside = [*(node for _, node in places), *(a.node for a in ask.app.allocations if a.slot)]
+    elsewhere = [_CAPPED, *map(outside, trial.choice.pools.values())]
     return Shortage(
         len(places),
         tuple(rest.items()),
         tuple(refusals.most_common()),
         Resources({name: max(0, amount) for name, amount in short.items()}),
         tuple(gaps),
-        frozenset([_FILLED, *map(_lack, set(gaps.values())), *(_lack(gap, True) for gap in set(too_small))]),
+        frozenset(
+            [
+                _FILLED,
+                *elsewhere,
+                *map(_lack, set(gaps.values())),
+                *(_lack(gap, True) for gap in set(too_small)),
+            ]
+        ),
         inside[0].label(label) if label and inside else None,
     )
 
@@ -92,7 +104,7 @@ def holders(allocations: list[Allocation], short: Resources) -> list[tuple[str, 
     for allocation in allocations:
         pod = allocation.task.pod if allocation.task else None
         name = str(allocation.app) if allocation.app else f"{pod.namespace}/{pod.name}" if pod else ""
-        for resource, amount in allocation.shape.size.pairs:
+        for resource, amount in (*allocation.charge.pairs, *(share[1:] for share in allocation.shares)):
             if resource in short:
                 amounts.setdefault(name, Counter())[resource] += amount
     ranked = sorted(amounts.items(), key=lambda pair: [-pair[1][resource] for resource in short])
@@ -104,7 +116,7 @@ def _lack(gap: Resources, empty: bool = False) -> str:
 
 
 def _refusals(
-    world: World, ask: Ask, need: Need, taken: dict[Node, Tally], placed: bool
+    world: World, ask: Ask, choice: Choice, need: Need, taken: dict[Node, Tally], placed: bool
 ) -> tuple[Counter[str], dict[Node, Resources], list[Resources]]:
     node_filter = world.rules.filter(need.shape, need.traits)
     label = ask.app.gang.spec.topology if ask.app.gang else None
@@ -122,6 +134,8 @@ def _refusals(
         if refusal is None and node.spec and not size.fits(node.spec.allocatable):
             too_small.append(small(node.spec.allocatable))
             refusal = _lack(too_small[-1], empty=True)
+        if refusal is None and (pool := choice.pools.get(need.shape, node.pool)) != node.pool:
+            refusal = outside(pool)
         free = node.free
         if node in taken and not placed:
             free = Tally({name: amount - taken[node].get(name, 0) for name, amount in free.items()})
@@ -135,6 +149,8 @@ def _refusals(
             refusal = node_filter(node.spec)
             if refusal and node in taken:
                 refusal = _FILLED_BY_RULE.format(refusal.removeprefix("would "))
+        if refusal is None and choice.spans and node.pool:
+            refusal = _CAPPED
         refusals[
             refusal or (f"are in another {label}" if label else "have room only in another packing")
         ] += 1

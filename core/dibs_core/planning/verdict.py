@@ -1,5 +1,6 @@
 """Whether an ask can start now, and if not, what stops it. Decisions and explanations share this."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -8,11 +9,12 @@ from math import floor, inf, log2
 from dibs_core.backlog.waits import Blocker, ScreenKind
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.model.ask import Ask, Places
+from dibs_core.model.choices import ANYWHERE, Choice, choices
 from dibs_core.placement.topology import find_places
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, Earmark, summed_room
+from dibs_core.planning.backfill import BackfillFilter, Earmark, open_trial, summed_room
 from dibs_core.planning.credit import PUT_OFF
-from dibs_core.planning.earliest import earliest
+from dibs_core.planning.earliest import could_hold, earliest
 from dibs_core.planning.plan import Plan, search_steps
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
@@ -35,6 +37,18 @@ class Cause(Enum):
     """The search for places waits for credit."""
 
 
+_NEAREST = (
+    Cause.PUT_OFF,
+    Cause.GAVE_UP,
+    Cause.STRICT,
+    Cause.EARMARK,
+    Cause.ROOM,
+    Cause.QUOTA,
+    Cause.OBSTACLE,
+)
+"""Of the verdicts in several pools, the one that comes nearest to a start speaks for all."""
+
+
 @dataclass(slots=True)
 class Verdict:
     cause: Cause | None
@@ -46,23 +60,42 @@ class Verdict:
     """Whether a stateful rule had a say."""
     passes: bool = False
     """Whether it starts before a head that ranks earlier."""
+    choice: Choice = ANYWHERE
+    others: Sequence["Verdict"] = ()
+    """In the other pools that suit it."""
 
 
 def assess(world: World, plan: Plan, ask: Ask) -> Verdict:
     if not ask.nominated:
-        return _assess(world, plan, ask)
+        return _in_pools(world, plan, ask) if world.nodes.pools else _assess(world, plan, ask, ANYWHERE)
     with world.nominations.without(ask):
-        return _assess(world, plan, ask)
+        return _in_pools(world, plan, ask)
 
 
-def _assess(world: World, plan: Plan, ask: Ask) -> Verdict:
+def _in_pools(world: World, plan: Plan, ask: Ask) -> Verdict:
+    verdicts = []
+    for choice in choices(world.nodes, ask):
+        verdict = _assess(world, plan, ask, choice)
+        verdict.choice = choice
+        if verdict.cause in (None, Cause.PUT_OFF, Cause.OBSTACLE):
+            return verdict
+        verdicts.append(verdict)
+    nearest = min(
+        verdicts,
+        key=lambda v: (_NEAREST.index(v.cause), v.account and not v.account.allows(v.choice.charge(ask), {})),
+    )
+    nearest.others = [verdict for verdict in verdicts if verdict is not nearest]
+    return nearest
+
+
+def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     limited = ask.app.limited
     if ask.stateful:
         for task in ask.members:
             if obstacle := world.rules.obstacle(task.pod.traits):
                 return Verdict(Cause.OBSTACLE, obstacle=obstacle)
     if limited:
-        charge = ask.charge
+        charge = choice.charge(ask)
         for account in limited:
             if not account.allows(charge, account.used):
                 never = (other for other in limited if not other.allows(charge, other.long_running))
@@ -73,33 +106,34 @@ def _assess(world: World, plan: Plan, ask: Ask) -> Verdict:
         and world.backlog.head_before(ask)
     ):
         return Verdict(Cause.STRICT)
-    if not (ask.replaces or world.nodes.may_fit(ask.counts)):
+    counts = choice.counts(ask)
+    if not (ask.replaces or world.nodes.may_fit(counts)):
         return Verdict(Cause.ROOM)
     if ask.floor.pairs and not ask.floor.fits(summed_room(world, ask.floor)):
         return Verdict(Cause.TOTAL)
-    if ask.size > 1 and not _plain(ask) and _put_off(world, ask):
+    if ask.size > 1 and not _plain(ask, choice) and _put_off(world, ask):
         return Verdict(Cause.PUT_OFF)
     if world.uncontested:
-        return _try(ask, Trial(world.nodes))
+        return _try(ask, open_trial(world, ask, choice))
     # Earmarks are costly, so they are worked out only for what fits. A count can settle that.
-    counted = bool(world.backlog.heads) and _plain(ask)
-    if counted and ask.kind.whole and world.nodes.count(ask.counts[0][0]) < ask.size:
+    counted = bool(world.backlog.heads) and _plain(ask, choice)
+    if counted and ask.kind.whole and world.nodes.count(counts[0][0]) < ask.size:
         return Verdict(Cause.ROOM)
-    free = None if counted and ask.kind.whole else _try(ask, Trial(world.nodes))
+    free = None if counted and ask.kind.whole else _try(ask, open_trial(world, ask, choice))
     if free and free.cause:
         return free
     for most in plan.stages(world.backlog.head_before(ask)) if counted else (None,):
         ahead = plan.ahead_of(ask, most)
-        backfill = BackfillFilter(world, ask, ahead)
-        if not backfill.allows_quota(ask.charge) or (counted and not backfill.leaves_room()):
+        backfill = BackfillFilter(world, ask, ahead, choice)
+        if not backfill.allows_quota(choice.charge(ask)) or (counted and not backfill.leaves_room()):
             return Verdict(Cause.EARMARK, earmark=backfill.obstacle)
     if not (ahead or world.nominations.by_ask):
-        return free or _try(ask, Trial(world.nodes))
+        return free or _try(ask, open_trial(world, ask, choice))
     verdict = _try(ask, backfill.trial())
     if (
         verdict.cause
         and verdict.refused_by_rule
-        and (unfiltered := free or _try(ask, Trial(world.nodes))).cause
+        and (unfiltered := free or _try(ask, open_trial(world, ask, choice))).cause
     ):
         return unfiltered
     verdict.cause = Cause.EARMARK if verdict.cause is Cause.ROOM else verdict.cause
@@ -119,10 +153,14 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
     if ask.replaces or ask.nominated or verdict.cause is Cause.TOTAL:
         return waits.anything
     if verdict.account:
-        return waits.for_quota(verdict.account, ask.charge)
+        if any(other.account is not verdict.account for other in verdict.others):
+            return waits.anything
+        charges = tuple(each.choice.charge(ask) for each in (verdict, *verdict.others))
+        return waits.for_quota(verdict.account, charges)
     if verdict.cause not in (Cause.ROOM, Cause.EARMARK):
         return None
-    held = verdict.cause is Cause.EARMARK
+    # Room that a pool's quota keeps from it is not freed again when that quota is.
+    held = verdict.cause is Cause.EARMARK or verdict.choice.spans or any(v.account for v in verdict.others)
     return waits.for_room(ask.counts, _screen_kind(world, ask), world.ends.duration(ask), held)
 
 
@@ -171,31 +209,33 @@ def _place(ask: Ask, trial: Trial) -> Verdict:
         trial.step_out(ask)
         places = find_places(trial, ask)
     if places is None:
-        for shape, _ in ask.counts:
+        for shape, _ in trial.choice.counts(ask):
             trial.nodes.count(shape)
     return Verdict(None if places else Cause.ROOM, places, refused_by_rule=trial.refused_by_rule)
 
 
-def _plain(ask: Ask) -> bool:
+def _plain(ask: Ask, choice: Choice = ANYWHERE) -> bool:
     """Whether counting room tells where it fits."""
     app = ask.app
     mends = app.running and (ask.first.slot or ask.pod.controller != app.first_pod.controller)
-    return len(ask.counts) == 1 and not (ask.stateful or ask.topological or mends)
+    return len(ask.counts) == 1 and not (ask.stateful or ask.topological or mends or choice.spans)
 
 
 def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True) -> bool:
     """Whether it fits its quotas, and the nodes that exist, once finite work has left."""
     if verdict.cause is Cause.OBSTACLE or ask.feasible == (False, world.gains):
         return False
-    if not ask.replaces:
-        if not all(account.allows(ask.total, account.long_running) for account in ask.app.limited):
-            return False
-        if not all(world.nodes.could_hold(shape, count) for shape, count in ask.counts):
-            return False
+    options = [choice for choice in choices(world.nodes, ask) if could_hold(world, ask, choice)]
+    if not options:
+        return False
         if ask.floor and not ask.floor.fits(summed_room(world, ask.floor, after_finite=True)):
             return False
     counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
-    if (_plain(ask) and not counted) or not thorough or verdict.cause is Cause.EARMARK:
+    if (
+        (any(_plain(ask, choice) for choice in options) and not counted)
+        or not thorough
+        or verdict.cause is Cause.EARMARK
+    ):
         return True
     if (exclusion := ask.exclusion) and exclusion[0] and not ask.replaces:
         suited = (node for node in world.nodes if world.nodes.refusal(ask.first.shape, node) is None)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
+from dibs_core.model.choices import ANYWHERE
 from dibs_core.placement.count import FitCount
 from dibs_core.placement.packing import repack
 from dibs_core.placement.topology import find_places
@@ -82,7 +83,7 @@ class VictimSearch:
         ask, full = self._ask, self._full
         if full:
             return list(full.excess(ask.charge, full.used))
-        lack = shortage(self._world, ask)
+        lack = shortage(self._world, ask, ANYWHERE)
         return list((lack and lack.short) or ask.total)
 
     def _take(self, way: Callable[[Iterable[Victim], FitCount], Iterator[None]]) -> Places:

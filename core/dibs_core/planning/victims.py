@@ -15,7 +15,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.budgets import Disruptions
 from dibs_core.planning.world import World
-from dibs_core.queues.order import within_guarantee
+from dibs_core.queues.guarantee import within_guarantee
 from dibs_core.queues.policy import Preemption
 from dibs_core.queues.tree import Queue
 from dibs_core.resources import NOTHING, Resources

@@ -21,7 +21,7 @@ class World:
         self.now = 0.0
         self.rules = rules
         self.nodes = Nodes(rules)
-        self.nodes.sort_by(config.binpacking, config.weights)
+        self.nodes.configure(config)
         self.tree = Tree(config)
         self.ends = Ends(rules)
         self.ledger = Ledger(self.nodes, self.ends)

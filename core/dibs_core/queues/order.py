@@ -7,7 +7,7 @@ from typing import Any
 
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
-from dibs_core.resources import Resources
+from dibs_core.resources import POOL, plain_name
 
 Bid = tuple[int, int, int]
 """What a queue has to try: the priority, the pods that wait, and the arrival of the first."""
@@ -21,18 +21,12 @@ def share(queue: Queue, capacity: Mapping[str, int]) -> float:
     measure = queue.measure
     for name, used in queue.account.used.items():
         if used and name != APPLICATIONS:
+            if POOL in name and name not in measure and plain_name(name) in measure:
+                continue
             whole = (measure[name] if name in measure else capacity.get(name)) or 1
             if used > largest * whole:
                 largest = used / whole
     return largest
-
-
-def within_guarantee(queue: Queue, more: Resources) -> bool:
-    """Whether the queue's own guarantee covers `more` on top of what it uses."""
-    used = queue.account.used
-    return any(name in more for name in queue.guaranteed) and all(
-        used.get(name, 0) + more.get(name, 0) <= amount for name, amount in queue.guaranteed.items()
-    )
 
 
 class QueueOrder:

@@ -1,10 +1,12 @@
 """Quotas: what a queue, or a user or group within one, uses and may use."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from dibs_core.resources import Resources, Tally
+from dibs_core.records import Charge
+from dibs_core.resources import Resources, Tally, by_plain_name, with_pool
 
 APPLICATIONS = "applications"
 """Counted like a resource, so that `maxapplications` is tested, waited for and earmarked like any quota."""
@@ -17,6 +19,18 @@ def with_application(size: Resources) -> Resources:
     return size + ONE_APPLICATION
 
 
+Share = tuple[Hashable, str, int]
+"""An amount of one resource that an account pays for once, however many pods have it."""
+
+
+@lru_cache(maxsize=4096)
+def cost(size: Resources, charges: tuple[Charge, ...], pool: str) -> tuple[Resources, tuple[Share, ...]]:
+    """What a pod in that pool is charged: by itself, and together with others."""
+    own = sum((amounts for key, amounts in charges if key is None), size)
+    shared = ((key, with_pool(amounts, pool)) for key, amounts in charges if key is not None)
+    return with_pool(own, pool), tuple((key, *pair) for key, amounts in shared for pair in amounts.pairs)
+
+
 @dataclass(slots=True, eq=False)
 class Account:
     path: str
@@ -25,13 +39,26 @@ class Account:
     limit: Mapping[str, int] = field(default_factory=dict)
     used: Tally = field(default_factory=Tally)
     long_running: Tally = field(default_factory=Tally)
-    """The part of `used` that is not finite work."""
+    """The part of `used` that is not finite work. What is shared does not count."""
+    shares: Counter[Share] = field(default_factory=Counter)
+    in_pools: Collection[str] = ()
+    """The resources that it limits in some pool."""
 
     def __str__(self) -> str:
         return f"the limit of {self.holder} in {self.path}" if self.holder else f"queue {self.path}"
 
     def set_limit(self, resources: Mapping[str, int], applications: int) -> None:
         self.limit = {**resources, APPLICATIONS: applications} if applications else resources
+        self.in_pools = by_plain_name(resources)
+
+    def share(self, shares: tuple[Share, ...], sign: int) -> None:
+        """One more pod, or one less, has these."""
+        for share in shares:
+            self.shares[share] += sign
+            if self.shares[share] == (sign > 0):
+                self.used[share[1]] = self.used.get(share[1], 0) + sign * share[2]
+            if not self.shares[share]:
+                del self.shares[share]
 
     def allows(self, more: Resources, used: Mapping[str, int]) -> bool:
         limit = self.limit

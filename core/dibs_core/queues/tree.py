@@ -12,6 +12,7 @@ from dibs_core.queues.policy import Policy
 from dibs_core.queues.quota import Account
 from dibs_core.queues.routing import route
 from dibs_core.records import NamespaceSpec, Pod, Problem, User
+from dibs_core.resources import by_plain_name, with_sums
 
 RECOVERY = "root.@recovery@"
 """Where running applications go that no placement rule accepts any more."""
@@ -35,6 +36,8 @@ class Queue:
         self.policy = Policy()
         self.properties: Mapping[str, str] = {}
         self.guaranteed: Mapping[str, int] = {}
+        self.in_pools: Mapping[str, list[str]] = {}
+        """For each resource, the guarantees of it in pools."""
         self.guarantor: Queue | None = None
         """The nearest queue, from here upwards, that has a guarantee."""
         self.ceiling: Mapping[str, int] = {}
@@ -69,7 +72,8 @@ class Queue:
         self.properties = source.properties
         self.policy = (self.parent.policy if self.parent else Policy()).child(source.properties)
         guaranteed = source.guaranteed if own.guaranteed is None else own.guaranteed
-        self.guaranteed = {name: amount for name, amount in guaranteed.items() if amount}
+        self.guaranteed = with_sums({name: amount for name, amount in guaranteed.items() if amount})
+        self.in_pools = by_plain_name(self.guaranteed)
         self.account.set_limit(
             source.max if own.max is None else own.max, own.max_applications or source.max_applications
         )
@@ -94,7 +98,7 @@ class Tree:
             queue.resolve()
             # Those that are still in force get their limit back with the next application that is charged.
             for account in queue.limits.values():
-                account.limit = {}
+                account.set_limit({}, 0)
         self._accounts.clear()
         self._routes.cache_clear()
 

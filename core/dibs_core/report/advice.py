@@ -8,15 +8,15 @@ from dibs_core.planning.shortage import Shortage
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.report import phrases
-from dibs_core.resources import describe
+from dibs_core.resources import Resources, describe
 
 _START_SLACK = 2
 
 
-def raise_quotas(ask: Ask) -> str:
+def raise_quotas(ask: Ask, charge: Resources) -> str:
     raises = []
     for account in ask.app.limited:
-        excess = dict(account.excess(ask.charge, account.used))
+        excess = dict(account.excess(charge, account.used))
         if more := excess.pop(APPLICATIONS, 0):
             raises.append(f"maxapplications of {account} by {more}")
         if excess:
@@ -26,7 +26,7 @@ def raise_quotas(ask: Ask) -> str:
     return f"Raise {' and '.join(raises)}."
 
 
-def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool) -> tuple[str, ...]:
+def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str) -> tuple[str, ...]:
     """Whole pods, since the room that is left over on several nodes does not add up to one."""
     label = ask.app.gang.spec.topology if ask.app.gang else None
     where = f" with {label}={lack.domain}" if lack.domain else f" with one value of {label}" if label else ""
@@ -34,7 +34,7 @@ def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool) -> tuple[s
     backlog = world.backlog
     behind = not ask.ignores_earmarks and bool(backlog.head_before(ask) or backlog.heads.before(ask))
     room = phrases.pods(lack.rest or ask.counts) + (apart or "") + ", besides the work ahead of it" * behind
-    fixes = [f"Add nodes that suit it{where}, with room for {room}."]
+    fixes = [f"Add nodes that suit it{pool}{where}, with room for {room}."]
     if barred := [phrase for phrase, _ in lack.refusals if phrase not in lack.for_room]:
         change = f"Change its constraints, or the nodes that {barred[0]}."
         fixes.insert(bool(lack.short), change)

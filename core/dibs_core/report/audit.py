@@ -11,7 +11,7 @@ from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Gang, Step
 from dibs_core.model.states import Backing, Stage, Status
 from dibs_core.planning.world import World
-from dibs_core.queues.quota import ONE_APPLICATION, Account
+from dibs_core.queues.quota import ONE_APPLICATION, Account, Share, cost
 from dibs_core.resources import NOTHING, Resources, Tally
 
 
@@ -59,11 +59,16 @@ def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
 def _accounts(world: World, held: set[Allocation]) -> Iterator[str]:
     used: defaultdict[Account, Tally] = defaultdict(Tally)
     long_running: defaultdict[Account, Tally] = defaultdict(Tally)
+    shares: set[tuple[Account, Share]] = set()
     for allocation in held:
+        own, shared = cost(allocation.shape.size, allocation.traits.charges, allocation.node.pool)
         for account in allocation.app.accounts if allocation.app else ():
-            used[account].add(allocation.shape.size)
+            used[account].add(own)
+            shares.update((account, share) for share in shared)
             if allocation.end == inf:
-                long_running[account].add(allocation.shape.size)
+                long_running[account].add(own)
+    for account, (_, name, amount) in shares:
+        used[account].add(Resources({name: amount}))
     for queue in world.tree.root.walk():
         for account in (
             account for app in world.ledger.in_queue(queue) if app.running for account in app.accounts

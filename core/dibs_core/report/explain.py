@@ -21,9 +21,9 @@ from dibs_core.planning.verdict import Cause, Verdict, assess, could_start
 from dibs_core.planning.world import World
 from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Discipline
-from dibs_core.queues.quota import APPLICATIONS, Account
+from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Problem, Reason
-from dibs_core.report import advice, phrases
+from dibs_core.report import advice, phrases, pools
 from dibs_core.report.forecast import Forecast, Start
 from dibs_core.resources import NOTHING, Resources, describe
 from dibs_core.words import counted, listing
@@ -66,6 +66,7 @@ class _Finding:
     lack: Shortage | None
     short: Resources
     holders: tuple[tuple[str, Resources], ...]
+    elsewhere: str
 
 
 class Explainer:
@@ -226,12 +227,19 @@ class Explainer:
             shown = not (head and ask.kind.whole)
             reason = Reason.UNSCHEDULABLE if shown else Reason.WAITING_IN_QUEUE
             what, fixes = self._room(ask, found.lack, found)
-            if shown and (full := _filled_before(ask, lane)):
+            if shown and (
+                full := _filled_before(ask, lane, ask.total if verdict.others else verdict.choice.charge(ask))
+            ):
                 reason, what = Reason.QUOTA_EXCEEDED, f"{what} The pods before it will also fill {full}."
         else:
             reason, (what, fixes) = Reason.WAITING_IN_QUEUE, self._order(ask, verdict)
         first = verdict.earmark.ask if verdict.earmark and verdict.cause is Cause.EARMARK else head
-        parts = (need + what, self._held_by(found), self._place_in_line(ask, head, found.possible))
+        parts = (
+            need + what,
+            self._held_by(found),
+            found.elsewhere,
+            self._place_in_line(ask, head, found.possible),
+        )
         cause = f"{reason} {verdict.cause.name} {found.possible} {head is None}"
         message = " ".join(filter(None, parts))
         start = self._forecast.start(head or ask) if (head or ask) in self._world.backlog.heads else None
@@ -244,32 +252,35 @@ class Explainer:
         is_head = ask in world.backlog.heads
         possible = verdict.cause is None or could_start(world, ask, verdict, thorough=not is_head)
         lack, short, allocations = None, NOTHING, []
-        if (account := verdict.account) and not account.allows(ask.total, {}):
-            short = account.excess(ask.total, {})
+        charge = verdict.choice.charge(ask)
+        if (account := verdict.account) and not account.allows(ask.total | charge, {}):
+            short = account.excess(ask.total | charge, {})
         elif account:
-            short = account.excess(ask.charge, account.used)
+            short = account.excess(charge, account.used)
             short = Resources({name: n for name, n in short.pairs if name != APPLICATIONS}) or short
             apps = world.ledger.charged_to(account)
             allocations = list(islice((held for app in apps for held in app.allocations), _MOST_HELD))
         elif verdict.cause is Cause.ROOM:
-            lack = shortage(world, ask)
+            lack = shortage(world, ask, verdict.choice)
             short = lack.short if lack else NOTHING
             allocations = [
                 allocation
                 for node in (lack.nodes[: _HOLDERS * 10] if lack else ())
                 for allocation in world.ledger.on_node(node)
             ]
-        return _Finding(verdict, possible, lack, short, tuple(holders(allocations, short)[:_HOLDERS]))
+        held = tuple(holders(allocations, short)[:_HOLDERS])
+        return _Finding(verdict, possible, lack, short, held, pools.elsewhere(world, ask, verdict))
 
     def _quota(self, ask: Ask, account: Account, found: _Finding) -> tuple[str, tuple[str, ...]]:
         limit = describe({name: account.limit[name] for name in found.short})
         used = describe({name: account.used.get(name, 0) for name in found.short})
-        fix = advice.raise_quotas(ask)
+        charge = found.verdict.choice.charge(ask)
+        fix = advice.raise_quotas(ask, charge)
         if list(found.short) == [APPLICATIONS]:
             return f", but {account} already runs its maxapplications of {account.limit[APPLICATIONS]}.", (
                 fix,
             )
-        if not account.allows(ask.total, {}):
+        if not account.allows(ask.total | charge, {}):
             return f", more than {account} allows ({limit}).", (fix, "Ask for less, or use another queue.")
         if account.holder:
             use = f"{account.holder} uses {used} of its limit of {limit} in {account.path}"
@@ -279,13 +290,14 @@ class Explainer:
 
     def _room(self, ask: Ask, lack: Shortage, found: _Finding) -> tuple[str, tuple[str, ...]]:
         label = ask.app.gang.spec.topology if ask.app.gang else None
-        text = f" within one {label}" if label else ""
+        pool = pools.where(self._world, ask, found.verdict)
+        text = pool + (f" within one {label}" if label else "")
         if ask.kind.whole:
             text += f"; {lack.fitting} fit{'s' * (lack.fitting == 1)} now"
         text += f", short by {lack.short}." if lack.short else "."
         if lack.refusals or not self._world.nodes.capacity:
             text += f" {phrases.refusals(lack.refusals)}" if lack.refusals else " The cluster has no nodes."
-        return text, advice.find_room(self._world, ask, lack, found.possible)
+        return text, advice.find_room(self._world, ask, lack, found.possible, pool)
 
     def _order(self, ask: Ask, verdict: Verdict) -> tuple[str, tuple[str, ...]]:
         if verdict.cause is Cause.STRICT:
@@ -322,11 +334,11 @@ class Explainer:
         return f"First in {path}" + (f"; {start.text}." if start else ".")
 
 
-def _filled_before(ask: Ask, lane: Lane) -> Account | None:
+def _filled_before(ask: Ask, lane: Lane, charge: Resources) -> Account | None:
     """A quota that the like asks before this one use up, so that more nodes would not help it."""
     if not ask.app.limited or ask is lane.first:
         return None
-    demand = ask.total * (bisect_left(lane.asks, (ask.order,)) + 1)
+    demand = charge.beyond(ONE_APPLICATION) * (bisect_left(lane.asks, (ask.order,)) + 1)
     return next((account for account in ask.app.limited if not account.allows(demand, account.used)), None)
 
 

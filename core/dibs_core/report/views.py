@@ -28,7 +28,7 @@ from dibs_core.report.rows import (
     Run,
     UsageRow,
 )
-from dibs_core.resources import NOTHING, Resources, Tally
+from dibs_core.resources import NOTHING, POOL, Resources, Tally
 
 
 class Views:
@@ -232,7 +232,8 @@ class Views:
         taken = Tally(self._world.nodes.capacity)
         for node in self._world.nodes.by_name.values():
             for name, free in node.free.items():
-                taken[name] = taken.get(name, 0) - free
+                for key in (name, name + POOL + node.pool) if node.pool else (name,):
+                    taken[key] = taken.get(key, 0) - free
         return taken
 
     # What is to come

@@ -14,7 +14,7 @@ from dibs_shim.objects import names
 from dibs_shim.objects.models.base import Metadata, Owner, Quantities
 from dibs_shim.objects.models.constraints import TYPED, Typeable
 from dibs_shim.objects.models.pods import PodSpec
-from dibs_shim.objects.quantity import amount
+from dibs_shim.objects.quantity import amount, resource_name
 
 _UNIQUE_SUFFIX = "-uniqueautogen"
 _CLOCK_SKEW = 3600
@@ -147,7 +147,7 @@ def namespace_spec(meta: Metadata) -> NamespaceSpec:
 def _amounts(source: str | Quantities) -> dict[str, int] | None:
     try:
         texts = _QUANTITIES.validate_json(source) if isinstance(source, str) else source
-        named = {CPU if name == "vcore" else name: text for name, text in texts.items()}
+        named = {resource_name(name): text for name, text in texts.items()}
         return {name: amount(name, text) for name, text in named.items()} or None
     except ValueError:
         return None

@@ -5,7 +5,7 @@ import re
 from fractions import Fraction
 from functools import lru_cache
 
-from dibs_core.resources import CPU
+from dibs_core.resources import CPU, POOL, plain_name
 
 LARGEST = 2**63 - 1
 LONGEST_SECONDS = 100 * 365 * 86_400
@@ -42,9 +42,15 @@ def parse(text: str) -> Fraction:
     return Fraction(number) * _UNITS[unit]
 
 
+def resource_name(key: str) -> str:
+    """As Kubernetes calls what a quota names. The case of a pool is ignored."""
+    name, at, pool = key.partition(POOL)
+    return (CPU if name == "vcore" else name) + at + pool.lower()
+
+
 def round_up(name: str, value: Fraction) -> int:
     """To millicores for cpu, and to whole units for the rest."""
-    return math.ceil(value * 1000 if name == CPU else value)
+    return math.ceil(value * 1000 if plain_name(name) == CPU else value)
 
 
 @lru_cache(maxsize=4096)

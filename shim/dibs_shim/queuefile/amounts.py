@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TypeVar
 
-from dibs_core.resources import CPU, MEMORY, PODS
+from dibs_core.resources import CPU, MEMORY, PODS, POOL, plain_name
 from dibs_core.resources import quantity as spell
+from dibs_core.words import listing
 from dibs_shim.objects import quantity
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
 
@@ -22,7 +23,7 @@ def read_amounts(texts: Mapping[str, str], spot: Spot) -> dict[str, int]:
     amounts = {}
     for name, (key, text) in by_resource(texts, spot).items():
         try:
-            amounts[name], doubt = _amount(name, text)
+            amounts[name], doubt = _amount(plain_name(name), text)
         except ValueError as error:
             raise spot.at(key).error(f"{key[:80]}: {error}") from None
         if doubt:
@@ -41,12 +42,17 @@ def by_resource(values: Mapping[str, _Value], spot: Spot) -> dict[str, tuple[str
     """Each key and its value, under the name that Kubernetes has for the resource."""
     named = {}
     for key, value in values.items():
-        if key == CPU and _VCORE in values:
+        plain, at, pool = key.partition(POOL)
+        if at and pool.lower() not in spot.source.pools:
+            raise spot.at(key).error(_unknown_pool(pool, spot.source.pools))
+        if plain == CPU and _VCORE + at + pool in values:
             spot.at(key).warn("cpu and vcore are the same resource; vcore is used")
             continue
-        if key not in _BUILT_IN and "/" not in key and not key.startswith("hugepages-"):
-            spot.at(key).warn(_unknown_resource(key))
-        named[CPU if key == _VCORE else key] = (key, value)
+        if plain not in _BUILT_IN and "/" not in plain and not plain.startswith("hugepages-"):
+            spot.at(key).warn(_unknown_resource(plain))
+        if (name := quantity.resource_name(key)) in named:
+            raise spot.at(key).error(f"{quoted(name)} is named twice (the case of a pool is ignored)")
+        named[name] = (key, value)
     return named
 
 
@@ -60,6 +66,11 @@ def excess(amounts: Mapping[str, int], bound: Mapping[str, int]) -> str | None:
 
 def tightest(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
     return {**first, **{name: min(amount, first.get(name, amount)) for name, amount in second.items()}}
+
+
+def _unknown_pool(pool: str, pools: tuple[str, ...]) -> str:
+    others = f"; the pools are {listing(pools, 10)}" if pools else "; list it under the partition's 'pools'"
+    return f"no pool is named {quoted(pool)}{suggestion(pool, pools) or others}"
 
 
 @lru_cache(maxsize=256)

@@ -80,8 +80,14 @@ class NodeSort(_Model):
     resourceweights: dict[str, Weight] = _about("How much each resource counts in a node's use.", dict)
 
 
+class Pool(_Model):
+    name: str = Field(description="What follows the @ in RESOURCE@POOL. Case is ignored.")
+    nodeselector: dict[str, Text] = _about("The labels of its nodes. With none, it takes all the rest.", dict)
+    nodesortpolicy: NodeSort = _about("Which of its nodes a pod goes to.", NodeSort)
+
+
 class Preemption(_Model):
-    enabled: bool = Field(True, description="Whether queues get their guarantees back by eviction.")
+    enabled: bool = Field(True, description="Whether any work is evicted to make room.")
     quotapreemptionenabled: bool = _about("Not acted on.", bool)
 
 
@@ -92,6 +98,7 @@ class Resolver(_Model):
 class Partition(_Model):
     name: str = _about("dibs uses the partition named default, or with no name.", str)
     queues: Annotated[list[Queue], FailFast()] = Field(description="The queue root, or its children.")
+    pools: Annotated[list[Pool], FailFast()] = _about("A node is in the first that matches it.", list)
     placementrules: Annotated[list[Rule], FailFast()] = _about("Tried in order for each application.", list)
     limits: Annotated[list[Limit], FailFast()] = _about("The limits of root.", list)
     nodesortpolicy: NodeSort = _about("Which node a pod goes to.", NodeSort)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from dibs_core.config import Acl, Config
 from dibs_shim.queuefile import models
-from dibs_shim.queuefile.amounts import by_resource
 from dibs_shim.queuefile.placement import read_rule
+from dibs_shim.queuefile.pools import read_pools, read_sort
 from dibs_shim.queuefile.source import Spot, quoted
 from dibs_shim.queuefile.tree import read_tree
 
@@ -29,6 +29,8 @@ def read_config(document: Spot) -> Config:
 
 
 def _partition(partition: models.Partition, spot: Spot) -> Config:
+    pools = read_pools(partition, spot)
+    spot = replace(spot, source=replace(spot.source, pools=tuple(pool.name for pool in pools)))
     root = read_tree(partition, spot)
     queues = Config(root).queues
     rules = tuple(
@@ -47,19 +49,5 @@ def _partition(partition: models.Partition, spot: Spot) -> Config:
         )
     if partition.usergroupresolver.type:
         spot.at("usergroupresolver").warn("dibs does not act on usergroupresolver: groups come with the user")
-    sort, at = partition.nodesortpolicy, spot.at("nodesortpolicy")
-    if sort.type.lower() not in ("", "fair", "binpacking"):
-        raise at.at("type").error(f"the node sort type must be fair or binpacking, not {quoted(sort.type)}")
-    weights = {
-        name: weight
-        for name, (_, weight) in by_resource(sort.resourceweights, at.at("resourceweights")).items()
-    }
-    if weights and not any(weights.values()):
-        at.at("resourceweights").warn("every weight is zero, so the default weights are used")
-    return Config(
-        root=root,
-        rules=rules,
-        binpacking=sort.type.lower() == "binpacking",
-        weights=weights if any(weights.values()) else Config().weights,
-        preemption=partition.preemption.enabled,
-    )
+    sort = read_sort(partition.nodesortpolicy, spot.at("nodesortpolicy"))
+    return Config(root, rules, sort.binpacking, sort.weights, partition.preemption.enabled, pools)

@@ -5,6 +5,7 @@ from typing import Any
 
 from dibs_core.queues.policy import Discipline, Mismatch, Preemption
 from dibs_core.queues.routing import LONGEST_NAME, NAME
+from dibs_shim.queuefile import pools
 from dibs_shim.queuefile.models import QueueFile
 from dibs_shim.queuefile.placement import RULES
 
@@ -36,6 +37,7 @@ def schema() -> Schema:
     for model in ("Queue", "Template"):
         models[model]["properties"]["properties"]["$ref"] = "#/$defs/Properties"
     models["Queue"]["properties"]["name"] |= {"pattern": f"^{NAME.pattern}$", "maxLength": LONGEST_NAME}
+    models["Pool"]["properties"]["name"] |= {"pattern": f"^{pools.NAME.pattern}$"}
     models["Rule"]["properties"]["name"] |= _words(*RULES)
     models["Filter"]["properties"]["type"] |= _words("allow", "deny", "")
     models["NodeSort"]["properties"]["type"] |= _words("fair", "binpacking", "")
@@ -85,6 +87,10 @@ def _properties() -> Schema:
         "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{_DURATION}$"}),
         "dibs.order": ("Whether later work may pass a waiting application.", _words(*Discipline)),
         "dibs.gang.mismatch": ("For a member that differs from minResource.", _words(*Mismatch)),
+        "dibs.gang.infer": (
+            "Whether work that runs its pods together is a gang.",
+            _words("disabled", "enabled"),
+        ),
         "dibs.gang.repair.timeout": (
             "How long a gang may stay incomplete.",
             {"pattern": f"^(off|0|{_DURATION})$"},

@@ -38,6 +38,8 @@ class Source:
     """The text is a quoted string, so its lines are not the file's."""
     warnings: list[Note] = field(default_factory=list)
     people_warnings: list[Note] = field(default_factory=list)
+    pools: tuple[str, ...] = ()
+    """Those of the partition that is being read."""
 
     def note(self, line: int, text: str) -> Note:
         if self.quoted:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from dibs_core.config import QueueConfig, Template
 from dibs_core.queues.policy import PROPERTIES
 from dibs_core.queues.routing import MOST_LEVELS, ROOT, name_fault
+from dibs_core.resources import with_sums
 from dibs_shim.queuefile import models
 from dibs_shim.queuefile.access import Ceilings, read_acl, read_limits
 from dibs_shim.queuefile.amounts import excess, read_amounts, read_maximum, tightest
@@ -120,7 +121,9 @@ def _children(
 
 def _resources(resources: models.Resources, spot: Spot) -> tuple[dict[str, int], dict[str, int]]:
     guaranteed = read_amounts(resources.guaranteed, spot.at("guaranteed"))
-    return guaranteed if any(guaranteed.values()) else {}, read_maximum(resources.max, spot.at("max"))
+    return with_sums(guaranteed) if any(guaranteed.values()) else {}, read_maximum(
+        resources.max, spot.at("max")
+    )
 
 
 def _template(template: models.Template, spot: Spot) -> Template | None:

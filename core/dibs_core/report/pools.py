@@ -1,0 +1,67 @@
+"""What a wait says about pools: where the ask is short, and how it stands in the others."""
+
+from dibs_core.cluster.pools import named
+from dibs_core.model.ask import Ask
+from dibs_core.planning.verdict import Cause, Verdict
+from dibs_core.planning.world import World
+from dibs_core.resources import describe
+from dibs_core.words import listing
+
+_SHOWN = 3
+
+
+def tried_in(world: World, ask: Ask, verdict: Verdict) -> list[str]:
+    pools = verdict.choice.pools
+    each = ([pools[shape]] if shape in pools else world.nodes.suited.pools(shape) for shape, _ in ask.counts)
+    return list(dict.fromkeys(pool for suited in each for pool in suited)) if world.nodes.pools else []
+
+
+def where(world: World, ask: Ask, verdict: Verdict) -> str:
+    """As in " in pool h100"."""
+    pools = tried_in(world, ask, verdict)
+    return f" in {_pools(pools)}" if pools and all(pools) else ""
+
+
+def elsewhere(world: World, ask: Ask, verdict: Verdict) -> str:
+    if not world.nodes.pools or verdict.cause not in (Cause.ROOM, Cause.QUOTA):
+        return ""
+    if verdict.account and not verdict.account.allows(ask.charge, verdict.account.used):
+        return ""
+    others = [_standing(world, ask, other) for other in verdict.others[:_SHOWN]]
+    tried = {pool for each in (verdict, *verdict.others) for pool in tried_in(world, ask, each)}
+    if roomy := [pool for pool in _with_room(world, ask) if pool not in tried]:
+        others.append(f"There is room in {_pools(roomy)}, but not on nodes that it may use.")
+    return " ".join(others)
+
+
+def _standing(world: World, ask: Ask, verdict: Verdict) -> str:
+    there = _pools(tried_in(world, ask, verdict))
+    if account := verdict.account:
+        limit = describe(
+            {n: account.limit[n] for n in account.excess(verdict.choice.charge(ask), account.used)}
+        )
+        roomy = all(world.nodes.count(shape) >= count for shape, count in verdict.choice.counts(ask))
+        start = f"There is room in {there}, but" if roomy else f"In {there},"
+        return f"{start} it would exceed {account} ({limit})."
+    return (
+        f"The room in {there} is earmarked."
+        if verdict.cause is Cause.EARMARK
+        else f"It does not fit in {there} either."
+    )
+
+
+def _with_room(world: World, ask: Ask) -> list[str]:
+    """By sizes alone."""
+    lacking = {pool: dict(ask.counts) for pool in world.nodes.pools}
+    for node in world.nodes:
+        for shape in lacking.get(node.pool, ()):
+            lacking[node.pool][shape] -= shape.size.copies(node.free)
+    return [pool for pool, counts in lacking.items() if max(counts.values()) <= 0]
+
+
+def _pools(pools: list[str]) -> str:
+    return (
+        f"pools {listing(pools, _SHOWN)}"
+        if len(pools) > 1 and all(pools)
+        else listing(list(map(named, pools)), _SHOWN)
+    )
