@@ -102,6 +102,8 @@ class GroupSpec:
     traits: Traits = field(default=PLAIN, compare=False)
     template: object = field(default=None, hash=False)
     """What the shim needs to write the group's placeholders."""
+    templated: bool = False
+    """Whether it is made from the owner's pod template for a role."""
 
 
 class Style(Enum):
@@ -135,6 +137,14 @@ class GangSpec:
     """With any other, a pod's own gang has one group in its image, and `sources.gang_of` does the rest."""
     by_role: bool = False
     """Whether its groups are its workload's roles."""
+
+    @property
+    def size(self) -> int:
+        return sum(group.count for group in self.groups)
+
+    @property
+    def policy(self) -> Hashable:
+        return self.timeout, self.style, self.topology, self.preferred_topology
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +214,8 @@ class Checkpoint:
     """For each group, how many slots keep no room any more."""
     incomplete: tuple[str, ...] = ()
     """Under a repair timeout, the groups that have never had all their members."""
+    admitted: tuple[tuple[str, int], ...] = ()
+    """For each group whose owner has added members that are not admitted yet, how many are."""
 
 
 NO_CHECKPOINT = Checkpoint()
@@ -268,6 +280,11 @@ class Pod:
     @property
     def key(self) -> tuple[str, str]:
         return self.namespace, self.application or self.uid
+
+    @property
+    def image(self) -> GroupSpec | None:
+        """A group of pods like this one, unless it has task groups."""
+        return self.gang.groups[0] if self.gang and self.gang.source is not Source.TASK_GROUPS else None
 
     @property
     def completed(self) -> bool:

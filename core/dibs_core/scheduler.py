@@ -8,7 +8,7 @@ from dibs_core.config import Config
 from dibs_core.cycle import Cycle
 from dibs_core.decisions import Decision, WakeAt
 from dibs_core.faults import on_behalf
-from dibs_core.lifecycle import applications, eviction, nodes, pods, queues, workloads
+from dibs_core.lifecycle import applications, eviction, nodes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
 from dibs_core.planning.world import World
 from dibs_core.records import NodeSpec, Pod, Progress
@@ -88,6 +88,7 @@ class Scheduler:
         ctx.world.now = ctx.world.ends.now = max(now, ctx.now)
         if ctx.registry.recovering:
             ctx.registry.recovering = False
+            placeholders.rehome(ctx)
             applications.seed_history(ctx)
         wake_at = now if cycle.run(budget) else ctx.agenda.timers.next()
         self.revision += cycle.worked

@@ -76,7 +76,7 @@ class Cluster(VirtualCluster):
     def __init__(self, queues=None, manual=False):
         self.config = queues or config()
         self.manual = manual
-        self.allowances = {}
+        self.allowances, self.workloads = {}, {}
         self.allowed_evictions, self.given_room = {}, {}
         self.calls = []
         self.decided, self.overcommitted = [], []
@@ -148,6 +148,10 @@ class Cluster(VirtualCluster):
         self.allowances[namespace] = amounts(**left)
         self.tell(facts.NamespaceQuotaChanged(namespace, self.allowances[namespace]))
 
+    def describe(self, application, workload):
+        self.workloads[application] = facts.WorkloadChanged("team", application, workload)
+        self.tell(self.workloads[application])
+
     def tell(self, fact):
         self.unheard.append(fact)
         self._react()
@@ -159,6 +163,7 @@ class Cluster(VirtualCluster):
             *map(facts.PodChanged, self.pods.values()),
             *map(facts.NodeChanged, self.nodes.values()),
             *(facts.NamespaceQuotaChanged(*pair) for pair in self.allowances.items()),
+            *self.workloads.values(),
         ]
         shuffle(listed)
         self.calls.clear()

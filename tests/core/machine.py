@@ -38,7 +38,7 @@ class Machine:
         for _ in range(self.random.randint(2, 5)):
             self.add_node()
 
-    def run(self, steps=120):
+    def actions(self):
         actions = {self.submit: 5, self.work: 6, self.pass_time: 3, self.end_job: 2, self.rest: 3}
         actions[self.stall_volumes] = 1
         if self.mode != "punctual":
@@ -55,6 +55,10 @@ class Machine:
                 self.restart: 2,
                 self.end_job: 0.5,
             }
+        return actions
+
+    def run(self, steps=120):
+        actions = self.actions()
         for _ in range(steps):
             (action,) = self.random.choices(list(actions), list(actions.values()))
             action()
@@ -286,6 +290,8 @@ class Machine:
         self.finish_what_can()
         assert not [job.name for job in self.live_jobs() if not job.work.spec or not job.work.spec.topology]
         cluster.delete(*cluster.pods.values())
+        for application in cluster.workloads:
+            cluster.describe(application, None)
         cluster.advance(60)
         assert cluster.usage() == {}, "the books differ"
         assert not promises.remembered(cluster.scheduler), "something is leaked"
@@ -333,19 +339,21 @@ class Machine:
         )
 
 
-def run(seed):
+def run(seed, kind=Machine):
     try:
-        return Machine(seed).run()
+        return kind(seed).run()
     except Exception as error:
-        error.add_note(f"seed {seed}")
+        error.add_note(f"seed {seed} of {kind.__name__}")
         raise
 
 
 if __name__ == "__main__":
+    from tests.core.machine_owners import OwnersMachine
+
     end, done = time.monotonic() + float(sys.argv[1]), Counter()
     for runs in count(1):
-        done += run(runs).done
+        done += run(runs).done + run(runs, OwnersMachine).done
         if time.monotonic() > end:
             break
-    print(f"{runs} runs, {done.total()} steps, every promise kept")
+    print(f"{2 * runs} runs, {done.total()} steps, every promise kept")
     print(", ".join(f"{name} {times}" for name, times in done.most_common()))

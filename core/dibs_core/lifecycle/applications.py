@@ -1,14 +1,14 @@
 """Bringing an application up to date with its pods: its gang, what it has in line, and its end."""
 
 from dibs_core.decisions import Notice
-from dibs_core.lifecycle import asks, binding, checkpoints, gangs, queues
+from dibs_core.lifecycle import asks, binding, checkpoints, declarations, gangs, queues, story
 from dibs_core.lifecycle.agenda import News
 from dibs_core.lifecycle.context import Context
-from dibs_core.model.application import GATHERING, Application, Batch, Gang, Need, Step, Task
+from dibs_core.model.application import GATHERING, Application, Batch, Need, Step, Task
 from dibs_core.model.ask import Kind
 from dibs_core.model.states import Stage
 from dibs_core.queues.tree import Queue
-from dibs_core.records import GangSpec, Reason
+from dibs_core.records import Source
 
 _MOST_AT_ONCE = 2000
 _UNDECLARED = "UndeclaredTaskGroup"
@@ -21,9 +21,10 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
         return 1
     if app.queue is None:
         return 1
-    if news.redeclared and _declare(ctx, app):
-        more = ctx.agenda.mark_dirty(app)
-        news.tasks, more.tasks = news.tasks | more.tasks, {}
+    if news.redeclared:
+        declarations.review(ctx, app, news)
+        if more := ctx.agenda.dirty.get(app):
+            news.tasks, more.tasks = news.tasks | more.tasks, {}
     if len(news.tasks) > _MOST_AT_ONCE and not app.gang:
         tasks = list(news.tasks)
         news.tasks = dict.fromkeys(tasks[:_MOST_AT_ONCE])
@@ -57,38 +58,12 @@ def seed_history(ctx: Context) -> None:
             ctx.world.ends.predictor.observe(pod.user.name, path, seconds)
 
 
-def _declare(ctx: Context, app: Application) -> bool:
-    """The oldest live pod's declaration wins. Tells whether that formed the gang anew."""
-    oldest = min((task for task in app.tasks if task.pod.gang), key=queues.age, default=None)
-    spec = oldest.pod.gang if oldest else None
-    if spec is None and not app.running:
-        problems = (task.pod.problem for task in app.tasks)
-        if any(problem and problem.reason is Reason.INVALID_TASK_GROUPS for problem in problems):
-            # The other pods wait with the one that is wrong, or a part of the gang would start.
-            spec = GangSpec(())
-    gang = app.gang
-    if anew := spec != (gang.spec if gang else None) and not (gang and _outlives(gang, spec)):
-        gangs.form(ctx, app, spec, keep=spec.groups if spec else ())
-    if app.gang and oldest:
-        app.gang.declarer = oldest
-    return anew
-
-
-def _outlives(gang: Gang, spec: GangSpec | None) -> bool:
-    """A gang outlives the pod that declared it."""
-    if spec is not None or gang.running or gang.stage is Stage.EVICTED:
-        return gang.stage is Stage.EVICTED or spec is None
-    # While the declaring pod is being replaced, the other members must not start singly.
-    gone = gang.declarer is not None and not gang.declarer.live
-    return (
-        gone and gang.stage is not Stage.DISSOLVED and any(t.pod.group in gang.groups for t in gang.app.tasks)
-    )
-
-
 def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
     """Puts an ordinary pod in line, or takes it further. A member goes with its slot."""
     if task.allocation:
         ctx.ledger.retime(task.allocation)
+    if task.step < Step.BINDING and len(app.tasks) > 1:
+        story.overruled(ctx, app, task)
     if task.slot or task.step >= Step.BINDING:
         asks.forget(ctx, task)
         return
@@ -110,18 +85,26 @@ def _may_go(ctx: Context, app: Application, task: Task) -> bool:
     pod, gang = task.pod, app.gang
     if pod.problem or (task.refusal and task.backing_off(ctx.now)):
         return False
-    if gang is None and pod.group is not None:
-        # The pod that declares its group may be a moment behind it.
+    if app.awaited and app.hindrance(ctx.now):
+        ctx.agenda.timers.at(app.awaited.until, task)
+        return False
+    counted_by_owner = gang is not None and gang.spec.source in (Source.ALL, Source.INFERRED)
+    if (gang is None and pod.group is not None) or (counted_by_owner and task.group):
+        # The pod that declares its group, or the news that its owner has grown, may be a moment behind it.
         task.not_before = ctx.now + GATHERING if task.not_before is None else task.not_before
         if ctx.now < task.not_before:
             ctx.agenda.timers.at(task.not_before, task)
             return False
     if gang and not gang.running:
         return gang.stage is Stage.DISSOLVED
-    if pod.group is not None and not (gang and pod.group in gang.groups) and task.warn(_UNDECLARED):
+    if (
+        pod.group is not None
+        and not (pod.image or (gang and pod.group in gang.groups))
+        and task.warn(_UNDECLARED)
+    ):
         message = f"No pod of {app.name} declares task group {pod.group}, so this is an ordinary pod."
         ctx.outbox.append(Notice(pod, _UNDECLARED, message, warning=True))
-    return not (task.group and task.group.missing)
+    return not (task.group and (task.group.missing or task.group.extra))
 
 
 def _observe(ctx: Context, app: Application, queue: Queue, seconds: float) -> None:

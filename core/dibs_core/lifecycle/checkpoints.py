@@ -29,6 +29,13 @@ def save(ctx: Context, app: Application) -> None:
     app.carriers = tuple((task, checkpoint) for task in carriers if checkpoint != NO_CHECKPOINT)
 
 
+def restore_counts(gang: Gang) -> None:
+    for name, count in gang.app.checkpoint.admitted:
+        if (group := gang.groups.get(name)) and count < group.spec.count:
+            group.extra = group.spec.count - count
+            group.cut((), group.extra)
+
+
 def restore_slots(gang: Gang) -> None:
     for name, count in gang.app.checkpoint.given_up:
         if group := gang.groups.get(name):
@@ -49,6 +56,7 @@ def _current(ctx: Context, app: Application) -> Checkpoint:
         incomplete=tuple(name for name, group in gang.groups.items() if not group.complete)
         if gang and repaired
         else (),
+        admitted=tuple((name, g.spec.count) for name, g in gang.groups.items() if g.extra) if gang else (),
     )
 
 

@@ -12,6 +12,7 @@ from dibs_core.lifecycle import (
     namespace_quota,
     placeholders,
     pods,
+    resizing,
     slots,
     story,
 )
@@ -47,12 +48,12 @@ def form(ctx: Context, app: Application, spec: GangSpec | None, keep: Sequence[G
     gangs.setdefault(app.key[0], {})[gang] = None
     for group in gang.groups.values():
         placeholders.set_member_template(ctx, group)
-    if old:
-        gang.declarer = old.declarer
-    elif app.checkpoint.dissolved:
+    if not old and app.checkpoint.dissolved:
         gang.move(Stage.DISSOLVED)
         return
-    else:
+    if app.checkpoint.admitted and app.has_bound_pod:
+        checkpoints.restore_counts(gang)
+    if not old:
         gang.turn_at = app.checkpoint.turn_at
     placeholders.adopt(ctx, gang)
     members.count_succeeded(ctx, gang)
@@ -72,6 +73,7 @@ def advance(ctx: Context, gang: Gang, news: News) -> None:
         return
     placeholders.adopt(ctx, gang)
     recovered = not gang.running and _recover(ctx, gang, news.tasks)
+    resizing.absorb(gang)
     for group in gang.groups.values():
         members.assign(ctx, group)
         members.resize(ctx, group)
@@ -97,12 +99,14 @@ def admit(ctx: Context, gang: Gang) -> None:
         gang.admitted_at = ctx.now
         autoscaling.stop_showing(ctx, gang)
         story.admitted(ctx, gang)
+    elif gang.running and ctx.backlog.asks[gang].kind is Kind.ADDITION:
+        resizing.admit_addition(ctx, gang)
 
 
 def keep_waiting(ctx: Context, gang: Gang, ask: Ask, turn: bool, cause: Cause | None) -> None:
     """The gang's ask has been tried in vain. Its timeout runs from its turn, while it fits its quotas."""
     asks.set_needs_nodes(ctx, ask, turn and cause is Cause.ROOM and not ask.nominated)
-    if turn and gang.turn_at is None and cause in (Cause.ROOM, Cause.EARMARK):
+    if turn and gang.turn_at is None and cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK):
         gang.turn_at = ctx.now
         ctx.agenda.mark_dirty(gang.app)
     elif cause is Cause.QUOTA:
@@ -131,7 +135,13 @@ def evict(ctx: Context, gang: Gang) -> None:
 
 def _start_afresh(ctx: Context, gang: Gang) -> None:
     gang.move(Stage.WAITING)
-    form(ctx, gang.app, gang.spec)
+    app = gang.app
+    form(ctx, app, gang.spec)
+    if app.gang:
+        app.gang.pod_group = gang.pod_group
+    if app.declarer and app.declarer.live:
+        # Its pods may be of an earlier stage, and what changed during an eviction was put off.
+        ctx.agenda.mark_dirty(app).redeclared = True
 
 
 def _disband(ctx: Context, gang: Gang, keep: Sequence[GroupSpec] = ()) -> None:
@@ -143,7 +153,7 @@ def _disband(ctx: Context, gang: Gang, keep: Sequence[GroupSpec] = ()) -> None:
         for slot in group.slots:
             slots.stop_asking(ctx, slot)
             ctx.agenda.timers.cancel(slot)
-            if (task := slot.placeholder) and group.spec in keep:
+            if (task := slot.placeholder) and (group.spec in keep or (keep and not gang.declared)):
                 placeholders.detach(task)
                 ctx.agenda.orphans.setdefault(gang.app.key, {})[task] = None
             slots.drop_room(ctx, slot)
@@ -174,6 +184,9 @@ def _recover(ctx: Context, gang: Gang, tasks: Iterable[Task]) -> bool:
     for task in tasks:
         if task.live and task.allocation and task.group and task.bound_in_gang and task.step >= Step.BINDING:
             admitted_at = task.pod.admitted_at
+            if admitted_at is not None and not gang.declared:
+                # What its owner has added was admitted later.
+                admitted_at = max(other.pod.admitted_at or 0 for other in gang.app.tasks)
             gang.admitted_at = task.allocation.since if admitted_at is None else admitted_at
             autoscaling.stop_showing(ctx, gang)
             for name, group in gang.groups.items():
@@ -209,7 +222,8 @@ def _held_up(ctx: Context, gang: Gang) -> bool:
     if gang.running:
         return False
     gang.obstacle = members.obstacle(ctx, gang)
-    return bool(gang.obstacle or (gang.refusal and gang.refusal.pending(ctx.now)))
+    lacks_members = gang.pod_group and gang.missing
+    return bool(gang.obstacle or lacks_members or (gang.refusal and gang.refusal.pending(ctx.now)))
 
 
 def _wait(ctx: Context, gang: Gang, news: News) -> None:
@@ -236,13 +250,13 @@ def _wait(ctx: Context, gang: Gang, news: News) -> None:
         _run(ctx, gang, Stage.RUNNING)
 
 
-def _ask(ctx: Context, gang: Gang, batches: list[Batch], news: News) -> None:
+def _ask(ctx: Context, gang: Gang, batches: list[Batch], news: News, kind: Kind | None = None) -> None:
     if gang.admitted or ctx.now >= gang.gathered_at:
         for group in gang.groups.values():
             placeholders.preview(ctx, group)
     elif gang.missing:
         ctx.agenda.timers.at(gang.gathered_at, gang)
-    kind = Kind.REST_OF_GANG if gang.admitted else Kind.GANG
+    kind = kind or (Kind.REST_OF_GANG if gang.admitted else Kind.GANG)
     replaces = tuple(need.slot.allocation for need, _, _ in batches if need.slot and need.slot.allocation)
     if news.rerouted:
         ctx.backlog.put(gang, gang.app, next(ctx.registry.serial), kind, batches, replaces)
@@ -278,6 +292,9 @@ def _reconcile_slots(ctx: Context, gang: Gang, news: News) -> None:
         lacking = gang.lacking() if short or unmade or ctx.backlog.in_line(gang) else []
     if lacking or unmade:
         _ask(ctx, gang, [*(Batch(slot.need) for slot in lacking), *unmade], news)
+        return
+    if gang.stage is Stage.RUNNING and (added := resizing.addition(ctx, gang)):
+        _ask(ctx, gang, added, news, Kind.ADDITION)
         return
     asks.withdraw(ctx, gang)
     if gang.stage is Stage.RECOVERING:

@@ -1,8 +1,11 @@
 """Which pod is the member of which slot."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from itertools import chain, islice
+from math import inf
 from operator import or_
 
 from dibs_core.decisions import Notice
@@ -14,6 +17,7 @@ from dibs_core.model.application import (
     MISSING,
     REPAIR,
     Allocation,
+    Batch,
     Gang,
     Group,
     Need,
@@ -25,7 +29,7 @@ from dibs_core.model.states import Backing, SlotState
 from dibs_core.placement.trial import Trial
 from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Mismatch
-from dibs_core.records import Reason, Shape
+from dibs_core.records import GroupSpec, Pod, Reason, Shape, Source
 
 _SLOTS_TRIED = 64
 
@@ -33,7 +37,7 @@ _SLOTS_TRIED = 64
 def follow(ctx: Context, gang: Gang, task: Task) -> bool:
     """Brings the gang up to date with one pod, and tells whether that may leave it with no running member."""
     pod = task.pod
-    group = gang.groups.get(pod.group or "") if task.live else None
+    group = gang.group_of(pod) if task.live else None
     pending = task.live and task.step < Step.BINDING
     loss = False
     if pending and (pod.problem or task.refusal):
@@ -66,7 +70,7 @@ def assign(ctx: Context, group: Group) -> None:
     unsuited: set[Shape] = set()
 
     def precedence(task: Task) -> tuple[bool, bool, float, int]:
-        return task.step < Step.BINDING, not matches(task.pod, group.spec), task.pod.created, task.arrival
+        return task.step < Step.BINDING, not _matches(task, group), task.pod.created, task.arrival
 
     for task in sorted(group.unassigned, key=precedence):
         if not group.missing:
@@ -77,11 +81,11 @@ def assign(ctx: Context, group: Group) -> None:
                     roomless = [group.make_slot()]
                 roomless = roomless or sorted(group.open, key=lambda slot: slot.allocation is None)
                 _assign(ctx, roomless.pop(), task)
-                _set_size(ctx, group, [task.pod.shape])
+                _set_size(ctx, group, [Batch(Need(task.pod.shape, task.pod.traits, task))])
                 group.formed = group.started = True
         elif task.pod.problem:
             continue
-        elif matches(task.pod, group.spec):
+        elif _matches(task, group):
             _assign(ctx, _best_slot(ctx, group, task, unsuited), task)
         elif setting is not Mismatch.REJECT:
             giving_up = setting is Mismatch.RELEASE
@@ -107,10 +111,19 @@ def count_succeeded(ctx: Context, gang: Gang) -> None:
     """Members that have succeeded still count towards `minMember`, if they are of this same run."""
     controllers = {task.pod.controller for task in gang.app.tasks} - {None}
     admissions = {task.pod.admitted_at for task in gang.app.tasks} - {None}
+    workload, since = ctx.registry.workloads.get(gang.app.key), inf
+    bound: Counter[Group | None] = Counter()
+    if workload and workload.remaining and gang.spec.source > Source.MIN_MEMBER:
+        # The count leaves them out. They only tell that a pod which waits now is no replacement.
+        controllers.clear()
+        bound.update(gang.group_of(task.pod) for task in gang.app.tasks if task.step >= Step.BINDING)
+    elif workload and any(role.after for role in workload.roles or () if role.name in gang.groups):
+        # A role that began with an earlier stage may be over.
+        since = workload.created or 0
     for pod in ctx.registry.finished.get(gang.app.key, {}).values():
-        group = gang.groups.get(pod.group or "")
-        same_run = pod.controller in controllers or pod.admitted_at in admissions
-        if group and group.missing and same_run and pod.completed:
+        group = gang.group_of(pod)
+        same_run = pod.controller in controllers or pod.admitted_at in admissions or pod.created >= since
+        if group and group.missing > bound[group] and same_run and pod.completed:
             slot = _any_slot(group)
             del group.open[slot]
             slot.move(SlotState.DONE)
@@ -119,15 +132,37 @@ def count_succeeded(ctx: Context, gang: Gang) -> None:
 
 
 def resize(ctx: Context, group: Group) -> None:
-    samples = (batch.sample for batch in group.batches()) if not group.started else ()
-    _set_size(ctx, group, [need.shape for need in samples if need.task])
+    if not group.started:
+        added = islice(group.unassigned, 1 if group.extra else 0)
+        first = [Batch(Need(task.pod.shape, task.pod.traits, task)) for task in added]
+        _set_size(ctx, group, [batch for batch in group.batches() if batch.sample.task] or first)
 
 
-def _set_size(ctx: Context, group: Group, members: list[Shape]) -> None:
-    """Under `adjust`, the first members to come tell how large the missing ones will be."""
-    shapes = members if _setting(group) is Mismatch.ADJUST else ()
-    size = reduce(or_, (shape.size for shape in shapes), group.spec.shape.size)
-    if size != group.size and not group.started:
+def make_like(ctx: Context, group: Group, spec: GroupSpec, typical: Pod | None) -> None:
+    """From now on, this is what the missing members are expected to be like."""
+    spec = replace(spec, name=group.spec.name, count=group.spec.count)
+    if spec != group.spec:
+        if spec.shape.selector != group.spec.shape.selector:
+            group.served, group.preview_at = None, 0
+        group.enlarged |= not spec.shape.size.fits(group.size)
+        group.spec, group.typical, group.size = spec, typical, spec.shape.size
+        placeholders.remodel(ctx, group)
+
+
+def _set_size(ctx: Context, group: Group, members: list[Batch]) -> None:
+    """Unless declared sizes are enforced, the first members tell how large the missing ones will be."""
+    if group.started:
+        return
+    if not group.gang.declared and members:
+        members = [max(members, key=lambda batch: (batch.size, batch.sample.shape.size.pairs))]
+        pod = task.pod if (task := members[0].sample.task) else None
+        if pod and pod.image and not group.spec.templated:
+            make_like(ctx, group, pod.image, pod if pod.typical else None)
+    elif _setting(group) is not Mismatch.ADJUST:
+        members = []
+    size = reduce(or_, (batch.sample.shape.size for batch in members), group.spec.shape.size)
+    if size != group.size:
+        group.enlarged = size != group.spec.shape.size or (group.enlarged and not group.gang.declared)
         group.size = size
         placeholders.remodel(ctx, group)
 
@@ -160,7 +195,11 @@ def _setting(group: Group) -> Mismatch:
 
 
 def _rejected(task: Task, group: Group) -> bool:
-    return _setting(group) is Mismatch.REJECT and not matches(task.pod, group.spec)
+    return _setting(group) is Mismatch.REJECT and not _matches(task, group)
+
+
+def _matches(task: Task, group: Group) -> bool:
+    return not group.gang.declared or matches(task.pod, group.spec)
 
 
 def _report(ctx: Context, group: Group, task: Task) -> None:
@@ -222,10 +261,10 @@ def _assign(ctx: Context, slot: Slot, task: Task) -> None:
     group = slot.group
     asks.forget(ctx, task)
     binding.unprepare(ctx, task)
-    del group.open[slot], group.unassigned[task]
-    slot.member, task.slot = task, slot
-    group.file(slot)
-    if task.pod.typical and not group.typical:
+    group.seat(slot, task)
+    # In a group of several roles, the constraints of one say nothing of another's.
+    alike = group.gang.declared or group.spec.templated or task.pod.shape is group.spec.shape
+    if task.pod.typical and alike and not group.typical:
         group.typical = task.pod
         if task.pod.traits.stateful or task.pod.shape.selector != group.spec.shape.selector:
             placeholders.remodel(ctx, group)
@@ -257,8 +296,18 @@ def _unassign(ctx: Context, slot: Slot, task: Task) -> bool:
             SlotState.FORFEITED if task.pod.expelled or task.removed_at is not None else SlotState.REPLACING
         )
         slot.kept_until, slot.request_at = ctx.now + REPAIR, ctx.now + GATHERING
+        _remember(ctx, slot, task.pod)
         if slot.allocation:
             ctx.ledger.retime(slot.allocation)
         if gang.app.tasks and slot.keeps_room:
             story.member_lost(ctx, gang, task)
     return lost
+
+
+def _remember(ctx: Context, slot: Slot, pod: Pod) -> None:
+    """With no template to go by, the replacement is expected to be like the member that was lost."""
+    group = slot.group
+    if pod.image and not (group.gang.declared or group.spec.templated or pod.shape is group.spec.shape):
+        spec = replace(pod.image, name=group.spec.name)
+        selector, traits = ctx.world.rules.member_template(spec, pod if pod.typical else None, None)
+        slot.lost = spec, Need(Shape.of(pod.shape.size, selector), traits)

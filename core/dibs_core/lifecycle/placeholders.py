@@ -1,6 +1,8 @@
 """Backing a slot with a placeholder: asking for one, adopting it, and letting it go."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import chain
 from math import inf
 
@@ -44,7 +46,7 @@ def remodel(ctx: Context, group: Group) -> None:
 
 def preview(ctx: Context, group: Group) -> None:
     """Admission plugins may give a missing member tolerations without which it seems to fit nowhere."""
-    if group.missing and ctx.now >= group.preview_at:
+    if (group.missing or group.extra) and ctx.now >= group.preview_at:
         group.preview_at = ctx.now + _PREVIEW_PAUSE
         ctx.outbox.append(Preview(_order(group, 0)))
 
@@ -78,7 +80,10 @@ def request(ctx: Context, slot: Slot, left: Tally | None) -> None:
         slot.move_backing(Backing.REQUESTED)
         slot.request_at = ctx.now + _UNANSWERED
         ctx.agenda.timers.at(slot.request_at, slot)
-        ctx.outbox.append(_order(group, slot.index))
+        order = _order(group, slot.index)
+        if slot.lost:
+            order = replace(order, group=slot.lost[0], size=slot.lost[1].shape.size)
+        ctx.outbox.append(order)
         _to_the_end(slot)
 
 
@@ -109,16 +114,7 @@ def reset(ctx: Context, slot: Slot) -> None:
 
 def adopt(ctx: Context, gang: Gang) -> None:
     """Gives each new placeholder its slot, whether it was asked for just now or found at a start."""
-    tasks = ctx.agenda.orphans.pop(gang.app.key, ())
-    unnamed = (
-        {name: chain(filter(_vacant, group.slots), group.new_slots()) for name, group in gang.groups.items()}
-        if tasks
-        else {}
-    )
-    for task in sorted(tasks, key=lambda task: task.pod.slot is None):
-        slot = gang.slot_named(task.pod.group, task.pod.slot, make=True)
-        if task.pod.slot is None and task.pod.group in unnamed:
-            slot = next(unnamed[task.pod.group], None)
+    for task, slot in _pair(gang, list(ctx.agenda.orphans.pop(gang.app.key, ()))):
         if slot and slot.requested:
             # One that keeps being deleted or failed comes back ever more slowly.
             slot.placeholders_made, task.made_here = slot.placeholders_made + 1, True
@@ -131,6 +127,19 @@ def adopt(ctx: Context, gang: Gang) -> None:
         if slot and slot.requested:
             slot.move_backing(Backing.NONE)
         delete(ctx, task)
+
+
+def rehome(ctx: Context) -> None:
+    """At a start, a placeholder goes with the pod that owns it, whatever id that pod had when it was made."""
+    registry, orphans = ctx.registry, ctx.agenda.orphans
+    for key, task in [(key, task) for key, tasks in orphans.items() for task in tasks]:
+        owner = registry.tasks.get(task.pod.controller or "")
+        if owner and owner.app and owner.app.key != key and owner.app.key[0] == key[0]:
+            del orphans[key][task]
+            if registry.placeholders.get(name_of(task.pod)) is task:
+                del registry.placeholders[name_of(task.pod)]
+            task.pod = replace(task.pod, application=owner.app.key[1], slot=None)
+            orphans.setdefault(owner.app.key, {})[task] = None
 
 
 def detach(task: Task) -> None:
@@ -171,6 +180,30 @@ def make_way(ctx: Context, namespace: str) -> None:
             skip(ctx, slot, slot.placeholder)
 
 
+def _pair(gang: Gang, tasks: list[Task]) -> Iterator[tuple[Task, Slot | None]]:
+    """First those that bear a slot's name. Unless the groups are declared, the rest may stand for any."""
+    strays = []
+    for task in tasks:
+        if task.pod.slot is None or not (gang.declared or task.pod.group in gang.groups):
+            strays.append(task)
+        else:
+            yield task, gang.slot_named(task.pod.group, task.pod.slot, make=True)
+    if not strays:
+        return
+    groups = gang.groups.values()
+    vacant = {group: chain(filter(_vacant, group.slots), group.new_slots()) for group in groups}
+    taken = Counter(gang.group_of(task.pod) for task in gang.app.tasks)
+    taken.update(slot.group for slot in gang.slots if slot.placeholder or not slot.keeps_room)
+    for task in strays:
+        if gang.declared:
+            group = gang.groups.get(task.pod.group or "")
+        else:
+            short = (group for group in groups if taken[group] < group.spec.count)
+            group = min(short, key=lambda group: group.size != task.pod.shape.size, default=None)
+        taken[group] += 1
+        yield task, next(vacant[group], None) if group else None
+
+
 def _order(group: Group, index: int) -> CreatePlaceholder:
     gang = group.gang
     if gang.admitted:
@@ -193,7 +226,7 @@ def _wanted(task: Task, slot: Slot) -> bool:
     if not task.live or slot.backing is Backing.SKIPPED:
         return False
     if task.allocation:
-        return _vacant(slot) and declared.fits(size)
+        return _vacant(slot) and (declared.fits(size) or not gang.declared)
     if size != declared and not task.made_here:
         # Either the server has changed it or the declaration has. Making it again tells which.
         return False
@@ -207,7 +240,13 @@ def _attach(ctx: Context, task: Task, slot: Slot) -> None:
     slot.move_backing(Backing.PRESENT)
     _to_the_end(slot)
     task.app, task.slot, slot.placeholder = group.gang.app, slot, task
-    if task.made_here or (task.allocation and group.served is None):
+    # Under expected sizes, one that is found may have been made for another role.
+    found = (
+        task.allocation
+        and group.served is None
+        and (group.gang.declared or task.pod.shape.size == group.size)
+    )
+    if (task.made_here and not slot.lost) or found:
         learn(ctx, group, task.pod.shape.selector, previewed=False)
     if allocation := task.allocation:
         slot.allocation, allocation.slot = allocation, slot

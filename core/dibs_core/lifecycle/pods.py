@@ -8,7 +8,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Gang, Key, Step, Task
 from dibs_core.model.refusal import Refusal
 from dibs_core.model.states import SlotState
-from dibs_core.records import GroupSpec, Pod, Problem, Reason
+from dibs_core.records import GroupSpec, Pod, Problem, Reason, Source, Workload
 
 _START_SLACK = 2
 """A pod that starts within so many seconds of the decision keeps the end that was planned with."""
@@ -27,14 +27,19 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     if pod.outcome and not pod.placeholder:
         _finished(ctx, task, pod)
         return
+    told, workload = pod, ctx.registry.workloads.get(pod.key) if ctx.registry.workloads else None
+    if workload and not pod.placeholder:
+        pod = _within(workload, pod)
     if task is None:
         task = _admit(ctx, pod)
         before = replace(pod, node=None, problem=None) if pod.problem and pod.node else pod
     else:
         before, task.pod = task.pod, pod
+    task.told = None if told is pod else told
     _count_unreadable(ctx, before, -1)
     _count_unreadable(ctx, pod, 1)
     news = task.step < Step.BINDING or pod.gang != before.gang or pod.group != before.group
+    news |= pod.role != before.role or pod.ends_by != before.ends_by
     if task.live and (pod.leaves_by is not None or pod.outcome):
         leave(ctx, task)
     if pod.outcome:
@@ -49,9 +54,7 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     if app.queue and pod.admitted_to not in ("", app.queue.path) and not app.pinned:
         app.pinned = news = True
     if news:
-        ctx.agenda.mark_dirty(app, (task,)).redeclared |= not _as_declared(app, pod, before) and (
-            _declares(pod) or _declares(before)
-        )
+        ctx.agenda.mark_dirty(app, (task,)).redeclared |= _redeclares(app, task, before)
         if app.first_pod.uid == pod.uid:
             app.first_pod = pod
             ctx.agenda.unrouted[app] = None
@@ -135,9 +138,7 @@ def leave(ctx: Context, task: Task) -> None:
     asks.forget(ctx, task)
     binding.unprepare(ctx, task)
     if app.gang or _declares(task.pod):
-        ctx.agenda.mark_dirty(app, (task,)).redeclared |= _declares(task.pod) and not _as_declared(
-            app, task.pod, task.pod
-        )
+        ctx.agenda.mark_dirty(app, (task,)).redeclared |= _redeclares(app, task, task.pod)
     elif app.carriers:
         ctx.agenda.mark_dirty(app)
     if not app.gang and app in ctx.agenda.dirty:
@@ -160,10 +161,30 @@ def _declares(pod: Pod) -> bool:
     )
 
 
-def _as_declared(app: Application, pod: Pod, before: Pod) -> bool:
-    """Whether it only repeats, and did repeat, what a live pod has declared."""
-    gang = app.gang
-    return bool(gang and gang.declarer and gang.declarer.live and pod.gang == before.gang == gang.spec)
+def _redeclares(app: Application, task: Task, before: Pod) -> bool:
+    """Whether its coming, changing or going may change the gang. Finding out costs a look at every pod."""
+    pod, speaker, gang = task.pod, app.declarer, app.gang
+    if gang and gang.spec.by_role and task.live and pod.role and pod.role not in gang.groups:
+        return True
+    if not (_declares(pod) or _declares(before)):
+        return False
+    if pod.gang is None:
+        return True
+    if (
+        pod.gang.source is Source.INFERRED
+        and app.queue
+        and not (app.queue.policy.infer_gangs or gang or app.awaited)
+    ):
+        return False
+    if speaker is None or not speaker.live:
+        return True
+    return pod.gang != before.gang if speaker is task else task.say < speaker.say
+
+
+def _within(workload: Workload, pod: Pod) -> Pod:
+    deadlines = [time for key in (None, pod.controller) if (time := workload.deadlines.get(key)) is not None]
+    queue, ends_by = pod.queue or workload.queue, min(deadlines) + pod.grace if deadlines else None
+    return pod if (queue, ends_by) == (pod.queue, pod.ends_by) else replace(pod, queue=queue, ends_by=ends_by)
 
 
 def _node_of(task: Task) -> str | None:
@@ -186,8 +207,8 @@ def _admit(ctx: Context, pod: Pod) -> Task:
             key, task.arrival, pod.created, pod, pod, ctx.registry.recovering
         )
         ctx.agenda.unrouted[app] = None
-    elif pod.created < app.created:
-        app.created, app.first_pod = pod.created, pod
+    elif pod.created < app.first_pod.created:
+        app.created, app.first_pod = min(app.created, pod.created), pod
         ctx.agenda.unrouted[app] = None
     task.app = app
     app.tasks[task] = None
@@ -206,7 +227,7 @@ def _finished(ctx: Context, task: Task | None, pod: Pod) -> None:
 
 def _collected(ctx: Context, key: Key, pod: Pod) -> None:
     gang = ctx.registry.gang(key)
-    group = gang.groups.get(pod.group or "") if gang and pod.completed else None
+    group = gang.group_of(pod) if gang and pod.completed else None
     if group and group.collected < sum(slot.state is SlotState.DONE for slot in group.slots):
         group.collected += 1
         ctx.agenda.mark_dirty(group.gang.app)

@@ -43,6 +43,7 @@ def route(ctx: Context, app: Application) -> None:
     if app.queue and app.started_at is None and app.has_bound_pod:
         ctx.ledger.start(app, min(allocation.since for allocation in app.allocations))
     news = ctx.agenda.mark_dirty(app, app.tasks)
+    news.redeclared |= app.awaited is not None or app.key in ctx.registry.workloads
     if app.gang:
         news.rerouted = True
         app.gang.dirty.update(dict.fromkeys(app.gang.slots))

@@ -33,6 +33,8 @@ def reconcile(ctx: Context, slot: Slot, left: Tally | None) -> bool:
     if member and member.step >= Step.BINDING:
         _follow_bound(ctx, slot, member)
         return True
+    if member is None and slot.state is SlotState.REPLACING and _unwanted(slot):
+        slot.expire()
     if member is None and expired and slot.keeps_room:
         gang.expired += 1
         story.timed_out(ctx, slot)
@@ -92,7 +94,7 @@ def follow_growth(ctx: Context, gang: Gang) -> list[Slot]:
     """The slots that must grow, all at once: two gangs that each got a part would wait on each other."""
     found = []
     for group in gang.groups.values() if gang.running else ():
-        enlarged = not group.started and group.size != group.spec.shape.size
+        enlarged = group.enlarged and not group.started
         outgrown = [
             slot
             for slot in (group.slots if enlarged else ())
@@ -121,6 +123,10 @@ def top_up(ctx: Context, group: Group) -> None:
 def give_room(ctx: Context, slot: Slot, need: Need, node: Node, punctual: bool) -> None:
     if slot is slot.group.next_slot:
         slot = slot.group.make_slot()
+        if need.task:
+            asks.forget(ctx, need.task)
+            slot.move(SlotState.HELD)
+            slot.group.seat(slot, need.task)
         need = slot.need
     allocation = slot.allocation
     if allocation and allocation.node is node and not (allocation.task and allocation.task.leaving):
@@ -168,6 +174,14 @@ def suits(ctx: Context, allocation: Allocation, need: Need) -> bool:
         return ctx.world.rules.obstacle(need.traits) is None and trial.accepts(
             need.shape, ctx.world.rules.filter(need.shape, need.traits), allocation.node
         )
+
+
+def _unwanted(slot: Slot) -> bool:
+    """Whether the owner has all the pods that it now runs. One found at a start may never have had more."""
+    gang, placeholder = slot.group.gang, slot.placeholder
+    if gang.owner_runs is None or (placeholder and not placeholder.made_here):
+        return False
+    return len(gang.app.tasks) >= gang.owner_runs
 
 
 def _follow_bound(ctx: Context, slot: Slot, member: Task) -> None:

@@ -12,13 +12,24 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import REPAIR, Application, Gang, Slot, Step, Task
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.queues.routing import is_full_path
-from dibs_core.records import Fate, Outcome
+from dibs_core.records import Fate, GangSpec, Outcome, Source
 from dibs_core.words import counted
 
 _TOGETHER = 60.0
 """Seconds within which the next thing of a kind joins the line of the last."""
 _QUEUES_COMPARED = 200
 _IGNORED, _TIMED_OUT = "SettingIgnored", "PlaceholderTimeout"
+_SETTINGS = {
+    Source.TASK_GROUPS: "task-groups",
+    Source.MIN_MEMBER: "dibs/min-member",
+    Source.ALL: "dibs/min-member",
+    Source.POD_GROUP: "PodGroup",
+}
+_DEFAULT_POLICY = GangSpec(()).policy
+_REMEDY = (
+    "Give all its pods the same, or make this pod another application with the label "
+    "yunikorn.apache.org/app-id."
+)
 _MISHAPS = (Fate.FAILED, Fate.PREEMPTED, Fate.EVICTED)
 
 
@@ -42,6 +53,38 @@ def routed(ctx: Context, app: Application) -> None:
             message += f" Did you mean {near}?"
     app.tell(ctx.now, message)
     ctx.outbox.append(Notice(pod, _IGNORED, message, warning=True))
+
+
+def overruled(ctx: Context, app: Application, task: Task) -> None:
+    """Warns a pod whose own queue or gang does not count, since another pod speaks for its application."""
+    pod, first, speaker = task.pod, app.routing_pod, app.declarer
+    found = {}
+    other = pod.queue and pod.queue != first.queue and task.warn(f"{_IGNORED} {pod.queue}")
+    if other and app.queue and ctx.world.tree.route(pod) != app.queue.path:
+        found["queue"] = (
+            f"The pod asks for queue {pod.queue[:120]}, but its application {app.name} is in "
+            f"{app.queue.path}, where pod {first.name} put it."
+        )
+    if speaker and (what := _differing(pod.gang, speaker.pod.gang)) and task.warn(f"{_IGNORED} gang"):
+        found["gang"] = (
+            f"The pod's {what} is ignored: its application {app.name} has the gang that pod "
+            f"{speaker.pod.name} declares."
+        )
+    for topic, message in found.items():
+        _sum_up(ctx, app, topic, lambda n: f"{pod.name}: {message}" + f" So it is with {n:,} pods." * (n > 1))  # noqa: B023
+        ctx.outbox.append(Notice(pod, _IGNORED, f"{message} {_REMEDY}", warning=True))
+
+
+def _differing(own: GangSpec | None, counts: GangSpec | None) -> str | None:
+    if own is None or counts is None or own is counts:
+        return None
+    if own.source is Source.TASK_GROUPS:
+        same = own.groups == counts.groups
+    else:
+        same = own.source is Source.INFERRED or (own.source, own.size) == (counts.source, counts.size)
+    if not same:
+        return _SETTINGS[own.source]
+    return None if own.policy in (counts.policy, _DEFAULT_POLICY) else "topology or timeout"
 
 
 def admitted(ctx: Context, gang: Gang) -> None:
@@ -75,7 +118,7 @@ def timed_out(ctx: Context, slot: Slot) -> None:
 
 def member_bound(ctx: Context, gang: Gang) -> None:
     if not (gang.unready or gang.missing):
-        members = counted(sum(group.count for group in gang.spec.groups), "member")
+        members = counted(sum(group.spec.count for group in gang.groups.values()), "member")
         _sum_up(ctx, gang.app, "whole", lambda _: f"The gang is whole, with {members}.")
 
 
@@ -108,8 +151,9 @@ def pod_left(ctx: Context, app: Application, task: Task) -> None:
         journal.fates[fate] += 1
         if app.gang:
             journal.groups = app.gang.spec.groups
-        journal.came[pod.group] += 1
-        journal.ran[pod.group] += task.step >= Step.BINDING
+        name = task.group.spec.name if task.group else pod.group
+        journal.came[name] += 1
+        journal.ran[name] += task.step >= Step.BINDING
     stands_until = next(ctx.registry.serial) if fate in _MISHAPS else 0
     if kept is None or _overrules(app, task, kept):
         app.ending = Ending(fate, pod, cause, stands_until)

@@ -1,15 +1,21 @@
 """Facts about workloads, and what their PodGroups are told in return."""
 
+from dibs_core.lifecycle import pods
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Key, Step
 from dibs_core.records import Outcome, Progress, Workload
 
 
 def changed(ctx: Context, key: Key, workload: Workload | None) -> None:
+    old = ctx.registry.workloads.pop(key, None)
     if workload:
         ctx.registry.workloads[key] = workload
-    else:
-        ctx.registry.workloads.pop(key, None)
+    if (app := ctx.registry.apps.get(key)) is None:
+        return
+    ctx.agenda.mark_dirty(app).redeclared = True
+    if _for_pods(old) != _for_pods(workload):
+        for task in list(app.tasks):
+            pods.pod_changed(ctx, task.told or task.pod)
 
 
 def progress(ctx: Context, key: Key) -> Progress:
@@ -19,7 +25,7 @@ def progress(ctx: Context, key: Key) -> Progress:
     outcomes = [pod.outcome for pod in ctx.registry.finished.get(key, {}).values()]
     speaker = next((task for task in pending if task.slot), pending[0] if pending else None)
     return Progress(
-        members=sum(group.count for group in gang.spec.groups) if gang else 0,
+        members=gang.spec.size if gang else 0,
         admitted=bool(bound or (gang and gang.admitted)),
         pending=len(pending),
         bound=bound,
@@ -27,3 +33,7 @@ def progress(ctx: Context, key: Key) -> Progress:
         failed=outcomes.count(Outcome.FAILED),
         waiting=speaker.pod.uid if speaker else None,
     )
+
+
+def _for_pods(workload: Workload | None) -> object:
+    return (workload.queue, workload.deadlines) if workload else ("", {})

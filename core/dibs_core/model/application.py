@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from math import inf
 from typing import NamedTuple
@@ -17,7 +17,18 @@ from dibs_core.model.refusal import Refusal
 from dibs_core.model.states import GANG_MOVES, PLACEHOLDER_MOVES, SLOT_MOVES, Backing, SlotState, Stage
 from dibs_core.queues.quota import Account, Share
 from dibs_core.queues.tree import Queue
-from dibs_core.records import NO_CHECKPOINT, Checkpoint, GangSpec, GroupSpec, Pod, Problem, Shape, Traits
+from dibs_core.records import (
+    NO_CHECKPOINT,
+    Checkpoint,
+    GangSpec,
+    GroupSpec,
+    Pod,
+    Problem,
+    Shape,
+    Source,
+    Traits,
+    Workload,
+)
 from dibs_core.resources import NOTHING, Resources, is_extended
 
 Key = tuple[str, str]
@@ -67,6 +78,13 @@ class Task:
     """When dibs asked for its deletion, eviction or failure."""
     not_before: float | None = None
     warned: frozenset[str] = frozenset()
+    told: Pod | None = None
+    """The pod as it was told, where its workload has added to it."""
+
+    @property
+    def say(self) -> tuple[int, float, int]:
+        """Of the pods that declare a gang, the least speaks for the application."""
+        return self.pod.gang.source if self.pod.gang else len(Source), self.pod.created, self.arrival
 
     @property
     def leaving(self) -> bool:
@@ -140,6 +158,13 @@ class Batch(NamedTuple):
     """Whose they are. With none, they are copies of the sample."""
 
 
+class Awaited(NamedTuple):
+    """News of its workload, without which an application does not start."""
+
+    problem: Problem
+    until: float
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Application:
     key: Key
@@ -154,6 +179,9 @@ class Application:
     tasks: dict[Task, None] = field(default_factory=dict)
     """The live real pods. The application ends when there is none."""
     gang: Gang | None = None
+    declarer: Task | None = None
+    """The pod from whose declaration the gang follows, or would."""
+    awaited: Awaited | None = None
     queue: Queue | None = None
     rejection: Problem | None = None
     pinned: bool = False
@@ -193,6 +221,11 @@ class Application:
     def has_bound_pod(self) -> bool:
         return any(task.step >= Step.BINDING for task in self.tasks)
 
+    def hindrance(self, now: float) -> Problem | None:
+        return (
+            self.awaited.problem if self.awaited and now < self.awaited.until and not self.running else None
+        )
+
     def running_pods(self) -> list[Task]:
         return [task for task in self.tasks if task.step >= Step.BINDING and not task.leaving]
 
@@ -220,6 +253,8 @@ class Slot:
     """When a placeholder may next be asked for."""
     placeholders_made: int = 0
     filed: tuple[Hashable, Need | None] = (None, None)
+    lost: tuple[GroupSpec, Need] | None = None
+    """What its lost member was like, if not like the rest of its group."""
 
     def move(self, state: SlotState) -> None:
         self.state = states.moved(SLOT_MOVES, self.state, state, self.group.gang.app)
@@ -249,13 +284,17 @@ class Slot:
     def need(self) -> Need:
         if self.member:
             return Need(self.member.pod.shape, self.member.pod.traits, self.member, self)
-        return Need(self.group.member_template.shape, self.group.member_template.traits, None, self)
+        like = self.lost[1] if self.lost else self.group.member_template
+        return Need(like.shape, like.traits, None, self)
 
 
 class Group:
     def __init__(self, gang: Gang, spec: GroupSpec) -> None:
         self.gang = gang
         self.spec = spec
+        """Its count is what has been admitted, once the gang runs."""
+        self.extra = 0
+        """How many members its owner has added since."""
         self.slots: list[Slot] = []
         """A slot is made when it first has a member, a placeholder or room. Declaring one costs nothing."""
         self.unmade = spec.count
@@ -283,6 +322,8 @@ class Group:
         """Whether it has ever had its `minMember` members, so that one which is missing was lost."""
         self.started = False
         """Whether a member has been bound."""
+        self.enlarged = False
+        """Whether its first members have turned out larger than its slots were made."""
         self.growing = False
         """Its members are larger than declared, and none is bound until all its slots have grown."""
         self.collected = 0
@@ -291,6 +332,32 @@ class Group:
     @property
     def missing(self) -> int:
         return len(self.open) + self.unmade
+
+    def take_in(self, count: int) -> None:
+        """So many of the extra members get slots."""
+        self.spec = replace(self.spec, count=self.spec.count + count)
+        self.unmade, self.extra = self.unmade + count, self.extra - count
+
+    def cut(self, slots: Collection[Slot], unmade: int) -> None:
+        """Does away with slots that have no room. Their members stay as pods beyond the count."""
+        gang = self.gang
+        for slot in slots:
+            if member := slot.member:
+                slot.member = member.slot = None
+                self.unassigned[member] = None
+            self._refile(slot, None, None)
+            del self.by_index[slot.index]
+            for listed in (self.open, gang.dirty, gang.shown, gang.unready):
+                listed.pop(slot, None)
+        self.slots, self._free_index = list(self.by_index.values()), 0
+        self.unmade -= unmade
+        self.spec = replace(self.spec, count=len(self.slots) + self.unmade)
+        gang.revision += 1
+
+    def seat(self, slot: Slot, task: Task) -> None:
+        del self.open[slot], self.unassigned[task]
+        slot.member, task.slot, slot.lost = task, slot, None
+        self.file(slot)
 
     def make_slot(self, index: int | None = None) -> Slot:
         while index is None and self._free_index in self.by_index:
@@ -317,8 +384,11 @@ class Group:
         elif member and slot.keeps_room and not member.allocation:
             pod, traits = member.pod, member.pod.traits
             rules = traits.stateful, traits.exclusion, traits.charges
-            kind = (pod.shape, rules, pod.priority, pod.ends, pod.runs_at_most)
-        before, filed = slot.filed, (kind, slot.need if member else None)
+            kind = (pod.shape, rules, pod.priority, pod.ends, pod.runs_at_most, pod.ends_by)
+        self._refile(slot, kind, slot.need if member else None)
+
+    def _refile(self, slot: Slot, kind: Hashable, need: Need | None) -> None:
+        before, filed = slot.filed, (kind, need)
         self.gang.revision += filed != before
         slot.filed = filed
         if kind != before[0]:
@@ -343,7 +413,6 @@ class Gang:
         self.app = app
         self.spec = spec
         self.groups = {group.name: Group(self, group) for group in spec.groups}
-        self.declarer: Task | None = None
         self.stage = Stage.WAITING
         self.gathered_at = now + GATHERING
         self.turn_at: float | None = None
@@ -364,8 +433,27 @@ class Gang:
         self.mirrored = spec.topology is not None
         """While it waits, placeholders speak for its members, to show what binds them all together."""
         self.expired = 0
-        self.floor = NOTHING
+        self.pod_group: Workload | None = None
+        """Set where only a PodGroup says what it is. Then its members must exist before it is admitted."""
+        self.owner_runs: int | None = None
+        """How many pods its owner runs, if fewer than `dibs/min-member` says."""
+
+    @property
+    def floor(self) -> Resources:
         """Its PodGroup's `minResources`, which must be free when it is admitted, and is not held."""
+        return self.pod_group.min_resources if self.pod_group else NOTHING
+
+    @property
+    def declared(self) -> bool:
+        """Whether the user wrote the sizes of its members. Otherwise they are only expected."""
+        return self.spec.source is Source.TASK_GROUPS
+
+    def group_of(self, pod: Pod) -> Group | None:
+        if self.spec.by_role:
+            return self.groups.get(pod.role or "")
+        if self.spec.source > Source.MIN_MEMBER and pod.image:
+            return next(iter(self.groups.values()))
+        return self.groups.get(pod.group or "")
 
     def move(self, stage: Stage) -> None:
         self.stage = states.moved(GANG_MOVES, self.stage, stage, self.app)
@@ -375,11 +463,10 @@ class Gang:
         return (slot for group in self.groups.values() for slot in group.slots)
 
     def slot_named(self, name: str | None, index: int | None, make: bool = False) -> Slot | None:
-        if (
-            (group := self.groups.get(name or "")) is None
-            or index is None
-            or not 0 <= index < group.spec.count
-        ):
+        if (group := self.groups.get(name or "")) is None or index is None:
+            return None
+        # The slots that are left when an owner has shrunk keep their numbers.
+        if self.declared and not 0 <= index < group.spec.count:
             return None
         return group.by_index.get(index) or (group.make_slot(index) if make and group.unmade else None)
 

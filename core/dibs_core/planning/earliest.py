@@ -16,7 +16,7 @@ from dibs_core.placement.count import FitCount
 from dibs_core.placement.packing import pack, pack_some
 from dibs_core.placement.topology import best_part, find_places
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, Earmark
+from dibs_core.planning.backfill import BackfillFilter, Earmark, summed_room
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.resources import PODS, Resources, Tally
@@ -91,6 +91,7 @@ def _earliest(
         for other in ahead:
             ending.setdefault(other.end, []).extend(other.places)
         found: Places | None = None
+        summed = summed_room(world, ask.floor) if ask.floor and for_room else None
         for time, leaving, last in moments:
             world.meter.spend(3 + 4 * len(leaving))
             backfill.start = time
@@ -104,9 +105,11 @@ def _earliest(
                 trial.vacate(allocation)
                 vacated.append(allocation)
                 changed.append(node)
+                if summed is not None and node.spec:
+                    summed.add(allocation.shape.size)
             if for_room:
                 fit_count.count(changed)
-                if not fit_count.enough:
+                if not fit_count.enough or (summed and min(_spare(ask, summed, ahead, time).values()) < 0):
                     continue
             if not backfill.within_quota(charge):
                 continue
@@ -123,12 +126,14 @@ def _earliest(
         )
         mark.charge = charge = ask.charge_at(found) if found else charge
         mark.staying = {account: _staying(account, vacated) for account in limited}
+        mark.spare = _spare(ask, summed, ahead, mark.start) if summed else None
     tight = [account for account in limited if not account.allows(charge, account.used)]
     mark.awaited = [
         allocation
         for allocation in vacated
         if allocation.node in mark.places
         or trial.refused_by_rule
+        or summed
         or (allocation.app and any(account in tight for account in allocation.app.limited))
     ]
     sure = all(account.allows(charge, used) for account, used in mark.staying.items())
@@ -140,7 +145,7 @@ class _Gathering:
     """Holds back what leaves a node until it adds up to one more place there: vacating is the costly part."""
 
     def __init__(self, ask: Ask, ahead: Sequence[Earmark]) -> None:
-        simple = len(ask.counts) == 1 and not ask.stateful
+        simple = len(ask.counts) == 1 and not (ask.stateful or ask.floor)
         self._limited = set(ask.app.limited)
         self._size = ask.first.shape.size if simple else None
         self._earmarked = {node for mark in ahead for node in mark.places}
@@ -184,6 +189,15 @@ def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
     return Earmark(ask, world.now, end, places, joining=True)
 
 
+def _spare(ask: Ask, summed: Tally, ahead: Sequence[Earmark], time: float) -> Tally:
+    """What all nodes together have free at that time, beyond the ask's `minResources`."""
+    spare = Tally(summed)
+    for other in ahead:
+        if other.places and other.end > time:
+            spare.subtract(other.ask.total)
+    return Tally({name: spare[name] - amount for name, amount in ask.floor.pairs})
+
+
 def _staying(account: Account, vacated: list[Allocation]) -> Tally:
     """An application with pods still waiting may outlast its running ones, and keep counting as running."""
     used = Tally(account.used)
@@ -203,7 +217,7 @@ def _helps(world: World, ask: Ask, counts: Counts, allocation: Allocation) -> bo
     if ask.depends_on(allocation):
         return False
     for shape, _ in counts:
-        if ask.stateful or world.nodes.refusal(shape, allocation.node) is None:
+        if ask.stateful or ask.floor or world.nodes.refusal(shape, allocation.node) is None:
             return True
     return app is not None and any(account in ask.app.limited for account in app.limited)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from dibs_core.records import GangSpec, Role, Source, Workload
+from dibs_core.records import GangSpec, GroupSpec, Role, Source, Workload
 
 
 def gang_of(
@@ -17,7 +17,7 @@ def gang_of(
     total = sum(role.count for role in roles or ())
     source, count = own.source, like.count
     if source is Source.MIN_MEMBER:
-        if count != total or not count:
+        if not count:
             return own
     elif workload is None:
         return None
@@ -32,10 +32,20 @@ def gang_of(
         source, count = Source.INFERRED, total
     else:
         return None
-    if roles is None or count < total:
-        return replace(own, groups=(replace(like, count=count),), source=source) if count else None
-    groups = tuple(replace(role.template or like, name=role.name, count=role.count) for role in roles)
-    return replace(own, groups=groups, source=source, by_role=True)
+    if roles is not None and source is not Source.MIN_MEMBER:
+        count = min(count, total)
+    if not count:
+        return None
+    if roles and workload and len(workload.roles or ()) == 1:
+        return replace(own, groups=(_group(roles[0], like, like.name, count),), source=source)
+    if roles and count == total:
+        groups = tuple(_group(role, like, role.name, role.count) for role in roles)
+        return replace(own, groups=groups, source=source, by_role=True)
+    return replace(own, groups=(replace(like, count=count),), source=source)
+
+
+def _group(role: Role, like: GroupSpec, name: str, count: int) -> GroupSpec:
+    return replace(role.template or like, name=name, count=count, templated=role.template is not None)
 
 
 def at_once(roles: Iterable[Role], present: Collection[str | None]) -> list[Role]:

@@ -10,9 +10,9 @@ from math import inf
 from dibs_core.backlog.line import Lane
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Gang, Step, Task
-from dibs_core.model.ask import Ask
+from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
-from dibs_core.planning.backfill import Earmark
+from dibs_core.planning.backfill import Earmark, summed_room
 from dibs_core.planning.credit import Credit
 from dibs_core.planning.earliest import tallies
 from dibs_core.planning.plan import Plan
@@ -79,6 +79,7 @@ class Explainer:
         self._findings: dict[Lane, _Finding] = {}
         self._waits: dict[Ask, Wait | None] = {}
         places = (place for kept in world.nominations.by_ask.values() for place in kept.places)
+        self._added: dict[Ask, set[Task]] = {}
         self._nominated = {need.task: node.name for need, node in places}
 
     def aged(self, now: float) -> bool:
@@ -113,6 +114,8 @@ class Explainer:
     def pod(self, task: Task) -> Wait | None:
         with self._question():
             wait = self._of_pod(task)
+            if wait and task.pod.ends_by is not None:
+                wait = self._against_deadline(task, wait, task.pod.ends_by - task.pod.grace)
         if wait is None or wait.cause not in _WITH_ROOM or task.pod.placeholder:
             return wait
         room = task.allocation or (task.slot and task.slot.allocation)
@@ -122,10 +125,16 @@ class Explainer:
         app = task.app
         if app is None or task not in self._registry.unbound:
             return None
-        if problem := task.pod.problem or app.rejection or self._refusal(task):
+        if (
+            problem := task.pod.problem
+            or app.rejection
+            or self._refusal(task)
+            or app.hindrance(self._world.now)
+        ):
             return _of_problem(problem)
         gang = app.gang
-        if task.group and task.group.missing and not task.slot and not matches(task.pod, task.group.spec):
+        unseated = gang and gang.declared and task.group and task.group.missing and not task.slot
+        if unseated and task.group and not matches(task.pod, task.group.spec):
             return self._mismatch(task)
         if task.step is Step.PREPARING and self._world.rules.needs_preparing(task.pod.traits, False):
             return Wait(Reason.WAITING_FOR_VOLUMES, "It has its room, and waits for its volumes.", "volumes")
@@ -135,7 +144,7 @@ class Explainer:
         if ask is None:
             return None
         wait = self._cached(ask)
-        if wait and ask.kind.whole and not (task.slot and task.slot.keeps_room):
+        if wait and ask.kind.whole and not self._is_part_of(ask, task):
             # It has no slot, so to an autoscaler it must not look like one more.
             message = f"This pod follows when its gang has started. {wait.message}"
             return replace(wait, reason=Reason.WAITING_IN_QUEUE, message=message)
@@ -143,6 +152,35 @@ class Explainer:
             message = f"{wait.message} A placeholder asks autoscalers for this pod's node."
             return replace(wait, reason=Reason.WAITING_IN_QUEUE, message=message)
         return wait
+
+    def _is_part_of(self, ask: Ask, task: Task) -> bool:
+        if ask.kind is not Kind.ADDITION:
+            return task.slot is not None and task.slot.keeps_room
+        if ask not in self._added:
+            self._added[ask] = set(ask.members)
+        return task in self._added[ask]
+
+    def _against_deadline(self, task: Task, wait: Wait, deadline: float) -> Wait:
+        """An owner's deadline runs while its pods wait."""
+        ask, now = self.ask_of(task), self._world.now
+        head = self._world.backlog.head_before(ask) if ask else None
+        start = ask and (self._forecast.start(ask) or (head and self._forecast.start(head)))
+        finding = self._findings.get(self._world.backlog.lane_of[ask]) if ask else None
+        when = phrases.clock(deadline, now)
+        if not ((start and start.time >= deadline) or (finding and not finding.possible)):
+            return replace(
+                wait, message=f"{wait.message} Its owner's activeDeadlineSeconds runs out by {when}."
+            )
+        return replace(
+            wait,
+            message=f"{wait.message} As things stand, this wait outlasts its owner's activeDeadlineSeconds, "
+            f"which counts waiting time and runs out by {when}.",
+            cause=wait.cause if wait.cause in _WITH_ROOM else f"{wait.cause} outlasts",
+            fixes=(
+                *wait.fixes,
+                "To keep it from failing meanwhile, move activeDeadlineSeconds to the pod template.",
+            ),
+        )
 
     def _mirrored(self, task: Task) -> bool:
         slot = task.slot
@@ -188,6 +226,8 @@ class Explainer:
                 return replace(wait, message=message)
             if gang.refusal and (gang.stage is Stage.RESERVING or gang.refusal.pending(self._world.now)):
                 return _of_problem(gang.refusal.problem)
+        if gang.pod_group and (wait := _lacking_members(gang, gang.pod_group.name, task)):
+            return wait
         if gang.stage is Stage.RESERVING and not task.pod.placeholder:
             members = (slot.member for slot in gang.unready if slot.member)
             if other := next(
@@ -222,6 +262,9 @@ class Explainer:
         head = self._world.backlog.head_before(ask) if found.possible else None
         if verdict.account:
             reason, (what, fixes) = Reason.QUOTA_EXCEEDED, self._quota(ask, verdict.account, found)
+        elif verdict.cause is Cause.TOTAL:
+            reason, what = Reason.UNSCHEDULABLE, f"; all nodes together are short by {found.short}."
+            fixes = (f"Add nodes with {found.short}.", "Lower the PodGroup's minResources.")
         elif found.lack:
             # Autoscalers are shown a gang only when its turn has come.
             shown = not (head and ask.kind.whole)
@@ -260,6 +303,11 @@ class Explainer:
             short = Resources({name: n for name, n in short.pairs if name != APPLICATIONS}) or short
             apps = world.ledger.charged_to(account)
             allocations = list(islice((held for app in apps for held in app.allocations), _MOST_HELD))
+        elif verdict.cause is Cause.TOTAL:
+            short = ask.floor.beyond(summed_room(world, ask.floor))
+            allocations = list(
+                islice((a for node in world.nodes for a in world.ledger.on_node(node)), _MOST_HELD)
+            )
         elif verdict.cause is Cause.ROOM:
             lack = shortage(world, ask, verdict.choice)
             short = lack.short if lack else NOTHING
@@ -332,6 +380,19 @@ class Explainer:
             return f"In {path}, where it starts as soon as it fits."
         start = self._forecast.start(ask)
         return f"First in {path}" + (f"; {start.text}." if start else ".")
+
+
+def _lacking_members(gang: Gang, pod_group: str, task: Task) -> Wait | None:
+    (group,) = gang.groups.values()
+    lacking = group.extra - len(group.unassigned) if gang.running else group.missing
+    if lacking <= 0 or (gang.running and (task.slot or not task.group)):
+        return None
+    message = (
+        f"{pod_group} needs {counted(gang.spec.size, 'pod')} to start, and has {gang.spec.size - lacking:,}. "
+        "Until the others exist, they hold nothing and block no one."
+    )
+    fix = f"Create the other {counted(lacking, 'pod')}, or lower the group's minimum."
+    return Wait(Reason.WAITING_FOR_MEMBERS, message, "members", fixes=(fix,))
 
 
 def _filled_before(ask: Ask, lane: Lane, charge: Resources) -> Account | None:

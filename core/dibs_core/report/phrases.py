@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from math import ceil
 
 from dibs_core.cluster.index import Counts
-from dibs_core.model.ask import Ask
+from dibs_core.model.ask import Ask, Kind
 from dibs_core.resources import Resources
 from dibs_core.words import listing
 
@@ -32,8 +32,11 @@ def clock(time: float, now: float) -> str:
 
 def demand(ask: Ask) -> str:
     """As in "Gang train needs 8 x (cpu 4)"."""
+    if ask.kind is Kind.ADDITION:
+        return f"Gang {ask.app.name} needs a further {pods(ask.counts)}"
     if ask.kind.whole:
-        return f"Gang {ask.app.name} needs {pods(ask.counts)}"
+        floor = f", and a minResources of {ask.floor}" if ask.floor else ""
+        return f"Gang {ask.app.name} needs {pods(ask.counts)}{floor}"
     if slot := ask.first.slot:
         return f"This member of gang {ask.app.name} (group {slot.group.spec.name}) needs {ask.total}"
     return f"The pod needs {ask.total}"

@@ -24,6 +24,7 @@ class _Message(Model):
     dissolved: bool = False
     given_up: _Counts = Field({})
     incomplete: tuple[str, ...] = ()
+    admitted: _Counts = Field({})
 
 
 def read_checkpoint(conditions: Iterable[Condition]) -> Checkpoint:
@@ -46,6 +47,7 @@ def checkpoint_patch(checkpoint: Checkpoint) -> dict[str, str]:
         "dissolved": checkpoint.dissolved,
         "givenUp": dict(checkpoint.given_up),
         "incomplete": checkpoint.incomplete,
+        "admitted": dict(checkpoint.admitted),
     }
     return {"type": names.CHECKPOINT, "status": "True", "message": json.dumps(fields, separators=(",", ":"))}
 
@@ -63,4 +65,5 @@ def _parse(text: str) -> Checkpoint:
         dissolved=read.dissolved,
         given_up=tuple(read.given_up.items()),
         incomplete=read.incomplete,
+        admitted=tuple(read.admitted.items()),
     )

@@ -1,0 +1,95 @@
+"""A gang follows its owner: slots go at once, and what is added to a running gang is admitted whole."""
+
+from dataclasses import replace
+from itertools import islice
+
+from dibs_core.lifecycle import members, placeholders, slots
+from dibs_core.lifecycle.context import Context
+from dibs_core.model.application import GATHERING, Batch, Gang, Group, Need, Slot, Step
+from dibs_core.model.states import SlotState, Stage
+from dibs_core.records import GangSpec
+from dibs_core.words import counted
+
+
+def amend(ctx: Context, gang: Gang, spec: GangSpec) -> None:
+    before, gang.spec = gang.spec, spec
+    if gang.stage is Stage.DISSOLVED:
+        return
+    names = {group.name for group in spec.groups}
+    for name in [name for name in gang.groups if name not in names]:
+        group = gang.groups.pop(name)
+        _shrink(ctx, group, 0)
+        members.dismiss(group)
+    for wanted in spec.groups:
+        if wanted.name not in gang.groups:
+            gang.groups[wanted.name] = Group(gang, replace(wanted, count=0))
+            placeholders.set_member_template(ctx, gang.groups[wanted.name])
+        group = gang.groups[wanted.name]
+        if wanted.count < group.spec.count:
+            _shrink(ctx, group, wanted.count)
+        group.extra = wanted.count - group.spec.count
+        if wanted.templated or group.spec.templated:
+            members.make_like(ctx, group, wanted, None)
+    if [(g.name, g.count) for g in spec.groups] != [(g.name, g.count) for g in before.groups]:
+        ctx.agenda.mark_dirty(gang.app, (task for task in gang.app.tasks if not task.slot))
+
+
+def absorb(gang: Gang) -> None:
+    """Only a running gang's addition needs an admission of its own, and only for pods that do not run yet."""
+    for group in gang.groups.values():
+        if group.extra and gang.running:
+            bound = sum(task.step >= Step.BINDING and not task.leaving for task in group.unassigned)
+            group.take_in(max(0, min(group.extra, bound - group.missing)))
+        elif group.extra:
+            group.take_in(group.extra)
+
+
+def addition(ctx: Context, gang: Gang) -> list[Batch]:
+    """What a running gang asks for beyond its slots. These are made when it has found room."""
+    batches: list[Batch] = []
+    for group in (group for group in gang.groups.values() if group.extra):
+        ready = (task for task in group.unassigned if not (task.pod.problem or task.backing_off(ctx.now)))
+        pending = list(islice((task for task in ready if task.step is Step.WAITING), group.extra))
+        batches += (Batch(Need(task.pod.shape, task.pod.traits, task, group.next_slot)) for task in pending)
+        if len(pending) < group.extra:
+            if gang.pod_group:
+                return []
+            batches.append(Batch(group.next_slot.need, group.extra - len(pending)))
+    return batches
+
+
+def admit_addition(ctx: Context, gang: Gang) -> None:
+    added = sum(group.extra for group in gang.groups.values())
+    gang.admitted_at, gang.gathered_at = ctx.now, ctx.now + GATHERING
+    gang.app.tell(ctx.now, f"Admitted {counted(added, 'more member')}.")
+    for group in gang.groups.values():
+        if group.extra:
+            group.complete = len(group.unassigned) >= group.extra
+            group.take_in(group.extra)
+            ctx.agenda.mark_dirty(gang.app, group.unassigned)
+
+
+def _shrink(ctx: Context, group: Group, count: int) -> None:
+    """What is done goes first, since the owner may have shrunk for that reason. Members that run go last."""
+    excess, done = group.spec.count - count, sum(slot.state is SlotState.DONE for slot in group.slots)
+    unmade = min(group.unmade, max(0, excess - done))
+    going = sorted(group.slots, key=_worth)[: excess - unmade]
+    for slot in going:
+        slots.stop_asking(ctx, slot)
+        ctx.agenda.timers.cancel(slot)
+        slots.drop_room(ctx, slot)
+    group.cut(going, unmade)
+    group.collected = min(group.collected, max(0, done - excess))
+    group.preview_at = 0
+
+
+def _worth(slot: Slot) -> tuple[int, ...]:
+    member = slot.member
+    return (
+        slot.state is not SlotState.DONE,
+        member is not None,
+        member is not None and member.step >= Step.BINDING,
+        slot.keeps_room,
+        slot.allocation is not None,
+        -slot.index,
+    )
