@@ -204,11 +204,12 @@ def _admit(ctx: Context, pod: Pod) -> Task:
     app = ctx.registry.apps.get(key)
     if app is None:
         app = ctx.registry.apps[key] = Application(
-            key, task.arrival, pod.created, pod, pod, ctx.registry.recovering
+            key, task.arrival, pod.created, pod.created, pod, pod, ctx.registry.recovering
         )
         ctx.agenda.unrouted[app] = None
     elif pod.created < app.first_pod.created:
-        app.created, app.first_pod = min(app.created, pod.created), pod
+        app.created, app.submitted = min(app.created, pod.created), min(app.submitted, pod.created)
+        app.first_pod = pod
         ctx.agenda.unrouted[app] = None
     task.app = app
     app.tasks[task] = None

@@ -170,6 +170,8 @@ class Application:
     key: Key
     arrival: int
     created: float
+    """Its place in line: when it was submitted, or its owner was if that is earlier."""
+    submitted: float
     first_pod: Pod
     """The oldest pod, which names the queue and the user."""
     routing_pod: Pod

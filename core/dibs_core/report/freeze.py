@@ -37,7 +37,7 @@ def application(app: Application) -> AppRow:
         app.rejection,
         pods=len(app.tasks),
         dissolved=app.gang is not None and app.gang.stage is Stage.DISSOLVED,
-        created=app.created,
+        created=app.submitted,
         started=app.started_at,
         ended=app.ended_at,
         story=app.story,
