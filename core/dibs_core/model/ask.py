@@ -120,7 +120,7 @@ class Ask:
         self.stateful = any(need.traits.stateful for need, _, _ in batches)
         self.priority = max(pod.priority for pod in pods or [self.app.first_pod])
         self.finite = all(pod.ends for pod in pods or [self.app.first_pod])
-        self.since = self.app.created
+        self.since = self.app.submitted
         self.time_limit = max(limits) if len(limits) == len(batches) else None
         ends = [(need.task.pod if need.task else self.app.first_pod).ends_by for need, _, _ in batches]
         self.ends_by = None if None in ends else max(filter(None, ends), default=0)

@@ -42,6 +42,7 @@ _NEAREST = (
     Cause.GAVE_UP,
     Cause.STRICT,
     Cause.EARMARK,
+    Cause.TOTAL,
     Cause.ROOM,
     Cause.QUOTA,
     Cause.OBSTACLE,

@@ -37,6 +37,10 @@ class Policy:
     mismatch: Mismatch = Mismatch.REJECT
     repair_timeout: float | None = None
     infer_gangs: bool = False
+    history: bool = False
+    halflife: float = 7 * 86_400
+    patience: float = 86_400
+    runtime_max: int | None = None
 
     def child(self, properties: Mapping[str, str]) -> "Policy":
         """The policy of a child with these properties, whose values the queue file's reader has checked."""
