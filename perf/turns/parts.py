@@ -1,10 +1,13 @@
 """The workloads. Sizes are those of a full run."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 from dibs_core.config import Limit, QueueConfig
-from dibs_core.records import Pod, User
-from dibs_core.resources import CPU
+from dibs_core.facts import WorkloadChanged
+from dibs_core.records import Pod, Role, Source, User, Workload
+from dibs_core.resources import CPU, Resources
 from perf.turns.scene import PREFERRED, Scene
 
 
@@ -128,6 +131,42 @@ def forged_admission(scene: Scene) -> None:
         scene.arrive(scene.gang(members, "8", queue, present=1, annotations=annotations, nodeName=node))
 
 
+def _owned(scene: Scene, queue: str, source: Source) -> Pod:
+    (pod,) = scene.gang(1, "1", queue)
+    return replace(pod, gang=pod.gang and replace(pod.gang, source=source), group=None)
+
+
+def _describe(scene: Scene, pod: Pod, **said: Any) -> None:
+    scene.batches.append([WorkloadChanged(*pod.key, Workload("owner", **said))])
+
+
+def scaling_owner(scene: Scene) -> None:
+    """A running gang doubles and then shrinks one by one. It doubles again, pod by pod, with no room."""
+    (queue,) = _leaves(scene, 1)
+    size = 16 * len(scene.add_nodes(scene.sized(125, least=2)))
+    pod = _owned(scene, queue, Source.ALL)
+    for count in (size // 2, size):
+        _describe(scene, pod, roles=(Role("", count),))
+        scene.must_start += scene.arrive([scene.copy(pod) for _ in range(size // 2)])
+    for count in range(size, size - size // 10, -1):
+        _describe(scene, pod, roles=(Role("", count),))
+    _describe(scene, pod, roles=(Role("", 2 * size),))
+    scene.questions += scene.arrive([scene.copy(pod) for _ in range(size)], at_once=1)[:2]
+
+
+def min_resources(scene: Scene) -> None:
+    """Each PodGroup's pod fits, and its total does not."""
+    queues = _leaves(scene, 20)
+    nodes = scene.add_nodes(scene.sized(2000, least=20))
+    _fill(scene, nodes[1:], queues, per_node=4)
+    total = Resources({CPU: 1600 * len(nodes)})
+    for at in range(scene.sized(400)):
+        pod = _owned(scene, queues[at % 20], Source.POD_GROUP)
+        _describe(scene, pod, min_member=1, min_resources=total)
+        scene.arrive([pod])
+    scene.questions.append(pod)
+
+
 PARTS: dict[str, Callable[[Scene], None]] = {
     part.__name__.replace("_", "-"): part
     for part in (
@@ -143,6 +182,8 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         user_limits,
         distinct_sizes,
         forged_admission,
+        scaling_owner,
+        min_resources,
     )
 }
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from dibs.simulate.cluster import VirtualCluster
 from dibs_core.decisions import Bind, Evict
-from dibs_core.records import Outcome
+from dibs_core.records import Outcome, Pod
 from dibs_shim.rules.kubernetes import KubernetesRules
 from perf import Sample, require
 from perf.driver import START
@@ -56,8 +56,11 @@ class Play(VirtualCluster):
         self._rest()
         self.spent, self._probe_at = 0, self.now
         for batch in scene.batches:
-            for pod in batch:
-                self.store(pod)
+            for news in batch:
+                if isinstance(news, Pod):
+                    self.store(news)
+                else:
+                    self.unheard.append(news)
             self._rest()
             self.now += 0.002
         for pod in scene.questions:

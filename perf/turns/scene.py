@@ -1,6 +1,7 @@
 """A cluster to be played: queues, nodes, running pods, and the work that then arrives."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -8,6 +9,7 @@ from random import Random
 from typing import Any
 
 from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
+from dibs_core.facts import Fact
 from dibs_core.records import NodeSpec, Pod, Shape
 from dibs_core.resources import CPU, MEMORY, PODS, Resources
 from dibs_shim.objects.models.pods import PodObject
@@ -29,8 +31,8 @@ class Scene:
     queues: list[QueueConfig] = field(default_factory=list)
     nodes: list[NodeSpec] = field(default_factory=list)
     running: list[Pod] = field(default_factory=list)
-    batches: list[list[Pod]] = field(default_factory=list)
-    """The pods that arrive between one round and the next."""
+    batches: list[Sequence[Pod | Fact]] = field(default_factory=list)
+    """The pods and other facts that arrive between one round and the next."""
     questions: list[Pod] = field(default_factory=list)
     must_start: list[Pod] = field(default_factory=list)
     _numbers: "count[int]" = field(default_factory=count)

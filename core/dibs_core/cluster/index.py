@@ -15,6 +15,7 @@ from dibs_core.cluster.frontier import Frontier
 from dibs_core.cluster.meter import Meter
 from dibs_core.cluster.node import Node
 from dibs_core.cluster.pools import InPool, Suited, outside
+from dibs_core.cluster.summed import SummedRoom
 from dibs_core.config import Config, NodeSort
 from dibs_core.records import NodeSpec, Shape
 from dibs_core.resources import NOTHING, PODS, Tally, with_pool
@@ -81,6 +82,8 @@ class Nodes:
         self._frontiers: dict[Hashable, Frontier] = {}
         self._after_finite_frontiers: dict[Hashable, Frontier] = {}
         self._after_finite: dict[Shape, tuple[int, bool]] = {}
+        self._summed: SummedRoom | None = None
+        self._summed_after_finite: Tally | None = None
 
     def __iter__(self) -> Iterator[Node]:
         return (node for node in self.by_name.values() if node.spec)
@@ -148,7 +151,25 @@ class Nodes:
             self._rerank()
             self.by_name.pop(node.name, None)
 
+    def summed_free(self) -> Tally:
+        """What all nodes together have free. It is kept up to date only once it has been asked for."""
+        if self._summed is None:
+            self._summed = SummedRoom()
+            for node in self:
+                self._summed.count(node, node.free)
+        self._rerank()
+        return self._summed.total
+
+    def summed_after_finite(self) -> Tally:
+        if self._summed_after_finite is None:
+            summed = SummedRoom()
+            for node in self:
+                summed.count(node, node.free_after_finite)
+            self._summed_after_finite = summed.total
+        return self._summed_after_finite
+
     def long_running_changed(self) -> None:
+        self._summed_after_finite = None
         if self._after_finite:
             self._after_finite.clear()
             self._after_finite_frontiers.clear()
@@ -320,6 +341,9 @@ class Nodes:
 
     def _rerank(self) -> None:
         ranks, ranked = self._ranks, self._ranked
+        if self._summed:
+            for node in self.touched:
+                self._summed.count(node, node.free)
         for node in self.touched:
             # A trial that has rolled back has changed nothing.
             if (free := tuple(node.free.values())) != node.logged:

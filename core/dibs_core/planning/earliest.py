@@ -16,7 +16,7 @@ from dibs_core.placement.count import FitCount
 from dibs_core.placement.packing import pack, pack_some
 from dibs_core.placement.topology import best_part, find_places
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, Earmark, summed_room
+from dibs_core.planning.backfill import BackfillFilter, Earmark
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.resources import PODS, Resources, Tally
@@ -91,7 +91,7 @@ def _earliest(
         for other in ahead:
             ending.setdefault(other.end, []).extend(other.places)
         found: Places | None = None
-        summed = summed_room(world, ask.floor) if ask.floor and for_room else None
+        summed = Tally(world.nodes.summed_free()) if ask.floor and for_room else None
         for time, leaving, last in moments:
             world.meter.spend(3 + 4 * len(leaving))
             backfill.start = time
@@ -109,7 +109,10 @@ def _earliest(
                     summed.add(allocation.shape.size)
             if for_room:
                 fit_count.count(changed)
-                if not fit_count.enough or (summed and min(_spare(ask, summed, ahead, time).values()) < 0):
+                if not fit_count.enough or (summed is not None and not ask.floor.fits(summed)):
+                    continue
+                if summed is not None and min(_spare(ask, summed, ahead, time).values()) < 0:
+                    world.meter.spend(len(ahead))
                     continue
             if not backfill.within_quota(charge):
                 continue
@@ -126,14 +129,14 @@ def _earliest(
         )
         mark.charge = charge = ask.charge_at(found) if found else charge
         mark.staying = {account: _staying(account, vacated) for account in limited}
-        mark.spare = _spare(ask, summed, ahead, mark.start) if summed else None
+        mark.spare = _spare(ask, summed, ahead, mark.start) if summed is not None else None
     tight = [account for account in limited if not account.allows(charge, account.used)]
     mark.awaited = [
         allocation
         for allocation in vacated
         if allocation.node in mark.places
         or trial.refused_by_rule
-        or summed
+        or summed is not None
         or (allocation.app and any(account in tight for account in allocation.app.limited))
     ]
     sure = all(account.allows(charge, used) for account, used in mark.staying.items())
@@ -191,11 +194,8 @@ def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
 
 def _spare(ask: Ask, summed: Tally, ahead: Sequence[Earmark], time: float) -> Tally:
     """What all nodes together have free at that time, beyond the ask's `minResources`."""
-    spare = Tally(summed)
-    for other in ahead:
-        if other.places and other.end > time:
-            spare.subtract(other.ask.total)
-    return Tally({name: spare[name] - amount for name, amount in ask.floor.pairs})
+    taken = [ask.floor, *(other.ask.total for other in ahead if other.places and other.end > time)]
+    return Tally({name: summed.get(name, 0) - sum(t.get(name, 0) for t in taken) for name in ask.floor})
 
 
 def _staying(account: Account, vacated: list[Allocation]) -> Tally:

@@ -52,6 +52,12 @@ def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
             node.free_after_finite
         ):
             yield f"node {node.name} has {Resources(free)} free, but the books say {Resources(node.free)}"
+    if any(ask.floor for ask in world.backlog.lane_of):
+        rooms = (Resources({name: max(0, n) for name, n in node.free.items()}) for node in world.nodes)
+        with world.nodes.scratch():
+            summed = Resources(world.nodes.summed_free())
+        if sum(rooms, NOTHING) != summed:
+            yield "the free room of all nodes is summed wrongly"
     if found < len(held):
         yield f"{len(held) - found} allocations are on no node"
 
@@ -89,6 +95,9 @@ def _gangs(gangs: list[Gang]) -> Iterator[str]:
             yield f"gang {gang.app} has lost track of a placeholder"
         if any(len(group.slots) + group.unmade != group.spec.count for group in gang.groups.values()):
             yield f"gang {gang.app} has lost count of its slots"
+        sizes = {name: group.spec.count + group.extra for name, group in gang.groups.items()}
+        if gang.stage is not Stage.DISSOLVED and sizes != {g.name: g.count for g in gang.spec.groups}:
+            yield f"gang {gang.app} is not of the size that it was given"
 
 
 def _lines(backlog: Backlog) -> Iterator[str]:

@@ -12,7 +12,7 @@ from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Gang, Step, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
-from dibs_core.planning.backfill import Earmark, summed_room
+from dibs_core.planning.backfill import Earmark
 from dibs_core.planning.credit import Credit
 from dibs_core.planning.earliest import tallies
 from dibs_core.planning.plan import Plan
@@ -304,7 +304,7 @@ class Explainer:
             apps = world.ledger.charged_to(account)
             allocations = list(islice((held for app in apps for held in app.allocations), _MOST_HELD))
         elif verdict.cause is Cause.TOTAL:
-            short = ask.floor.beyond(summed_room(world, ask.floor))
+            short = ask.floor.beyond(world.nodes.summed_free())
             allocations = list(
                 islice((a for node in world.nodes for a in world.ledger.on_node(node)), _MOST_HELD)
             )
