@@ -13,6 +13,7 @@ from dibs_core.rules import Rules
 from dibs_core.scheduler import Scheduler
 
 GRACE = 30
+_START_SLACK = 2
 
 
 class VirtualCluster:
@@ -94,7 +95,9 @@ class VirtualCluster:
                 assert_never(call)
 
     def bind(self, call: do.Bind) -> None:
-        marks = {"admitted_at": call.admitted_at, "admitted_to": call.queue}
+        marks: dict[str, Any] = {"admitted_at": call.admitted_at, "admitted_to": call.queue}
+        if call.deadline is not None:
+            marks["runs_at_most"] = call.deadline + call.pod.grace + _START_SLACK
         self.write(call.pod.uid, node=call.node, started=self.now, **marks)
 
     def admitted(self, order: do.CreatePlaceholder) -> Shape:
