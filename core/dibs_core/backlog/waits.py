@@ -35,6 +35,8 @@ class Blocker:
     bulk: tuple[tuple[str, int], ...] = (("~", 0),)
     account: Account | None = None
     charges: tuple[Resources, ...] = ()
+    total: Resources | None = None
+    """What must be free on all nodes together."""
     lanes: dict[Lane, None] = field(default_factory=dict)
     fronts: dict[Lane, None] = field(default_factory=dict)
     """The lanes that get the first go. If they use up what was freed, the others never wake."""
@@ -45,6 +47,7 @@ class Waits:
         self._nodes = nodes
         self._room: dict[tuple[Counts, Hashable], Blocker] = {}
         self._quota: dict[Account, dict[tuple[Resources, ...], Blocker]] = {}
+        self._totals: dict[Resources, Blocker] = {}
         self._neighbours: dict[Lane, list[Traits]] = {}
         self._infeasible: dict[Lane, None] = {}
         self.anything = Blocker()
@@ -75,9 +78,14 @@ class Waits:
             charges, Blocker(account=account, charges=charges)
         )
 
+    def for_total(self, total: Resources) -> Blocker:
+        return self._totals.setdefault(total, Blocker(total=total))
+
     def cleared(self, blocker: Blocker) -> bool:
         if not blocker.lanes:
             return False
+        if blocker.total:
+            return blocker.total.fits(self._nodes.summed_free())
         if account := blocker.account:
             return any(account.allows(charge, account.used) for charge in blocker.charges)
         return self._nodes.may_fit(blocker.counts)
@@ -130,6 +138,8 @@ class Waits:
         if self._room:
             self.freed.update(changes.freed)
             self.held.update(dict.fromkeys(self._reached(self._fronted, changes.freed)))
+        if changes.freed:
+            self.held.update(dict.fromkeys(self._totals.values()))
         for account in changes.relieved:
             self.held.update(dict.fromkeys(self._quota.get(account, {}).values()))
 
@@ -174,6 +184,8 @@ class Waits:
         self.deferred.pop(blocker, None)
         self.held.pop(blocker, None)
         self._room.pop((blocker.counts, blocker.kind), None)
+        if blocker.total:
+            del self._totals[blocker.total]
         if account := blocker.account:
             del self._quota[account][blocker.charges]
             if not self._quota[account]:

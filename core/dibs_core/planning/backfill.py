@@ -171,13 +171,6 @@ class BackfillFilter:
         return self._clashes[other]
 
 
-def summed_room(world: World, wanted: Resources, after_finite: bool = False) -> Tally:
-    """Of these resources, what all nodes together have free."""
-    rooms = [node.free_after_finite if after_finite else node.free for node in world.nodes]
-    world.meter.steps += len(rooms) * len(wanted) // 8
-    return Tally({name: sum(max(0, room.get(name, 0)) for room in rooms) for name in wanted})
-
-
 def open_trial(world: World, ask: Ask, choice: Choice) -> Trial:
     """One that minds neither earmarks nor nominations."""
     if choice.spans:

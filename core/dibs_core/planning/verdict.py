@@ -12,7 +12,7 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import ANYWHERE, Choice, choices
 from dibs_core.placement.topology import find_places
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, Earmark, open_trial, summed_room
+from dibs_core.planning.backfill import BackfillFilter, Earmark, open_trial
 from dibs_core.planning.credit import PUT_OFF
 from dibs_core.planning.earliest import could_hold, earliest
 from dibs_core.planning.plan import Plan, search_steps
@@ -110,7 +110,7 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     counts = choice.counts(ask)
     if not (ask.replaces or world.nodes.may_fit(counts)):
         return Verdict(Cause.ROOM)
-    if ask.floor.pairs and not ask.floor.fits(summed_room(world, ask.floor)):
+    if ask.floor.pairs and not ask.floor.fits(world.nodes.summed_free()):
         return Verdict(Cause.TOTAL)
     if ask.size > 1 and not _plain(ask, choice) and _put_off(world, ask):
         return Verdict(Cause.PUT_OFF)
@@ -151,8 +151,11 @@ def _put_off(world: World, ask: Ask) -> bool:
 def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
     """What must change before the ask is worth another try."""
     waits = world.backlog.waits
-    if ask.replaces or ask.nominated or verdict.cause is Cause.TOTAL:
+    if ask.replaces or ask.nominated:
         return waits.anything
+    if verdict.cause is Cause.TOTAL:
+        alone = all(other.cause is Cause.TOTAL for other in verdict.others)
+        return waits.for_total(ask.floor) if alone else waits.anything
     if verdict.account:
         if any(other.account is not verdict.account for other in verdict.others):
             return waits.anything
@@ -229,7 +232,7 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
     options = [choice for choice in choices(world.nodes, ask) if could_hold(world, ask, choice)]
     if not options:
         return False
-        if ask.floor and not ask.floor.fits(summed_room(world, ask.floor, after_finite=True)):
+        if ask.floor and not ask.floor.fits(world.nodes.summed_after_finite()):
             return False
     counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
     if (
