@@ -176,7 +176,7 @@ class Workload:
     queue: str = ""
     """For the pods that ask for none."""
     created: float | None = None
-    """Its gang's place in line, so that new pods do not lose it."""
+    """If it is inferable, its place in line, so that new pods do not lose it."""
     deadlines: Mapping[str | None, float] = field(default_factory=dict)
     """When the owner stops the pods of a controller, by its uid, or under None all of them."""
     problem: Problem | None = None

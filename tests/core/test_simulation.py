@@ -1,5 +1,5 @@
 import re
-from itertools import chain, takewhile
+from itertools import chain, product, takewhile
 
 import pytest
 
@@ -10,7 +10,7 @@ from dibs_core.decisions import Unprepare
 from dibs_core.faults import ApplicationFault
 from dibs_core.ledger.ends import Ends
 from dibs_core.ledger.ledger import Ledger
-from dibs_core.lifecycle import placeholders, slots
+from dibs_core.lifecycle import placeholders, resizing, slots
 from dibs_core.model import states
 from dibs_core.model.application import Gang
 from dibs_core.placement.packing import pack_some
@@ -21,6 +21,7 @@ from dibs_core.resources import Resources
 from tests.core import machine
 from tests.core.builders import ToyRules, gang
 from tests.core.cluster import Cluster
+from tests.core.machine_owners import OwnersMachine
 
 RARE = (19, 23, 39, 283, 343, 527, 583)
 """Seeds that take the rarest moves. If a change shifts them, the search goes on through others."""
@@ -29,6 +30,24 @@ RARE = (19, 23, 39, 283, 343, 527, 583)
 @pytest.mark.parametrize("seed", [*range(80), 1571])
 def test_promises_hold_after_every_step_and_all_feasible_work_ends(seed):
     assert machine.run(seed).done.total() == 120
+
+
+@pytest.mark.parametrize("seed", [*range(20), 147])
+def test_promises_hold_while_owners_scale_roll_out_and_go_through_stages(seed):
+    assert machine.run(seed, OwnersMachine).done["own"]
+
+
+@pytest.mark.parametrize(
+    ("complaint", "step", "broken"),
+    [
+        ("is partial", "absorb", lambda gang: [group.take_in(group.extra) for group in gang.groups.values()]),
+        ("not of the size|holds more", "amend", lambda ctx, gang, spec: setattr(gang, "spec", spec)),
+    ],
+)
+def test_checks_notice_a_gang_that_does_not_follow_its_owner(monkeypatch, complaint, step, broken):
+    monkeypatch.setattr(resizing, step, broken)
+    with pytest.raises(AssertionError, match=complaint):
+        [machine.run(seed, OwnersMachine) for seed in range(1, 200, 4)]
 
 
 def test_simulation_takes_every_legal_move(monkeypatch):
@@ -80,9 +99,11 @@ class Curious(Cluster):
         list(views.earmarks(now)), list(views.usage()), views.victims()
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_asking_at_any_moment_changes_no_decision(seed):
-    asked, unasked = (machine.Machine(seed, False, kind).run() for kind in (Curious, Cluster))
+@pytest.mark.parametrize(
+    ("driver", "seed"), [*product([machine.Machine], range(8)), (OwnersMachine, 1), (OwnersMachine, 2)]
+)
+def test_asking_at_any_moment_changes_no_decision(driver, seed):
+    asked, unasked = (driver(seed, False, kind).run() for kind in (Curious, Cluster))
     assert (asked.cluster.decided, asked.cluster.now) == (unasked.cluster.decided, unasked.cluster.now)
     assert asked.cluster.decided
 
@@ -108,7 +129,7 @@ SABOTAGE = {
     "exceeds a quota": lambda patch: patch.setattr(Account, "allows", lambda *_: True),
     "promise .* is broken": lambda patch: patch.setattr(BackfillFilter, "room", lambda *_: None),
     "the promise .* is broken": lambda patch: patch.setattr(
-        Ends, "time_limit", lambda _, ask: ask.time_limit
+        Ends, "punctual", lambda _, ask: ask.time_limit is not None
     ),
     "is partial": admit_in_part,
     "books differ": lambda patch: patch.setattr(Ledger, "free_if_unused", lambda *_: None),

@@ -43,7 +43,8 @@ def review(ctx: Context, app: Application, news: News) -> None:
     app.declarer = speaker or (app.declarer if app.gang else None)
     if app.gang:
         _follow_workload(ctx, app.gang, workload, present)
-    if workload and workload.created and workload.created < app.created and (app.gang or workload.inferable):
+    # A Job's next wave, or a Deployment that is scaled up from zero, is new work and no restart.
+    if workload and workload.inferable and workload.created and workload.created < app.created:
         app.created, news.rerouted = workload.created, True
         ctx.agenda.mark_dirty(app, app.tasks)
 

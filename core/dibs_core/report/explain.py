@@ -79,6 +79,7 @@ class Explainer:
         self._findings: dict[Lane, _Finding] = {}
         self._waits: dict[Ask, Wait | None] = {}
         places = (place for kept in world.nominations.by_ask.values() for place in kept.places)
+        self._starts: dict[Ask, float] = {}
         self._added: dict[Ask, set[Task]] = {}
         self._nominated = {need.task: node.name for need, node in places}
 
@@ -162,12 +163,8 @@ class Explainer:
 
     def _against_deadline(self, task: Task, wait: Wait, deadline: float) -> Wait:
         """An owner's deadline runs while its pods wait."""
-        ask, now = self.ask_of(task), self._world.now
-        head = self._world.backlog.head_before(ask) if ask else None
-        start = ask and (self._forecast.start(ask) or (head and self._forecast.start(head)))
-        finding = self._findings.get(self._world.backlog.lane_of[ask]) if ask else None
-        when = phrases.clock(deadline, now)
-        if not ((start and start.time >= deadline) or (finding and not finding.possible)):
+        ask, when = self.ask_of(task), phrases.clock(deadline, self._world.now)
+        if ask is None or self._not_before(ask) < deadline:
             return replace(
                 wait, message=f"{wait.message} Its owner's activeDeadlineSeconds runs out by {when}."
             )
@@ -181,6 +178,15 @@ class Explainer:
                 "To keep it from failing meanwhile, move activeDeadlineSeconds to the pod template.",
             ),
         )
+
+    def _not_before(self, ask: Ask) -> float:
+        """Its expected start or, for want of one, that of the head which it is behind."""
+        if ask not in self._starts:
+            head = self._world.backlog.head_before(ask)
+            start = self._forecast.start(ask) or (self._forecast.start(head) if head else None)
+            found = self._findings.get(self._world.backlog.lane_of[ask])
+            self._starts[ask] = inf if found and not found.possible else start.time if start else -inf
+        return self._starts[ask]
 
     def _mirrored(self, task: Task) -> bool:
         slot = task.slot
