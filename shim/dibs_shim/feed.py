@@ -1,6 +1,7 @@
 """The cluster as a stream of facts: every watch, through the translator."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,13 @@ import structlog
 from dibs_core.decisions import Notice
 from dibs_core.facts import Fact
 from dibs_shim import gatekeepers
-from dibs_shim.api.client import Client
+from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.optional import OptionalWatch
 from dibs_shim.api.watch import Unreadable, Watch
 from dibs_shim.meters import Meters
-from dibs_shim.objects.kinds import KINDS, OPTIONAL_KINDS, PODS, Kind, Presence
+from dibs_shim.objects.kinds import KINDS, PODS, Kind, Presence
 from dibs_shim.objects.models.base import ApiObject
-from dibs_shim.translate import REVIEWS_PER_TURN, Translator
+from dibs_shim.translate import OPTIONAL_KINDS, REVIEWS_PER_TURN, Translator
 from dibs_shim.writes.status import Status
 
 log = structlog.get_logger()
@@ -82,6 +83,7 @@ class Feed:
         self._translator = translator
         self._tell = tell
         self._outdated = asyncio.Event()
+        self._due: float | None = None
         self._caught_up = caught_up
         keepers = gatekeepers.Gatekeepers(self._rehearse)
         self._required = [Watch(api, path, keepers, self._check) for path in gatekeepers.PATHS]
@@ -130,13 +132,15 @@ class Feed:
             self._optional[wanted.pop()].ask()
         for item in news:
             self._tell(item)
-        if self._translator.outdated:
+        if self._translator.behind or self._translator.workloads.due != self._due:
             self._outdated.set()
 
     async def _review(self) -> None:
         while True:
-            await self._outdated.wait()
-            while self._translator.outdated:
+            self._due = self._translator.workloads.due
+            await wait_for(self._outdated, self._due and self._due - time.time())
+            self._tell_all(self._translator.review(REVIEWS_PER_TURN))
+            while self._translator.behind:
                 await asyncio.sleep(0)
                 self._tell_all(self._translator.review(REVIEWS_PER_TURN))
             self._outdated.clear()
@@ -146,6 +150,6 @@ class Feed:
         self._translator.rules.rehearse_binds = needed
 
     def _check(self) -> None:
-        if self.current and not self._translator.outdated:
+        if self.current and not self._translator.behind:
             self.listed.set()
             self._caught_up()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from dibs_core.facts import Fact, PodChanged, PodGone
+from dibs_core.facts import Fact, PodChanged, PodGone, WorkloadChanged
 from dibs_core.records import Pod, Problem, Reason, Shape
 
 Key = tuple[str, str]
@@ -96,6 +96,8 @@ class Isolation:
             return fact
         if isinstance(fact, PodGone):
             self._leave(fact.uid)
+        elif isinstance(fact, WorkloadChanged) and self.level((fact.namespace, fact.application)):
+            return replace(fact, workload=None)
         elif isinstance(fact, PodChanged):
             pod, key = fact.pod, fact.pod.key
             if self._key_of.get(pod.uid) != key:

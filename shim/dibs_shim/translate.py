@@ -16,7 +16,7 @@ from dibs_core.facts import (
     PodGone,
     RulesChanged,
 )
-from dibs_core.records import NamespaceSpec, NodeSpec, Pod, Problem, Reason, Shape
+from dibs_core.records import NamespaceSpec, NodeSpec, Pod, Problem, Reason, Shape, Source
 from dibs_shim.objects import annotations, kinds, names, storage
 from dibs_shim.objects.cluster import read_budget, read_node, read_quota
 from dibs_shim.objects.kinds import Catalog, Kind, Presence
@@ -28,11 +28,15 @@ from dibs_shim.objects.pod import OUTCOMES, UNKNOWN_SIZE, PodReader
 from dibs_shim.objects.templates import PodTemplate, pod_template
 from dibs_shim.rules.kubernetes import KubernetesRules
 from dibs_shim.rules.taints import NodeTaints, Taint
+from dibs_shim.workloads import membership
+from dibs_shim.workloads.readers.interface import WorkloadKind, WorkloadObject
+from dibs_shim.workloads.tracker import News, Tracker
 
 _Record = TypeVar("_Record")
 _Handler = Callable[[str, Any], list[Fact]]
 """Takes an object's `name` or `namespace/name`, and the object, or None if it is gone."""
 
+OPTIONAL_KINDS = (*kinds.DEVICE_KINDS, *membership.KINDS)
 REVIEWS_PER_TURN = 500
 
 _UNREADABLE_POD = Problem(Reason.UNSUPPORTED, "The pod has a field that dibs cannot read.")
@@ -51,6 +55,7 @@ class Translator:
         self.outdated: list[str] = []
         """The uids of pods that another object's change may bear on: too many for one turn."""
         self.catalog = Catalog()
+        self.workloads = Tracker(self.catalog, self.pods)
         self._reader = PodReader(scheduler_names, trust_user_annotation)
         self._nodes: dict[str, NodeSpec] = {}
         self._namespaces: dict[str, NamespaceSpec] = {}
@@ -72,10 +77,17 @@ class Translator:
             kinds.ATTACHMENTS: _for_rules(storage.read_attachment, volumes.set_attachment),
         }
 
-    def changed(self, kind: Kind, obj: ApiObject) -> list[Fact | Notice]:
+    @property
+    def behind(self) -> bool:
+        """Whether `review` has something to do."""
+        return bool(self.outdated or self.workloads.outdated)
+
+    def changed(self, kind: Kind, obj: ApiObject) -> News:
         """`obj` was listed, added or modified, and is a `kind.model`."""
         if isinstance(obj, PodObject):
             return self._pod(obj)
+        if isinstance(kind, WorkloadKind) and isinstance(obj, WorkloadObject):
+            return [*self.workloads.changed(kind, obj)]
         meta = obj.metadata
         key = f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
         # After a relist, an object's successor can arrive before the news that it is gone.
@@ -87,6 +99,8 @@ class Translator:
         if kind is kinds.PODS:
             self.bystanders.pop(uid, None)
             return self._forget_pod(uid)
+        if isinstance(kind, WorkloadKind):
+            return self.workloads.removed(uid)
         key = self._keys.pop(uid, None)
         if key is None:
             return []
@@ -114,7 +128,9 @@ class Translator:
 
     def answered(self, kind: Kind, presence: Presence) -> list[Fact]:
         """An optional kind has been looked for. If it is lacking, its objects have been `removed`."""
-        self.catalog[kind] = presence
+        before, self.catalog[kind] = self.catalog[kind], presence
+        if isinstance(kind, WorkloadKind):
+            self.workloads.answered(kind, before)
         return []
 
     def surroundings(self) -> list[Fact]:
@@ -124,10 +140,14 @@ class Translator:
             *map(NamespaceChanged, self._namespaces.values()),
             *(NamespaceQuotaChanged(name, quotas.left(name)) for name in quotas.namespaces()),
             *map(NodeChanged, self._nodes.values()),
+            *self.workloads.facts(),
         ]
 
-    def review(self, most: int) -> list[Fact]:
-        """Brings so many of the `outdated` pods up to date."""
+    def review(self, most: int) -> News:
+        """Brings so many of the outdated pods and applications up to date."""
+        return [*self._review_pods(most), *self.workloads.review(most)]
+
+    def _review_pods(self, most: int) -> list[Fact]:
         pods = [self.pods.get(self.outdated.pop()) for _ in range(min(most, len(self.outdated)))]
         return [
             fact
@@ -136,7 +156,7 @@ class Translator:
             for fact in self._tell_pod(replace(pod, evict_last=not pod.evict_last))
         ]
 
-    def _pod(self, obj: PodObject) -> list[Fact | Notice]:
+    def _pod(self, obj: PodObject) -> News:
         meta, spec = obj.metadata, obj.spec
         ours = spec.scheduler_name in self._reader.scheduler_names
         if aside := bystander(obj, ours):
@@ -151,8 +171,11 @@ class Translator:
             return [*self._forget_pod(meta.uid)]
         new = meta.uid not in self.pods
         pod = self._reader.read(obj)
-        news: list[Fact | Notice] = [*self._tell_pod(pod)]
-        alone = new and not (pod.node or pod.outcome or pod.gang or pod.group or pod.problem)
+        told = self._tell_pod(pod)
+        before, after = self.workloads.pod_changed(pod, pod_template(pod).ties if ours else None)
+        news = [*before, *told, *after]
+        declared = pod.gang and pod.gang.source is not Source.INFERRED
+        alone = new and not (pod.node or pod.outcome or declared or pod.group or pod.problem)
         if alone and (pod_group := annotations.foreign_pod_group(meta, spec)):
             message = (
                 f"The pod names another scheduler's PodGroup ({pod_group}), which dibs does not read. "
@@ -164,7 +187,7 @@ class Translator:
         return news
 
     def _forget_pod(self, uid: str) -> list[Fact]:
-        return [PodGone(uid)] if self.pods.pop(uid, None) else []
+        return [PodGone(uid), *self.workloads.pod_gone(uid)] if self.pods.pop(uid, None) else []
 
     def _tell_pod(self, pod: Pod) -> list[Fact]:
         old = self.pods.get(pod.uid)
@@ -206,7 +229,7 @@ class Translator:
             return []
         self._reader.spared_classes ^= {name}
         self.outdated = list(self.pods)
-        return self.review(REVIEWS_PER_TURN)
+        return self._review_pods(REVIEWS_PER_TURN)
 
 
 def _for_rules(read: Callable[[Any], _Record], store: Callable[[str, _Record | None], bool]) -> _Handler:

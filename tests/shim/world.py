@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from dibs_core.facts import NodeChanged
 from dibs_core.records import Shape, Traits
-from dibs_shim.objects.kinds import KINDS, OPTIONAL_KINDS
-from dibs_shim.translate import Translator
+from dibs_shim.objects.kinds import KINDS
+from dibs_shim.translate import OPTIONAL_KINDS, Translator
 from tests.integration import manifests
 
 HOST = "kubernetes.io/hostname"

@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from dibs_core.records import NamespaceSpec, User
 from dibs_core.resources import CPU, MEMORY
 from dibs_shim.objects import names
-from dibs_shim.objects.models.base import Metadata, Owner, Quantities
+from dibs_shim.objects.models.base import Metadata, Quantities
 from dibs_shim.objects.models.constraints import TYPED, Typeable
 from dibs_shim.objects.models.pods import PodSpec
 from dibs_shim.objects.quantity import amount, resource_name
@@ -26,7 +26,7 @@ class _UserInfo(Typeable):
     groups: tuple[str, ...] = ()
 
 
-def application_id(meta: Metadata, controller: Owner | None) -> str:
+def given_id(meta: Metadata) -> str | None:
     labels, annotated = meta.labels, meta.annotations.get(names.APP_ID, "").strip()
     # A placeholder's labels are its group's, which may say anything.
     if annotated and _is_own_placeholder(meta):
@@ -37,12 +37,10 @@ def application_id(meta: Metadata, controller: Owner | None) -> str:
         or labels.get(names.LEGACY_APP_ID)
         or labels.get(names.SPARK_APP_ID)
     )
-    if given:
-        unique = given.endswith(_UNIQUE_SUFFIX)
-        return f"{given.removesuffix(_UNIQUE_SUFFIX)}-{meta.uid}" if unique else sys.intern(given)
-    if jobset := labels.get(names.JOBSET_NAME):
-        return generated_id(jobset, labels.get(names.JOBSET_UID, ""))
-    return generated_id(controller.name, controller.uid) if controller else generated_id(meta.name, meta.uid)
+    if not given:
+        return None
+    unique = given.endswith(_UNIQUE_SUFFIX)
+    return f"{given.removesuffix(_UNIQUE_SUFFIX)}-{meta.uid}" if unique else sys.intern(given)
 
 
 def generated_id(name: str, uid: str) -> str:
@@ -52,7 +50,17 @@ def generated_id(name: str, uid: str) -> str:
 
 def requested_queue(meta: Metadata) -> str:
     annotated = meta.annotations.get(names.QUEUE, "").strip()
-    return sys.intern(meta.labels.get(names.QUEUE) or annotated or meta.labels.get(names.LEGACY_QUEUE, ""))
+    own = meta.labels.get(names.QUEUE) or annotated or meta.labels.get(names.LEGACY_QUEUE)
+    return sys.intern(own) if own else foreign_queue(meta)
+
+
+def foreign_queue(meta: Metadata) -> str:
+    """The queue that a pod or its owner asks of Volcano, Kueue or KAI."""
+    for key in names.FOREIGN_QUEUES:
+        name = meta.labels.get(key) or meta.annotations.get(key, "").strip()
+        if name and not (name == names.VOLCANO_DEFAULT_QUEUE and key in names.VOLCANO_QUEUES):
+            return sys.intern(name)
+    return ""
 
 
 @lru_cache(maxsize=4096)
@@ -91,7 +99,7 @@ def _is_own_placeholder(meta: Metadata) -> bool:
 
 
 def slot_index(meta: Metadata) -> int | None:
-    return _whole_number(meta.annotations.get(names.SLOT, ""))
+    return whole_number(meta.annotations.get(names.SLOT, ""))
 
 
 def admitted_at(meta: Metadata) -> float | None:
@@ -140,7 +148,7 @@ def namespace_spec(meta: Metadata) -> NamespaceSpec:
         annotations.get(names.PARENT_QUEUE, "").strip(),
         _amounts(annotations.get(names.NAMESPACE_QUOTA) or deprecated),
         _amounts(annotations.get(names.NAMESPACE_GUARANTEED, "")),
-        _whole_number(annotations.get(names.NAMESPACE_MAX_APPS, "")) or 0,
+        whole_number(annotations.get(names.NAMESPACE_MAX_APPS, "")) or 0,
     )
 
 
@@ -153,6 +161,6 @@ def _amounts(source: str | Quantities) -> dict[str, int] | None:
         return None
 
 
-def _whole_number(text: str) -> int | None:
+def whole_number(text: str) -> int | None:
     text = text.strip()
     return int(text) if text.isdecimal() and len(text) < 19 else None

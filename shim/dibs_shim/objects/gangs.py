@@ -7,14 +7,19 @@ from functools import lru_cache
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from dibs_core.records import GangSpec, GroupSpec, Problem, Reason, Shape, Style
+from dibs_core.records import GangSpec, GroupSpec, Problem, Reason, Shape, Source, Style
 from dibs_core.resources import CPU, PODS, Resources, Tally
 from dibs_shim.objects import names
 from dibs_shim.objects.constraints import Constraints, read_neighbours
+from dibs_shim.objects.devices import read_uses
+from dibs_shim.objects.features import with_features
 from dibs_shim.objects.models import constraints as spelled
 from dibs_shim.objects.models.base import Quantities
+from dibs_shim.objects.models.pods import PodSpec
 from dibs_shim.objects.quantity import LARGEST, LONGEST_SECONDS, amount
+from dibs_shim.objects.request import effective_request
 from dibs_shim.objects.templates import GroupTemplate
+from dibs_shim.objects.traits import read_constraints
 from dibs_shim.rules.labels import Labels
 from dibs_shim.rules.traits import Neighbours, PodTraits
 
@@ -42,14 +47,24 @@ class _TaskGroup(spelled.Constraints):
 _TASK_GROUPS = TypeAdapter(list[_TaskGroup], config={"defer_build": True})
 
 
+def declares_gang(annotations: Labels) -> bool:
+    members = annotations.get(names.MIN_MEMBER, "").strip().lstrip("0")
+    return bool(members or annotations.get(names.TASK_GROUPS, "").strip())
+
+
 def read_gang(
-    annotations: Labels, namespace: str, shape: Shape, constraints: Constraints, neighbours: Neighbours
+    annotations: Labels,
+    implied: Source | None,
+    namespace: str,
+    shape: Shape,
+    constraints: Constraints,
+    neighbours: Neighbours,
 ) -> tuple[GangSpec | Problem | None, str | None]:
-    """The gang that a pod declares, and the group that it is in. The shorthand needs the pod's own traits."""
+    """The gang that a pod declares or else implies, and its group. Only task groups are not in its image."""
     group = annotations.get(names.TASK_GROUP_NAME, "").strip() or None
     task_groups = annotations.get(names.TASK_GROUPS, "").strip()
     members = annotations.get(names.MIN_MEMBER, "").strip()
-    if not task_groups and not members:
+    if not (task_groups or members or implied):
         return None, group
     if task_groups and members:
         return _problem(names.MIN_MEMBER, f"the pod has {names.TASK_GROUPS} too; keep one of the two"), group
@@ -60,7 +75,31 @@ def read_gang(
     )
     if task_groups:
         return _declared(task_groups, policy, namespace), group
-    return _shorthand(members, policy, namespace, shape, constraints, neighbours), SHORTHAND_GROUP
+    if members.lower() == "all":
+        source, members = Source.ALL, "0"
+    elif implied and not members:
+        source, members = implied, "0"
+    else:
+        source, group = Source.MIN_MEMBER, SHORTHAND_GROUP
+    return _shorthand(members, source, policy, namespace, shape, constraints, neighbours), group
+
+
+def role_template(spec: PodSpec, namespace: str, labels: Labels) -> GroupSpec | None:
+    """A missing member, from its owner's template. None if that cannot be read: its pods will say why."""
+    try:
+        size, constraints = effective_request(spec), read_constraints(spec, ours=True)
+    except ValueError:
+        return None
+    neighbours = read_neighbours(constraints.model, namespace, labels, labels)
+    devices = read_uses(namespace, spec.resource_claims, ()) if spec.resource_claims else ()
+    traits = PodTraits.of(namespace, {names.PLACEHOLDER: "true"}, neighbours, devices=devices)
+    shape = Shape.of(size, with_features(constraints.selector, spec))
+    return GroupSpec(SHORTHAND_GROUP, 0, shape, traits, _plain_template(constraints))
+
+
+@lru_cache(maxsize=2048)
+def _plain_template(constraints: Constraints) -> GroupTemplate:
+    return _template({}, {}, constraints.model)
 
 
 @lru_cache(maxsize=512)
@@ -70,23 +109,28 @@ def _declared(text: str, policy: _Policy, namespace: str) -> GangSpec | Problem 
         _check_totals(groups)
     except ValueError as error:
         return _problem(names.TASK_GROUPS, str(error))
-    return _gang(groups, policy) if groups else None
+    return _gang(groups, policy, Source.TASK_GROUPS) if groups else None
 
 
 @lru_cache(maxsize=2048)
 def _shorthand(
-    text: str, policy: _Policy, namespace: str, shape: Shape, constraints: Constraints, neighbours: Neighbours
+    text: str,
+    source: Source,
+    policy: _Policy,
+    namespace: str,
+    shape: Shape,
+    constraints: Constraints,
+    neighbours: Neighbours,
 ) -> GangSpec | Problem:
     if not re.fullmatch(r"\d{1,30}", text, re.ASCII):
-        return _problem(names.MIN_MEMBER, f"{text[:40]!r} is not a number of pods")
-    template = _template({}, {}, constraints.model)
+        return _problem(names.MIN_MEMBER, f"{text[:40]!r} is not a number of pods, nor all")
     traits = PodTraits.of(namespace, {names.PLACEHOLDER: "true"}, neighbours)
-    groups = (GroupSpec(SHORTHAND_GROUP, int(text), shape, traits, template),)
+    groups = (GroupSpec(SHORTHAND_GROUP, int(text), shape, traits, _plain_template(constraints)),)
     try:
         _check_totals(groups)
     except ValueError as error:
         return _problem(names.MIN_MEMBER, str(error))
-    return _gang(groups, policy)
+    return _gang(groups, policy, source)
 
 
 def _parse(text: str) -> list[_TaskGroup]:
@@ -162,7 +206,7 @@ def _check_totals(groups: tuple[GroupSpec, ...]) -> None:
             raise ValueError(f"the gang's total of {name} is too large: it overflows 64 bits")
 
 
-def _gang(groups: tuple[GroupSpec, ...], policy: _Policy) -> GangSpec | Problem:
+def _gang(groups: tuple[GroupSpec, ...], policy: _Policy, source: Source) -> GangSpec | Problem:
     parameters, topology, preferred = policy
     required = [topology.strip()] if topology.strip() else []
     wishes = [key.strip() for key in preferred.split(",") if key.strip()]
@@ -177,9 +221,8 @@ def _gang(groups: tuple[GroupSpec, ...], policy: _Policy) -> GangSpec | Problem:
     style = None
     if timeout or "gangSchedulingStyle" in settings:
         style = Style.HARD if settings.get("gangSchedulingStyle") == "Hard" else Style.SOFT
-    return GangSpec(
-        groups, timeout or _DEFAULT_TIMEOUT, style, topology.strip() or None, tuple(dict.fromkeys(wishes))
-    )
+    domains = topology.strip() or None, tuple(dict.fromkeys(wishes))
+    return GangSpec(groups, timeout or _DEFAULT_TIMEOUT, style, *domains, source)
 
 
 def _problem(annotation: str, cause: str) -> Problem:

@@ -95,5 +95,4 @@ KINDS = (
 )
 
 DEVICE_KINDS = (DEVICE_CLASSES, SLICES, DEVICE_CLAIMS, CLAIM_TEMPLATES)
-OPTIONAL_KINDS: tuple[Kind, ...] = DEVICE_KINDS
-"""Those that a cluster may lack, or keep from dibs: see `Catalog`."""
+"""A cluster may lack these, or keep them from dibs: see `Catalog`."""

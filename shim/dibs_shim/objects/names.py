@@ -41,15 +41,28 @@ CHECKPOINT = "dibs/Checkpoint"
 JOBSET_NAME = "jobset.sigs.k8s.io/jobset-name"
 JOBSET_UID = "jobset.sigs.k8s.io/jobset-uid"
 
+PLUGINS_GROUP = "scheduling.x-k8s.io/pod-group"
+VOLCANO_GROUPS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
+KUEUE_GROUP = "kueue.x-k8s.io/pod-group-name"
+KUEUE_COUNT = "kueue.x-k8s.io/pod-group-total-count"
 POD_GROUPS = (
-    "scheduling.x-k8s.io/pod-group",
+    PLUGINS_GROUP,
     "pod-group.scheduling.sigs.k8s.io",
     "pod-group.scheduling.sigs.k8s.io/name",
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
+    *VOLCANO_GROUPS,
     "pod-group-name",
 )
 """How a pod names a PodGroup of the coscheduling plugin, Volcano or KAI."""
+
+VOLCANO_QUEUES = ("scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")
+VOLCANO_DEFAULT_QUEUE = "default"
+"""Volcano fills it in, so it is no one's request."""
+FOREIGN_QUEUES = (
+    *VOLCANO_QUEUES,
+    "kueue.x-k8s.io/queue-name",
+    "kueue.x-k8s.io/local-queue-name",
+    "kai.scheduler/queue",
+)
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"

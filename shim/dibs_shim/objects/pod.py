@@ -3,31 +3,24 @@
 from collections.abc import Collection
 from sys import intern
 
-from pydantic_core import to_json
-
-from dibs_core.records import GangSpec, Outcome, Pod, Problem, Reason, Shape, User
+from dibs_core.records import GangSpec, Outcome, Pod, Problem, Reason, Shape, Source, User
 from dibs_core.resources import PODS, Resources
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.checkpoints import read_checkpoint
-from dibs_shim.objects.constraints import Constraints, parse_constraints
-from dibs_shim.objects.devices import read_uses
 from dibs_shim.objects.features import with_features
 from dibs_shim.objects.gangs import read_gang
-from dibs_shim.objects.models.base import Owner
-from dibs_shim.objects.models.pods import PodObject, PodSpec, PodStatus
+from dibs_shim.objects.models.pods import PodObject, PodStatus
 from dibs_shim.objects.quantity import LONGEST_SECONDS
-from dibs_shim.objects.request import effective_limits, effective_request, is_sidecar
-from dibs_shim.objects.storage import read_pod_volumes
+from dibs_shim.objects.request import effective_limits, effective_request
 from dibs_shim.objects.templates import PodTemplate
-from dibs_shim.rules.ports import EVERY_ADDRESS
-from dibs_shim.rules.traits import HostPort, PodTraits
+from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
+from dibs_shim.workloads.membership import membership
 
 UNKNOWN_SIZE = Resources({PODS: 1})
 OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
 # The deadline counts from when the kubelet takes the pod, a moment after the bind.
 _START_SLACK = 2
-_UNCONSTRAINED = parse_constraints(b"{}")
 _NO_DRA = Problem(
     Reason.UNSUPPORTED,
     "The pod has resourceClaims, and dibs does not allocate devices (Dynamic Resource Allocation). "
@@ -46,22 +39,22 @@ class PodReader:
         self.spared_classes: set[str] = set()
         """The PriorityClasses with `allow-preemption: "false"`."""
 
-    def read(self, pod: PodObject) -> Pod:
-        """Never raises: what is wrong with the pod becomes its `problem`."""
+    def read(self, pod: PodObject, implied: Source | None = None) -> Pod:
+        """Never raises: what is wrong becomes its `problem`. `implied` stands in for operators' labels."""
         meta, spec, status = pod.metadata, pod.spec, pod.status
         ours = spec.scheduler_name in self.scheduler_names
         namespace, node = intern(meta.namespace), intern(spec.node_name) or None
         controller = meta.controller()
         problem = None
         try:
-            size, constraints = effective_request(spec, status), _constraints(spec, ours)
+            size, constraints = effective_request(spec, status), read_constraints(spec, ours)
         except ValueError as error:
-            size, constraints = UNKNOWN_SIZE, _UNCONSTRAINED
+            size, constraints = UNKNOWN_SIZE, UNCONSTRAINED
             problem = Problem(
                 Reason.UNSUPPORTED, f"The pod cannot be read: {' '.join(str(error).split())[:600]}."
             )
         shape = Shape.of(size, with_features(constraints.selector, spec) if ours else constraints.selector)
-        traits = _traits(pod, namespace, controller, constraints)
+        traits = read_traits(pod, namespace, controller, constraints)
         leaves_by = meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None
         outcome = OUTCOMES.get(status.phase)
         daemon = controller is not None and controller.kind == "DaemonSet"
@@ -78,7 +71,9 @@ class PodReader:
             )
 
         placeholder = annotations.is_placeholder(meta)
-        gang, group = read_gang(meta.annotations, namespace, shape, constraints, traits.neighbours)
+        member = membership(meta, controller)
+        implied = member.implied or implied
+        gang, group = read_gang(meta.annotations, implied, namespace, shape, constraints, traits.neighbours)
         if placeholder:
             gang, group = None, meta.annotations[names.TASK_GROUP_NAME]
         user = self._user(pod)
@@ -99,19 +94,21 @@ class PodReader:
             traits.labels,
             annotations.allows_preemption(meta),
             limits=effective_limits(spec) if gang or group else None,
+            ties=None if placeholder else member.ties,
         )
         deadline = spec.active_deadline_seconds
         grace = min(spec.termination_grace_period_seconds, LONGEST_SECONDS)
         return Pod(
             *basics,
-            application=annotations.application_id(meta, controller),
+            application=member.application,
             queue=annotations.requested_queue(meta),
             user=user or annotations.service_account(namespace, spec.service_account_name),
             priority=spec.priority,
             controller=intern(controller.uid) if controller else None,
             group=group and intern(group),
             gang=gang if isinstance(gang, GangSpec) else None,
-            typical=not placeholder and (controller is not None or names.MIN_MEMBER in meta.annotations),
+            role=None if placeholder else member.role,
+            typical=not placeholder and bool(controller or implied or names.MIN_MEMBER in meta.annotations),
             problem=problem,
             placeholder=placeholder,
             slot=annotations.slot_index(meta) if placeholder else None,
@@ -121,6 +118,7 @@ class PodReader:
             leaves_by=leaves_by,
             finite=spec.restart_policy != "Always",
             runs_at_most=deadline and deadline + grace + _START_SLACK,
+            grace=grace,
             # On an unbound pod these annotations can only be copies from an earlier run.
             admitted_at=annotations.admitted_at(meta) if node else None,
             admitted_to=intern(meta.annotations.get(names.ADMITTED_TO, "")) if node else "",
@@ -142,36 +140,6 @@ class PodReader:
         if self._trust_user_annotation and (text := pod.metadata.annotations.get(names.USER_INFO)):
             return annotations.annotated_user(text)
         return annotations.service_account(pod.metadata.namespace, pod.spec.service_account_name)
-
-
-def _constraints(spec: PodSpec, ours: bool) -> Constraints:
-    if not ours:
-        # Of another scheduler's pod, only the anti-affinity bears on ours.
-        away = spec.affinity and spec.affinity.get("podAntiAffinity")
-        return parse_constraints(to_json({"affinity": {"podAntiAffinity": away}})) if away else _UNCONSTRAINED
-    fields = {
-        "nodeSelector": spec.node_selector or {},
-        "tolerations": spec.tolerations or (),
-        "affinity": spec.affinity or {},
-        "topologySpreadConstraints": spec.topology_spread_constraints or (),
-    }
-    return parse_constraints(to_json(fields))
-
-
-def _traits(pod: PodObject, namespace: str, controller: Owner | None, constraints: Constraints) -> PodTraits:
-    meta, spec = pod.metadata, pod.spec
-    ports = [
-        HostPort(port.host_port, port.protocol or "TCP", port.host_ip or EVERY_ADDRESS)
-        for container in (*spec.containers, *filter(is_sidecar, spec.init_containers))
-        for port in container.ports
-        if port.host_port > 0
-    ]
-    claims, disks = read_pod_volumes(spec.volumes, meta, controller) if spec.volumes else ((), ())
-    neighbours = constraints.neighbours(namespace, meta.labels)
-    terminating = meta.deletion_timestamp is not None
-    statuses = pod.status.resource_claim_statuses
-    devices = read_uses(namespace, spec.resource_claims, statuses) if spec.resource_claims else ()
-    return PodTraits.of(namespace, meta.labels, neighbours, tuple(ports), claims, disks, terminating, devices)
 
 
 def _expelled(status: PodStatus) -> bool:

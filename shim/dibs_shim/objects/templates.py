@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from dibs_core.records import GroupSpec, Pod
 from dibs_core.resources import Resources
+
+if TYPE_CHECKING:
+    from dibs_shim.workloads.membership import Ties
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,8 @@ class PodTemplate:
     """The pod's own annotation, which overrides its PriorityClass's."""
     limits: Resources | None = None
     """Known only for a pod that declares a gang or names a group."""
+    ties: "Ties | None" = None
+    """None for a placeholder."""
 
 
 def pod_template(pod: Pod) -> PodTemplate:

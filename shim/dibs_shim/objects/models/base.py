@@ -15,6 +15,7 @@ class Model(BaseModel):
 
 
 class Owner(Model):
+    api_version: str = ""
     kind: str = ""
     name: str = ""
     uid: str = ""

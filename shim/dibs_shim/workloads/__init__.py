@@ -1,0 +1,1 @@
+"""What owners and PodGroups say about applications. Nothing here does I/O."""

@@ -1,0 +1,182 @@
+"""Puts together the one thing that the core hears of an application's owners and PodGroups."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from dibs_core.records import Problem, Reason, Role, Source, Workload
+from dibs_core.resources import NOTHING, Resources, Tally
+from dibs_shim.objects import names
+from dibs_shim.objects.gangs import MOST_GROUPS, MOST_MEMBERS, SHORTHAND_GROUP
+from dibs_shim.objects.kinds import Presence
+from dibs_shim.workloads.membership import Ties
+from dibs_shim.workloads.readers import builtin
+from dibs_shim.workloads.readers.interface import Reading, Ref
+from dibs_shim.workloads.readers.podgroups import KueueGroup
+
+_USE_A_NUMBER = f"Set {names.MIN_MEMBER} to a number."
+
+
+class Kept(NamedTuple):
+    """All that dibs remembers of an owner or a PodGroup."""
+
+    uid: str
+    created: float
+    parent: Ref | None
+    reading: Reading
+
+
+class Knowledge(Protocol):
+    def find(self, ref: Ref) -> Kept | None: ...
+
+    def presence(self, ref: Ref) -> Presence: ...
+
+    def expected(self, ref: Ref) -> bool:
+        """Whether an owner that is not found may only be late: separate watches have no order."""
+
+    def just_made(self, kept: Kept) -> bool:
+        """Whether the rest of the file that it came in may have yet to be applied."""
+
+
+def describe(
+    application: str, source: Source | None, ties: Sequence[Ties], known: Knowledge
+) -> Workload | None:
+    """`source` is the first of its pods' gangs. None if there is nothing to say."""
+    owners = {each.owner: each.owner and known.find(each.owner) for each in ties}
+    found = [kept for kept in owners.values() if kept]
+    groups = {each.group: _group(each.group, known) for each in ties if each.group}
+    chains = {each.controller: list(_chain(each, known)) for each in ties}
+    queues = [reading.queue for reading in groups.values() if reading]
+    queues += [kept.reading.queue for chain in chains.values() for kept in chain]
+    ends = {uid: {kept.reading.deadline or 0 for kept in chain} - {0} for uid, chain in chains.items()}
+    named = next(iter(groups)) if source is Source.POD_GROUP and groups else next(filter(None, owners), None)
+    workload = Workload(
+        str(named or f"application {application}"),
+        queue=next(filter(None, queues), ""),
+        deadlines={uid: min(times) for uid, times in ends.items() if times},
+    )
+    if source is not None:
+        workload = replace(
+            workload,
+            roles=None if source is Source.TASK_GROUPS else _roles(ties, owners),
+            remaining=any(kept.reading.remaining for kept in found),
+            inferable=all(owner and owner.kind.inferable for owner in owners),
+            created=min((kept.created for kept in found if kept.reading.keeps_place), default=None),
+            fragility=next(filter(None, (kept.reading.fragility for kept in found)), ""),
+        )
+        if source >= Source.ALL:
+            workload = _with_groups(workload, source, groups, known, found)
+        workload = _within_limits(workload, source)
+        if source is Source.ALL and workload.roles is None and workload.min_member is None:
+            workload = _with_problem(workload, Reason.WAITING_FOR_MEMBERS, _uncounted(owners, known))
+    if late := next((ref for ref, kept in owners.items() if ref and not kept and known.expected(ref)), None):
+        message = f"dibs has yet to see {late}, which says what runs with this pod."
+        workload = replace(
+            workload,
+            inferable=workload.inferable and source is Source.INFERRED,
+            problem=Problem(Reason.WAITING_FOR_MEMBERS, message),
+        )
+    return None if source is None and workload == Workload(workload.name) else workload
+
+
+def _chain(ties: Ties, known: Knowledge) -> Iterable[Kept]:
+    """The objects above a pod, nearest first."""
+    for ref in dict.fromkeys((ties.job, ties.owner)):
+        if kept := ref and known.find(ref):
+            yield kept
+            if parent := kept.parent and known.find(kept.parent):
+                yield parent
+
+
+def _group(group: Ref | KueueGroup, known: Knowledge) -> Reading | None:
+    if isinstance(group, KueueGroup):
+        return group.read()
+    return kept.reading if (kept := known.find(group)) else None
+
+
+def _roles(ties: Sequence[Ties], owners: dict[Ref | None, Kept | None]) -> tuple[Role, ...] | None:
+    found = [kept.reading.roles or () for kept in owners.values() if kept]
+    if len(owners) > 1:
+        # Several Jobs or StatefulSets can share an id or a PodGroup. Other owners' roles do not add up.
+        plain = all(ref and kept and ref.kind in builtin.KINDS for ref, kept in owners.items())
+        return builtin.one_role(sum(role.count for roles in found for role in roles)) if plain else None
+    if counted := ties[-1].roles:
+        templates = {role.name: role.template for roles in found for role in roles}
+        return tuple(replace(role, template=templates.get(role.name)) for role in counted)
+    return found[0] if found else None
+
+
+def _with_groups(
+    workload: Workload,
+    source: Source,
+    groups: dict[Ref | KueueGroup, Reading | None],
+    known: Knowledge,
+    owners: list[Kept],
+) -> Workload:
+    if source is Source.ALL and workload.roles is not None:
+        return workload
+    readings = []
+    for group, reading in groups.items():
+        if reading and reading.fault:
+            message = f"The {group} is invalid: {reading.fault}."
+            return _with_problem(replace(workload, inferable=False), Reason.INVALID_TASK_GROUPS, message)
+        if reading:
+            readings.append(reading)
+        elif isinstance(group, Ref) and not (presence := known.presence(group)).lacking:
+            message = (
+                f"The pod names {group}, which does not exist. Create it, or take its name off the pod."
+                if presence is Presence.SERVED
+                else f"The pod names {group}, and {group.kind.title} {presence.value}."
+            )
+            return _with_problem(replace(workload, inferable=False), Reason.WAITING_FOR_MEMBERS, message)
+    if not readings:
+        return workload
+    least, total = sum(reading.min_member or 0 for reading in readings), Tally()
+    for reading in readings:
+        total.add(reading.min_resources)
+    workload = replace(workload, min_member=least, min_resources=Resources(total))
+    roles = workload.roles
+    if roles is None or least <= sum(role.count for role in roles):
+        return workload
+    if roles[:1] and roles[0].name == SHORTHAND_GROUP and any(map(known.just_made, owners)):
+        # The other members may be those of another Job.
+        return replace(workload, roles=None)
+    # The total covers pods that are not among these, and that may be running already.
+    return replace(workload, min_resources=NOTHING)
+
+
+def _within_limits(workload: Workload, source: Source) -> Workload:
+    roles, size = workload.roles or (), sum(role.count for role in workload.roles or ())
+    excess = ""
+    if len(roles) > MOST_GROUPS:
+        excess = f"has more than {MOST_GROUPS} roles, which is the limit for a gang"
+    elif size > MOST_MEMBERS:
+        excess = f"runs {size:,} pods at once, and the limit for a gang is {MOST_MEMBERS:,}"
+    if excess:
+        workload = replace(workload, roles=None)
+    if (least := workload.min_member) is not None:
+        excess = ""
+        if least > MOST_MEMBERS:
+            excess = f"has {least:,} members, and the limit for a gang is {MOST_MEMBERS:,}"
+            workload = replace(workload, min_member=None, inferable=False)
+    if excess and source >= Source.ALL:
+        return _with_problem(workload, Reason.INVALID_TASK_GROUPS, f"The {workload.name} {excess}.")
+    return workload
+
+
+def _uncounted(owners: dict[Ref | None, Kept | None], known: Knowledge) -> str:
+    missing = next((ref for ref, kept in owners.items() if ref and not kept), None)
+    if missing and (presence := known.presence(missing)).lacking:
+        cause = f"{missing.kind.title} {presence.value}"
+    elif missing:
+        cause = f"{missing} does not exist, or runs nothing"
+    elif len(owners) > 1:
+        cause = "the application's pods have different owners"
+    else:
+        cause = "the pod has no owner of a kind that says"
+    return f"{names.MIN_MEMBER} is all, and dibs cannot tell how many that is: {cause}. {_USE_A_NUMBER}"
+
+
+def _with_problem(workload: Workload, reason: Reason, message: str) -> Workload:
+    """The first one stays."""
+    return workload if workload.problem else replace(workload, problem=Problem(reason, message))

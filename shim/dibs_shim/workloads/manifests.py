@@ -1,0 +1,68 @@
+"""What the readers make of a manifest that no cluster has seen."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dibs_core.records import Source, Workload
+from dibs_shim.objects import annotations
+from dibs_shim.objects.kinds import Presence
+from dibs_shim.workloads.describe import Kept, describe
+from dibs_shim.workloads.membership import KINDS, Ties
+from dibs_shim.workloads.readers.interface import Path, Ref, WorkloadKind
+
+_KINDS = {(kind.api_version, kind.singular): kind for kind in KINDS}
+_WRAPPERS = {
+    ("batch/v1", "CronJob"): (("batch/v1", "Job"), ("jobTemplate", "spec")),
+    ("ray.io/v1", "RayJob"): (("ray.io/v1", "RayCluster"), ("rayClusterSpec",)),
+    ("ray.io/v1", "RayService"): (("ray.io/v1", "RayCluster"), ("rayClusterConfig",)),
+}
+"""Kinds that make an object of another kind, with the place of its spec in theirs."""
+
+
+class Declared(NamedTuple):
+    """An owner or a PodGroup."""
+
+    ref: Ref
+    kept: Kept
+    templates: Mapping[str, Path]
+    """For each role, where in the manifest its pod template is."""
+
+
+def read_manifest(manifest: Mapping[str, Any], namespace: str) -> Declared | None:
+    """None if no reader knows the kind. Raises pydantic's ValidationError."""
+    key = (str(manifest.get("apiVersion")), str(manifest.get("kind")))
+    key, path = _WRAPPERS.get(key, (key, ()))
+    if not (kind := _KINDS.get(key)):
+        return None
+    spec = manifest.get("spec")
+    for step in path:
+        spec = spec.get(step) if isinstance(spec, Mapping) else None
+    obj = kind.model.model_validate({"metadata": manifest.get("metadata") or {}, "spec": spec or {}})
+    obj.metadata.namespace = obj.metadata.namespace or namespace
+    reading = obj.read()
+    reading = reading._replace(queue=reading.queue or annotations.foreign_queue(obj.metadata))
+    templates = {role: ("spec", *path, *rest) for role, rest in obj.templates().items()}
+    return Declared(Ref(kind, obj.metadata.name), Kept("", 0, None, reading), templates)
+
+
+def workload_of(source: Source | None, ties: Ties, *declared: Declared) -> Workload | None:
+    """What the core would hear, in a cluster that has these objects and every kind."""
+    return describe(
+        "", source, [ties], _Files({(each.ref.kind, each.ref.name): each.kept for each in declared})
+    )
+
+
+class _Files(NamedTuple):
+    kept: Mapping[tuple[WorkloadKind, str], Kept]
+
+    def find(self, ref: Ref) -> Kept | None:
+        return self.kept.get((ref.kind, ref.name))
+
+    def presence(self, ref: Ref) -> Presence:
+        return Presence.SERVED
+
+    def expected(self, ref: Ref) -> bool:
+        return False
+
+    def just_made(self, kept: Kept) -> bool:
+        return False

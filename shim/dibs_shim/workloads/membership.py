@@ -1,0 +1,88 @@
+"""Which application a pod is in, and which objects have something to say about it."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from dibs_core.records import Role, Source
+from dibs_shim.objects import annotations
+from dibs_shim.objects.gangs import declares_gang
+from dibs_shim.objects.models.base import Metadata, Owner
+from dibs_shim.workloads.readers import (
+    argo,
+    builtin,
+    flink,
+    jobset,
+    kubeflow,
+    leaderworkerset,
+    podgroups,
+    ray,
+)
+from dibs_shim.workloads.readers.interface import MemberReader, Ref
+from dibs_shim.workloads.readers.podgroups import KueueGroup
+
+PARENTS = (jobset.TRAIN_JOBS, ray.JOBS)
+"""Owners of owners, which may have a deadline or a queue."""
+POD_GROUPS = (podgroups.PLUGINS, podgroups.VOLCANO)
+KINDS = (
+    *builtin.KINDS,
+    jobset.JOB_SETS,
+    leaderworkerset.SETS,
+    *kubeflow.KINDS,
+    ray.CLUSTERS,
+    *PARENTS,
+    *POD_GROUPS,
+)
+
+_OPERATORS: tuple[MemberReader, ...] = (
+    jobset.member,
+    leaderworkerset.member,
+    kubeflow.member,
+    ray.member,
+    flink.member,
+)
+
+
+class Ties(NamedTuple):
+    """The same for all the pods of one controller."""
+
+    owner: Ref | None = None
+    job: Ref | None = None
+    """Its controller, if that is a Job."""
+    group: Ref | KueueGroup | None = None
+    roles: tuple[Role, ...] | None = None
+    controller: str | None = None
+
+
+class Membership(NamedTuple):
+    application: str
+    role: str | None
+    implied: Source | None
+    """Where its gang comes from, if it declares none."""
+    ties: Ties
+
+
+def membership(meta: Metadata, controller: Owner | None) -> Membership:
+    group = podgroups.named(meta)
+    for read in _OPERATORS:
+        if member := read(meta, controller):
+            break
+    else:
+        gang = bool(group) or declares_gang(meta.annotations)
+        member = argo.member(meta, controller) or builtin.member(meta, controller, gang)
+        if group:
+            member = member._replace(application=podgroups.application(group))
+    owner = member.owner
+    implied = Source.POD_GROUP if group else Source.INFERRED if owner and owner.kind.inferable else None
+    ties = Ties(
+        owner,
+        builtin.JOBS.ref(controller),
+        group,
+        member.roles,
+        controller.uid if owner and controller else None,
+    )
+    return Membership(annotations.given_id(meta) or member.application, member.role, implied, _shared(ties))
+
+
+@lru_cache(maxsize=4096)
+def _shared(ties: Ties) -> Ties:
+    return ties

@@ -1,0 +1,126 @@
+"""Kubernetes' own owners, which have one role: Job, StatefulSet, Deployment and ReplicaSet."""
+
+from functools import lru_cache
+from sys import intern
+
+from pydantic import Field
+
+from dibs_core.records import Role
+from dibs_shim.objects import names
+from dibs_shim.objects.annotations import generated_id
+from dibs_shim.objects.gangs import SHORTHAND_GROUP
+from dibs_shim.objects.models.base import Metadata, Model, Owner
+from dibs_shim.objects.retries import Retries
+from dibs_shim.workloads.readers.interface import (
+    Member,
+    Path,
+    Reading,
+    Ref,
+    RunStatus,
+    Template,
+    WorkloadKind,
+    WorkloadObject,
+    deadline,
+)
+
+_GANG_KEYS = (names.MIN_MEMBER, names.KUEUE_GROUP, *names.POD_GROUPS)
+
+
+class JobSpec(Retries):
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+    active_deadline_seconds: int | None = None
+    template: Template = Field(default_factory=Template)
+
+    def at_once(self, done: int = 0) -> int:
+        # Without completions, no pod is made after the first has succeeded.
+        left = (self.parallelism if self.completions is None else self.completions) - done
+        return max(0, min(self.parallelism, left))
+
+
+class _Uncounted(Model):
+    succeeded: tuple[str, ...] = ()
+
+
+class _JobStatus(RunStatus):
+    succeeded: int = 0
+    failed_indexes: str = ""
+    uncounted_terminated_pods: _Uncounted | None = None
+
+    def done(self) -> int:
+        """How many completions will have no more pods."""
+        spans = (span.partition("-") for span in self.failed_indexes.split(",") if span)
+        failed = sum(int(last or first) - int(first) + 1 for first, _, last in spans)
+        uncounted = self.uncounted_terminated_pods
+        return self.succeeded + failed + (len(uncounted.succeeded) if uncounted else 0)
+
+
+class _OneRole(WorkloadObject):
+    def templates(self) -> dict[str, Path]:
+        return {SHORTHAND_GROUP: ("template",)}
+
+
+class _JobObject(_OneRole):
+    spec: JobSpec = Field(default_factory=JobSpec)
+    status: _JobStatus = Field(default_factory=_JobStatus)
+
+    def idle(self) -> bool:
+        ended = self.status.says("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+        return ended or self.spec.suspend or not self.spec.at_once(self.status.done())
+
+    def read(self) -> Reading:
+        return Reading(
+            _roles(self.spec.at_once(self.status.done()), self.spec.template, self.metadata),
+            remaining=True,
+            deadline=deadline(self.status.start_time, self.spec.active_deadline_seconds),
+            fragility=intern(self.spec.fragility()),
+        )
+
+
+class _ReplicatedSpec(Model):
+    replicas: int = 1
+    template: Template = Field(default_factory=Template)
+
+
+class _ReplicatedObject(_OneRole):
+    spec: _ReplicatedSpec = Field(default_factory=_ReplicatedSpec)
+
+    def idle(self) -> bool:
+        return self.spec.replicas < 1
+
+    def read(self) -> Reading:
+        return Reading(_roles(max(0, self.spec.replicas), self.spec.template, self.metadata))
+
+
+_APPS = "/apis/apps/v1"
+JOBS = WorkloadKind("jobs", "/apis/batch/v1", model=_JobObject, singular="Job")
+STATEFUL_SETS = WorkloadKind("statefulsets", _APPS, model=_ReplicatedObject, singular="StatefulSet")
+DEPLOYMENTS = WorkloadKind("deployments", _APPS, model=_ReplicatedObject, singular="Deployment")
+REPLICA_SETS = WorkloadKind("replicasets", _APPS, model=_ReplicatedObject, singular="ReplicaSet")
+KINDS = (JOBS, STATEFUL_SETS, DEPLOYMENTS, REPLICA_SETS)
+
+
+def member(meta: Metadata, controller: Owner | None, gang: bool) -> Member:
+    """For any pod. Of one that is in no `gang`, only a Job has anything to say."""
+    if controller is None:
+        return Member(generated_id(meta.name, meta.uid))
+    owner = JOBS.ref(controller)
+    if gang and not owner:
+        owner = STATEFUL_SETS.ref(controller) or REPLICA_SETS.ref(controller)
+        stem, _, suffix = controller.name.rpartition("-")
+        if owner and owner.kind is REPLICA_SETS and suffix == meta.labels.get("pod-template-hash"):
+            return Member(DEPLOYMENTS.application(stem), Ref(DEPLOYMENTS, stem), SHORTHAND_GROUP)
+    return Member(generated_id(controller.name, controller.uid), owner, owner and SHORTHAND_GROUP)
+
+
+def _roles(count: int, template: Template, owner: Metadata) -> tuple[Role, ...]:
+    """A cluster has thousands of these owners, so only the templates of gangs are kept."""
+    marks = template.metadata
+    gang = any(key in marks.annotations or key in marks.labels for key in _GANG_KEYS)
+    return (Role(SHORTHAND_GROUP, count, template.group(owner.namespace)),) if gang else one_role(count)
+
+
+@lru_cache(maxsize=256)
+def one_role(count: int) -> tuple[Role, ...]:
+    return (Role(SHORTHAND_GROUP, count),)

@@ -1,0 +1,133 @@
+"""A reader has two halves: what a pod says of its workload, and what the workload's own object says.
+
+The first is a function that returns a `Member`. It sees only the pod, so an application's id never depends
+on which objects have been seen. The second is the `read` of the kind's model, which returns a `Reading`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from sys import intern
+from typing import NamedTuple
+
+from pydantic import Field
+
+from dibs_core.records import GroupSpec, Role
+from dibs_core.resources import NOTHING, Resources
+from dibs_shim.objects.gangs import role_template
+from dibs_shim.objects.kinds import Kind
+from dibs_shim.objects.models.base import ApiObject, Metadata, Model, Owner
+from dibs_shim.objects.models.pods import PodSpec
+from dibs_shim.objects.quantity import LONGEST_SECONDS
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class WorkloadKind(Kind):
+    model: type["WorkloadObject"]
+    advisory: bool = True
+    singular: str
+    inferable: bool = False
+    """Whether its pods are known to need each other."""
+
+    @property
+    def api_version(self) -> str:
+        return self.api.removeprefix("/apis/")
+
+    def ref(self, owner: Owner | None) -> "Ref | None":
+        """If the owner is of this kind. Other projects have a Job or a StatefulSet too."""
+        if not owner or owner.kind != self.singular:
+            return None
+        ours = owner.api_version.partition("/")[0] in ("", self.api_version.partition("/")[0])
+        return Ref(self, owner.name, owner.uid) if ours else None
+
+    def application(self, name: str) -> str:
+        """The id for a workload whose uid not all its pods know."""
+        return intern(f"{name}~{self.singular.lower()}")
+
+
+class Ref(NamedTuple):
+    """An object in the pod's namespace."""
+
+    kind: WorkloadKind
+    name: str
+    uid: str = ""
+    """Empty if any of that name will do."""
+
+    def __str__(self) -> str:
+        return f"{self.kind.singular} {self.name}"
+
+
+class Member(NamedTuple):
+    application: str
+    owner: Ref | None = None
+    role: str | None = None
+    roles: tuple[Role, ...] | None = None
+    """Where the pod knows their counts better than its owner does."""
+
+
+MemberReader = Callable[[Metadata, Owner | None], Member | None]
+"""Takes a pod's metadata and its controller. None if the pod is of another kind of workload."""
+
+
+class Reading(NamedTuple):
+    roles: tuple[Role, ...] | None = None
+    remaining: bool = False
+    """Whether the counts leave out the pods that have succeeded."""
+    deadline: float | None = None
+    keeps_place: bool = False
+    """Whether it restarts by making all its pods anew."""
+    queue: str = ""
+    min_member: int | None = None
+    min_resources: Resources = NOTHING
+    fragility: str = ""
+    fault: str = ""
+    """What is wrong with it."""
+
+
+class WorkloadObject(ApiObject):
+    def idle(self) -> bool:
+        """Whether it has ended, is suspended or is scaled to nothing. Most are, and they are not kept."""
+        return False
+
+    def read(self) -> Reading:
+        """Never raises."""
+        raise NotImplementedError
+
+    def templates(self) -> dict[str, Path]:
+        """For each role, where below `spec` its pod template is."""
+        return {}
+
+
+class _TemplateMetadata(Model):
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class Template(Model):
+    metadata: _TemplateMetadata = Field(default_factory=_TemplateMetadata)
+    spec: PodSpec | None = None
+
+    def group(self, namespace: str) -> GroupSpec | None:
+        return role_template(self.spec, namespace, self.metadata.labels) if self.spec else None
+
+
+class Condition(Model):
+    type: str = ""
+    status: str = ""
+    last_transition_time: datetime | None = None
+
+
+class RunStatus(Model):
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] | None = None
+
+    def says(self, *types: str) -> bool:
+        return any(each.type in types and each.status == "True" for each in self.conditions or ())
+
+
+def deadline(start: datetime | None, seconds: int | None) -> float | None:
+    if start is None or seconds is None or not 0 <= seconds <= LONGEST_SECONDS:
+        return None
+    return start.timestamp() + seconds

@@ -1,0 +1,103 @@
+"""PyTorchJob, TFJob and MPIJob of the training operator, and the MPI operator's own MPIJob."""
+
+from pydantic import Field
+
+from dibs_core.records import Role
+from dibs_shim.objects.annotations import generated_id
+from dibs_shim.objects.gangs import MOST_GROUPS
+from dibs_shim.objects.models.base import Metadata, Model, Owner
+from dibs_shim.workloads.readers.builtin import JOBS
+from dibs_shim.workloads.readers.interface import (
+    Member,
+    Path,
+    Reading,
+    Ref,
+    RunStatus,
+    Template,
+    WorkloadKind,
+    WorkloadObject,
+    deadline,
+)
+
+_PREFIX = "training.kubeflow.org/"
+_NAME, _TYPE, _ROLE = (_PREFIX + key for key in ("job-name", "replica-type", "job-role"))
+
+
+class _Replicas(Model):
+    replicas: int = 1
+    template: Template = Field(default_factory=Template)
+
+
+class _RunPolicy(Model):
+    suspend: bool = False
+    active_deadline_seconds: int | None = None
+
+
+class _ElasticPolicy(Model):
+    min_replicas: int | None = None
+
+
+class _Spec(Model):
+    pytorch_replica_specs: dict[str, _Replicas] | None = None
+    tf_replica_specs: dict[str, _Replicas] | None = None
+    mpi_replica_specs: dict[str, _Replicas] | None = None
+    run_policy: _RunPolicy = Field(default_factory=_RunPolicy)
+    elastic_policy: _ElasticPolicy = Field(default_factory=_ElasticPolicy)
+
+    def roles(self) -> dict[str, _Replicas]:
+        return self.pytorch_replica_specs or self.tf_replica_specs or self.mpi_replica_specs or {}
+
+
+class _JobObject(WorkloadObject):
+    spec: _Spec = Field(default_factory=_Spec)
+    status: RunStatus = Field(default_factory=RunStatus)
+
+    def idle(self) -> bool:
+        return self.spec.run_policy.suspend or self.status.says("Succeeded", "Failed")
+
+    def read(self) -> Reading:
+        roles, least = {}, self.spec.elastic_policy.min_replicas
+        for spelling, role in sorted(self.spec.roles().items())[: MOST_GROUPS + 1]:
+            name = spelling.lower()
+            count = min(role.replicas, least) if name == "worker" and least else role.replicas
+            roles[name] = Role(name, max(0, count), role.template.group(self.metadata.namespace))
+        seconds = self.spec.run_policy.active_deadline_seconds
+        return Reading(tuple(roles.values()), deadline=deadline(self.status.start_time, seconds))
+
+    def templates(self) -> dict[str, Path]:
+        spec = self.spec
+        stem = "pytorch" if spec.pytorch_replica_specs else "tf" if spec.tf_replica_specs else "mpi"
+        return {role.lower(): (f"{stem}ReplicaSpecs", role, "template") for role in spec.roles()}
+
+
+class _MpiJobObject(_JobObject):
+    def read(self) -> Reading:
+        # The operator hands the deadline to the launcher's Job, and the workers may outlive that.
+        return super().read()._replace(deadline=None)
+
+
+def _kind(singular: str, version: str = "v1", model: type[_JobObject] = _JobObject) -> WorkloadKind:
+    api = f"/apis/kubeflow.org/{version}"
+    return WorkloadKind(f"{singular.lower()}s", api, model=model, singular=singular, inferable=True)
+
+
+_TRAINING = (_kind("PyTorchJob"), _kind("TFJob"), _kind("MPIJob"))
+_MPI_JOBS = _kind("MPIJob", "v2beta1", _MpiJobObject)
+KINDS = (*_TRAINING, _MPI_JOBS)
+
+
+def member(meta: Metadata, controller: Owner | None) -> Member | None:
+    if controller is None:
+        return None
+    labels, name = meta.labels, ""
+    if _MPI_JOBS.ref(controller) and not controller.api_version.endswith("/v1"):
+        name = controller.name
+    elif labels.get(_ROLE) == "launcher" and JOBS.ref(controller):
+        name = labels.get(_NAME, "")
+    if name:
+        return Member(_MPI_JOBS.application(name), Ref(_MPI_JOBS, name), labels.get(_ROLE))
+    for kind in _TRAINING:
+        if owner := kind.ref(controller):
+            role = labels.get(_TYPE) or labels.get(_ROLE, "")
+            return Member(generated_id(owner.name, owner.uid), owner, role.lower())
+    return None

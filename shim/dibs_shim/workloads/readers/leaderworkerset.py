@@ -1,0 +1,69 @@
+"""A LeaderWorkerSet. Each of its groups is an application, whose pods have two different controllers."""
+
+from pydantic import Field
+
+from dibs_core.records import Role
+from dibs_shim.objects.annotations import whole_number
+from dibs_shim.objects.models.base import Metadata, Model, Owner
+from dibs_shim.workloads.readers.interface import (
+    Member,
+    Path,
+    Reading,
+    Ref,
+    Template,
+    WorkloadKind,
+    WorkloadObject,
+)
+
+_PREFIX = "leaderworkerset.sigs.k8s.io/"
+_NAME, _GROUP, _WORKER, _SIZE = (_PREFIX + key for key in ("name", "group-index", "worker-index", "size"))
+
+
+class _Group(Model):
+    size: int = 1
+    leader_template: Template | None = None
+    worker_template: Template = Field(default_factory=Template)
+
+
+class _Spec(Model):
+    leader_worker_template: _Group = Field(default_factory=_Group)
+
+
+class _SetObject(WorkloadObject):
+    spec: _Spec = Field(default_factory=_Spec)
+
+    def read(self) -> Reading:
+        group, namespace = self.spec.leader_worker_template, self.metadata.namespace
+        leader = Role("leader", 1, (group.leader_template or group.worker_template).group(namespace))
+        workers = Role("worker", max(0, group.size - 1), group.worker_template.group(namespace))
+        return Reading((leader, workers), keeps_place=True)
+
+    def templates(self) -> dict[str, Path]:
+        leader = "leaderTemplate" if self.spec.leader_worker_template.leader_template else "workerTemplate"
+        return {
+            "leader": ("leaderWorkerTemplate", leader),
+            "worker": ("leaderWorkerTemplate", "workerTemplate"),
+        }
+
+
+SETS = WorkloadKind(
+    "leaderworkersets",
+    "/apis/leaderworkerset.x-k8s.io/v1",
+    model=_SetObject,
+    singular="LeaderWorkerSet",
+    inferable=True,
+)
+
+
+def member(meta: Metadata, _: Owner | None) -> Member | None:
+    name, group = meta.labels.get(_NAME), meta.labels.get(_GROUP)
+    if not (name and group):
+        return None
+    # In a rollout that changes the size, the set speaks only for the groups that it has replaced.
+    size = whole_number(meta.annotations.get(_SIZE, ""))
+    return Member(
+        SETS.application(f"{name}-{group}"),
+        Ref(SETS, name),
+        "leader" if meta.labels.get(_WORKER) == "0" else "worker",
+        (Role("leader", 1), Role("worker", size - 1)) if size else None,
+    )

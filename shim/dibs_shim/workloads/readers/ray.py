@@ -1,0 +1,95 @@
+"""A RayCluster, whose roles are its head and its worker groups, and the RayJob that may own it."""
+
+from pydantic import Field
+
+from dibs_core.records import Role
+from dibs_shim.objects.annotations import generated_id
+from dibs_shim.objects.gangs import MOST_GROUPS
+from dibs_shim.objects.models.base import Metadata, Model, Owner
+from dibs_shim.workloads.readers.interface import (
+    Member,
+    Path,
+    Reading,
+    RunStatus,
+    Template,
+    WorkloadKind,
+    WorkloadObject,
+    deadline,
+)
+
+_API = "/apis/ray.io/v1"
+_HEAD = "headgroup"
+
+
+class _Head(Model):
+    template: Template = Field(default_factory=Template)
+
+
+class _Workers(_Head):
+    group_name: str = ""
+    replicas: int = 0
+    min_replicas: int = 0
+    max_replicas: int = 2**31 - 1
+    num_of_hosts: int = 1
+    suspend: bool = False
+
+    def count(self, autoscaling: bool) -> int:
+        replicas = max(self.min_replicas, 0 if autoscaling else min(self.replicas, self.max_replicas), 0)
+        return 0 if self.suspend else replicas * max(0, self.num_of_hosts)
+
+
+class _ClusterSpec(Model):
+    head_group_spec: _Head = Field(default_factory=_Head)
+    worker_group_specs: tuple[_Workers, ...] = ()
+    enable_in_tree_autoscaling: bool = False
+    suspend: bool = False
+
+
+class _ClusterObject(WorkloadObject):
+    spec: _ClusterSpec = Field(default_factory=_ClusterSpec)
+
+    def idle(self) -> bool:
+        return self.spec.suspend
+
+    def read(self) -> Reading:
+        spec, namespace = self.spec, self.metadata.namespace
+        roles = {_HEAD: Role(_HEAD, 1, spec.head_group_spec.template.group(namespace))}
+        for group in spec.worker_group_specs[:MOST_GROUPS]:
+            count = group.count(spec.enable_in_tree_autoscaling)
+            roles.setdefault(group.group_name, Role(group.group_name, count, group.template.group(namespace)))
+        return Reading(tuple(roles.values()))
+
+    def templates(self) -> dict[str, Path]:
+        groups = enumerate(self.spec.worker_group_specs)
+        workers = {group.group_name: ("workerGroupSpecs", index, "template") for index, group in groups}
+        return {_HEAD: ("headGroupSpec", "template"), **workers}
+
+
+class _JobSpec(Model):
+    active_deadline_seconds: int | None = None
+    shutdown_after_job_finishes: bool = False
+    ttl_seconds_after_finished: int = 0
+
+
+class _JobObject(WorkloadObject):
+    spec: _JobSpec = Field(default_factory=_JobSpec)
+    status: RunStatus = Field(default_factory=RunStatus)
+
+    def read(self) -> Reading:
+        spec = self.spec
+        # Without the shutdown, the cluster outlives its job.
+        if spec.active_deadline_seconds is None or not spec.shutdown_after_job_finishes:
+            return Reading()
+        seconds = spec.active_deadline_seconds + spec.ttl_seconds_after_finished
+        return Reading(deadline=deadline(self.status.start_time, seconds))
+
+
+CLUSTERS = WorkloadKind("rayclusters", _API, model=_ClusterObject, singular="RayCluster", inferable=True)
+JOBS = WorkloadKind("rayjobs", _API, model=_JobObject, singular="RayJob")
+
+
+def member(meta: Metadata, controller: Owner | None) -> Member | None:
+    if not (owner := CLUSTERS.ref(controller)):
+        return None
+    role = _HEAD if meta.labels.get("ray.io/node-type") == "head" else meta.labels.get("ray.io/group")
+    return Member(generated_id(owner.name, owner.uid), owner, role)

@@ -1,0 +1,286 @@
+"""Follows owners and PodGroups, and tells the core when what they say of an application changes."""
+
+import heapq
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from dibs_core.decisions import Notice
+from dibs_core.facts import Fact, WorkloadChanged
+from dibs_core.records import Pod, Source, Workload
+from dibs_shim.objects import annotations, names
+from dibs_shim.objects.kinds import Catalog, Presence
+from dibs_shim.workloads.describe import Kept, describe
+from dibs_shim.workloads.membership import KINDS, PARENTS, Ties
+from dibs_shim.workloads.readers.interface import Ref, WorkloadKind, WorkloadObject
+from dibs_shim.workloads.readers.podgroups import GroupStatus, PodGroupObject
+
+PATIENCE = 5
+"""Seconds for which a new pod waits for an owner that has not been seen."""
+
+_FEW_TIES, _MOST_TIES = 8, 2000
+"""Of one application: beyond the first, changes are gathered, and beyond the second, the rest go unread."""
+_NO_TIES = Ties()
+
+Key = tuple[str, str]
+"""A namespace, and a name or an application's id."""
+Address = tuple[WorkloadKind, str, str]
+News = list[Fact | Notice]
+
+
+class _Link(NamedTuple):
+    source: Source | None
+    ties: Ties
+
+
+@dataclass(slots=True, eq=False)
+class _Application:
+    key: Key
+    live: Counter[_Link] = field(default_factory=Counter)
+    ended: Counter[_Link] = field(default_factory=Counter)
+    """Of the pods that have finished, or are terminating."""
+    told: Workload | None = None
+    read: set[Address] = field(default_factory=set)
+    """What was looked for, to describe it."""
+    patient_until: float = 0
+    due: float = 0
+    ignored: Ref | None = None
+    """A PodGroup of a kind that the cluster lacks."""
+    unwarned: set[str] = field(default_factory=set)
+    """The waiting pods that would have to be told of that."""
+
+
+class _Entry(NamedTuple):
+    app: _Application
+    link: _Link
+    live: bool
+
+
+class Tracker:
+    def __init__(self, catalog: Catalog, pods: Mapping[str, Pod]) -> None:
+        self.clock: Callable[[], float] = time.time
+        self.outdated: dict[_Application, None] = {}
+        """Those that a kind's coming or going bears on: too many for one turn."""
+        self.groups: dict[Address, GroupStatus] = {}
+        """Every PodGroup, with the status that it shows."""
+        self._catalog = catalog
+        self._pods = pods
+        self._kept: dict[Address, Kept] = {}
+        self._addresses: dict[str, Address] = {}
+        self._apps: dict[Key, _Application] = {}
+        self._entries: dict[str, _Entry] = {}
+        self._readers: dict[Address, set[_Application]] = {}
+        self._doubting: dict[WorkloadKind, set[_Application]] = {kind: set() for kind in KINDS}
+        """Those whose pods may show that a lacking kind has come, until it has been looked for again."""
+        self._timers: list[tuple[float, Key]] = []
+
+    @property
+    def due(self) -> float | None:
+        """When `review` will have something to do."""
+        return self._timers[0][0] if self._timers else None
+
+    def facts(self) -> Iterator[Fact]:
+        return (WorkloadChanged(*key, app.told) for key, app in self._apps.items() if app.told)
+
+    def members(self, group: Address) -> list[Key]:
+        """The applications whose pods name the PodGroup."""
+        return [app.key for app in self._readers.get(group, ())]
+
+    def uid(self, address: Address) -> str:
+        return self._kept[address].uid
+
+    def pod_changed(self, pod: Pod, ties: Ties | None) -> tuple[list[Fact], News]:
+        """What must be told before the pod, so that it does not start alone, and what after."""
+        old, source = self._entries.get(pod.uid), pod.gang.source if pod.gang else None
+        live = not pod.outcome and pod.leaves_by is None
+        if ties is None or ((ties == _NO_TIES or not live) and source is None and not ties.group):
+            return [], [*self.pod_gone(pod.uid)]
+        link = _Link(source, ties)
+        if old and (old.app.key, old.link, old.live) == (pod.key, link, live):
+            if pod.node:
+                old.app.unwarned.discard(pod.uid)
+            return [], []
+        app = self._apps.get(pod.key) or self._apps.setdefault(pod.key, _Application(pod.key))
+        counts = app.live if live else app.ended
+        changed = link not in counts
+        waits = live and not pod.node and self._arrive(app, link)
+        counts[link] += 1
+        after = self.pod_gone(pod.uid) if old and old.app is not app else []
+        if old and old.app is app:
+            changed |= _leave(old, pod.uid)
+        if live and not pod.node and source is Source.POD_GROUP:
+            app.unwarned.add(pod.uid)
+        self._entries[pod.uid] = _Entry(app, link, live)
+        before = self._describe(app) if waits else self._touch(app) if changed else []
+        return before, [*after, *self._warn(app)]
+
+    def pod_gone(self, uid: str) -> list[Fact]:
+        entry = self._entries.pop(uid, None)
+        return self._touch(entry.app) if entry and _leave(entry, uid) else []
+
+    def changed(self, kind: WorkloadKind, obj: WorkloadObject) -> list[Fact]:
+        meta = obj.metadata
+        if obj.idle():
+            return self.removed(meta.uid)
+        address, reading = (kind, meta.namespace, meta.name), obj.read()
+        if not reading.queue and (queue := annotations.foreign_queue(meta)):
+            reading = reading._replace(queue=queue)
+        controller = meta.controller()
+        parent = next(filter(None, (each.ref(controller) for each in PARENTS)), None)
+        old, new = self._kept.get(address), Kept(meta.uid, meta.created(), parent, reading)
+        if isinstance(obj, PodGroupObject):
+            self.groups[address] = obj.status
+        if old == new:
+            return []
+        if old:
+            del self._addresses[old.uid]
+        self._kept[address], self._addresses[meta.uid] = new, address
+        return self._reread(address)
+
+    def removed(self, uid: str) -> list[Fact]:
+        if not (address := self._addresses.pop(uid, None)):
+            return []
+        del self._kept[address]
+        self.groups.pop(address, None)
+        return self._reread(address)
+
+    def answered(self, kind: WorkloadKind, before: Presence) -> None:
+        """The catalog has the answer."""
+        self.outdated |= dict.fromkeys(self._doubting[kind])
+        self._doubting[kind].clear()
+        if self._catalog[kind] is before:
+            return
+        for app in {app for address, apps in self._readers.items() if address[0] is kind for app in apps}:
+            self.outdated[app] = None
+            if app.patient_until and self._catalog[kind] is Presence.SERVED:
+                # A watch that resumes has yet to bring what it missed.
+                app.patient_until = self.clock() + PATIENCE
+
+    def review(self, most: int) -> News:
+        now = self.clock()
+        while self._timers and self._timers[0][0] <= now:
+            if app := self._apps.get(heapq.heappop(self._timers)[1]):
+                self.outdated[app] = None
+        apps = [self.outdated.popitem()[0] for _ in range(min(most, len(self.outdated)))]
+        return [news for app in apps for news in (*self._describe(app), *self._warn(app))]
+
+    def _arrive(self, app: _Application, link: _Link) -> bool:
+        """A pod waits. Tells whether the application must now wait for an object that it names."""
+        source, ties = link
+        sized = source is not None and source >= Source.ALL
+        waits = False
+        for ref in (ties.owner, ties.group):
+            if not isinstance(ref, Ref) or self._find(app.key[0], ref):
+                continue
+            if sized and self._catalog[ref.kind].lacking:
+                self._catalog.want(ref.kind)
+                self._doubting[ref.kind].add(app)
+                waits = True
+            # For a pod in no gang, others that share its id are not held up.
+            if ref is ties.owner and (source is not None or not app.live):
+                app.patient_until, waits = self.clock() + PATIENCE, True
+        return waits
+
+    def _find(self, namespace: str, ref: Ref) -> Kept | None:
+        kept = self._kept.get((ref.kind, namespace, ref.name))
+        return kept if kept and ref.uid in ("", kept.uid) else None
+
+    def _reread(self, address: Address) -> list[Fact]:
+        return [news for app in list(self._readers.get(address, ())) for news in self._touch(app)]
+
+    def _touch(self, app: _Application) -> list[Fact]:
+        if len(app.live or app.ended) <= _FEW_TIES:
+            return self._describe(app)
+        self.outdated[app] = None
+        return []
+
+    def _describe(self, app: _Application) -> list[Fact]:
+        links = list(islice(app.live or app.ended, _MOST_TIES))
+        source = min((link.source for link in links if link.source is not None), default=None)
+        inquiry = _Inquiry(self, app, source)
+        workload = describe(app.key[1], source, [link.ties for link in links], inquiry) if links else None
+        for address in app.read - inquiry.read:
+            self._readers[address].remove(app)
+            if not self._readers[address]:
+                del self._readers[address]
+        for address in inquiry.read - app.read:
+            self._readers.setdefault(address, set()).add(app)
+            if self._catalog[address[0]] is Presence.UNKNOWN:
+                self._catalog.want(address[0])
+        app.read = inquiry.read
+        if inquiry.until and inquiry.until != app.due:
+            app.due = inquiry.until
+            heapq.heappush(self._timers, (app.due, app.key))
+        groups = (link.ties.group for link in links)
+        app.ignored = next(
+            (ref for ref in groups if isinstance(ref, Ref) and inquiry.presence(ref).lacking), None
+        )
+        if not links:
+            del self._apps[app.key]
+            self.outdated.pop(app, None)
+            for apps in self._doubting.values():
+                apps.discard(app)
+        if workload == app.told:
+            return []
+        app.told = workload
+        return [WorkloadChanged(*app.key, workload)]
+
+    def _warn(self, app: _Application) -> News:
+        if not (app.unwarned and (group := app.ignored)):
+            return []
+        message = (
+            f"The pod names {group}, but {group.kind.title} {self._catalog[group.kind].value}. "
+            f"To make it part of a gang without that, add the annotation {names.MIN_MEMBER}."
+        )
+        uids, app.unwarned = sorted(app.unwarned), set()
+        return [Notice(self._pods[uid], "PodGroupIgnored", message, warning=True) for uid in uids]
+
+
+class _Inquiry:
+    """Answers the questions about one application, and notes what the answers rest on."""
+
+    def __init__(self, tracker: Tracker, app: _Application, source: Source | None) -> None:
+        self.read: set[Address] = set()
+        self.until: float | None = None
+        """When time alone will change an answer."""
+        self._tracker = tracker
+        self._app = app
+        self._sized = source is not None and source >= Source.ALL
+        self._now = tracker.clock()
+
+    def find(self, ref: Ref) -> Kept | None:
+        namespace = self._app.key[0]
+        self.read.add((ref.kind, namespace, ref.name))
+        return self._tracker._find(namespace, ref)
+
+    def presence(self, ref: Ref) -> Presence:
+        doubted = self._app in self._tracker._doubting[ref.kind]
+        return Presence.UNKNOWN if doubted else self._tracker._catalog[ref.kind]
+
+    def expected(self, ref: Ref) -> bool:
+        presence = self.presence(ref)
+        if presence is Presence.UNKNOWN:
+            return self._sized
+        return presence is Presence.SERVED and self._before(self._app.patient_until)
+
+    def just_made(self, kept: Kept) -> bool:
+        return self._before(kept.created + PATIENCE)
+
+    def _before(self, moment: float) -> bool:
+        if self._now < moment:
+            self.until = min(moment, self.until or moment)
+        return self._now < moment
+
+
+def _leave(entry: _Entry, uid: str) -> bool:
+    """Tells whether the pod was the last with its link."""
+    app, link, live = entry
+    counts = app.live if live else app.ended
+    app.unwarned.discard(uid)
+    counts[link] -= 1
+    if not counts[link]:
+        del counts[link]
+    return link not in counts
