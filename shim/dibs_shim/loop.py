@@ -14,6 +14,7 @@ from dibs_shim.keeper import Keeper
 from dibs_shim.meters import Meters
 from dibs_shim.translate import Translator
 from dibs_shim.writes.events import Events
+from dibs_shim.writes.pod_groups import PodGroups
 from dibs_shim.writes.status import Status
 from dibs_shim.writes.writer import Writer
 
@@ -54,6 +55,9 @@ class Loop:
         self.scheduler = self.keeper.scheduler
         self.status = Status(
             api, self.keeper, self.translator.pods, self.events, scheduler_names, self.busy, self._decided
+        )
+        self.pod_groups = PodGroups(
+            api, self.scheduler, self.translator.workloads, scheduler_names, self._decided
         )
         self.feed = Feed(api, self.translator, self.status, meters, self.tell, self._stirred.set)
 

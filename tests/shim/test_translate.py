@@ -105,7 +105,8 @@ def test_a_pod_with_resource_claims_waits(world):
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"labels": {"scheduling.x-k8s.io/pod-group": "train"}}, "pod-group: train"),
+        ({"labels": {"pod-group.scheduling.sigs.k8s.io": "train"}}, "sigs.k8s.io: train"),
+        ({"annotations": {"pod-group-name": "train"}}, "pod-group-name: train"),
         ({"workloadRef": {"name": "train", "podGroup": "workers"}}, "spec.workloadRef: train"),
         ({"schedulingGroup": {"podGroupName": "train"}}, "spec.schedulingGroup: train"),
     ],

@@ -55,28 +55,24 @@ def describe(
         queue=next(filter(None, queues), ""),
         deadlines={uid: min(times) for uid, times in ends.items() if times},
     )
-    if source is not None:
-        workload = replace(
-            workload,
-            roles=None if source is Source.TASK_GROUPS else _roles(ties, owners),
-            remaining=any(kept.reading.remaining for kept in found),
-            inferable=all(owner and owner.kind.inferable for owner in owners),
-            created=min((kept.created for kept in found if kept.reading.keeps_place), default=None),
-            fragility=next(filter(None, (kept.reading.fragility for kept in found)), ""),
-        )
-        if source >= Source.ALL:
-            workload = _with_groups(workload, source, groups, known, found)
-        workload = _within_limits(workload, source)
-        if source is Source.ALL and workload.roles is None and workload.min_member is None:
-            workload = _with_problem(workload, Reason.WAITING_FOR_MEMBERS, _uncounted(owners, known))
+    if source is None:
+        return workload if workload.queue or workload.deadlines else None
+    workload = replace(
+        workload,
+        roles=None if source is Source.TASK_GROUPS else _roles(ties, owners),
+        remaining=any(kept.reading.remaining for kept in found),
+        inferable=all(owner and owner.kind.inferable for owner in owners),
+        created=min((kept.created for kept in found if kept.reading.keeps_place), default=None),
+    )
+    if source < Source.ALL:
+        return _within_limits(workload, source)
+    workload = _within_limits(_with_groups(workload, source, groups, known, found), source)
     if late := next((ref for ref, kept in owners.items() if ref and not kept and known.expected(ref)), None):
         message = f"dibs has yet to see {late}, which says what runs with this pod."
-        workload = replace(
-            workload,
-            inferable=workload.inferable and source is Source.INFERRED,
-            problem=Problem(Reason.WAITING_FOR_MEMBERS, message),
-        )
-    return None if source is None and workload == Workload(workload.name) else workload
+        return _with_problem(workload, Reason.WAITING_FOR_MEMBERS, message)
+    if source is Source.ALL and workload.roles is None and workload.min_member is None:
+        return _with_problem(workload, Reason.WAITING_FOR_MEMBERS, _uncounted(owners, known))
+    return workload
 
 
 def _chain(ties: Ties, known: Knowledge) -> Iterable[Kept]:
@@ -119,7 +115,7 @@ def _with_groups(
     for group, reading in groups.items():
         if reading and reading.fault:
             message = f"The {group} is invalid: {reading.fault}."
-            return _with_problem(replace(workload, inferable=False), Reason.INVALID_TASK_GROUPS, message)
+            return _with_problem(workload, Reason.INVALID_TASK_GROUPS, message)
         if reading:
             readings.append(reading)
         elif isinstance(group, Ref) and not (presence := known.presence(group)).lacking:
@@ -128,7 +124,7 @@ def _with_groups(
                 if presence is Presence.SERVED
                 else f"The pod names {group}, and {group.kind.title} {presence.value}."
             )
-            return _with_problem(replace(workload, inferable=False), Reason.WAITING_FOR_MEMBERS, message)
+            return _with_problem(workload, Reason.WAITING_FOR_MEMBERS, message)
     if not readings:
         return workload
     least, total = sum(reading.min_member or 0 for reading in readings), Tally()
@@ -158,7 +154,7 @@ def _within_limits(workload: Workload, source: Source) -> Workload:
         excess = ""
         if least > MOST_MEMBERS:
             excess = f"has {least:,} members, and the limit for a gang is {MOST_MEMBERS:,}"
-            workload = replace(workload, min_member=None, inferable=False)
+            workload = replace(workload, min_member=None)
     if excess and source >= Source.ALL:
         return _with_problem(workload, Reason.INVALID_TASK_GROUPS, f"The {workload.name} {excess}.")
     return workload

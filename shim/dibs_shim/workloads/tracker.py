@@ -19,7 +19,7 @@ from dibs_shim.workloads.readers.interface import Ref, WorkloadKind, WorkloadObj
 from dibs_shim.workloads.readers.podgroups import GroupStatus, PodGroupObject
 
 PATIENCE = 5
-"""Seconds for which a new pod waits for an owner that has not been seen."""
+"""Seconds for which a gang's pods wait for an owner that is not there."""
 
 _FEW_TIES, _MOST_TIES = 8, 2000
 """Of one application: beyond the first, changes are gathered, and beyond the second, the rest go unread."""
@@ -66,6 +66,7 @@ class Tracker:
         """Those that a kind's coming or going bears on: too many for one turn."""
         self.groups: dict[Address, GroupStatus] = {}
         """Every PodGroup, with the status that it shows."""
+        self.group_changes = 0
         self._catalog = catalog
         self._pods = pods
         self._kept: dict[Address, Kept] = {}
@@ -89,14 +90,14 @@ class Tracker:
         """The applications whose pods name the PodGroup."""
         return [app.key for app in self._readers.get(group, ())]
 
-    def uid(self, address: Address) -> str:
-        return self._kept[address].uid
+    def kept(self, address: Address) -> Kept:
+        return self._kept[address]
 
     def pod_changed(self, pod: Pod, ties: Ties | None) -> tuple[list[Fact], News]:
         """What must be told before the pod, so that it does not start alone, and what after."""
         old, source = self._entries.get(pod.uid), pod.gang.source if pod.gang else None
         live = not pod.outcome and pod.leaves_by is None
-        if ties is None or ((ties == _NO_TIES or not live) and source is None and not ties.group):
+        if ties is None or not _matters(source, ties, live):
             return [], [*self.pod_gone(pod.uid)]
         link = _Link(source, ties)
         if old and (old.app.key, old.link, old.live) == (pod.key, link, live):
@@ -133,6 +134,7 @@ class Tracker:
         old, new = self._kept.get(address), Kept(meta.uid, meta.created(), parent, reading)
         if isinstance(obj, PodGroupObject):
             self.groups[address] = obj.status
+            self.group_changes += 1
         if old == new:
             return []
         if old:
@@ -145,6 +147,10 @@ class Tracker:
             return []
         del self._kept[address]
         self.groups.pop(address, None)
+        for app in self._readers.get(address, ()):
+            if app.live:
+                # Its pods are about to be deleted, and must not start singly in the meantime.
+                app.patient_until = self.clock() + PATIENCE
         return self._reread(address)
 
     def answered(self, kind: WorkloadKind, before: Presence) -> None:
@@ -168,19 +174,20 @@ class Tracker:
         return [news for app in apps for news in (*self._describe(app), *self._warn(app))]
 
     def _arrive(self, app: _Application, link: _Link) -> bool:
-        """A pod waits. Tells whether the application must now wait for an object that it names."""
+        """A pod waits. Tells whether its application must now wait for an object that it names."""
         source, ties = link
-        sized = source is not None and source >= Source.ALL
+        if source is None or source < Source.ALL:
+            return False
         waits = False
         for ref in (ties.owner, ties.group):
             if not isinstance(ref, Ref) or self._find(app.key[0], ref):
                 continue
-            if sized and self._catalog[ref.kind].lacking:
+            if self._catalog[ref.kind].lacking:
                 self._catalog.want(ref.kind)
-                self._doubting[ref.kind].add(app)
-                waits = True
-            # For a pod in no gang, others that share its id are not held up.
-            if ref is ties.owner and (source is not None or not app.live):
+                if not app.live:
+                    self._doubting[ref.kind].add(app)
+                    waits = True
+            if ref is ties.owner:
                 app.patient_until, waits = self.clock() + PATIENCE, True
         return waits
 
@@ -200,7 +207,7 @@ class Tracker:
     def _describe(self, app: _Application) -> list[Fact]:
         links = list(islice(app.live or app.ended, _MOST_TIES))
         source = min((link.source for link in links if link.source is not None), default=None)
-        inquiry = _Inquiry(self, app, source)
+        inquiry = _Inquiry(self, app)
         workload = describe(app.key[1], source, [link.ties for link in links], inquiry) if links else None
         for address in app.read - inquiry.read:
             self._readers[address].remove(app)
@@ -223,7 +230,8 @@ class Tracker:
             self.outdated.pop(app, None)
             for apps in self._doubting.values():
                 apps.discard(app)
-        if workload == app.told:
+        # A gang that is known stays as it is while an owner is awaited.
+        if workload == app.told or (inquiry.waits and app.told and app.told.roles and not app.told.problem):
             return []
         app.told = workload
         return [WorkloadChanged(*app.key, workload)]
@@ -242,13 +250,14 @@ class Tracker:
 class _Inquiry:
     """Answers the questions about one application, and notes what the answers rest on."""
 
-    def __init__(self, tracker: Tracker, app: _Application, source: Source | None) -> None:
+    def __init__(self, tracker: Tracker, app: _Application) -> None:
         self.read: set[Address] = set()
         self.until: float | None = None
         """When time alone will change an answer."""
+        self.waits = False
+        """Whether an owner is expected."""
         self._tracker = tracker
         self._app = app
-        self._sized = source is not None and source >= Source.ALL
         self._now = tracker.clock()
 
     def find(self, ref: Ref) -> Kept | None:
@@ -262,9 +271,11 @@ class _Inquiry:
 
     def expected(self, ref: Ref) -> bool:
         presence = self.presence(ref)
-        if presence is Presence.UNKNOWN:
-            return self._sized
-        return presence is Presence.SERVED and self._before(self._app.patient_until)
+        late = presence is Presence.UNKNOWN or (
+            not presence.lacking and self._before(self._app.patient_until)
+        )
+        self.waits |= late
+        return late
 
     def just_made(self, kept: Kept) -> bool:
         return self._before(kept.created + PATIENCE)
@@ -273,6 +284,12 @@ class _Inquiry:
         if self._now < moment:
             self.until = min(moment, self.until or moment)
         return self._now < moment
+
+
+def _matters(source: Source | None, ties: Ties, live: bool) -> bool:
+    if ties.group or source is Source.ALL:
+        return True
+    return ties != _NO_TIES and (live or source is not None)
 
 
 def _leave(entry: _Entry, uid: str) -> bool:
