@@ -77,7 +77,8 @@ class PodGroups:
         while todo:
             await asyncio.sleep(0)
             await self._decided()
-            began, slow, patches = time.thread_time(), set(self._patches.values()), []
+            began, slow = time.thread_time(), set(self._patches.values())
+            patches: list[asyncio.Task[None]] = []
             while todo and len(patches) < _AT_ONCE and time.thread_time() < began + _SLICE:
                 if status := self._news(address := todo.pop()):
                     settled, uid = False, self._tracker.kept(address).uid
