@@ -29,6 +29,7 @@ from dibs_shim.objects.templates import PodTemplate, pod_template
 from dibs_shim.rules.kubernetes import KubernetesRules
 from dibs_shim.rules.taints import NodeTaints, Taint
 from dibs_shim.workloads import membership
+from dibs_shim.workloads.readers import podgroups
 from dibs_shim.workloads.readers.interface import WorkloadKind, WorkloadObject
 from dibs_shim.workloads.tracker import News, Tracker
 
@@ -56,6 +57,9 @@ class Translator:
         """The uids of pods that another object's change may bear on: too many for one turn."""
         self.catalog = Catalog()
         self.workloads = Tracker(self.catalog, self.pods)
+        if names.VOLCANO in scheduler_names:
+            # Its groups come before their pods.
+            self.catalog.want(podgroups.VOLCANO)
         self._reader = PodReader(scheduler_names, trust_user_annotation)
         self._nodes: dict[str, NodeSpec] = {}
         self._namespaces: dict[str, NamespaceSpec] = {}

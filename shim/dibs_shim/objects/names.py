@@ -54,6 +54,8 @@ POD_GROUPS = (
 )
 """How a pod names a PodGroup of the coscheduling plugin, Volcano or KAI."""
 
+VOLCANO = "volcano"
+"""The scheduler name."""
 VOLCANO_QUEUES = ("scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")
 VOLCANO_DEFAULT_QUEUE = "default"
 """Volcano fills it in, so it is no one's request."""

@@ -9,6 +9,7 @@ import structlog
 from dibs_core.records import Progress
 from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import MERGE_PATCH, Client
+from dibs_shim.objects import names
 from dibs_shim.workloads.readers.podgroups import VOLCANO, GroupStatus
 from dibs_shim.workloads.tracker import Address, Tracker
 
@@ -51,7 +52,7 @@ class PodGroups:
         self._api = api
         self._scheduler = scheduler
         self._tracker = tracker
-        self._as_volcano = "volcano" in scheduler_names
+        self._as_volcano = names.VOLCANO in scheduler_names
         self._decided = decided
         self._sent: dict[str, tuple[GroupStatus, float]] = {}
         """By uid, with when it may be sent again."""
