@@ -27,7 +27,7 @@ from dibs_core.records import Pod
 from dibs_shim.api.client import Client, backoff
 from dibs_shim.meters import Meters
 from dibs_shim.translate import Translator
-from dibs_shim.writes import binds, checkpoints, placeholders, pods
+from dibs_shim.writes import binds, checkpoints, deadlines, placeholders, pods
 from dibs_shim.writes.claims import prepare_claims
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.evictions import Eviction
@@ -168,6 +168,8 @@ class Writer:
     async def _bind(self, decision: Bind, began: float) -> None:
         pod, node = decision.pod, decision.node
         try:
+            if decision.deadline:
+                await deadlines.impose(self._api, self._events, decision)
             if not await binds.bind(self._api, pod, node, decision.admitted_at, decision.queue):
                 return
         except binds.Refused as refusal:
