@@ -161,6 +161,7 @@ class Replica:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.loop.decide())
             group.create_task(self.loop.status.run())
+            group.create_task(self.loop.pod_groups.run())
 
     async def _drain(self) -> bool:
         """Stops deciding and lets the calls in flight finish. True if none can land from now on."""
