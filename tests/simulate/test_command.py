@@ -189,6 +189,33 @@ def test_each_queue_is_told_the_work_that_it_lost(borrowing):
     assert (long["preemptions"], long["by_priority"], claim["last_preemption"]) == ("1", "0", "")
 
 
+def test_use_is_shown_by_pool_and_what_no_node_has_is_a_warning(tmp_path):
+    gpus = {"cpu": 8, "nvidia.com/gpu": 4}
+    nodes = [{"labels": {"model": model}, "resources": gpus} for model in ("a", "h", "h")]
+    jobs = [
+        {"name": "small", "queue": "x", "duration": 50, "resources": {"nvidia.com/gpu": 1}},
+        {"name": "wide", "queue": "y", "duration": 100, "pods": 2, "resources": gpus},
+    ]
+    (tmp_path / "s.yaml").write_text(json.dumps({"nodes": nodes, "jobs": jobs}))
+    most = {"nvidia.com/a100": 4, "amd.com/gpu@a": 1, "nvidia.com/gpu@b": 1, "intel.com/gpu": 0}
+    pools = [{"name": model, "nodeselector": {"model": model}} for model in "ahb"]
+    queues = queue_file(
+        tmp_path / "q.yaml", [{"name": "x", "resources": {"max": most}}, {"name": "y"}], pools=pools
+    )
+    result = simulate(tmp_path / "s.yaml", "--queues", queues, "--csv", tmp_path / "jobs.csv")
+    assert table(result)[3:] == [
+        ["root.x", "12.5%", "0.0%"],
+        ["root.y", "0.0%", "100.0%"],
+        ["all", "12.5%", "100.0%"],
+    ]
+    assert [row["pools"] for row in rows(tmp_path / "jobs.csv")] == ["a", "h"]
+    assert re.findall(r"q\.yaml: (.*?)[:,]", result.stderr) == [
+        "pool b has no node",
+        "no node has 'nvidia.com/a100'",
+        "no node of pool a has 'amd.com/gpu'",
+    ]
+
+
 def compared(lines):
     """The cells of each file, by queue and figure."""
     found, queue = {}, ""

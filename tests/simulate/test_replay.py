@@ -42,6 +42,10 @@ def played(workload, config=ONE_QUEUE, deadlines=True):
     return {run.job.name: run for run in runs}
 
 
+def figures(workload, runs):
+    return Figures(workload, runs, Replay(workload).scheduler.views.capacity())
+
+
 def test_the_sample_gives_the_figures_that_follow_from_the_rules():
     workload = read_swf(Path(__file__).with_name("sample.swf"))
     runs = list(played(workload).values())
@@ -55,7 +59,7 @@ def test_the_sample_gives_the_figures_that_follow_from_the_rules():
     assert [run.promised for run in runs] == [None, 1200, 1600, None, None]
     assert runs[3].fate is Fate.KILLED
 
-    total = Figures(workload, runs).total
+    total = figures(workload, runs).total
     assert total.utilisation == {"cpu": pytest.approx((3000 + 2000 + 2000 + 300 + 8) / (4 * 3500))}
     assert (total.wait(0.5), total.wait(1)) == (0, 1480)
     assert total.slowdown == pytest.approx((1 + 1490 / 500 + 3480 / 2000 + 1 + 1) / 5)
@@ -88,7 +92,7 @@ def test_a_promise_that_a_higher_priority_breaks_is_counted():
     )
     runs = played(workload)
     assert (runs["promised"].promised, runs["promised"].start) == (100, 150)
-    assert "Promised starts: 2 made, 1 broken." in remarks(Figures(workload, list(runs.values())))
+    assert "Promised starts: 2 made, 1 broken." in remarks(figures(workload, list(runs.values())))
 
 
 def test_a_preempted_job_is_submitted_again_and_its_lost_time_is_reported():
@@ -99,7 +103,7 @@ def test_a_preempted_job_is_submitted_again_and_its_lost_time_is_reported():
     runs = played(workload, config)
     assert [loss[:3] for loss in runs["borrower"].lost] == [(0, 100, False)]
     assert [(run.start, run.end) for run in runs.values()] == [(150, 150 + DAY), (100, 150)]
-    said = "\n".join(remarks(Figures(workload, list(runs.values()))))
+    said = "\n".join(remarks(figures(workload, list(runs.values()))))
     assert "Preempted: 1 job, 1 time in all, losing 100 s of run time." in said
     assert "Job borrower of root.borrower lost 100 s. Preempted by default/owner" in said
 

@@ -1,7 +1,8 @@
 """The tables of `dibs queues`, `dibs apps` and `dibs nodes`."""
 
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 from dibs.observe.printing import Cell, table
 from dibs.web.views.amounts import (
@@ -13,7 +14,7 @@ from dibs.web.views.amounts import (
     sizes,
     tighter_bound,
 )
-from dibs.web.views.records import AppView, NodeState, NodeView, QueueView
+from dibs.web.views.records import AppView, NodeState, NodeView, PoolView, QueueView
 from dibs.web.views.times import run_time, span, start_label
 from dibs_core.records import Fate
 from dibs_core.report.rows import AppState
@@ -138,21 +139,35 @@ def node_table(nodes: list[NodeView]) -> list[str]:
     if not nodes:
         return ["No nodes."]
     names = in_order([CPU, MEMORY, *(name for node in nodes for name in node.capacity if "/" in name)])
-    header = ("NODE", "STATE", *map(str.upper, names), "HELD", "EARMARKED FOR", "TAINTS")
-    return table(header, (_node_row(node, names) for node in nodes))
+    pooled = any(node.pool for node in nodes)
+    header = ("NODE", "STATE", *["POOL"] * pooled, *map(str.upper, names), "HELD", "EARMARKED FOR", "TAINTS")
+    lines = table(header, (_node_row(node, names, pooled) for node in nodes))
+    return [*lines, "", *_pool_table(nodes, names)] if pooled else lines
 
 
-def _node_row(node: NodeView, names: list[str]) -> list[Cell]:
-    used = node.used
-    pairs = ((name, used.get(name, 0), node.capacity.get(name, 0)) for name in names)
+def _node_row(node: NodeView, names: list[str], pooled: bool) -> list[Cell]:
     return [
         node.name,
         (",".join(node.states), _COLOURS.get(node.states[0], "")),
-        *(
-            f"{beside(name, n, most)}/{beside(name, most, n)}" if n or most else "-"
-            for name, n, most in pairs
-        ),
+        *[node.pool or "-"] * pooled,
+        *_fractions(names, node.used, node.capacity),
         sizes(node.placeholders) or "-",
         listing([mark.application for mark in node.earmarks], 2) or "-",
         ", ".join(node.taints) or "-",
+    ]
+
+
+def _pool_table(nodes: list[NodeView], names: list[str]) -> list[str]:
+    pools: defaultdict[str, PoolView] = defaultdict(PoolView)
+    for node in nodes:
+        if NodeState.DELETED not in node.states:
+            pools[node.pool or "-"].add(node.capacity, node.used)
+    rows = ([name, str(it.nodes), *_fractions(names, it.used, it.capacity)] for name, it in pools.items())
+    return table(("POOL", "NODES", *map(str.upper, names)), rows)
+
+
+def _fractions(names: list[str], used: Mapping[str, int], capacity: Mapping[str, int]) -> list[str]:
+    pairs = ((name, used.get(name, 0), capacity.get(name, 0)) for name in names)
+    return [
+        f"{beside(name, n, most)}/{beside(name, most, n)}" if n or most else "-" for name, n, most in pairs
     ]

@@ -1,5 +1,7 @@
 """One submission of a job, and its pods as a cluster would show them."""
 
+from collections import Counter
+
 from dibs.simulate.runs import Run
 from dibs_core.records import GangSpec, GroupSpec, Outcome, Pod, Shape, Style
 from dibs_shim.objects.annotations import generated_id
@@ -17,6 +19,7 @@ class Attempt:
         self.over = False
         self.pods: dict[str, Pod] = {}
         self.placeholders: list[str] = []
+        self.pools: Counter[str] = Counter()
         self._bound = job.deadline if deadlines else None
         self._shape = Shape.of(job.size, job.selector)
         groups = (GroupSpec(_GROUP, job.pods, self._shape),)
@@ -57,6 +60,7 @@ class Attempt:
             outcome=outcome,
             expelled=expelled,
             runs_at_most=self._bound,
+            grace=0,
             started=self.start,
             finished=finished,
         )

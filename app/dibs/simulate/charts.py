@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from math import floor, inf, log10
 
 from dibs.simulate.figures import NEVER, Figures, span
@@ -15,7 +15,7 @@ OTHERS = "other queues"
 
 _COLOURS = 8
 _STEPS = 215
-_MOST_RESOURCES = 4
+_MOST_RESOURCES, _MOST_POOLED = 4, 10
 _MOST_BARS = 100
 _BAR = 16
 _TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
@@ -67,6 +67,8 @@ class Charts:
     def all(self) -> list[Chart]:
         first = self._replays[0]
         charts = [self._use(name) for name in first.resources[:_MOST_RESOURCES]]
+        pooled = dict.fromkeys(name for figures in self._replays for name in figures.pooled)
+        charts += [self._use(name) for name in list(pooled)[:_MOST_POOLED]]
         charts += [self._waiting(), self._waits()]
         return [*charts, self._jobs()] if len(first.runs) <= _MOST_BARS else charts
 
@@ -82,13 +84,13 @@ class Charts:
 
     def _use(self, resource: str) -> Chart:
         pictures = {}
-        for figures in self._replays:
+        for figures in (figures for figures in self._replays if resource in figures.capacity):
             whole = figures.capacity[resource] / 100
             layers = [
                 self._means(
-                    (start, end, run.job.total(resource) / whole)
+                    (start, end, run.held(resource, loss) / whole)
                     for run in runs
-                    for start, end in _running(run)
+                    for (start, end), loss in zip_longest(_running(run), run.lost)
                 )
                 for runs in self._by_colour(figures)
             ]

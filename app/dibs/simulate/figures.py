@@ -1,7 +1,6 @@
 """The figures of a replay, for each queue and for all of them."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, inf
@@ -9,7 +8,8 @@ from statistics import fmean
 
 from dibs.simulate.runs import Run
 from dibs.simulate.workload import Workload
-from dibs_core.resources import PODS, Tally
+from dibs.web.views.amounts import in_order, telling
+from dibs_core.resources import PODS, plain_name
 
 ALL = "all"
 NEVER = "never"
@@ -21,6 +21,8 @@ class Row:
     jobs: int
     utilisation: Mapping[str, float]
     """By resource: the share of the whole cluster, over the whole replay, that went to runs not preempted."""
+    pooled: Mapping[str, float]
+    """The same for resources in pools, as shares of the pool."""
     waits: Sequence[float]
     """Shortest first. That of a job that did not run is infinite."""
     slowdown: float | None
@@ -36,13 +38,14 @@ class Row:
 
 
 class Figures:
-    def __init__(self, workload: Workload, runs: Sequence[Run], queue_file: str = "") -> None:
+    def __init__(
+        self, workload: Workload, runs: Sequence[Run], capacity: Mapping[str, int], queue_file: str = ""
+    ) -> None:
         self.workload, self.runs, self.queue_file = workload, runs, queue_file
-        self.capacity = Tally()
-        for allocatable, count in Counter(node.allocatable for node in workload.nodes).items():
-            self.capacity.add(allocatable * count)
+        self.capacity = capacity
         asked = {name for size in {job.size for job in workload.jobs} for name in size} - {PODS}
         self.resources = sorted(asked & self.capacity.keys()) or [PODS]
+        self.pooled = in_order(telling([name for name in capacity if plain_name(name) in asked]))
         self.begin = workload.jobs[0].submit
         self.end = max(run.end or run.given_up or run.job.submit for run in runs)
         self.by_queue: dict[str, list[Run]] = {}
@@ -54,14 +57,19 @@ class Figures:
     def _row(self, queue: str, runs: Sequence[Run]) -> Row:
         ran = [run for run in runs if run.end is not None]
         seconds = max(self.end - self.begin, 1e-9)
-        utilisation = {
-            name: sum(run.job.total(name) * run.job.run_time for run in ran) / (self.capacity[name] * seconds)
-            for name in self.resources
-        }
+        utilisation, pooled = (
+            {
+                name: sum(run.held(name) * run.run_time for run in ran) / (self.capacity[name] * seconds)
+                for name in names
+            }
+            for names in (self.resources, self.pooled)
+        )
         slowdowns = [slowdown for run in ran if (slowdown := run.slowdown) is not None]
         waits = sorted(inf if run.wait is None else run.wait for run in runs)
         preempted = [run for run in runs if run.lost]
-        return Row(queue, len(runs), utilisation, waits, fmean(slowdowns) if slowdowns else None, preempted)
+        return Row(
+            queue, len(runs), utilisation, pooled, waits, fmean(slowdowns) if slowdowns else None, preempted
+        )
 
 
 def natural(name: str) -> str:

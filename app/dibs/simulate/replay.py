@@ -38,7 +38,7 @@ class Replay(VirtualCluster):
         self.runs = [Run(job) for job in workload.jobs]
         self.settled = 0
         """How many jobs have met their fate."""
-        self._deadlines = deadlines
+        self._config, self._deadlines = config, deadlines
         self._preempts = config.preemption and any(
             settings and (settings.guaranteed or "dibs.preemption.priority" in settings.properties)
             for queue in config.queues.values()
@@ -52,6 +52,7 @@ class Replay(VirtualCluster):
         for number, node in enumerate(workload.nodes, 1):
             # The core keeps nodes that have just joined for the gang that an autoscaler added them for.
             self.set_node(replace(node, name=f"node-{number}", created=-inf))
+        self.hear()
 
     def play(self, progress: Callable[[int], object] = lambda settled: None) -> list[Run]:
         arrivals, events = self.runs[::-1], self._events
@@ -95,13 +96,18 @@ class Replay(VirtualCluster):
 
     def bind(self, call: Bind) -> None:
         # Confirming is slow, and only preemption needs it: its victims are pods that were seen bound.
-        if call.pod.placeholder or self._preempts:
+        if call.pod.placeholder or self._preempts or call.deadline:
             super().bind(call)
         attempt = self._attempts.get(call.pod.application)
-        if attempt and attempt.start is None and not call.pod.placeholder:
+        if attempt is None or call.pod.placeholder:
+            return
+        if self._config.pools and (pool := self._config.pool_of(self.nodes[call.node].labels)):
+            attempt.pools[pool] += 1
+        if attempt.start is None:
             attempt.start, job = self.now, attempt.run.job
             self._judge_promise(attempt.run, self.now)
-            self._after(job.run_time, attempt, partial(self._finish, attempt))
+            seconds = min(job.run_time, call.deadline or inf)
+            self._after(seconds, attempt, partial(self._finish, attempt, seconds < job.duration))
             if job.workers_after is not None:
                 self._after(job.workers_after, attempt, partial(self._create, attempt, job.pods - 1))
 
@@ -140,16 +146,18 @@ class Replay(VirtualCluster):
     def _after(self, seconds: float, attempt: Attempt, happen: Callable[[], None]) -> None:
         heappush(self._events, (self.now + seconds, next(self._order), attempt, happen))
 
-    def _finish(self, attempt: Attempt) -> None:
-        run, killed = attempt.run, attempt.run.job.killed
-        run.start, run.end = attempt.start, self.now
+    def _finish(self, attempt: Attempt, killed: bool) -> None:
+        run = attempt.run
+        run.start, run.end, run.pools = attempt.start, self.now, attempt.pools
         self._remove(attempt, Outcome.FAILED if killed else Outcome.SUCCEEDED, expelled=killed)
         self._settle(run, Fate.KILLED if killed else Fate.FINISHED)
         self._preemptions.clear()
 
     def _preempt(self, attempt: Attempt, call: Evict) -> None:
         run, start = attempt.run, self.now if attempt.start is None else attempt.start
-        run.lost.append(Loss(start, self.now, call.reason == "PreemptedByPriority", call.message))
+        run.lost.append(
+            Loss(start, self.now, call.reason == "PreemptedByPriority", call.message, attempt.pools)
+        )
         self._remove(attempt, Outcome.FAILED, expelled=True)
         self._preemptions[run] += 1
         if self._preemptions[run] < _PATIENCE:

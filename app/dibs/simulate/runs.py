@@ -1,10 +1,12 @@
 """What became of each job."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from dibs.simulate.workload import Job
+from dibs_core.resources import POOL
 
 SLOWDOWN_FLOOR = 10.0
 NO_QUEUE = "(no queue)"
@@ -25,6 +27,7 @@ class Loss(NamedTuple):
     end: float
     by_priority: bool
     message: str
+    pools: Mapping[str, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +40,8 @@ class Run:
     start: float | None = None
     """Of the attempt that ran to its end."""
     end: float | None = None
+    pools: Mapping[str, int] = field(default_factory=dict)
+    """How many of its pods ran in each."""
     given_up: float | None = None
     """When a job that did not run stopped waiting."""
     lost: list[Loss] = field(default_factory=list)
@@ -51,10 +56,20 @@ class Run:
         return None if self.start is None else self.start - self.job.submit
 
     @property
+    def run_time(self) -> float:
+        return 0 if self.start is None or self.end is None else self.end - self.start
+
+    def held(self, name: str, loss: Loss | None = None) -> int:
+        """Of a resource, or of its part in a pool: by that attempt, else by the one that ran to its end."""
+        resource, _, pool = name.partition(POOL)
+        amount: int = self.job.size.get(resource, 0)
+        return amount * ((loss or self).pools.get(pool, 0) if pool else self.job.pods)
+
+    @property
     def slowdown(self) -> float | None:
         if self.end is None:
             return None
-        return max(1.0, (self.end - self.job.submit) / max(self.job.run_time, SLOWDOWN_FLOOR))
+        return max(1.0, (self.end - self.job.submit) / max(self.run_time, SLOWDOWN_FLOOR))
 
     @property
     def lost_time(self) -> float:
@@ -66,4 +81,4 @@ class Run:
 
     def lost_work(self, resource: str) -> float:
         """In resource-seconds."""
-        return self.lost_time * self.job.total(resource)
+        return self.lost_time * self.held(resource)

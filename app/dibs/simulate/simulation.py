@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from dibs.absent import Absent
 from dibs.simulate import terminal
 from dibs.simulate.figures import Figures
 from dibs.simulate.page import page
@@ -35,8 +36,12 @@ def run_simulation(
         configs = {path: loaded.config for path, loaded in files.items()} or {"": ONE_QUEUE}
         replays = []
         for number, (path, config) in enumerate(configs.items(), 1):
-            runs = terminal.play_with_progress(Replay(workload, config, deadlines), number, len(configs))
-            replays.append(Figures(workload, runs, path))
+            replay = Replay(workload, config, deadlines)
+            capacity = replay.scheduler.views.capacity()
+            for absent in Absent(config).warnings(capacity):
+                terminal.say(f"warning: {path}: {absent}", stderr=True)
+            runs = terminal.play_with_progress(replay, number, len(configs))
+            replays.append(Figures(workload, runs, capacity, path))
         terminal.show(replays)
         if csv:
             _write(csv, spreadsheet(replays))

@@ -33,6 +33,7 @@ def _row(figures: Figures, run: Run) -> dict[str, Value]:
         "outcome": run.fate,
         "reason": run.reason,
         "queue_file": figures.queue_file,
+        "pools": " ".join(run.pools),
         "priority": job.priority,
         "by_priority": run.lost_by_priority,
         "last_preemption": run.lost[-1].message if run.lost else "",

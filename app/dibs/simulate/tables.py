@@ -31,6 +31,8 @@ def tables(replays: Sequence[Figures]) -> list[Table]:
     [figures] = replays
     total, preempted = figures.total, [row for row in figures.queues if row.preempted]
     found = [_table("", figures.queues, total, lambda row: _service(row, bool(total.unrun)))]
+    if figures.pooled:
+        found.append(_table("Utilisation of pools", figures.queues, total, _pools))
     if preempted:
         found.append(_table("Preemption", preempted, total, _losses))
     return found
@@ -52,7 +54,10 @@ def _compared(replays: Sequence[Figures]) -> Iterator[Line]:
     for queue in [*queues, ALL] if queues[1:] else queues:
         rows = [found.get(queue) for found in by_queue]
         unrun, preempted = any(row and row.unrun for row in rows), any(row and row.preempted for row in rows)
-        columns = [_service(row, unrun) | (_losses(row) if preempted else {}) if row else {} for row in rows]
+        columns = [
+            _service(row, unrun) | _pools(row) | (_losses(row) if preempted else {}) if row else {}
+            for row in rows
+        ]
         if queue == ALL or not queues[1:]:
             for column, figures in zip(columns, replays, strict=True):
                 column["Length of the replay"] = span(figures.end - figures.begin)
@@ -78,6 +83,10 @@ def _service(row: Row, with_unrun: bool) -> _Cells:
         **{name: NEVER if wait == inf else span(wait) for name, wait in ranked.items()},
         "Slowdown": "-" if row.slowdown is None else f"{above}{row.slowdown:,.1f}",
     }
+
+
+def _pools(row: Row) -> _Cells:
+    return {name: f"{share:.1%}" for name, share in row.pooled.items()}
 
 
 def _losses(row: Row) -> _Cells:

@@ -42,14 +42,6 @@ class Job:
     selector: Hashable = None
     """Its node selector and tolerations, as the node rules take them."""
 
-    def total(self, resource: str) -> int:
-        amount: int = self.size.get(resource, 0)
-        return amount * self.pods
-
-    @property
-    def killed(self) -> bool:
-        return self.deadline is not None and self.duration > self.deadline
-
     @property
     def run_time(self) -> float:
         return self.duration if self.deadline is None else min(self.duration, self.deadline)

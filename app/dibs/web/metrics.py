@@ -11,7 +11,7 @@ from dibs.web.pace import Steps
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
 from dibs_core.report.views import Views
-from dibs_core.resources import CPU, Tally
+from dibs_core.resources import CPU, POOL, Tally, plain_name
 from dibs_shim.replica import Replica
 
 
@@ -47,7 +47,7 @@ class _Family(Collector):
 
 def _add(family: GaugeMetricFamily, amounts: Mapping[str, int], *labels: str) -> None:
     for name, amount in amounts.items():
-        family.add_metric([*labels, name], amount / 1000 if name == CPU else amount)
+        family.add_metric([*labels, name], amount / 1000 if plain_name(name) == CPU else amount)
 
 
 def _queues(views: Views) -> Steps[list[GaugeMetricFamily]]:
@@ -73,7 +73,9 @@ def _queues(views: Views) -> Steps[list[GaugeMetricFamily]]:
         account = queue.account
         # Whatever has a limit or a guarantee has a series from the start, so that ratios are never empty.
         zeros = dict.fromkeys([*account.used, *account.limit, *queue.guaranteed], 0)
-        figures = (zeros | account.used, zeros | pending[queue], queue.guaranteed, account.limit)
+        # What waits is in no pool yet.
+        unpooled = {name: 0 for name in zeros if POOL not in name}
+        figures = (zeros | account.used, unpooled | pending[queue], queue.guaranteed, account.limit)
         for family, amounts in zip(families, figures, strict=True):
             _add(family, amounts, queue.path)
         yield

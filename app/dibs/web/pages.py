@@ -12,11 +12,11 @@ from dibs.web.pace import Steps, collected
 from dibs.web.views import applications, nodes, queues
 from dibs.web.views.amounts import amounts, in_order
 from dibs.web.views.pods import pod_views, waiting_first
-from dibs.web.views.records import AppView, NodeState
+from dibs.web.views.records import AppView, NodeState, PoolView
 from dibs.web.views.search import Search
 from dibs.web.views.waits import Waits
 from dibs_core.report.rows import AppRow
-from dibs_core.resources import CPU, MEMORY, Resources, Tally
+from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
 from dibs_core.scheduler import Scheduler
 
 _Item = TypeVar("_Item")
@@ -98,11 +98,14 @@ class Pages:
         views = self._views
         found, marks = (yield from nodes.entries(views)), (yield from nodes.earmarks(views, self.now))
         taken, stranded, rank = Tally(), Tally(), {}
-        for spec, states in found:
+        pools = {pool.name: PoolView() for pool in views.tree.config.pools}
+        for spec, states, pool in found:
             # A node that has gone in a pause has nothing free, and nothing on it.
             offered, free = spec.allocatable, views.free(spec.name)
             used = Resources({name: offered.get(name, 0) - left for name, left in free.items()})
             (stranded if NodeState.DELETED in states else taken).add(used)
+            if pools and NodeState.DELETED not in states:
+                pools.setdefault(pool, PoolView()).add(offered, used)
             share = max((n / offered[name] for name, n in used.pairs if name in offered), default=0)
             grave = _UNWELL.index(states[0]) if states[0] in _UNWELL else len(_UNWELL)
             rank[spec.name] = (grave, spec.name not in marks, NodeState.CORDONED not in states, -share)
@@ -111,6 +114,7 @@ class Pages:
         return {
             "nodes": Part((yield from nodes.described(views, front, marks)), 1, 1, len(found)),
             "taken": taken,
+            "pools": pools,
             "stranded": stranded,
             "capacity": amounts(views.capacity()),
             **self._map(found, marks),
@@ -196,7 +200,7 @@ class Pages:
         views, state = self._views, self._query.get("state", "").lower()
         marks, found = (yield from nodes.earmarks(views, self.now)), []
         for node in (yield from nodes.entries(views)):
-            if self._search.finds_node(node):
+            if self._query.get("pool", node.pool) == node.pool and self._search.finds_node(node):
                 found.append(node)
             yield
         chosen = [
@@ -209,6 +213,7 @@ class Pages:
         tiles = yield from nodes.described(views, part.rows, marks)
         return "nodes.html", {
             "nodes": Part(tiles, part.number, part.pages, part.total),
+            "pools": [pool.name for pool in views.tree.config.pools],
             **self._map(found, marks),
         }
 
@@ -226,7 +231,7 @@ class Pages:
     def _map(self, found: list[nodes.Entry], marks: nodes.Earmarks) -> dict[str, Any]:
         asked = self._views.tree.root.account.used
         offered = amounts(self._views.capacity())
-        devices = [name for name in offered if "/" in name and (asked.get(name) or "gpu" in name)]
+        devices = [n for n in offered if "/" in n and POOL not in n and (asked.get(n) or "gpu" in n)]
         counts = Counter(state for node in found for state in node.states)
         return {
             "states": {state: counts[state] for state in NodeState if counts[state]},

@@ -13,7 +13,7 @@ from dibs_shim.queuefile.models import validate
 from dibs_shim.queuefile.source import Source
 
 _NAME = "queues.yaml"
-_FREE_FORM = ("properties", "guaranteed", "max", "maxresources", "resourceweights")
+_FREE_FORM = ("properties", "guaranteed", "max", "maxresources", "resourceweights", "nodeselector")
 _SPELLINGS = {
     name.lower(): name
     for name in (
@@ -21,6 +21,7 @@ _SPELLINGS = {
         "ChildTemplate",
         "MaxApplications",
         "MaxResources",
+        "NodeSelector",
         "NodeSortPolicy",
         "PlacementRules",
         "QuotaPreemptionEnabled",

@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 from pydantic_core import to_json
 
-from dibs_core.resources import CPU
+from dibs_core.resources import CPU, POOL
 
 Object = dict[str, Any]
 
@@ -29,7 +29,8 @@ def lazily(items: Iterator[Object]) -> Iterator[Object] | None:
 
 
 def resources(amounts: Mapping[str, float]) -> Object:
-    return {"vcore" if name == CPU else name: amount for name, amount in amounts.items()}
+    """YuniKorn has no pools, and a script that sums resources would count them twice."""
+    return {"vcore" if name == CPU else name: n for name, n in amounts.items() if POOL not in name}
 
 
 def percentages(used: Mapping[str, int], of: Mapping[str, int]) -> Object:

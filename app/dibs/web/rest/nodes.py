@@ -6,7 +6,7 @@ from dibs.web.pace import Steps
 from dibs.web.rest.applications import allocation, foreign_allocation, occupants, yunikorn_state
 from dibs.web.rest.encoding import PARTITION, Object, filled, nanoseconds, percentages, resources
 from dibs.web.views.amounts import amounts
-from dibs.web.views.nodes import Earmarks, Entry, node_view, states
+from dibs.web.views.nodes import Earmarks, entry_of, node_view
 from dibs.web.views.records import NodeState
 from dibs_core.report.views import Views
 from dibs_core.resources import PODS
@@ -17,7 +17,7 @@ def node(views: Views, name: str, marks: Earmarks) -> Object | None:
     if spec is None:
         return None
     allocations, free = views.allocations_on(name), views.free(name)
-    view = node_view(Entry(spec, states(spec)), allocations, marks)
+    view = node_view(entry_of(views, spec), allocations, marks)
     allocated = Counter(view.pods) + Counter(view.placeholders)
     here = list(occupants(allocations))
     return {

@@ -1,12 +1,12 @@
 """Resource vectors as the views hand them out, and as people read them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from dibs.web.views.records import Amounts, QueueView
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.records import Shape
-from dibs_core.resources import CPU, MEMORY, PODS, quantity
+from dibs_core.resources import CPU, MEMORY, PODS, POOL, is_extended, plain_name, quantity
 
 CLUSTER = "cluster"
 
@@ -25,18 +25,40 @@ def total(shapes: Iterable[Shape]) -> Amounts:
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """cpu and memory, then devices, then the rest."""
-    return sorted(set(names), key=lambda name: (name != CPU, name != MEMORY, "/" not in name, name))
+    """cpu and memory, then devices, then the rest; each before its parts in pools."""
+
+    def rank(name: str) -> tuple[bool, bool, bool, str, str]:
+        plain = plain_name(name)
+        return plain != CPU, plain != MEMORY, not is_extended(plain), plain, name
+
+    return sorted(set(names), key=rank)
+
+
+def is_claimed(name: str) -> bool:
+    """Whether it is a class of devices, which no node counts among its resources."""
+    return plain_name(name).endswith(".deviceclass.resource.k8s.io/devices")
+
+
+def telling(names: Collection[str]) -> list[str]:
+    """Of those in pools, the ones that say most: a pool's devices, or its cpu if it has none."""
+    with_devices = {name.partition(POOL)[2] for name in names if is_extended(name)}
+    parts = ((name, *name.partition(POOL)[::2]) for name in names)
+    return [
+        name
+        for name, plain, pool in parts
+        if pool and (is_extended(plain) or (plain == CPU and pool not in with_devices))
+    ]
 
 
 def shown_resources(queue: QueueView) -> list[str]:
     """Those that it has a quota of, uses or waits for."""
-    asked = (name for name in (*queue.used, *queue.pending) if name != PODS)
-    return in_order([*queue.guaranteed, *queue.max, *asked]) or [CPU]
+    asked = (name for name in (*queue.used, *queue.pending) if name != PODS and POOL not in name)
+    return in_order([*queue.guaranteed, *queue.max, *asked, *telling(queue.used)]) or [CPU]
 
 
 def rounded(name: str, amount: int) -> str:
     """Short enough for a table: `2.5`, `1.95Gi`. Sums of bytes are seldom round, and are never rounded up."""
+    name = plain_name(name)
     exact = quantity(name, amount)
     if name == CPU:
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
@@ -65,12 +87,16 @@ def tighter_bound(queue: QueueView, name: str) -> str:
         queue.ceiling_from.get(name, CLUSTER),
         queue_figure(queue, name, queue.ceiling.get(name, 0)),
     )
-    if source == queue.path:
+    if source == queue.path or (is_claimed(name) and name not in queue.ceiling):
         return ""
-    return f"{most} in the cluster" if source == CLUSTER else f"{most} max of {source}"
+    return (
+        f"{most} in the {'pool' if POOL in name else 'cluster'}"
+        if source == CLUSTER
+        else f"{most} max of {source}"
+    )
 
 
 def sizes(vector: Mapping[str, int]) -> str:
     """As in `cpu 2.5, memory 1.5Gi`. The pod count is left out unless it is all there is."""
-    names = [name for name in in_order(vector) if name != PODS] or list(vector)
+    names = [name for name in in_order(vector) if plain_name(name) != PODS] or list(vector)
     return ", ".join(f"{name} {rounded(name, vector[name])}" for name in names)

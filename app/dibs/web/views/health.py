@@ -2,6 +2,7 @@
 
 import time
 
+from dibs.absent import Absent
 from dibs.web.views.records import Alerts
 from dibs_shim.replica import Check, Replica
 
@@ -18,6 +19,7 @@ class Health:
         self._replica = replica
         self._faults: list[str] = []
         self._audit_at = 0.0
+        self._absent = Absent(replica.scheduler.views.tree.config)
 
     def checks(self, recount: bool) -> list[Check]:
         """The books are recounted only on request, or to see whether a fault in them has passed."""
@@ -36,9 +38,11 @@ class Health:
     def alerts(self) -> Alerts:
         failing = {check.name: check.problem for check in self.checks(recount=False) if check.problem}
         cut_off = self._cut_off()
-        return Alerts(
-            failing, self._replica.queue_file.warnings, time.time() - cut_off[0] if cut_off else None
-        )
+        views = self._replica.scheduler.views
+        if self._absent.config is not views.tree.config:
+            self._absent = Absent(views.tree.config)
+        warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity())
+        return Alerts(failing, warnings, time.time() - cut_off[0] if cut_off else None)
 
     def _cut_off(self) -> tuple[float, str] | None:
         """For how many seconds the figures may have been out of date, and why."""

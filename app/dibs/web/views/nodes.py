@@ -32,6 +32,7 @@ class Entry(NamedTuple):
 
     spec: NodeSpec
     states: list[NodeState]
+    pool: str = ""
 
 
 def earmarks(views: Views, now: float) -> Steps[Earmarks]:
@@ -46,7 +47,7 @@ def entries(views: Views) -> Steps[list[Entry]]:
     """By name, with the deleted nodes that still have pods."""
     found = [Entry(spec, [NodeState.DELETED]) for spec in views.deleted_nodes()]
     for spec in views.nodes():
-        found.append(Entry(spec, states(spec)))
+        found.append(entry_of(views, spec))
         yield
     # By length first, so that node-10 comes after node-9.
     found.sort(key=lambda e: (e.spec.name.rstrip("0123456789"), len(e.spec.name), e.spec.name))
@@ -55,13 +56,17 @@ def entries(views: Views) -> Steps[list[Entry]]:
 
 def entry(views: Views, name: str) -> Entry | None:
     if spec := views.node(name):
-        return Entry(spec, states(spec))
+        return entry_of(views, spec)
     return next(
         (Entry(spec, [NodeState.DELETED]) for spec in views.deleted_nodes() if spec.name == name), None
     )
 
 
-def states(spec: NodeSpec) -> list[NodeState]:
+def entry_of(views: Views, spec: NodeSpec) -> Entry:
+    return Entry(spec, _states(spec), views.tree.config.pool_of(spec.labels))
+
+
+def _states(spec: NodeSpec) -> list[NodeState]:
     taints = taints_of(spec)
     found = {state for condition in spec.conditions if (state := _trouble(condition))}
     if taints.cordoned:
@@ -106,4 +111,5 @@ def node_view(node: Entry, allocations: list[AllocationRow], marks: Earmarks) ->
             EarmarkView(str(mark.run), mark.start, mark.promised, dict(mark.resources))
             for mark in marks.get(spec.name, ())
         ],
+        pool=node.pool or None,
     )

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from dibs.web.pace import Steps
-from dibs.web.views.amounts import CLUSTER, amounts
+from dibs.web.views.amounts import CLUSTER, amounts, is_claimed
 from dibs.web.views.records import QueueView
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
@@ -69,7 +69,7 @@ def queue_view(views: Views, queue: Queue, demand: Demand) -> QueueView:
     source = dict.fromkeys(ceiling, CLUSTER)
     for above in reversed(queue.lineage):
         for name, most in amounts(above.account.limit, zeros=True).items():
-            if most <= ceiling.setdefault(name, 0):
+            if most <= ceiling.setdefault(name, most if is_claimed(name) else 0):
                 ceiling[name], source[name] = most, above.path
             source.setdefault(name, CLUSTER)
     account = queue.account

@@ -1,13 +1,17 @@
 """What the views give. The commands print these as JSON. Times are Unix seconds, and cpu is in millicores."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 
 from dibs_core.records import Fate
 from dibs_core.report.rows import AppState
 
 Amounts = dict[str, int]
+Hours = dict[str, float]
+"""By resource, in the units of a bill."""
 
 
 @dataclass(slots=True)
@@ -174,6 +178,7 @@ class NodeView:
     """With the slots that a gang keeps between one pod and the next."""
     foreign: Amounts
     earmarks: list[EarmarkView]
+    pool: str | None = None
 
     @property
     def used(self) -> Amounts:
@@ -187,6 +192,18 @@ class NodeView:
 
 
 @dataclass(slots=True)
+class PoolView:
+    nodes: int = 0
+    capacity: Counter[str] = field(default_factory=Counter)
+    used: Counter[str] = field(default_factory=Counter)
+
+    def add(self, capacity: Mapping[str, int], used: Mapping[str, int]) -> None:
+        self.nodes += 1
+        self.capacity.update(capacity)
+        self.used.update(used)
+
+
+@dataclass(slots=True)
 class Alerts:
     failing: dict[str, str]
     """Each health check that fails, with its problem."""
@@ -194,3 +211,26 @@ class Alerts:
     """About the queue file in force."""
     as_of: float | None
     """While the API server cannot be watched, when it was last heard."""
+
+
+@dataclass(slots=True)
+class UsageLine:
+    of: dict[str, str]
+    """Its queue, user, namespace, pool or day: those that the report is by."""
+    used: Hours
+    placeholders: Hours
+    """The part of `used` that only kept room."""
+    preempted: Hours
+    """The part of `used` that went to pods which were then preempted."""
+
+
+@dataclass(slots=True)
+class UsageReport:
+    since: date
+    until: date
+    """Both are UTC days, and both are included."""
+    by: list[str]
+    units: dict[str, str]
+    """By resource, in the order in which to show them."""
+    total: UsageLine
+    rows: list[UsageLine]

@@ -29,7 +29,7 @@ class Search:
         if not self.words:
             return True
         labels = [f"{key}={value}".lower() for key, value in node.spec.labels.items()]
-        text = " ".join((node.spec.name, *node.spec.labels.values())).lower()
+        text = " ".join((node.spec.name, node.pool, *node.spec.labels.values())).lower()
         states = [state.lower() for state in node.states]
         return all(word in labels if "=" in word else word in text or word in states for word in self.words)
 

@@ -1,0 +1,52 @@
+"""Warnings about what a queue file names and the nodes do not have."""
+
+from collections.abc import Iterator, Mapping
+
+from dibs.web.views.amounts import is_claimed
+from dibs_core.config import Config, QueueConfig
+from dibs_core.resources import PODS, POOL, is_extended, plain_name
+from dibs_core.words import listing
+from dibs_shim.queuefile.source import quoted
+
+_MOST = 20
+
+
+class Absent:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._queues: dict[str, dict[str, None]] = {}
+        """By resource, those that have a quota of it."""
+        for path, queue in config.queues.items():
+            for name in _named(queue):
+                self._queues.setdefault(name, {})[path] = None
+
+    def warnings(self, capacity: Mapping[str, int]) -> list[str]:
+        """None about a cluster with no nodes, where all is absent."""
+        if not capacity.get(PODS):
+            return []
+        pools = (pool for pool in self.config.pools if not capacity.get(PODS + POOL + pool.name))
+        empty = {pool.name: ",".join(map("=".join, pool.selector.items())) for pool in pools}
+        found = [
+            f"pool {name} has no node: none matches {selector!r}, or an earlier pool has those that do"
+            for name, selector in empty.items()
+        ]
+        devices = sorted(name for name, amount in capacity.items() if amount and is_extended(name))
+        offered = f"; the nodes have {listing(devices, 6)}" if devices else ""
+        for name, queues in self._queues.items():
+            pool = name.partition(POOL)[2]
+            if not (capacity.get(name) or pool in empty or len(found) >= _MOST):
+                where = f" of pool {pool}" if pool else ""
+                found.append(
+                    f"no node{where} has {quoted(plain_name(name))}, "
+                    f"which is in the quota of {listing(list(queues), 2)}{offered}"
+                )
+        return found[:_MOST]
+
+
+def _named(queue: QueueConfig) -> Iterator[str]:
+    """A zero asks nothing of the nodes, and the file's reader has warned of names that no pod can have."""
+    quotas = [queue.guaranteed, queue.max, *(limit.max for limit in queue.limits)]
+    quotas += [queue.template.guaranteed, queue.template.max] if queue.template else []
+    for name, amount in (pair for quota in quotas for pair in quota.items()):
+        if amount and (is_extended(name) or name.startswith("hugepages-")) and not is_claimed(name):
+            yield name

@@ -1,0 +1,53 @@
+# Three teams and an inference service share 16 H100s, 32 A100s and two CPU nodes.
+#
+# Without a cluster, replay a day:
+#
+#   dibs simulate examples/gpu-cluster/scenario.yaml --queues examples/gpu-cluster/queues.yaml --html report.html
+#
+# Or, with `dibs sandbox --nodes 0` running:
+#
+#   kubectl apply -f examples/gpu-cluster/nodes.yaml
+#   cp examples/gpu-cluster/queues.yaml QUEUES    # the queue file whose path `dibs sandbox` prints
+#   kubectl apply -f examples/gpu-cluster/teams.yaml
+#   kubectl apply -f examples/gpu-cluster/inference.yaml    # once the teams' pods run
+#   dibs queues
+#   dibs nodes
+#   dibs why job/sweep
+#   dibs usage --by queue --by pool
+partitions:
+  - name: default
+    placementrules:
+      - name: provided
+    # Work that takes any GPU tries the pools in this order, so the cheaper model comes first.
+    pools:
+      - name: cpu
+        nodeselector: {node.kubernetes.io/instance-type: general}
+      - name: a100
+        nodeselector: {nvidia.com/gpu.product: NVIDIA-A100-SXM4-80GB}
+        nodesortpolicy: {type: binpacking}
+      - name: h100
+        nodeselector: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}
+        nodesortpolicy: {type: binpacking}
+    queues:
+      - name: root
+        submitacl: '*'
+        queues:
+          # Its GPUs are lent out while it is small, and come back within seconds.
+          - name: inference
+            properties:
+              preemption.delay: 2s
+            resources:
+              guaranteed: {nvidia.com/gpu@a100: 8, cpu: 64, memory: 512Gi}
+              max: {nvidia.com/gpu@a100: 16, nvidia.com/gpu@h100: 0}
+          - name: language
+            resources:
+              guaranteed: {nvidia.com/gpu@h100: 8, cpu: 64, memory: 512Gi}
+              max: {nvidia.com/gpu@h100: 16, nvidia.com/gpu@a100: 8}
+          - name: vision
+            resources:
+              guaranteed: {nvidia.com/gpu@a100: 16, cpu: 128, memory: 1Ti}
+              max: {nvidia.com/gpu@a100: 32, nvidia.com/gpu@h100: 8}
+          - name: speech
+            resources:
+              guaranteed: {nvidia.com/gpu@a100: 8, cpu: 96, memory: 640Gi}
+              max: {nvidia.com/gpu@a100: 16, nvidia.com/gpu@h100: 0}
