@@ -1,6 +1,6 @@
 """What the readers make of a manifest that no cluster has seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dibs_core.records import Source, Workload
@@ -45,10 +45,10 @@ def read_manifest(manifest: Mapping[str, Any], namespace: str) -> Declared | Non
     return Declared(Ref(kind, obj.metadata.name), Kept("", 0, None, reading), templates)
 
 
-def workload_of(source: Source | None, ties: Ties, *declared: Declared) -> Workload | None:
+def workload_of(source: Source | None, ties: Sequence[Ties], *declared: Declared) -> Workload | None:
     """What the core would hear, in a cluster that has these objects and every kind."""
     return describe(
-        "", source, [ties], _Files({(each.ref.kind, each.ref.name): each.kept for each in declared})
+        "", source, ties, _Files({(each.ref.kind, each.ref.name): each.kept for each in declared})
     )
 
 
