@@ -60,6 +60,9 @@ class NamespaceQuotaChanged:
 class RulesChanged:
     """Something that only the stateful rules know has changed: a claim, a volume, a CSINode."""
 
+    templates: bool = False
+    """Whether missing members may come to other devices than before."""
+
 
 @dataclass(frozen=True, slots=True)
 class ConfigReplaced:

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     UNSUPPORTED = "Unsupported"
     BIND_REFUSED = "BindRefused"
     WAITING_FOR_VOLUMES = "WaitingForVolumes"
+    WAITING_FOR_DEVICES = "WaitingForDevices"
     WAITING_FOR_MEMBERS = "WaitingForMembers"
     SET_ASIDE = "SetAside"
 
@@ -30,6 +31,8 @@ class Reason(StrEnum):
 class Problem:
     reason: Reason
     message: str
+    brief: bool = False
+    """It is expected to pass in a moment, as when the pod's claim is still being made."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
@@ -181,6 +184,8 @@ class Workload:
     """When the owner stops the pods of a controller, by its uid, or under None all of them."""
     problem: Problem | None = None
     """Keeps its unbound pods Pending, as when their PodGroup is missing."""
+    fragility: str = ""
+    """What its owner loses by a preemption, and the remedy. Empty if it simply waits again."""
 
 
 class Outcome(Enum):
@@ -238,6 +243,10 @@ class Pod:
     priority: int = 0
     controller: str | None = None
     """The uid of the controlling owner."""
+    independent: bool = False
+    """Whether its owner works through such pods, none of which needs another: a Job's."""
+    series: str = ""
+    """What its workload shares with earlier runs of the same work: `cronjob/nightly`."""
     group: str | None = None
     gang: GangSpec | None = None
     role: str | None = None
@@ -339,3 +348,11 @@ class NamespaceSpec:
     max: Mapping[str, int] | None = None
     guaranteed: Mapping[str, int] | None = None
     max_applications: int = 0
+
+
+class Use(NamedTuple):
+    """Resource-seconds, and the parts of them that placeholders and preempted pods account for."""
+
+    total: dict[str, float]
+    placeholders: dict[str, float]
+    preempted: dict[str, float]

@@ -64,6 +64,8 @@ class Scheduler:
                 self._about(fact.spared[0], eviction.refused, fact.spared, fact.message)
             case facts.RulesChanged():
                 ctx.ledger.changes.rules = True
+                if fact.templates:
+                    placeholders.review_templates(ctx)
             case facts.NamespaceChanged():
                 if queues.namespace_changed(ctx, fact.namespace):
                     self._cycle.plan.forget()

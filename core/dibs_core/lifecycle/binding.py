@@ -4,6 +4,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.decisions import Bind, Prepare, Unprepare
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Allocation, Step, Task
+from dibs_core.model.deadlines import imposed_deadline, time_limit_of
 
 
 def give_room(ctx: Context, task: Task, node: Node, punctual: bool) -> None:
@@ -14,7 +15,10 @@ def give_room(ctx: Context, task: Task, node: Node, punctual: bool) -> None:
 
 def prepare(ctx: Context, task: Task, allocation: Allocation, in_gang: bool) -> bool:
     """Starts what must come before the bind, and tells whether nothing of that is left."""
-    if task.step is Step.WAITING and ctx.world.rules.needs_preparing(task.pod.traits, in_gang):
+    rules, traits = ctx.world.rules, task.pod.traits
+    if task.step is Step.WAITING and (
+        rules.needs_preparing(traits, in_gang) or rules.needs_allocating(traits)
+    ):
         task.step = Step.PREPARING
         ctx.outbox.append(Prepare(task.pod, allocation.node.name))
     return task.step is not Step.PREPARING
@@ -30,7 +34,7 @@ def unprepare(ctx: Context, task: Task) -> None:
 def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     task.step, task.allocation, allocation.task = Step.BINDING, allocation, task
     del ctx.registry.unbound[task]
-    late = not (allocation.punctual or task.pod.runs_at_most is None)
+    late = not (allocation.punctual or time_limit_of(task) is None)
     allocation.punctual = not task.pod.placeholder
     now = ctx.now
     if late or allocation.since != now:
@@ -40,7 +44,9 @@ def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     gang = task.app.gang
     task.bound_in_gang |= gang is not None and not task.pod.placeholder
     admitted_at = gang.admitted_at if gang and gang.admitted_at is not None else now
-    ctx.outbox.append(Bind(task.pod, allocation.node.name, admitted_at, task.app.queue.path))
+    ctx.outbox.append(
+        Bind(task.pod, allocation.node.name, admitted_at, task.app.queue.path, imposed_deadline(task))
+    )
 
 
 def vacate(ctx: Context, task: Task) -> None:

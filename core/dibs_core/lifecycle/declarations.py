@@ -2,7 +2,7 @@
 
 from math import inf
 
-from dibs_core.lifecycle import gangs, resizing
+from dibs_core.lifecycle import gangs, resizing, story
 from dibs_core.lifecycle.agenda import News
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Awaited, Gang
@@ -43,6 +43,7 @@ def review(ctx: Context, app: Application, news: News) -> None:
     app.declarer = speaker or (app.declarer if app.gang else None)
     if app.gang:
         _follow_workload(ctx, app.gang, workload, present)
+        story.fragile(ctx, app.gang)
     # A Job's next wave, or a Deployment that is scaled up from zero, is new work and no restart.
     if workload and workload.inferable and workload.created and workload.created < app.created:
         app.created, news.rerouted = workload.created, True

@@ -99,6 +99,8 @@ def admit(ctx: Context, gang: Gang) -> None:
         gang.admitted_at = ctx.now
         autoscaling.stop_showing(ctx, gang)
         story.admitted(ctx, gang)
+        gang.newly_admitted = True
+        story.fragile(ctx, gang)
     elif gang.running and ctx.backlog.asks[gang].kind is Kind.ADDITION:
         resizing.admit_addition(ctx, gang)
 

@@ -9,6 +9,7 @@ from math import inf
 from operator import or_
 
 from dibs_core.decisions import Notice
+from dibs_core.devices import only_devices
 from dibs_core.lifecycle import asks, binding, placeholders, slots, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import (
@@ -158,9 +159,11 @@ def _set_size(ctx: Context, group: Group, members: list[Batch]) -> None:
         pod = task.pod if (task := members[0].sample.task) else None
         if pod and pod.image and not group.spec.templated:
             make_like(ctx, group, pod.image, pod if pod.typical else None)
-    elif _setting(group) is not Mismatch.ADJUST:
-        members = []
-    size = reduce(or_, (batch.sample.shape.size for batch in members), group.spec.shape.size)
+    sizes = [batch.sample.shape.size for batch in members]
+    if group.gang.declared and _setting(group) is not Mismatch.ADJUST:
+        # No declaration names devices, so they count under any setting.
+        sizes = list(map(only_devices, sizes))
+    size = reduce(or_, sizes, group.spec.shape.size)
     if size != group.size:
         group.enlarged = size != group.spec.shape.size or (group.enlarged and not group.gang.declared)
         group.size = size
@@ -170,8 +173,9 @@ def _set_size(ctx: Context, group: Group, members: list[Batch]) -> None:
 def obstacle(ctx: Context, gang: Gang) -> Task | None:
     """The pod without which the gang cannot start, and which cannot run."""
     for group in gang.groups.values():
-        if group.missing and group.unassigned:
-            return next(iter(group.unassigned))
+        for task in group.unassigned if group.missing else ():
+            if not (gang.admitted and task.pod.problem and task.pod.problem.brief):
+                return task
     for task in gang.troubled:
         invalid = task.pod.problem and task.pod.problem.reason is Reason.INVALID_TASK_GROUPS
         if invalid or (task.slot and task.backing_off(ctx.now)):
@@ -263,7 +267,7 @@ def _assign(ctx: Context, slot: Slot, task: Task) -> None:
     binding.unprepare(ctx, task)
     group.seat(slot, task)
     # In a group of several roles, the constraints of one say nothing of another's.
-    alike = group.gang.declared or group.spec.templated or task.pod.shape is group.spec.shape
+    alike = group.gang.declared or group.spec.templated or _in_its_image(group, task.pod)
     if task.pod.typical and alike and not group.typical:
         group.typical = task.pod
         if task.pod.traits.stateful or task.pod.shape.selector != group.spec.shape.selector:
@@ -304,10 +308,14 @@ def _unassign(ctx: Context, slot: Slot, task: Task) -> bool:
     return lost
 
 
+def _in_its_image(group: Group, pod: Pod) -> bool:
+    return (pod.image or pod).shape is group.spec.shape
+
+
 def _remember(ctx: Context, slot: Slot, pod: Pod) -> None:
     """With no template to go by, the replacement is expected to be like the member that was lost."""
     group = slot.group
-    if pod.image and not (group.gang.declared or group.spec.templated or pod.shape is group.spec.shape):
+    if pod.image and not (group.gang.declared or group.spec.templated or _in_its_image(group, pod)):
         spec = replace(pod.image, name=group.spec.name)
         selector, traits = ctx.world.rules.member_template(spec, pod if pod.typical else None, None)
         slot.lost = spec, Need(Shape.of(pod.shape.size, selector), traits)

@@ -7,6 +7,8 @@ from itertools import chain
 from math import inf
 
 from dibs_core.decisions import CreatePlaceholder, DeletePlaceholder, Preview
+from dibs_core.devices import without_devices
+from dibs_core.faults import on_behalf
 from dibs_core.lifecycle import namespace_quota, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Gang, Group, Key, Need, Slot, Task
@@ -28,11 +30,19 @@ def name_of(pod: Pod) -> tuple[Key, str | None, int | None]:
 
 def set_member_template(ctx: Context, group: Group) -> None:
     selector, traits = ctx.world.rules.member_template(group.spec, group.typical, group.served)
-    before, group.member_template = group.member_template, Need(Shape.of(group.size, selector), traits)
-    if before.shape is not group.member_template.shape:
+    shape = Shape.of(group.size | ctx.world.rules.devices(traits), selector)
+    before, group.member_template = group.member_template, Need(shape, traits)
+    if before.shape is not shape or before.traits.charges != traits.charges:
         ctx.agenda.mark_dirty(group.gang.app)
         for slot in group.open:
             ctx.agenda.mark_slot(slot)
+
+
+def review_templates(ctx: Context) -> None:
+    for gang in chain.from_iterable(ctx.registry.gangs.values()):
+        for group in gang.groups.values():
+            if group.member_template.traits.stateful:
+                on_behalf(gang.app.key, set_member_template, ctx, group)
 
 
 def remodel(ctx: Context, group: Group) -> None:
@@ -82,7 +92,7 @@ def request(ctx: Context, slot: Slot, left: Tally | None) -> None:
         ctx.agenda.timers.at(slot.request_at, slot)
         order = _order(group, slot.index)
         if slot.lost:
-            order = replace(order, group=slot.lost[0], size=slot.lost[1].shape.size)
+            order = replace(order, group=slot.lost[0], size=without_devices(slot.lost[1].shape.size))
         ctx.outbox.append(order)
         _to_the_end(slot)
 
@@ -199,17 +209,20 @@ def _pair(gang: Gang, tasks: list[Task]) -> Iterator[tuple[Task, Slot | None]]:
             group = gang.groups.get(task.pod.group or "")
         else:
             short = (group for group in groups if taken[group] < group.spec.count)
-            group = min(short, key=lambda group: group.size != task.pod.shape.size, default=None)
+            group = min(
+                short, key=lambda group: without_devices(group.size) != task.pod.shape.size, default=None
+            )
         taken[group] += 1
         yield task, next(vacant[group], None) if group else None
 
 
 def _order(group: Group, index: int) -> CreatePlaceholder:
-    gang = group.gang
+    gang, size = group.gang, without_devices(group.size)
     if gang.admitted:
-        return CreatePlaceholder(gang.owner, group.spec, index, group.size)
-    models = tuple(other.typical for other in gang.groups.values() if other.typical)
-    return CreatePlaceholder(gang.owner, group.spec, index, group.size, models, gang.spec.topology)
+        return CreatePlaceholder(gang.owner, group.spec, index, size)
+    typical = ((name, other.typical) for name, other in gang.groups.items() if other.typical)
+    models = tuple(pod if pod.group == name else replace(pod, group=name) for name, pod in typical)
+    return CreatePlaceholder(gang.owner, group.spec, index, size, models, gang.spec.topology)
 
 
 def _to_the_end(slot: Slot) -> None:
@@ -222,7 +235,7 @@ def _vacant(slot: Slot) -> bool:
 
 
 def _wanted(task: Task, slot: Slot) -> bool:
-    size, declared, gang = task.pod.shape.size, slot.group.spec.shape.size, slot.group.gang
+    size, declared, gang = task.pod.shape.size, without_devices(slot.group.spec.shape.size), slot.group.gang
     if not task.live or slot.backing is Backing.SKIPPED:
         return False
     if task.allocation:
@@ -244,7 +257,7 @@ def _attach(ctx: Context, task: Task, slot: Slot) -> None:
     found = (
         task.allocation
         and group.served is None
-        and (group.gang.declared or task.pod.shape.size == group.size)
+        and (group.gang.declared or task.pod.shape.size == without_devices(group.size))
     )
     if (task.made_here and not slot.lost) or found:
         learn(ctx, group, task.pod.shape.selector, previewed=False)

@@ -11,6 +11,7 @@ from dibs_core.decisions import Notice
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import REPAIR, Application, Gang, Slot, Step, Task
 from dibs_core.model.journal import Ending, Journal
+from dibs_core.queues.exposure import can_be_preempted
 from dibs_core.queues.routing import is_full_path
 from dibs_core.records import Fate, GangSpec, Outcome, Source
 from dibs_core.words import counted
@@ -30,6 +31,7 @@ _REMEDY = (
     "Give all its pods the same, or make this pod another application with the label "
     "yunikorn.apache.org/app-id."
 )
+_FRAGILE = "FailsIfPreempted"
 _MISHAPS = (Fate.FAILED, Fate.PREEMPTED, Fate.EVICTED)
 
 
@@ -92,6 +94,19 @@ def admitted(ctx: Context, gang: Gang) -> None:
     gang.app.tell(
         ctx.now, f"Admitted, with {counted(missing, 'member')} still to come." if missing else "Admitted."
     )
+
+
+def fragile(ctx: Context, gang: Gang) -> None:
+    """Warns a gang that was admitted since this start, if its owner would not survive a preemption."""
+    app, workload = gang.app, ctx.registry.workloads.get(gang.app.key)
+    if not (workload and workload.fragility and gang.newly_admitted and app.queue):
+        return
+    task = next(iter(app.tasks))
+    if can_be_preempted(ctx.world.tree, app.queue) and task.warn(_FRAGILE):
+        message = f"Gang {app.name} can be preempted in queue {app.queue.path}. {workload.fragility}"
+        app.tell(ctx.now, message)
+        ctx.outbox.append(Notice(task.pod, _FRAGILE, message, warning=True))
+        gang.newly_admitted = False
 
 
 def placeholder_made(ctx: Context, gang: Gang) -> None:

@@ -27,6 +27,7 @@ from dibs_core.records import (
     Shape,
     Source,
     Traits,
+    Use,
     Workload,
 )
 from dibs_core.resources import NOTHING, Resources, is_extended
@@ -206,6 +207,10 @@ class Application:
     story: tuple[tuple[float, str], ...] = ()
     ending: Ending | None = None
     journal: Journal | None = None
+    use: Use | None = None
+    """Of its pods that have left their room."""
+    worked_through: frozenset[str | None] = frozenset()
+    """The controllers that have had an independent pod succeed while others went on."""
 
     def __str__(self) -> str:
         return f"{self.key[0]}/{self.name}"
@@ -420,6 +425,8 @@ class Gang:
         self.turn_at: float | None = None
         self.tried = False
         self.admitted_at: float | None = None
+        self.newly_admitted = False
+        """It was admitted since this start, and has not been told what a preemption would cost it."""
         self.revision = 0
         """Grows when a slot's need changes."""
         self.dirty: dict[Slot, None] = {}

@@ -2,6 +2,7 @@
 
 import json
 
+from dibs_core.devices import without_devices
 from dibs_core.queues.policy import Mismatch
 from dibs_core.records import GroupSpec, Pod
 from dibs_core.resources import PODS, quantity
@@ -14,11 +15,12 @@ _OUTCOMES = {
 
 
 def matches(pod: Pod, group: GroupSpec) -> bool:
-    return pod.shape.size == group.shape.size
+    size, declared = pod.shape.size, group.shape.size
+    return size == declared or without_devices(size) == without_devices(declared)
 
 
 def mismatch_message(pod: Pod, group: GroupSpec, setting: Mismatch) -> str:
-    size, declared = pod.shape.size, group.shape.size
+    size, declared = without_devices(pod.shape.size), without_devices(group.shape.size)
     differences = "; ".join(
         f"{name} {quantity(name, size.get(name, 0))} requested, "
         f"{quantity(name, declared.get(name, 0))} declared"

@@ -242,6 +242,12 @@ class Explainer:
                 message = f"Gang {name} has its room, and waits for the volumes of pod {other.pod.name}."
                 return Wait(Reason.WAITING_FOR_VOLUMES, message, "volumes")
             if self._world.now > (gang.admitted_at or 0) + _FRESH / 2:
+                members = (slot.member for slot in gang.unready if slot.member)
+                if other := next(
+                    (m for m in members if self._world.rules.needs_allocating(m.pod.traits)), None
+                ):
+                    message = f"Gang {name} has its room, and waits for the devices of pod {other.pod.name}."
+                    return Wait(Reason.WAITING_FOR_DEVICES, message, "barrier")
                 unready = counted(len(gang.unready), "placeholder")
                 message = f"Gang {name} has its room, and waits for {unready} to be bound."
                 return Wait(Reason.WAITING_IN_QUEUE, message, "barrier")
@@ -368,7 +374,7 @@ class Explainer:
         return text, advice.backfill(self._world, ask, self._plan.ahead_of(ask))
 
     def _held_by(self, found: _Finding) -> str:
-        names = [name for name, _ in found.holders]
+        names = [name for name, _ in found.holders] or list(found.device_holders)
         shown = [*names[:3], "others"] if len(names) > 3 else names
         return f"Held by {listing(shown)}." if names else ""
 
