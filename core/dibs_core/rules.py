@@ -74,8 +74,8 @@ class Rules:
         """What the claims of a missing member with these traits add to its size."""
         return NOTHING
 
-    def device_holders(self, traits: Iterable[Traits]) -> list[str]:
-        """Who has the devices that would suit these pods, those with the most first."""
+    def device_holders(self, traits: Iterable[Traits]) -> list[tuple[str, Resources]]:
+        """Who has how many of the devices that would suit these pods, those with the most first."""
         return []
 
     def quota_costs(self, size: Resources, like: Pod, owner: Pod) -> tuple[Resources, Resources]:
