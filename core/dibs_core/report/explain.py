@@ -374,7 +374,7 @@ class Explainer:
         return text, advice.backfill(self._world, ask, self._plan.ahead_of(ask))
 
     def _held_by(self, found: _Finding) -> str:
-        names = [name for name, _ in found.holders] or list(found.device_holders)
+        names = [name for name, _ in found.holders]
         shown = [*names[:3], "others"] if len(names) > 3 else names
         return f"Held by {listing(shown)}." if names else ""
 
