@@ -420,3 +420,19 @@ def test_gang_that_has_lost_all_its_members_starts_again_at_its_first_stage(clus
     cluster.finish(*workers, outcome=Outcome.FAILED)
     cluster.advance(1)
     assert (job.placed, job.placeholders) == (1, [])
+
+
+@pytest.mark.parametrize(("priority", "present"), [(0, 2), (0, 1), (1, 2), (1, 1)])
+@pytest.mark.parametrize("together", [True, False])
+def test_new_nodes_go_to_a_gang_that_has_come_in_ahead(cluster, priority, present, together):
+    first = Owner(cluster, role("w", 2, cpu=1), fields={"priority": priority})
+    cluster.advance(1)
+    second = Owner(cluster, role("w", 2, cpu=1))
+    second.make("w", present)
+    cluster.advance(1)
+    first.make("w", present)
+    cluster.advance(1)
+    for number in [3] if together else [1, 1, 1]:
+        cluster.add_nodes(number, cpu=1)
+        cluster.advance(1)
+    assert (first.placed + first.held, second.placed + second.held) == (2, 0)

@@ -108,6 +108,12 @@ def admit(ctx: Context, gang: Gang) -> None:
 def keep_waiting(ctx: Context, gang: Gang, ask: Ask, turn: bool, cause: Cause | None) -> None:
     """The gang's ask has been tried in vain. Its timeout runs from its turn, while it fits its quotas."""
     asks.set_needs_nodes(ctx, ask, turn and cause is Cause.ROOM and not ask.nominated)
+    if lane := ctx.backlog.lane_of.get(ask):
+        # Only a lane's first ask is tried, so one that it has come in ahead of would keep new nodes for ever.
+        needy, lane_of = ctx.world.needs_nodes, ctx.backlog.lane_of
+        for other in list(needy) if len(needy) < len(lane.asks) else [other for _, other in lane.asks]:
+            if other is not ask and lane_of.get(other) is lane:
+                asks.set_needs_nodes(ctx, other, False)
     if turn and gang.turn_at is None and cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK):
         gang.turn_at = ctx.now
         ctx.agenda.mark_dirty(gang.app)

@@ -329,6 +329,8 @@ class Explainer:
                 for allocation in world.ledger.on_node(node)
             ]
         held = tuple(holders(allocations, short)[:_HOLDERS])
+        if lack and not held:
+            held = tuple(world.rules.device_holders(ask.sample_traits())[:_HOLDERS])
         return _Finding(verdict, possible, lack, short, held, pools.elsewhere(world, ask, verdict))
 
     def _quota(self, ask: Ask, account: Account, found: _Finding) -> tuple[str, tuple[str, ...]]:
