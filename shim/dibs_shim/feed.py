@@ -123,7 +123,7 @@ class Feed:
             tasks.create_task(self._review())
 
     def relist(self) -> None:
-        for watch in (*self._required, *self._optional.values()):
+        for watch in self.watches:
             watch.relist()
 
     def _tell_all(self, news: Sequence[Fact | Notice]) -> None:

@@ -16,6 +16,8 @@ _LEAST_REST, _LONGEST_REST = 0.5, 10
 """Between two looks for a lacking kind: if it is asked for again, and if not."""
 _DOUBT_SECONDS = 5
 """An API server that has just started refuses, for a moment, what it has yet to load."""
+_FIRST_TRIES, _FIRST_SECONDS = 4, 10
+"""The failures, or the silence, after which decisions no longer wait for an advisory kind's first list."""
 
 
 class OptionalWatch(Watch):
@@ -35,11 +37,14 @@ class OptionalWatch(Watch):
         self._answered = answered
         self._asked = asyncio.Event()
         self._refused_at: float | None = None
+        self._failures = 0
 
     @property
     def awaited(self) -> bool:
         """Whether decisions must wait for its list."""
-        return self.started and not self.current and not (self.kind.advisory and self.error)
+        if not (self.started and self.kind.advisory):
+            return self.started and not self.current
+        return not self.lists and self._failures < _FIRST_TRIES and self.silent_for < _FIRST_SECONDS
 
     def ask(self) -> None:
         """Starts it or, if the kind is lacking, has it looked for again."""
@@ -49,6 +54,7 @@ class OptionalWatch(Watch):
 
     async def run(self) -> None:
         await self._asked.wait()
+        asyncio.get_running_loop().call_later(_FIRST_SECONDS, self._listed)
         await super().run()
 
     async def _list(self) -> None:
@@ -70,6 +76,7 @@ class OptionalWatch(Watch):
 
     def _fail(self, failure: Failed) -> None:
         super()._fail(failure)
+        self._failures += 1
         if failure.status not in (403, 404):
             self._refused_at = None
         self._answer(Presence.UNKNOWN)

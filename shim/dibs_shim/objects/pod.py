@@ -12,6 +12,7 @@ from dibs_shim.objects.gangs import read_gang
 from dibs_shim.objects.models.pods import PodObject, PodStatus
 from dibs_shim.objects.quantity import LONGEST_SECONDS
 from dibs_shim.objects.request import effective_limits, effective_request
+from dibs_shim.objects.series import series
 from dibs_shim.objects.templates import PodTemplate
 from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
 from dibs_shim.workloads.membership import membership
@@ -119,6 +120,8 @@ class PodReader:
             finite=spec.restart_policy != "Always",
             runs_at_most=deadline and deadline + grace + _START_SLACK,
             grace=grace,
+            independent=controller is not None and controller.kind in ("Job", "Workflow"),
+            series=series(controller, meta.labels, meta.annotations),
             # On an unbound pod these annotations can only be copies from an earlier run.
             admitted_at=annotations.admitted_at(meta) if node else None,
             admitted_to=intern(meta.annotations.get(names.ADMITTED_TO, "")) if node else "",

@@ -63,6 +63,7 @@ def describe(
         remaining=any(kept.reading.remaining for kept in found),
         inferable=all(owner and owner.kind.inferable for owner in owners),
         created=min((kept.created for kept in found if kept.reading.keeps_place), default=None),
+        fragility=next(filter(None, (kept.reading.fragility for kept in found)), ""),
     )
     if source < Source.ALL:
         return _within_limits(workload, source)
