@@ -23,9 +23,9 @@ from dibs_core.lifecycle.timers import Chore
 from dibs_core.model.application import Gang, Slot, Task
 from dibs_core.model.ask import Ask, Kind, Places
 from dibs_core.model.states import Stage, Status
+from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.credit import PUT_OFF
 from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, might_pass
-from dibs_core.planning.victims import Candidates
 from dibs_core.queues.policy import Discipline
 
 _STEPS_PER_POD = 80
@@ -39,7 +39,7 @@ class Cycle:
         self._world, self._backlog = ctx.world, ctx.backlog
         self.plan = BindingPlan(ctx.world)
         self._might_pass = partial(might_pass, ctx.world, self.plan)
-        self._candidates = Candidates(ctx.world)
+        self._candidates = Candidates()
         self._repair = Repair(ctx)
         self._rechecked_at = -inf
         self._earmarks_may_move = False
@@ -139,7 +139,7 @@ class Cycle:
                 # Earmarks have paid for themselves.
                 paid = earned - world.credit.left(world.now)
                 world.credit.charge(world.now, max(0, world.meter.steps - before - int(paid)))
-            preemption.consider(self._ctx, self._candidates, ask, verdict, may_search)
+            preemption.consider(self._ctx, self.plan, self._candidates, ask, verdict, may_search)
         return min(ask.size, len(ask.app.tasks) + 1)
 
     def _start(self, ask: Ask, places: Places, passes: bool) -> None:

@@ -10,6 +10,7 @@ from dibs_core.decisions import Decision, WakeAt
 from dibs_core.faults import on_behalf
 from dibs_core.lifecycle import applications, eviction, nodes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
+from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.world import World
 from dibs_core.records import NodeSpec, Pod, Progress
 from dibs_core.report.audit import audit
@@ -23,6 +24,8 @@ class Scheduler:
         self._ctx = Context(World(config, rules))
         self._cycle = Cycle(self._ctx)
         self._explainer: tuple[int, Explainer] | None = None
+        self._candidates = Candidates()
+        """For questions. Those of the cycle must not depend on what was asked."""
         self.views = Views(self._ctx.world, self._ctx.registry, self._explain_at)
         self.revision = 0
         """Grows whenever an explanation may have changed."""
@@ -31,7 +34,7 @@ class Scheduler:
         """Forgets every fact, as a restart does. The rules must forget what was placed, too."""
         self._ctx = Context(World(config, self._ctx.world.rules))
         self._cycle = Cycle(self._ctx)
-        self._explainer = None
+        self._explainer, self._candidates = None, Candidates()
         self.views.follow(self._ctx.world, self._ctx.registry)
         self.revision += 1
 
@@ -106,7 +109,10 @@ class Scheduler:
     def _explain_at(self, now: float) -> Explainer:
         """Answers questions on the state as of the last `decide`. Good until the next fact or decision."""
         if self._explainer is None or self._explainer[0] != self.revision or self._explainer[1].aged(now):
-            self._explainer = (self.revision, Explainer(self._ctx.world, self._ctx.registry, now))
+            self._explainer = (
+                self.revision,
+                Explainer(self._ctx.world, self._ctx.registry, self._candidates, now),
+            )
         return self._explainer[1]
 
     def explain(self, uid: str, now: float) -> Wait | None:

@@ -196,3 +196,45 @@ def test_shared_charge_is_paid_once_and_until_the_last_sharer_goes(cluster, key,
     assert cluster.usage()["x/devices"] == 2
     cluster.finish(second)
     assert cluster.usage() == {}
+
+
+def evicted(cluster):
+    return [
+        pod.application
+        for call in cluster.decided
+        if isinstance(call, Evict)
+        for pods in call.victims
+        for pod in pods
+    ]
+
+
+@pytest.mark.parametrize("theirs", [{}, {GPU: 16}, on(a100=8)])
+def test_guarantee_in_a_pool_is_taken_back_in_that_pool_and_for_good(cluster, theirs):
+    setup(cluster, queue("a", guaranteed=on(h100=4)), queue("b", guaranteed=theirs))
+    cluster.submit(pods(4, **gpus(4)).having(queue="b"))
+    job = cluster.submit(gang(2, **gpus(2)).having(queue="a"))
+    cluster.advance(60)
+    cluster.submit(pods(**gpus(4)).having(queue="b"))
+    cluster.advance(200)
+    assert (models(cluster, job), len(evicted(cluster))) == ({"h100": 2}, 1)
+
+
+def test_free_room_in_another_pool_is_taken_before_anyone_is_evicted(cluster):
+    setup(cluster, queue("a", guaranteed=on(h100=4)))
+    cluster.submit(pods(2, H100, **gpus(4)))
+    job = cluster.submit(pods(**gpus(4)).having(queue="a"))
+    assert models(cluster, job) == {"a100": 1}
+
+    bound = cluster.submit(pods(1, H100, **gpus(4)).having(queue="a"))
+    cluster.advance(60)
+    assert (models(cluster, bound), job.placed) == ({"h100": 1}, 1)
+
+
+def test_plain_guarantee_takes_what_is_borrowed_and_not_what_a_pool_guarantees(cluster):
+    setup(cluster, queue("a", guaranteed=on(h100=4)), queue("b", guaranteed={GPU: 8}), nodes=1)
+    borrowing, owned = (
+        cluster.submit(pods(1, {"model": model}, **gpus(4)).having(queue="a")) for model in ("a100", "h100")
+    )
+    job = cluster.submit(pods(2, **gpus(4)).having(queue="b"))
+    cluster.advance(200)
+    assert (borrowing.placed, owned.placed, job.placed) == (0, 1, 1)

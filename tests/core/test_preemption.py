@@ -2,6 +2,7 @@ from random import Random
 
 import pytest
 
+from dibs_core.config import Limit
 from dibs_core.decisions import Evict
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue
 from tests.core.cluster import Cluster
@@ -239,3 +240,252 @@ def test_asking_why_does_not_move_an_eviction():
         return cluster.now
 
     assert evictions(ask=True) == evictions(ask=False)
+
+
+GPU = "nvidia.com/gpu"
+URGENT = {"dibs.preemption.priority": "queue"}
+
+
+def gpu_node(cluster, owner, guest):
+    teams(cluster, nodes=0, owner={"guaranteed": owner}, guest={"guaranteed": guest})
+    cluster.add_nodes(1, cpu=64, **{GPU: 8})
+
+
+@pytest.mark.parametrize("owner", [{GPU: 8, "cpu": 64}, {GPU: 8}])
+@pytest.mark.parametrize("cpu", [4, 40])
+def test_queue_within_its_cpus_gives_back_the_gpus_that_it_borrows_for_good(cluster, owner, cpu):
+    gpu_node(cluster, owner, {"cpu": 64})
+    work = pods(cpu=40, **{GPU: 8})
+    borrow(cluster, work)
+    job = claim(cluster, pods(cpu=cpu, **{GPU: 8}))
+    cluster.advance(30)
+    cluster.restart()
+    again = borrow(cluster, work)
+    cluster.advance(300)
+    assert (job.placed, again.placed, len(evictions(cluster))) == (1, 0, 1)
+
+
+def test_two_queues_within_their_gpus_do_not_evict_each_other_for_cpus(cluster):
+    gpu_node(cluster, {GPU: 4}, {GPU: 4})
+    borrow(cluster, pods(cpu=40, **{GPU: 4}))
+    job = claim(cluster, pods(cpu=40, **{GPU: 4}))
+    assert evictions(cluster) == []
+    assert "is within all that the guarantee of root.guest names" in job.wait.message
+
+
+def test_three_queues_that_are_guaranteed_different_things_do_not_evict_in_a_ring(cluster):
+    kinds = ["cpu", "memory", "ephemeral-storage"]
+    cluster.reconfigure(config(*(queue(name, guaranteed={name: 1}) for name in kinds)))
+    cluster.add_nodes(1, **dict.fromkeys(kinds, 1))
+    work = [pods(**{kinds[at]: 1, kinds[at - 1]: 1}).having(queue=kinds[at]) for at in range(3)]
+    jobs = list(map(cluster.submit, work))
+    for _ in range(20):
+        cluster.advance(61)
+        jobs = [job if job.pods else cluster.submit(job.work) for job in jobs]
+    assert len(evictions(cluster)) == 1
+
+
+@pytest.mark.parametrize("work", [gang(4, **{GPU: 8}), pods(**{GPU: 32})], ids=["gang", "pod"])
+def test_work_that_straddles_its_guarantee_goes_and_does_not_come_back(cluster, work):
+    teams(cluster, nodes=0, owner={"guaranteed": {GPU: 24}}, guest={"guaranteed": {GPU: 8}})
+    cluster.add_nodes(1, **{GPU: 32})
+    borrow(cluster, work)
+    job = claim(cluster, pods(**{GPU: 1}))
+    cluster.advance(30)
+    again = borrow(cluster, work)
+    cluster.advance(300)
+    assert (job.placed, again.placed, len(evictions(cluster))) == (1, 0, 1)
+
+
+def test_straddling_gang_goes_after_work_of_a_higher_priority_that_only_borrows(cluster):
+    teams(cluster, guest={"guaranteed": {"cpu": 1}})
+    outsider = cluster.submit(pods(2, cpu=1).having(priority=5))
+    straddler = borrow(cluster, gang(2, cpu=1))
+    claim(cluster, gang(2, cpu=1).having(priority=5))
+    assert (outsider.placed, straddler.placed) == (0, 2)
+
+
+def test_lowest_priority_goes_first_even_if_it_is_an_old_gang(cluster):
+    teams(cluster, nodes=0)
+    cluster.add_nodes(1, cpu=4)
+    low, high = borrow(cluster, gang(2, cpu=1)), borrow(cluster, pods(cpu=2).having(priority=5))
+    claim(cluster, pods(cpu=2).having(priority=9))
+    assert (low.placed, high.placed) == (0, 1)
+
+
+def test_queue_gets_its_gpus_although_a_sibling_makes_their_parent_borrow_cpus(cluster):
+    both = {"cpu": 2, GPU: 2}
+    cluster.reconfigure(config(queue("org", queue("a"), queue("b", guaranteed=both), guaranteed=both)))
+    cluster.add_nodes(1, cpu=16, **{GPU: 2})
+    sibling = cluster.submit(pods(8, cpu=1).having(queue="root.org.a"))
+    cluster.submit(pods(**{GPU: 2}))
+    job = cluster.submit(pods(cpu=1, **{GPU: 2}).having(queue="root.org.b"))
+    cluster.advance(60)
+    assert (job.placed, sibling.placed) == (1, 8)
+
+
+@pytest.mark.parametrize(
+    ("setup", "victim", "said", "fix", "cure"),
+    [
+        (
+            {},
+            {"priority": 7},
+            "ranks higher, with priority 7",
+            "priority.policy to fence on root.guest",
+            {"priority.policy": "fence"},
+        ),
+        (
+            {"priority.offset": "3"},
+            {},
+            "ranks higher",
+            "priority.offset to 0 and priority.policy",
+            {"priority.policy": "fence"},
+        ),
+        (
+            {"preemption.policy": "disabled"},
+            {},
+            "preemption.policy: disabled on root.guest",
+            "to default",
+            {},
+        ),
+        (
+            {"dibs.preemption.minruntime": "1h"},
+            {},
+            "minimum run time until 14:46:41 UTC",
+            "minruntime to 0s",
+            {},
+        ),
+        ({}, {"traits": Needs(budget="db")}, "disruption budget db protects", "budget db allow", {}),
+    ],
+)
+def test_wait_names_the_unmet_guarantee_and_the_protection_and_its_advice_works(
+    cluster, setup, victim, said, fix, cure
+):
+    cluster.allowed_evictions["db"] = 0
+    teams(cluster, guest={"properties": setup})
+    guest = borrow(cluster, pods(4, cpu=1).having(**victim))
+    job = claim(cluster, gang(2, cpu=1))
+    assert "unmet guarantee of root.owner (cpu 4)" in job.wait.message
+    assert said in job.wait.message and fix in job.wait.fixes[0] and guest.placed == 4
+
+    cluster.allowed_evictions["db"] = 2
+    teams(cluster, nodes=0, guest={"properties": cure})
+    cluster.advance(45)
+    assert job.placed == 2
+
+
+@pytest.mark.parametrize(
+    ("setup", "preemptor", "said"),
+    [
+        ({"preemption": False}, {}, "preemption is disabled in the queue file"),
+        ({}, {"preempts": False}, "preemptionPolicy: Never"),
+        ({"owner": {"properties": {"preemption.policy": "fence"}}}, {}, "outside the fence of root.owner"),
+        ({"guest": {"guaranteed": {"cpu": 4}}}, {}, "would not make room"),
+    ],
+)
+def test_wait_says_why_the_preemptor_itself_may_not(cluster, setup, preemptor, said):
+    teams(cluster, **setup)
+    borrow(cluster, pods(4, cpu=1))
+    assert said in claim(cluster, gang(2, cpu=1).having(**preemptor)).wait.message
+
+
+@pytest.mark.parametrize("holder", [{"runs_at_most": 4 * 3600}, {"finite": False}])
+def test_wait_says_when_it_will_preempt_and_whom(cluster, holder):
+    teams(cluster)
+    old, new = (borrow(cluster, gang(2, cpu=1).having(**holder)) for _ in range(2))
+    message = cluster.submit(gang(2, cpu=1).having(queue="owner")).wait.message
+    assert message.endswith(f"so it preempts at 13:47:12 UTC, and expects to evict pods of team/{new.name}.")
+    cluster.advance(30)
+    assert (old.placed, new.placed) == (2, 0)
+
+
+def test_wait_keeps_a_promise_that_comes_before_the_preemption(cluster):
+    teams(cluster)
+    borrow(cluster, gang(4, cpu=1).having(runs_at_most=20))
+    message = cluster.submit(gang(2, cpu=1).having(queue="owner")).wait.message
+    assert "starts by" in message and "preempts" not in message
+
+
+def test_minimum_run_time_ends_and_a_restart_or_a_new_member_does_not_prolong_it(cluster):
+    teams(cluster, guest={"properties": {"dibs.preemption.minruntime": "10m"}})
+    guest = borrow(cluster, gang(4, cpu=1))
+    job = claim(cluster, pods(cpu=1))
+    cluster.advance(500)
+    cluster.restart()
+    cluster.delete(guest.pods[0])
+    guest.add("workers")
+    cluster.advance(69)
+    assert guest.placed == 4
+    cluster.advance(46)
+    assert job.placed == 1
+
+
+@pytest.mark.parametrize(
+    "quota", [{}, {"max": {"cpu": 2}}, {"limits": (Limit(users=("*",), max={"cpu": 2000}),)}]
+)
+def test_urgent_work_evicts_the_lowest_priority_of_its_own_queue(cluster, quota):
+    cluster.reconfigure(config(queue("owner", properties=URGENT, **quota)))
+    cluster.add_nodes(4 if quota else 2, cpu=1)
+    low, middle = (cluster.submit(pods(cpu=1).having(queue="owner", priority=p)) for p in (1, 2))
+    job = claim(cluster, pods(cpu=1).having(priority=3))
+    assert job.wait.node in cluster.nodes
+    cluster.advance(30)
+    assert (low.placed, middle.placed, job.placed) == (0, 1, 1)
+    (eviction,) = evictions(cluster)
+    assert eviction.reason == "PreemptedByPriority" and "higher priority (3)" in eviction.message
+
+
+@pytest.mark.parametrize(
+    ("reach", "owner", "guest", "priority", "placed"),
+    [
+        ("queue", {}, {}, 9, 0),
+        ("cluster", {}, {}, 9, 2),
+        ("cluster", {}, {}, 0, 0),
+        ("cluster", {"preemption.policy": "fence"}, {}, 9, 0),
+        ("cluster", {"priority.policy": "fence"}, {}, 9, 0),
+        ("cluster", {}, {"guaranteed": {"cpu": 2}}, 9, 2),
+        ("cluster", {}, {"guaranteed": {"cpu": 3}}, 9, 0),
+        ("cluster", {}, {"properties": {"preemption.policy": "disabled"}}, 9, 0),
+        ("cluster", {}, {"properties": {"dibs.preemption.minruntime": "1h"}}, 9, 0),
+    ],
+)
+def test_priority_takes_from_other_queues_only_what_they_borrow(
+    cluster, reach, owner, guest, priority, placed
+):
+    teams(
+        cluster,
+        owner={"guaranteed": {}, "properties": {"dibs.preemption.priority": reach, **owner}},
+        guest=guest,
+    )
+    borrow(cluster, gang(2, cpu=1))
+    borrow(cluster, gang(2, cpu=1))
+    job = claim(cluster, gang(2, cpu=1).having(priority=priority))
+    cluster.advance(30)
+    assert (job.placed, len(evictions(cluster))) == (placed, placed // 2)
+
+
+def test_application_does_not_evict_its_own_pods(cluster):
+    teams(cluster, nodes=1, owner={"properties": URGENT})
+    job = claim(cluster, pods(cpu=1))
+    job.add(size=job.pods[0].shape, priority=5)
+    cluster.advance(100)
+    assert evictions(cluster) == []
+
+
+def test_wait_advises_priority_preemption_where_it_would_help(cluster):
+    teams(cluster, owner={"guaranteed": {}})
+    claim(cluster, gang(4, cpu=1))
+    job = cluster.submit(pods(cpu=1).having(queue="owner", priority=5))
+    assert job.wait.fixes[0].startswith("Set dibs.preemption.priority to queue on root.owner")
+    teams(cluster, nodes=0, owner={"guaranteed": {}, "properties": URGENT})
+    cluster.advance(60)
+    assert job.placed == 1
+
+
+def test_priority_does_not_take_room_that_an_earlier_head_awaits(cluster):
+    teams(cluster, nodes=2, owner={"guaranteed": {}, "properties": URGENT})
+    cluster.submit(pods(2, cpu=1).having(queue="owner", runs_at_most=600))
+    head = borrow(cluster, gang(2, cpu=1).having(priority=9))
+    claim(cluster, pods(cpu=1).having(priority=5))
+    cluster.advance(570)
+    assert (head.placed, evictions(cluster)) == (2, [])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
-from itertools import count, filterfalse
+from itertools import count, filterfalse, islice
 from operator import attrgetter
 
 from dibs_core.backlog.heads import Heads, Rank
@@ -296,9 +296,10 @@ class Backlog:
         for line in filter(None, map(self.by_queue.get, dict.fromkeys(queues))):
             if line.head:
                 self.set_head(line, line.head, self.heads.wants_room(line.head))
-            for lane in [*line.infeasible, *filter(None, [line.front])] if relieved else ():
+            firsts = islice(line.by_key.values(), _FEW_WAKES)
+            for lane in [*line.infeasible, *filter(None, [line.front]), *firsts] if relieved else ():
                 ask = lane.first
-                if ask.preempt_at <= self._ends.now and covered(self._nodes, ask):
+                if ask.preempts_at <= self._ends.now and covered(self._nodes, ask):
                     self.wake(lane)
 
     def _due(self, lane: Lane) -> bool:

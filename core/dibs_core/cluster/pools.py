@@ -58,6 +58,8 @@ class Suited:
         found = {pool for pool, room in self._by_selector(shape.selector) if shape.size.fits(room)}
         return [pool for pool in ("", *self._order) if pool in found]
 
-    def _all(self, shape: Shape) -> frozenset[Node]:
+    def _all(self, shape: Shape, only: str | None) -> frozenset[Node]:
         groups = self._by_selector(shape.selector).items()
-        return frozenset().union(*(nodes for (_, room), nodes in groups if shape.size.fits(room)))
+        return frozenset().union(
+            *(nodes for (pool, room), nodes in groups if only in (None, pool) and shape.size.fits(room))
+        )

@@ -17,7 +17,7 @@ from dibs_core.rules import Rules
 LEAST_OVERRUN = 60.0
 _MOST_UNSORTED = 20_000
 _ANY_MOMENT = 0.5
-_USUAL_GRACE = 30.0
+USUAL_GRACE = 30.0
 
 Entry = tuple[float, int, Allocation]
 
@@ -75,7 +75,7 @@ class Ends:
         if task and allocation.leaving:
             if task.pod.leaves_by is not None:
                 return task.pod.leaves_by, True
-            return (task.removed_at or self.now) + (1 if task.pod.placeholder else _USUAL_GRACE), False
+            return (task.removed_at or self.now) + (1 if task.pod.placeholder else USUAL_GRACE), False
         if app is None or app.queue is None:
             return inf, False
         member = slot.member if slot else task

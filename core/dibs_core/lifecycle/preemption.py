@@ -1,67 +1,68 @@
-"""Giving a queue back its guarantee. The whole ask is planned in one trial, or nobody is evicted."""
+"""Evicting for a guarantee or for priority. The whole ask is planned in one trial, or nobody is evicted."""
 
 from dibs_core.decisions import Notice
 from dibs_core.lifecycle import asks, eviction
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.ask import Ask
+from dibs_core.model.choices import covered
+from dibs_core.planning.candidates import Candidates
+from dibs_core.planning.claims import Claim, Ground, claims, may_claim
 from dibs_core.planning.nominations import Nomination
+from dibs_core.planning.plan import Plan
 from dibs_core.planning.verdict import Cause, Verdict
-from dibs_core.planning.victim_search import Found, VictimSearch
-from dibs_core.planning.victims import Candidates, entitled
-from dibs_core.queues.quota import APPLICATIONS
+from dibs_core.planning.victim_search import TO_EVICT, Found, Miss, find_victims
+from dibs_core.words import counted, listing
 
 _RETRY = 15.0
+_LONGEST_RETRY = 300.0
+"""For the many that wait with nothing of lower priority running."""
 _PROMPT_RETRIES = 8
 _SECONDS_PER_STEP = 1e-4
 """A search that was long and fruitless is repeated less often."""
 
 
-def consider(ctx: Context, candidates: Candidates, ask: Ask, verdict: Verdict, may_search: bool) -> None:
+def consider(
+    ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, verdict: Verdict, may_search: bool
+) -> None:
     """Called whenever an ask has had to wait."""
+    world = ctx.world
     if ask.nominated:
         _watch(ctx, ask)
         return
-    guarantor = ask.queue.guarantor
-    if guarantor is None or not ctx.world.tree.config.preemption or ask.room_coming or not ask.pod.preempts:
+    if not (may_claim(ask) and world.tree.config.preemption and ask.pod.preempts):
         return
-    if not (_others_have_its_room(ctx, ask, verdict) and entitled(ctx.world, ask, guarantor)):
-        return
-    if (
-        (head := ctx.backlog.head_before(ask))
-        and not ask.ignores_earmarks
-        and entitled(ctx.world, head, guarantor)
-    ):
-        return
-    due = max(ask.since + ask.queue.policy.preemption_delay, ask.preempt_at)
-    world = ctx.world
-    if ctx.now >= due and not may_search:
-        ask.put_off = True
-        due = ask.preempt_at = world.credit.next_slot(ctx.now)
-    elif ctx.now >= due:
-        began, search = world.meter.steps, VictimSearch(world, ask, verdict.account, candidates)
-        if found := search.run():
-            _preempt(ctx, ask, found)
-        steps = world.meter.steps - began
-        world.credit.charge(ctx.now, steps)
-        ask.give_ups += search.gave_up
-        # One that was cut short goes on soon, unless that has happened before.
-        soon = search.gave_up and not found and ask.give_ups <= _PROMPT_RETRIES
-        rest = 0 if found else steps * _SECONDS_PER_STEP
-        due = ask.preempt_at = world.credit.next_slot(ctx.now) if soon else ctx.now + max(_RETRY, rest)
-    ctx.agenda.timers.at(due, ask)
+    if ctx.now >= ask.preempts_at:
+        grounds = [claim for claim in claims(world, ask, verdict) if not claim.behind]
+        if grounds and may_search:
+            _search(ctx, plan, candidates, ask, grounds)
+        elif grounds:
+            ask.put_off, ask.next_search = True, world.credit.next_slot(ctx.now)
+        elif verdict.cause in (Cause.ROOM, Cause.EARMARK) and covered(world.nodes, ask):
+            # What keeps it from its claim can end without any room being freed.
+            ask.next_search = ctx.now + _RETRY
+        else:
+            return
+    ctx.agenda.timers.at(ask.preempts_at, ask)
 
 
-def _others_have_its_room(ctx: Context, ask: Ask, verdict: Verdict) -> bool:
-    if verdict.account:
-        counted_out = any(APPLICATIONS in a.excess(ask.charge, a.used) for a in ask.app.limited)
-        return not (verdict.account.holder or counted_out)
-    if verdict.cause is Cause.EARMARK and verdict.earmark:
-        # Room that was promised to a borrower could be taken back as soon as it started.
-        rival, heads = verdict.earmark.ask, ctx.backlog.heads
-        theirs = rival.queue.guarantor
-        borrows = theirs is None or not (theirs is ask.queue.guarantor or entitled(ctx.world, rival, theirs))
-        return borrows and verdict.earmark.promised and heads.rank(rival)[:2] >= heads.rank(ask)[:2]
-    return verdict.cause is Cause.ROOM
+def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds: list[Claim]) -> None:
+    world, now = ctx.world, ctx.now
+    began, earned = world.meter.steps, world.credit.left(now)
+    found = find_victims(world, plan, candidates, ask, grounds, TO_EVICT, now)
+    # Earmarks have paid for themselves.
+    steps = max(0, world.meter.steps - began - int(earned - world.credit.left(now)))
+    world.credit.charge(now, steps)
+    ask.give_ups += found is Miss.GAVE_UP
+    if isinstance(found, Found):
+        _preempt(ctx, ask, found)
+        ask.next_search = now + _RETRY
+    elif found is Miss.LISTING or (found is Miss.GAVE_UP and ask.give_ups <= _PROMPT_RETRIES):
+        # One that was cut short goes on soon, unless that has happened often.
+        ask.put_off, ask.next_search = True, world.credit.next_slot(now)
+    elif found is Miss.NOBODY and grounds[0].ground is Ground.PRIORITY:
+        ask.next_search = now + min(_LONGEST_RETRY, max(_RETRY, (now - ask.since) / 10))
+    else:
+        ask.next_search = now + max(_RETRY, steps * _SECONDS_PER_STEP)
 
 
 def _watch(ctx: Context, ask: Ask) -> None:
@@ -74,22 +75,29 @@ def _watch(ctx: Context, ask: Ask) -> None:
 
 
 def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
-    places, victims, leaving = found
-    nodes = {node for _, node in places}
+    claim, places, victims, leaving = found
+    nodes, limited = {node for _, node in places}, set(ask.app.limited)
     awaited = [
         *(room for victim in victims for room in victim.rooms),
-        *(a for a in leaving if a.node in nodes),
+        *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.app.limited))),
     ]
-    ctx.world.nominations.add(ask, Nomination(places, ask.app.accounts, ask.charge, awaited or leaving))
+    nomination = Nomination(places, ask.app.accounts, ask.charge_at(places), awaited or leaving)
+    ctx.world.nominations.add(ask, nomination)
     ctx.ledger.changes.replan = True
     ctx.backlog.nominate(ask, places)
     if not victims:
         return
-    names = list(dict.fromkeys(str(victim.app) for victim in victims))
-    count = sum(len(victim.tasks) for victim in victims)
-    listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-    message = f"Evicting {count} pod{'s' * (count > 1)} of {listed} to give {ask.queue.path} its guarantee."
+    ask.app.reclaimed |= any(taken.contested for taken in victims.values())
+    names = listing(list(dict.fromkeys(str(victim.app) for victim in victims)), 8)
+    pods = counted(sum(len(victim.tasks) for victim in victims), "pod")
+    if claim.ground is Ground.GUARANTEE:
+        message = f"Evicting {pods} of {names} to give {ask.queue.path} its guarantee."
+        told = f"Preempted by {ask.app}, to give queue {ask.queue.path} its guarantee."
+    else:
+        message = f"Evicting {pods} of {names}, of lower priority."
+        told = (
+            f"Preempted by {ask.app} of queue {ask.queue.path}, which has a higher priority ({ask.priority})."
+        )
     ask.app.tell(ctx.now, message)
     ctx.outbox.append(Notice(ask.pod, "Preempting", message))
-    told = f"Preempted by {ask.app}, to give queue {ask.queue.path} its guarantee."
-    eviction.evict(ctx, [victim.tasks for victim in victims], "Preempted", told)
+    eviction.evict(ctx, [victim.tasks for victim in victims], claim.ground.value, told)

@@ -149,7 +149,7 @@ def mismatched(ctx: Context, gang: Gang, message: str) -> None:
 
 
 def evicting(ctx: Context, app: Application, reason: str, message: str) -> None:
-    _journal(app).removal = Fate.PREEMPTED if reason == Fate.PREEMPTED else Fate.EVICTED, message
+    _journal(app).removal = Fate.PREEMPTED if reason.startswith(Fate.PREEMPTED) else Fate.EVICTED, message
     _sum_up(ctx, app, "evicted", lambda _: message, joins=lambda line: line == message)
 
 

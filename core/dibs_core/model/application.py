@@ -201,6 +201,11 @@ class Application:
     backfilled_at: int = 0
     """If it started ahead of a head, when that was, on the scale of arrivals and seniority."""
     ended_at: float | None = None
+    reclaimed: bool = False
+    """It has evicted work that was within all that its guarantee names, and cannot lose its room that way.
+
+    Else three queues that are each guaranteed another resource could evict one another in a ring.
+    """
     cut_short: bool = False
     """Ended by dibs, so its run time says nothing of the next one's."""
     failed: bool = False

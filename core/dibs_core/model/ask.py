@@ -51,7 +51,8 @@ class Ask:
     earmarked: dict[Node, Tally] = field(default_factory=dict)
     """Where its last earmark was."""
     rough_until: float = -inf
-    preempt_at: float = 0
+    next_search: float = 0
+    """For victims."""
     put_off: bool = False
     """Its last packing or victim search had to wait for credit."""
     give_ups: int = 0
@@ -201,6 +202,10 @@ class Ask:
         if self.replaces:
             return total.beyond(sum((room.charge for room in self.replaces), NOTHING))
         return total if self.app.running else with_application(total)
+
+    @property
+    def preempts_at(self) -> float:
+        return max(self.since + self.queue.policy.preemption_delay, self.next_search)
 
     @property
     def pressing(self) -> bool:

@@ -18,10 +18,13 @@ class Disruptions:
 
     def take(self, tasks: Sequence[Task]) -> list[str]:
         """Counts the pods as evicted, or else none of them, and returns the budgets that forbid it."""
-        exceeded = [name for name in self._count(tasks, 1) if self._evictions[name] > self._allowed[name]]
-        if exceeded:
+        if exceeded := self.count(tasks):
             self.give_back(tasks)
-        return sorted(exceeded)
+        return exceeded
+
+    def count(self, tasks: Sequence[Task]) -> list[str]:
+        """Counts the pods as evicted, and returns the budgets that this exceeds."""
+        return sorted(name for name in self._count(tasks, 1) if self._evictions[name] > self._allowed[name])
 
     def give_back(self, tasks: Sequence[Task]) -> None:
         self._count(tasks, -1)

@@ -1,137 +1,222 @@
 """Finding the victims that make room for an ask, and none that it can do without."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum, auto
 from functools import partial
 from itertools import chain, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
-from dibs_core.model.choices import ANYWHERE
 from dibs_core.placement.count import FitCount
 from dibs_core.placement.packing import repack
 from dibs_core.placement.topology import find_places
 from dibs_core.planning.backfill import BackfillFilter
-from dibs_core.planning.plan import search_steps
-from dibs_core.planning.shortage import shortage
-from dibs_core.planning.victims import Candidates, Terms, Victim, VictimSet
+from dibs_core.planning.candidates import Candidates, Entry, Listing, entries
+from dibs_core.planning.claims import Claim, Ground
+from dibs_core.planning.plan import Plan, search_steps
+from dibs_core.planning.victims import Harm, Taken, Terms, Victim, VictimSet, terms
 from dibs_core.planning.world import World
-from dibs_core.queues.quota import Account
 from dibs_core.queues.tree import Queue
-from dibs_core.resources import NOTHING
 
 _REPACKED_PLACES = 10_000
 """Up to so many victims times members, the ask is packed anew for each victim, to see if it can be spared."""
 _STEPS = 20_000
 """For each way of choosing victims."""
-_MOST_USEFUL_STEPS = 1_500_000
-"""Steps that have made room are not counted, up to so many: a large gang needs many victims."""
 _STEPS_PER_MEMBER = 150
 _NODES_PER_SEARCH = 37
 
 
+class Purpose(NamedTuple):
+    harm: Harm
+    useful_steps: int
+    """Steps that have made room are not counted, up to so many: a large gang needs many victims."""
+
+
+TO_EVICT = Purpose(Harm.STRADDLING, 1_500_000)
+TO_EXPLAIN = Purpose(Harm.PROTECTED, 2 * _STEPS)
+
+
 class Found(NamedTuple):
+    claim: Claim
     places: Places
-    victims: list[Victim]
+    victims: dict[Victim, Taken]
     leaving: list[Allocation]
 
+    @property
+    def protected(self) -> bool:
+        return any(taken.protections for taken in self.victims.values())
 
-class VictimSearch:
-    def __init__(self, world: World, ask: Ask, full: Account | None, candidates: Candidates) -> None:
-        self._world, self._ask, self._full, self._candidates = world, ask, full, candidates
-        self._backfill = BackfillFilter(world, ask, ())
-        self._trial = self._backfill.trial()
+
+class Miss(IntEnum):
+    NOBODY = auto()
+    """No queue has work that the claim could be about."""
+    IN_VAIN = auto()
+    GAVE_UP = auto()
+    LISTING = auto()
+    """The running work is not all listed yet. The next search goes on with that."""
+
+
+def find_victims(
+    world: World,
+    plan: Plan,
+    candidates: Candidates,
+    ask: Ask,
+    claims: Sequence[Claim],
+    purpose: Purpose,
+    time: float,
+) -> Found | Miss:
+    """For the first claim that has a plan as of that time. Only if none has, one with protected victims."""
+    began, miss, protected = world.meter.steps, Miss.NOBODY, None
+    first = ask.give_ups % len(claims)
+    for claim in (*claims[first:], *claims[:first]):
+        if world.meter.steps > began + 3 * _STEPS:
+            return protected or Miss.GAVE_UP
+        # Room that is taken for priority is not owed to the ask, so it must not delay earlier heads.
+        ahead = plan.ahead_of(ask) if claim.ground is Ground.PRIORITY else ()
+        backfill = BackfillFilter(world, ask, ahead, claim.choice)
+        found = _Search(world, ask, claim, backfill, purpose, time).run(candidates)
+        if found is Miss.LISTING:
+            return found
+        if isinstance(found, Miss):
+            miss = max(miss, found)
+        elif found.protected:
+            protected = protected or found
+        else:
+            return found
+    return protected or miss
+
+
+_Way = Callable[[Iterable[Victim], FitCount], Iterator[None]]
+
+
+class _Search:
+    def __init__(
+        self, world: World, ask: Ask, claim: Claim, backfill: BackfillFilter, purpose: Purpose, time: float
+    ) -> None:
+        self._world, self._ask, self._claim, self._purpose = world, ask, claim, purpose
+        self._backfill, self._trial, self._charge = backfill, backfill.trial(), claim.choice.charge(ask)
+        self._no_victims = partial(VictimSet, world, self._trial, ask, claim, time)
         self._terms: dict[Queue, Terms] = {}
+        self._harm = Harm.LEAST
+        self._passed_over: set[Harm] = set()
+        self._useful = 0
         self._victims: VictimSet
-        self.gave_up = False
+        self._listing: Listing
 
-    def run(self) -> Found | None:
+    def run(self, candidates: Candidates) -> Found | Miss:
         world, ask, trial = self._world, self._ask, self._trial
+        self._listing = candidates.on(
+            world, None if ask.stateful or not self._within_quota() else self._suited()
+        )
+        if not self._listing.extend(world, 2 * _STEPS):
+            return Miss.LISTING
+        leaving = list(filter(world.ends.on_its_way, world.ends.leaving))
+        self._terms = terms(world, ask, self._claim, self._listing, self._purpose.harm)
+        # Room that is being freed anyway comes by itself, unless it is kept for a borrower.
+        if not (self._terms or (self._claim.ground is Ground.GUARANTEE and leaving)):
+            return Miss.NOBODY
         with trial:
-            terms = trial.attempt(2 * _STEPS, partial(self._candidates.terms, ask))
-            self.gave_up = terms is None
-            leaving = list(filter(world.ends.on_its_way, world.ends.leaving))
-            if terms is None or not (terms or leaving):
-                return None
-            short = self._short()
             trial.step_out(ask)
             for allocation in leaving:
                 trial.vacate(allocation)
             if places := trial.attempt(search_steps(ask), self._fits):
-                return Found(places, [], leaving)
-            self._victims = VictimSet(world, trial, ask, short)
-            self._terms = {
-                leaf: t for leaf, t in terms.items() if self._victims.can_give(t.guarantees, NOTHING)
-            }
-            ways = (self._in_order, self._node_by_node, self._gangs_first, self._domain_by_domain)
-            for way in ways if self._terms else ():
-                if self.gave_up and way == self._gangs_first:
-                    # It would look at every victim, and one look at them all has just proved too long.
+                return Found(self._claim, places, {}, leaving)
+            gave_up = False
+            for self._harm in Harm:
+                wanted = self._harm is Harm.LEAST or self._harm in self._passed_over
+                if not (self._terms and wanted and self._harm <= self._purpose.harm):
                     continue
-                mark, self._victims = trial.mark(), VictimSet(world, trial, ask, short)
-                places = trial.attempt(
-                    _STEPS + 3 * len(world.nodes.by_name) + 60 * ask.size, partial(self._take, way)
-                )
-                if places:
-                    return Found(self._spare_the_needless(places), self._chosen(), leaving)
-                self.gave_up |= places is None
-                trial.rollback(mark)
-        return None
+                for way in (self._in_order, self._node_by_node, self._gangs_first, self._domain_by_domain):
+                    if gave_up and way in (self._in_order, self._gangs_first):
+                        # One look at all the victims has just proved too long.
+                        continue
+                    mark, self._victims, self._useful = (
+                        trial.mark(),
+                        self._no_victims(),
+                        self._purpose.useful_steps,
+                    )
+                    take = partial(self._take, way, FitCount.of(trial, ask))
+                    if places := trial.attempt(_STEPS + 60 * ask.size, take):
+                        return Found(self._claim, self._spare_the_needless(places), self._chosen(), leaving)
+                    gave_up |= places is None
+                    trial.rollback(mark)
+        return Miss.GAVE_UP if gave_up else Miss.IN_VAIN
 
-    def _short(self) -> list[str]:
-        ask, full = self._ask, self._full
-        if full:
-            return list(full.excess(ask.charge, full.used))
-        lack = shortage(self._world, ask, ANYWHERE)
-        return list((lack and lack.short) or ask.total)
+    def _suited(self) -> frozenset[Node]:
+        choice, suited = self._claim.choice, self._world.nodes.suited.nodes
+        first, *others = (suited(shape, choice.pools.get(shape)) for shape, _ in self._ask.counts)
+        return first.union(*others) if others else first
 
-    def _take(self, way: Callable[[Iterable[Victim], FitCount], Iterator[None]]) -> Places:
-        count = FitCount.of(self._trial, self._ask)
-        anywhere = self._ask.stateful or not self._within_quota()
-        victims = self._candidates.in_order(self._terms)
-        useful = (v for v in victims if anywhere or any(self._suits(room.node) for room in v.rooms))
+    def _take(self, way: _Way, count: FitCount) -> Places:
         trial, size, failures = self._trial, self._ask.size, 0
-        for _ in way(useful, count):
-            if count.worth_packing():
+        for _ in way(self._listed(), count):
+            if count.enough and self._within_quota() and count.worth_packing():
                 if places := trial.attempt(_STEPS // 4 + _STEPS_PER_MEMBER * size, self._fits):
                     return places
                 # Each packing of a large gang is costly, and victims that prove needless are spared later.
                 count.rest_for(size // 16 << min(failures := failures + 1, 20))
-        last = (
-            trial.attempt(search_steps(self._ask) + _STEPS_PER_MEMBER * size, self._fits)
-            if count.enough
-            else None
-        )
-        return last or []
+        steps = search_steps(self._ask) + _STEPS_PER_MEMBER * size
+        return (trial.attempt(steps, self._fits) if count.enough else None) or []
 
-    def _suits(self, node: Node) -> bool:
-        spec, refusal = node.spec, self._world.nodes.refusal
-        return spec is not None and any(
-            shape.size.fits(spec.allocatable) and refusal(shape, node) is None
-            for shape, _ in self._ask.counts
-        )
+    def _listed(self) -> Iterator[Victim]:
+        tops = {leaf: terms.top for leaf, terms in self._terms.items()}
+        return self._as_victims(self._listing.in_order(self._world, tops))
+
+    def _as_victims(self, found: Iterable[Entry]) -> Iterator[Victim]:
+        for entry in found:
+            if (leaf := entry.app.queue) and leaf in self._terms:
+                yield Victim(entry.app, entry.task, self._terms[leaf])
 
     def _within_quota(self) -> bool:
-        charge = self._ask.charge
-        return self._ask.app.within_quota(charge) and self._backfill.allows_quota(charge)
+        return self._backfill.within_quota(self._charge)
 
     def _fits(self) -> Places | None:
         return find_places(self._trial, self._ask) if self._within_quota() else None
 
-    def _in_order(self, victims: Iterable[Victim], count: FitCount) -> Iterator[None]:
-        meter, useful = self._trial.meter, _MOST_USEFUL_STEPS
+    def _taking(self, victims: Iterable[Victim], count: FitCount) -> Iterator[Victim]:
+        """Takes those that may go, one by one. Those that do more harm wait until the others are taken."""
+        later: list[tuple[Harm, Victim]] = []
         for victim in victims:
-            began, frees_quota = meter.steps, self._full is not None and not self._within_quota()
-            if self._victims.take(victim):
+            if (harm := self._victims.take(victim, Harm.LEAST)) is Harm.LEAST:
                 count.count(room.node for room in victim.rooms)
-                if (frees_quota or not victim.task) and (useful := useful - (meter.steps - began)) > 0:
-                    meter.extend(meter.steps - began)
-                yield None
+                yield victim
+            elif harm:
+                self._passed_over.add(harm)
+                later.append((harm, victim))
+        for _, victim in sorted(later, key=itemgetter(0)) if self._harm > Harm.LEAST else ():
+            if (harm := self._victims.take(victim, self._harm)) and harm <= self._harm:
+                count.count(room.node for room in victim.rooms)
+                yield victim
+
+    def _forgive(self, since: int) -> int:
+        """The steps since then have made room."""
+        meter = self._trial.meter
+        self._useful -= meter.steps - since
+        if self._useful > 0:
+            meter.extend(meter.steps - since)
+        return meter.steps
+
+    def _in_order(self, victims: Iterable[Victim], count: FitCount) -> Iterator[None]:
+        def full() -> set[object]:
+            return {a for a in self._ask.app.limited if not a.allows(self._charge, a.used)}
+
+        meter, quotas = self._trial.meter, full()
+        # Once there is room, only those who share a full quota can help.
+        helpful = (v for v in victims if not (quotas and count.enough and quotas.isdisjoint(v.app.limited)))
+        for victim in self._taking(helpful, count):
+            if not (victim.task and quotas.isdisjoint(victim.app.limited)):
+                self._forgive(meter.steps - 50 * len(victim.rooms))
+            quotas = quotas and full()
+            yield None
 
     def _gangs_first(self, victims: Iterable[Victim], count: FitCount) -> Iterator[None]:
         """Single pods can use up what a queue may give, where one gang alone would have done."""
-        return self._in_order(sorted(victims, key=lambda victim: victim.task is not None), count)
+        gangs = [victim for victim in victims if victim.task is None]
+        pods = (victim for victim in self._listed() if victim.task)
+        return chain(self._in_order(gangs, count), self._in_order(pods, count)) if gangs else iter(())
 
     def _domain_by_domain(self, victims: Iterable[Victim], count: FitCount) -> Iterator[None]:
         """A gang that must stay in one rack gains nothing from victims in several."""
@@ -152,31 +237,30 @@ class VictimSearch:
 
     def _nodes(self, victims: Iterable[Victim]) -> Iterator[Node]:
         """By their first victim. After a search has given up, the next begins further on."""
-        nodes = self._world.nodes
-        skipped = self._ask.give_ups * _NODES_PER_SEARCH % max(1, len(nodes.by_name))
+        nodes, suited, seen = self._listing.nodes, self._suited(), set()
+        skipped = self._ask.give_ups * _NODES_PER_SEARCH % max(1, len(nodes))
         first = (room.node for victim in (() if skipped else victims) for room in victim.rooms)
-        seen = set()
         for node in chain(first, islice(nodes, skipped, None), islice(nodes, skipped)):
-            if node not in seen and self._suits(node):
+            if node not in seen and node in suited:
                 seen.add(node)
                 yield node
 
     def _empty(self, nodes: Iterable[Node], count: FitCount) -> Iterator[None]:
-        meter, useful = self._trial.meter, _MOST_USEFUL_STEPS
+        meter = self._trial.meter
         for node in nodes:
-            idle: list[Victim] = []
-            began = meter.steps
-            for victim in self._candidates.on_node(node, self._terms):
-                before = count.nodes.get(node)
-                if self._victims.take(victim):
+            idle, began, before = list[Victim](), meter.steps, count.nodes.get(node)
+            meter.spend(3 + 4 * node.allocations)
+            left = list(self._as_victims(sorted(entries(self._world.ledger.on_node(node), set()))))
+            # What the ask is short of changes as the node empties, and with it who borrows that.
+            for _ in self._ask.total if any(victim.terms.guarantees for victim in left) else (None,):
+                taken = len(self._victims.taken)
+                for victim in self._taking(left, count):
                     idle.append(victim)
-                    count.count(room.node for room in victim.rooms)
                     if count.nodes.get(node) != before:
-                        idle.clear()
-                        if (useful := useful - (meter.steps - began)) > 0:
-                            meter.extend(meter.steps - began)
-                        began = meter.steps
+                        idle, began, before = [], self._forgive(began), count.nodes.get(node)
                         yield None
+                if taken == len(self._victims.taken):
+                    break
             self._spare(idle, count)
 
     def _spare(self, victims: Iterable[Victim], count: FitCount) -> None:
@@ -195,10 +279,10 @@ class VictimSearch:
             # A pod beyond a gang's minimum cannot stay when its gang goes.
             if victim.task and victim.app in gangs:
                 continue
-            rooms, steps = chosen.taken[victim][1], thorough_until - trial.meter.steps
+            rooms, steps = chosen.taken[victim].rooms, thorough_until - trial.meter.steps
             for room in rooms:
                 trial.restore(room)
-            apart = not self._ask.stateful and used.isdisjoint(room.node for room in rooms)
+            apart = not (self._ask.stateful or trial.affords) and used.isdisjoint(room.node for room in rooms)
             needless = self._within_quota() and (
                 apart or trial.attempt(steps, partial(repack, trial, places))
             )
@@ -212,6 +296,7 @@ class VictimSearch:
                     trial.vacate(room)
         return places
 
-    def _chosen(self) -> list[Victim]:
-        gangs = {victim.app for victim in self._victims.taken if not victim.task}
-        return [victim for victim in self._victims.taken if not victim.task or victim.app not in gangs]
+    def _chosen(self) -> dict[Victim, Taken]:
+        taken = self._victims.taken
+        gangs = {victim.app for victim in taken if not victim.task}
+        return {victim: taken[victim] for victim in taken if not victim.task or victim.app not in gangs}

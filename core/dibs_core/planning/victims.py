@@ -1,32 +1,65 @@
-"""Who may be evicted for an ask, and in which order, under guarantees, fences and priority."""
+"""Which running work a claim may evict, and what protects the rest."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from heapq import merge
+from enum import Enum, IntEnum, auto
 from itertools import takewhile
-from math import inf
-from operator import itemgetter
 from typing import NamedTuple
 
-from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation, Application, Step, Task
 from dibs_core.model.ask import Ask
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.budgets import Disruptions
+from dibs_core.planning.candidates import Listing
+from dibs_core.planning.claims import Claim, Ground
 from dibs_core.planning.world import World
-from dibs_core.queues.guarantee import within_guarantee
+from dibs_core.queues.guarantee import borrowed, within_guarantee
 from dibs_core.queues.policy import Preemption
 from dibs_core.queues.tree import Queue
-from dibs_core.resources import NOTHING, Resources
+from dibs_core.resources import NOTHING, POOL, Resources, Tally, is_extended, plain_name
 
-_FRESH, _FRESH_PER_STEP = 2.0, 40e-6
-"""Seconds for which the sorted lists serve: the longer, the more they have cost."""
-_MOST_LISTED = 10_000
-"""Of one leaf, the newest. The others are found node by node."""
 
-_Order = tuple[bool, bool, float, int]
-_Entry = tuple[_Order, Application, Task | None]
+class Harm(IntEnum):
+    """A search takes victims that do more harm only when the others will not do."""
+
+    LEAST = auto()
+    STRADDLING = auto()
+    """It leaves its queue below its guarantee."""
+    PROTECTED = auto()
+    """Never evicted. An explanation takes such victims, to find out what stands in the way."""
+
+
+class Shield(Enum):
+    PRIORITY = auto()
+    FENCE = auto()
+    POLICY = auto()
+    MIN_RUNTIME = auto()
+    BUDGET = auto()
+    REFUSAL = auto()
+    GUARANTEE = auto()
+    """It borrows only what its queue's guarantee omits, and would have the right to come back."""
+
+
+class Protection(NamedTuple):
+    shield: Shield
+    name: str
+    """Of the queue or the budget."""
+    until: float = 0
+
+
+class Terms(NamedTuple):
+    """On which a leaf gives up work to one claim."""
+
+    top: Queue | None
+    """The highest queue above it that is not above the preemptor. None for the preemptor's own leaf."""
+    most: int
+    """The highest priority that may go, as it shows above the top."""
+    guarantees: list[Queue]
+    """The queues up to the top that have a guarantee."""
+    fence: Queue | None = None
+    """What keeps the preemptor from it."""
+    beyond: frozenset[str] = frozenset()
+    """What a queue above the preemptor would borrow itself. That must come from inside that queue."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,9 +68,7 @@ class Victim:
 
     app: Application
     task: Task | None
-    guarantees: list[Queue]
-    priority: Callable[[int], bool]
-    """Whether a pod of that priority may be evicted."""
+    terms: Terms
 
     @property
     def tasks(self) -> list[Task]:
@@ -47,199 +78,172 @@ class Victim:
     def rooms(self) -> list[Allocation]:
         return list(filter(None, [self.task.allocation])) if self.task else list(self.app.allocations)
 
-    def evictable(self, world: World) -> bool:
+    def runs(self) -> bool:
         tasks, gang = self.tasks, self.app.gang
         if any(task.slot for task in tasks) != (self.task is None):
             return False
         if self.task is None and not (gang and gang.running):
             return False
-        return all(
-            task.step is Step.BOUND
-            and not (task.leaving or task.pod.daemon or world.eviction_backoff.get(task, 0) > world.now)
-            and self.priority(task.pod.priority)
-            for task in tasks
-        )
+        return all(task.step is Step.BOUND and not (task.leaving or task.pod.daemon) for task in tasks)
 
 
-def entitled(world: World, ask: Ask, queue: Queue) -> bool:
-    """Whether the queue stays within its guarantee, counting what is already being freed for it."""
-    return within_guarantee(queue, ask.total + Resources(world.nominations.quota.get(queue.account)))
+class Taken(NamedTuple):
+    tasks: list[Task]
+    rooms: list[Allocation]
+    protections: list[Protection]
+    contested: bool
+    """Its queue is within all that its guarantee names."""
 
 
-class Terms(NamedTuple):
-    """On which a leaf gives up pods to one ask."""
-
-    guarantees: list[Queue]
-    """The queues above it, and not above the preemptor, that must keep their guarantee."""
-    low_enough: Callable[[int], bool]
-
-
-class Candidates:
-    """Pods that no gang needs, then whole gangs, each newest first. Those that ask to be spared come last.
-
-    The lists are kept for a while, for all preemptors. A victim is looked at again before it is taken.
-    """
-
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._leaves: dict[Queue, tuple[float, list[_Entry]]] = {}
-        self._lowest: dict[Queue, list[tuple[int, Queue, Queue]]] = {}
-        self._fresh_until = -inf
-        self._config = world.tree.config
-
-    def terms(self, ask: Ask) -> dict[Queue, Terms]:
-        """The leaves that have a pod of low enough priority. After a GaveUp, it goes on from there."""
-        world, found = self._world, {}
-        if world.now >= self._fresh_until or self._config is not world.tree.config:
-            self._leaves, self._lowest, self._config = {}, {}, world.tree.config
-            self._fresh_until = world.now + _FRESH
-        for ours, parent in _contested(world, ask):
-            most = _lifted(ask.priority, ask.queue, ours)
-            for _, top, leaf in takewhile(lambda entry: entry[0] <= most, self._by_priority(parent)):  # noqa: B023
-                if top is not ours:
-                    guarantees = [
-                        queue for queue in leaf.lineage[: leaf.lineage.index(top) + 1] if queue.guaranteed
-                    ]
-                    found[leaf] = Terms(guarantees, partial(_low_enough, leaf, top, most))
-        world.meter.steps += 4 * len(found)
-        return found
-
-    def in_order(self, terms: Mapping[Queue, Terms]) -> Iterator[Victim]:
-        for _, app, task in merge(*(self._leaves[leaf][1] for leaf in terms), key=itemgetter(0)):
-            self._world.meter.spend(3)
-            if app.queue in terms and app.queue:
-                yield Victim(app, task, *terms[app.queue])
-
-    def on_node(self, node: Node, terms: Mapping[Queue, Terms]) -> list[Victim]:
-        self._world.meter.spend(3 + 3 * node.allocations)
-        found = {
-            (app, None if held.slot else held.task): Victim(
-                app, None if held.slot else held.task, *terms[app.queue]
-            )
-            for held in self._world.ledger.on_node(node)
-            if (app := held.app)
-            and app.queue in terms
-            and app.queue
-            and (held.slot or held.task in app.tasks)
-        }
-        return sorted(found.values(), key=lambda victim: _order(victim.app, victim.task))
-
-    def _by_priority(self, parent: Queue) -> list[tuple[int, Queue, Queue]]:
-        """For each leaf below: its lowest priority as the parent sees it, the child above it, and it."""
-        if parent not in self._lowest:
-            lowest = [
-                (_lifted(int(priority), leaf, top), top, leaf)
-                for top in parent.children.values()
-                for leaf in top.walk()
-                if leaf.applications and leaf.policy.preemption is not Preemption.DISABLED
-                if (priority := self._listed(leaf)) < inf
-            ]
-            self._lowest[parent] = sorted(lowest, key=itemgetter(0))
-        return self._lowest[parent]
-
-    def _listed(self, leaf: Queue) -> float:
-        if leaf not in self._leaves:
-            self._world.meter.spend(5)
-            entries, lowest = list[_Entry](), inf
-            for app in reversed(list(self._world.ledger.in_queue(leaf))):
-                for held in app.allocations:
-                    lowest = min(lowest, held.task.pod.priority) if held.task else lowest
-                if len(entries) < _MOST_LISTED and app.allocations:
-                    tasks = [task for task in app.running_pods() if not task.slot][-_MOST_LISTED:]
-                    entries += [
-                        (_order(app, task), app, task) for task in [*tasks, *([None] if app.gang else [])]
-                    ]
-            self._leaves[leaf] = lowest, sorted(entries, key=itemgetter(0))
-            steps = 3 * len(entries) + leaf.applications
-            self._world.meter.steps += steps
-            self._fresh_until += steps * _FRESH_PER_STEP
-        return self._leaves[leaf][0]
+def terms(world: World, ask: Ask, claim: Claim, listing: Listing, harm: Harm) -> dict[Queue, Terms]:
+    """The leaves that may have a victim."""
+    found, leaf, lenient = {}, ask.queue, harm is Harm.PROTECTED
+    lower, charge, beyond = claim.ground is Ground.PRIORITY, claim.choice.charge(ask), frozenset[str]()
+    if lower and listing.lowest.get(leaf, ask.priority) < ask.priority:
+        found[leaf] = Terms(None, ask.priority - 1, [])
+    for ours in claim.above:
+        assert ours.parent
+        fence = next((q for q in reversed(leaf.up_to(ours)) if q.policy.preemption is Preemption.FENCE), None)
+        if fence and (lower or not lenient):
+            break
+        if ours.guaranteed and not lower and ours is not claim.above[0]:
+            more = charge + Resources(world.nominations.quota.get(ours.account))
+            named = [name for name in ours.guaranteed if name in charge and POOL not in name]
+            if not within_guarantee(ours, more):
+                beyond |= {name for name in named if borrowed(ours, name) + more[name] > 0}
+            if beyond.issuperset(named):
+                break
+        most, below = leaf.lifted(ask.priority, ours) - lower, listing.below(world, ours.parent)
+        for _, top, other in below if lenient and not lower else takewhile(lambda e: e[0] <= most, below):  # noqa: B023
+            if top is not ours:
+                found[other] = Terms(top, most, [q for q in other.up_to(top) if q.guaranteed], fence, beyond)
+    world.meter.count(6 * len(found))
+    return {
+        other: found[other]
+        for other in found
+        if (lenient or other.policy.preemption is not Preemption.DISABLED)
+        and all(any(borrowed(q, name) > 0 for name in charge) for q in found[other].guarantees)
+    }
 
 
 class VictimSet:
-    """The victims that a trial has vacated, kept within guarantees and disruption budgets."""
+    """The victims that a trial has vacated for a claim."""
 
-    def __init__(self, world: World, trial: Trial, ask: Ask, short: Collection[str]) -> None:
-        self._world = world
-        self._trial = trial
-        self._short = short
-        self._claimed = [
-            name for name in short if any(name in queue.guaranteed for queue in ask.queue.lineage)
-        ]
-        self._floors: dict[Queue, list[str] | None] = {}
+    def __init__(self, world: World, trial: Trial, ask: Ask, claim: Claim, time: float) -> None:
+        self._world, self._trial, self._ask, self._claim, self._time = world, trial, ask, claim, time
+        self._charge = charge = claim.choice.charge(ask)
+        ours = [queue for queue in claim.above if queue.guaranteed and claim.ground is Ground.GUARANTEE]
+        self._guaranteed = {
+            name
+            for queue in ours
+            for name, amount in queue.guaranteed.items()
+            if POOL not in name or 0 < charge.get(name, 0) <= amount - queue.account.used.get(name, 0)
+        }
+        """What the preemptor has a right to."""
         self._disruptions = Disruptions(world)
-        world.meter.steps += len(world.ends.leaving)
-        self.taken: dict[Victim, tuple[list[Task], list[Allocation]]] = {}
+        world.meter.count(len(world.ends.leaving))
+        self.taken: dict[Victim, Taken] = {}
 
-    def take(self, victim: Victim) -> bool:
+    def take(self, victim: Victim, most: Harm) -> Harm | None:
+        """Takes it if it does no more harm than that. Returns the harm, or None if it is no victim."""
         rooms = [room for room in victim.rooms if not room.vacated]
-        size = sum((room.shape.size for room in rooms[1:]), rooms[0].shape.size) if rooms else NOTHING
-        self._trial.meter.spend(8 + 3 * len(rooms))
-        if not (rooms and self.can_give(victim.guarantees, size)):
-            return False
+        self._trial.meter.spend(10 + (3 + 8 * len(victim.terms.guarantees)) * len(rooms))
         tasks = [task for task in victim.tasks if task.allocation and not task.allocation.vacated]
-        if not (tasks and victim.evictable(self._world)) or self._disruptions.take(tasks):
-            return False
-        self.taken[victim] = (tasks, rooms)
+        if not (rooms and tasks and victim.app is not self._ask.app and victim.runs()):
+            return None
+        harm, contested = self._harm_to_guarantees(victim, rooms)
+        if harm is None:
+            return None
+        protections = list(self._protections(victim, tasks))
+        if harm is Harm.PROTECTED:
+            protections.append(Protection(Shield.GUARANTEE, victim.terms.guarantees[0].path))
+        if self._claim.ground is Ground.PRIORITY and (
+            harm > Harm.LEAST or any(shield is Shield.PRIORITY for shield, _, _ in protections)
+        ):
+            return None
+        protections += (Protection(Shield.BUDGET, name) for name in self._disruptions.count(tasks))
+        if (harm := Harm.PROTECTED if protections else harm) > most:
+            self._disruptions.give_back(tasks)
+            return harm
+        self.taken[victim] = Taken(tasks, rooms, protections, contested)
         for room in rooms:
             self._trial.vacate(room)
-        return True
+        return harm
 
     def spare(self, victim: Victim) -> None:
-        tasks, rooms = self.taken.pop(victim)
-        self._disruptions.give_back(tasks)
-        for room in rooms:
+        taken = self.taken.pop(victim)
+        self._disruptions.give_back(taken.tasks)
+        for room in taken.rooms:
             self._trial.restore(room)
 
-    def can_give(self, guarantees: list[Queue], size: Resources) -> bool:
-        return all(self._can_give(queue, size) for queue in guarantees)
+    def _protections(self, victim: Victim, tasks: list[Task]) -> Iterator[Protection]:
+        leaf, (top, most, _, fence, _) = victim.app.queue, victim.terms
+        assert leaf
+        if leaf.lifted(max(task.pod.priority for task in tasks), top) > most:
+            yield Protection(Shield.PRIORITY, (top or leaf).path)
+        if fence:
+            yield Protection(Shield.FENCE, fence.path)
+        if leaf.policy.preemption is Preemption.DISABLED:
+            yield Protection(Shield.POLICY, leaf.path)
+        if least := leaf.policy.min_runtime:
+            # A gang has run since its first member, so replacing members prolongs nothing.
+            until = least + min(task.allocation.since for task in tasks if task.allocation)
+            if until > self._time:
+                yield Protection(Shield.MIN_RUNTIME, leaf.path, until)
+        if (until := max(self._world.eviction_backoff.get(task, 0) for task in tasks)) > self._time:
+            yield Protection(Shield.REFUSAL, leaf.path, until)
 
-    def _can_give(self, queue: Queue, size: Resources) -> bool:
-        """A queue gives only if it is above its guarantee in what the ask claims, and stays there."""
-        used, guaranteed = queue.account.used, queue.guaranteed
-        if queue not in self._floors:
-            over = [
-                name for name in self._claimed or guaranteed if used.get(name, 0) > guaranteed.get(name, 0)
-            ]
-            # Else two queues that are guaranteed different things could each take the other's.
-            floors = over if all(name in guaranteed for name in over) else [*over, *self._short]
-            self._floors[queue] = floors if over else None
-        names = self._floors[queue]
-        return names is not None and all(
-            used[name] - size[name] >= guaranteed.get(name, 0) for name in names if name in size
-        )
+    def _harm_to_guarantees(self, victim: Victim, rooms: list[Allocation]) -> tuple[Harm | None, bool]:
+        """Every queue above it must borrow something that the ask is short of. Also: is it contested?"""
+        queues, beyond = victim.terms.guarantees, victim.terms.beyond
+        if not (queues or beyond):
+            return Harm.LEAST, False
+        held = Tally()
+        for room in rooms:
+            held.add(
+                room.charge + Resources({name: amount for _, name, amount in room.shares})
+                if room.shares
+                else room.charge
+            )
+        short = {pair for room in rooms for pair in self._short(room) if pair[0] in held}
+        if beyond.issuperset(plain_name(name) for name, _ in short):
+            return None, False
+        harm, over = Harm.LEAST, set[str]()
+        for queue in queues:
+            amounts = {name: borrowed(queue, name, pool) for name, pool in sorted(short)}
+            if max(amounts.values(), default=0) <= 0:
+                return None, False
+            if any(amount < held[name] for name, amount in amounts.items()):
+                harm = Harm.STRADDLING
+            over.update(name for name, amount in amounts.items() if amount > 0)
+        size = Resources(held)
+        if self._claim.ground is Ground.PRIORITY or not (
+            queues and within_guarantee(queues[0], size, charged=True)
+        ):
+            return harm, False
+        # Each of the two is guaranteed something that the other borrows. Only one may have the right.
+        ours = over & self._guaranteed
+        theirs = {name for name, _ in short if name in queues[0].guaranteed} - self._guaranteed
+        stronger = not theirs or (any(map(is_extended, ours)) and not any(map(is_extended, theirs)))
+        return harm if ours and stronger and not victim.app.reclaimed else Harm.PROTECTED, True
 
-
-def _order(app: Application, task: Task | None) -> _Order:
-    if task and task.allocation:
-        return task.pod.evict_last, False, -task.allocation.since, -task.arrival
-    return any(task.pod.evict_last for task in app.tasks), True, -(app.started_at or 0), -app.arrival
-
-
-def _contested(world: World, ask: Ask) -> Iterator[tuple[Queue, Queue]]:
-    """Each queue above the ask whose siblings it may take from, with their parent.
-
-    Only a queue that ends up within its guarantee takes, and only one above its own gives, so two
-    queues never evict each other back and forth.
-    """
-    guaranteed = False
-    for ours in ask.queue.lineage:
-        over_max = not ours.account.allows(ask.charge, ours.account.used)
-        if ours.parent is None or over_max or ours.policy.preemption is Preemption.FENCE:
-            return
-        if ours.guaranteed:
-            if not entitled(world, ask, ours):
-                return
-            guaranteed = True
-        if guaranteed:
-            yield ours, ours.parent
-
-
-def _lifted(priority: int, leaf: Queue, top: Queue) -> int:
-    for queue in leaf.lineage[: leaf.lineage.index(top) + 1]:
-        priority = queue.shown(priority)
-    return priority
-
-
-def _low_enough(leaf: Queue, top: Queue, most: int, priority: int) -> bool:
-    return _lifted(priority, leaf, top) <= most
+    def _short(self, room: Allocation) -> Iterator[tuple[str, str]]:
+        """What the ask lacks for one more pod on this room's node or in a quota, with the pool."""
+        ask, trial, node, names = self._ask, self._trial, room.node, list[str]()
+        limit = trial.limit(node) if trial.limit else None
+        free = node.free if limit is None else limit
+        for shape, _ in self._claim.choice.counts(ask):
+            copies = shape.size.copies(free)
+            if trial.nodes.refusal(shape, node) is None and not (ask.stateful and copies):
+                names += (name for name, each in shape.size.pairs if free.get(name, 0) < each * (copies + 1))
+            elif ask.stateful:
+                names += ask.total
+        for account in ask.app.limited:
+            excess = (
+                account.excess(self._charge, account.used)
+                if room.app and account in room.app.limited
+                else NOTHING
+            )
+            names += (plain_name(name) for name in excess if POOL not in name or name in room.charge)
+        for name in names:
+            yield name + POOL + room.pool if name + POOL + room.pool in self._guaranteed else name, room.pool

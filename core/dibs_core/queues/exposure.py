@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from dibs_core.queues.policy import Preemption
+from dibs_core.config import Template
+from dibs_core.queues.policy import Preemption, Reach
 from dibs_core.queues.tree import Queue, Tree
 
 
@@ -10,6 +11,8 @@ def can_be_preempted(tree: Tree, queue: Queue) -> bool:
     """Whatever the load and the priorities are at the moment."""
     if not tree.config.preemption or queue.policy.preemption is Preemption.DISABLED:
         return False
+    if queue.policy.priority_preemption is not Reach.DISABLED:
+        return True
     if any(spec.guaranteed and spec is not queue.namespace for spec in tree.namespaces.values()):
         return True
     return any(_reaches(taker, queue) for taker in _takers(tree, queue))
@@ -19,9 +22,10 @@ def _takers(tree: Tree, victim: Queue) -> Iterator[Queue]:
     """The queues that have a right to others' room, or whose dynamic children will."""
     for path, config in tree.config.queues.items():
         queue = tree.by_path[path]
-        if (config.template and config.template.guaranteed) or (
-            queue.guaranteed and queue not in victim.lineage
-        ):
+        template = config.template or Template()
+        policies = (queue.policy, queue.policy.child(template.properties))
+        urgent = any(policy.priority_preemption is Reach.CLUSTER for policy in policies)
+        if urgent or template.guaranteed or (queue.guaranteed and queue not in victim.lineage):
             yield queue
 
 

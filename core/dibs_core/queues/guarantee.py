@@ -6,17 +6,17 @@ A guarantee in a pool is a part of the plain resource's that serves only there. 
 from collections.abc import Mapping
 
 from dibs_core.queues.tree import Queue
-from dibs_core.resources import POOL, Resources, plain_name
+from dibs_core.resources import POOL, Resources
 
 
-def within_guarantee(queue: Queue, more: Resources) -> bool:
-    """Whether the queue's own guarantee covers `more` on top of what it uses."""
+def within_guarantee(queue: Queue, more: Resources, charged: bool = False) -> bool:
+    """Whether the queue's own guarantee covers `more`, on top of what it uses or as a part of that."""
     used, guaranteed = queue.account.used, queue.guaranteed
     if not any(name in more for name in guaranteed):
         return False
+    after = used if charged else {name: used.get(name, 0) + more.get(name, 0) for name in guaranteed}
     if not queue.in_pools:
-        return all(used.get(name, 0) + more.get(name, 0) <= amount for name, amount in guaranteed.items())
-    after = {name: used.get(name, 0) + more.get(name, 0) for name in guaranteed}
+        return all(after.get(name, 0) <= amount for name, amount in guaranteed.items())
     return all(
         _beyond(queue, name, after) <= 0
         or (name in more and more[name] == sum(more.get(part, 0) for part in _kept(queue, name, after)))
@@ -34,14 +34,10 @@ def borrowed(queue: Queue, name: str, pool: str = "") -> int:
     return min(amount, borrowed(queue, name + POOL + pool)) if pool else amount
 
 
-def names(queue: Queue, resource: str) -> bool:
-    return plain_name(resource) in queue.guaranteed
-
-
 def _beyond(queue: Queue, name: str, used: Mapping[str, int]) -> int:
     idle = sum(max(0, queue.guaranteed[part] - used.get(part, 0)) for part in queue.in_pools.get(name, ()))
     return used.get(name, 0) + idle - queue.guaranteed.get(name, 0)
 
 
 def _kept(queue: Queue, name: str, used: Mapping[str, int]) -> list[str]:
-    return [part for part in queue.in_pools.get(name, ()) if used[part] <= queue.guaranteed[part]]
+    return [part for part in queue.in_pools.get(name, ()) if used.get(part, 0) <= queue.guaranteed[part]]

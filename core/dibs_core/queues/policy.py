@@ -25,6 +25,14 @@ class Preemption(StrEnum):
     DISABLED = "disabled"
 
 
+class Reach(StrEnum):
+    """Where work may evict lower priority."""
+
+    DISABLED = "disabled"
+    QUEUE = "queue"
+    CLUSTER = "cluster"
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
     fair: bool = False
@@ -33,6 +41,8 @@ class Policy:
     priority_offset: int = 0
     preemption: Preemption = Preemption.DEFAULT
     preemption_delay: float = 30
+    priority_preemption: Reach = Reach.DISABLED
+    min_runtime: float | None = None
     order: Discipline = Discipline.BACKFILL
     mismatch: Mismatch = Mismatch.REJECT
     repair_timeout: float | None = None
@@ -93,6 +103,8 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "priority.offset": ("priority_offset", _offset),
     "preemption.policy": ("preemption", _one_of({choice.value: choice for choice in Preemption})),
     "preemption.delay": ("preemption_delay", duration),
+    "dibs.preemption.priority": ("priority_preemption", _one_of({choice.value: choice for choice in Reach})),
+    "dibs.preemption.minruntime": ("min_runtime", _duration_or_off),
     "dibs.order": ("order", _one_of({choice.value: choice for choice in Discipline})),
     "dibs.gang.mismatch": ("mismatch", _one_of({choice.value: choice for choice in Mismatch})),
     "dibs.gang.repair.timeout": ("repair_timeout", _duration_or_off),

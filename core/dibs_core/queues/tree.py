@@ -64,6 +64,15 @@ class Queue:
             return offset
         return max(-_INT32, min(_INT32 - 1, priority + offset)) if offset else priority
 
+    def up_to(self, top: Queue) -> tuple[Queue, ...]:
+        return self.lineage[: len(self.lineage) - len(top.lineage) + 1]
+
+    def lifted(self, priority: int, top: Queue | None) -> int:
+        """A priority within this queue, as the parent of `top` sees it."""
+        for queue in self.up_to(top) if top else ():
+            priority = queue.shown(priority)
+        return priority
+
     def resolve(self) -> None:
         """Works out the settings that follow from the parent's, the template and the namespace."""
         templates = (q.config.template for q in self.lineage[1:] if q.config and q.config.template)

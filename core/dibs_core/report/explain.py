@@ -8,23 +8,28 @@ from itertools import islice
 from math import inf
 
 from dibs_core.backlog.line import Lane
+from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Gang, Step, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
 from dibs_core.planning.backfill import Earmark
+from dibs_core.planning.candidates import Candidates
+from dibs_core.planning.claims import Ground, may_claim
 from dibs_core.planning.credit import Credit
 from dibs_core.planning.earliest import tallies
 from dibs_core.planning.plan import Plan
 from dibs_core.planning.shortage import Shortage, holders, shortage
 from dibs_core.planning.verdict import Cause, Verdict, assess, could_start
 from dibs_core.planning.world import World
+from dibs_core.queues.guarantee import within_guarantee
 from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Problem, Reason
 from dibs_core.report import advice, phrases, pools
 from dibs_core.report.forecast import Forecast, Start
+from dibs_core.report.outlook import Outlook, outlook
 from dibs_core.resources import NOTHING, Resources, describe
 from dibs_core.words import counted, listing
 
@@ -67,10 +72,12 @@ class _Finding:
     short: Resources
     holders: tuple[tuple[str, Resources], ...]
     elsewhere: str
+    outlook: Outlook | None
 
 
 class Explainer:
-    def __init__(self, world: World, registry: Registry, now: float) -> None:
+    def __init__(self, world: World, registry: Registry, candidates: Candidates, now: float) -> None:
+        self._candidates = candidates
         self._registry = registry
         self._asked_at = now
         self._world = world = world.at(max(now, world.now))
@@ -88,7 +95,32 @@ class Explainer:
 
     def start(self, ask: Ask) -> Start | None:
         with self._question():
-            return self._forecast.start(ask)
+            return self._start(ask)
+
+    def _start(self, ask: Ask) -> Start | None:
+        if may_claim(ask) and (prospect := self._outlook(ask)) and prospect.victims:
+            time = max(ask.preempts_at, self._world.now) + USUAL_GRACE
+            return Start(
+                time, False, f"estimated to start about {phrases.clock(time, self._world.now)}, by preemption"
+            )
+        return self._forecast.start(ask)
+
+    def _outlook(self, ask: Ask) -> Outlook | None:
+        """That of its lane, unless those before it use up the guarantee, or its room comes sooner anyway."""
+        lane = self._world.backlog.lane_of.get(ask)
+        if lane is None or ask.nominated or not (prospect := self._finding(lane).outlook):
+            return None
+        claim = prospect.claim
+        demand = claim.choice.charge(ask) * (bisect_left(lane.asks, (ask.order,)) + 1)
+        if claim.ground is Ground.GUARANTEE and not within_guarantee(claim.above[0], demand):
+            return None
+        start = self._forecast.start(ask) if prospect.victims and ask in self._world.backlog.heads else None
+        return None if start and start.promised and start.time <= ask.preempts_at else prospect
+
+    def _finding(self, lane: Lane) -> _Finding:
+        if lane not in self._findings:
+            self._findings[lane] = self._find(lane.first)
+        return self._findings[lane]
 
     def earmarks(self) -> list[Earmark]:
         """The places that are kept for waiting work, the first in rank first."""
@@ -263,9 +295,7 @@ class Explainer:
             return Wait(
                 Reason.WAITING_IN_QUEUE, f"{need}, and waits for {occupant} to leave {node}.", "occupied"
             )
-        if lane not in self._findings:
-            self._findings[lane] = self._find(lane.first)
-        found = self._findings[lane]
+        found = self._finding(lane)
         verdict = found.verdict
         if verdict.cause is None:
             return None
@@ -289,16 +319,21 @@ class Explainer:
         else:
             reason, (what, fixes) = Reason.WAITING_IN_QUEUE, self._order(ask, verdict)
         first = verdict.earmark.ask if verdict.earmark and verdict.cause is Cause.EARMARK else head
+        prospect = self._outlook(ask)
         parts = (
             need + what,
             self._held_by(found),
             found.elsewhere,
-            self._place_in_line(ask, head, found.possible),
+            prospect.text(ask, self._world.now) if prospect else "",
+            None if prospect and prospect.victims else self._place_in_line(ask, head, found.possible),
         )
-        cause = f"{reason} {verdict.cause.name} {found.possible} {head is None}"
+        cause = f"{reason} {verdict.cause.name} {found.possible} {head is None} {prospect and prospect.kind}"
         message = " ".join(filter(None, parts))
         start = self._forecast.start(head or ask) if (head or ask) in self._world.backlog.heads else None
         ahead, until = str(first.app) if first else None, start.time + _LATE if start else inf
+        if prospect:
+            until = min(until, ask.preempts_at + _LATE if prospect.victims else prospect.until)
+            fixes = (*prospect.fixes, *fixes)
         return Wait(reason, message, cause, found.short, found.holders, ahead, fixes, until)
 
     def _find(self, ask: Ask) -> _Finding:
@@ -331,7 +366,8 @@ class Explainer:
         held = tuple(holders(allocations, short)[:_HOLDERS])
         if lack and not held:
             held = tuple(world.rules.device_holders(ask.sample_traits())[:_HOLDERS])
-        return _Finding(verdict, possible, lack, short, held, pools.elsewhere(world, ask, verdict))
+        prospect = outlook(world, self._plan, self._candidates, ask, verdict, allocations)
+        return _Finding(verdict, possible, lack, short, held, pools.elsewhere(world, ask, verdict), prospect)
 
     def _quota(self, ask: Ask, account: Account, found: _Finding) -> tuple[str, tuple[str, ...]]:
         limit = describe({name: account.limit[name] for name in found.short})
@@ -387,7 +423,7 @@ class Explainer:
         if not possible:
             return f"It could not start even if all finite work ended, so it blocks no one in {path}."
         if head:
-            start = self._forecast.start(head)
+            start = self._start(head)
             whom = "an earlier pod of its application" if head.app is ask.app else head.app
             return f"In {path} behind {whom}" + (f", which {_verb(start)}." if start else ".")
         if ask not in self._world.backlog.heads or ask.queue.policy.order is Discipline.SKIP:

@@ -30,6 +30,11 @@ def clock(time: float, now: float) -> str:
     return moment.strftime("%H:%M UTC" if time - now < _DAY / 2 else "%Y-%m-%d %H:%M UTC")
 
 
+def second(time: float, now: float) -> str:
+    moment = datetime.fromtimestamp(min(_LAST_TIME, ceil(time)), UTC)
+    return moment.strftime("%H:%M:%S UTC") if time - now < _DAY / 2 else clock(time, now)
+
+
 def demand(ask: Ask) -> str:
     """As in "Gang train needs 8 x (cpu 4)"."""
     if ask.kind is Kind.ADDITION:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from dibs_core.queues.policy import Discipline, Mismatch, Preemption
+from dibs_core.queues.policy import Discipline, Mismatch, Preemption, Reach
 from dibs_core.queues.routing import LONGEST_NAME, NAME
 from dibs_shim.queuefile import pools
 from dibs_shim.queuefile.models import QueueFile
@@ -85,6 +85,11 @@ def _properties() -> Schema:
         "priority.offset": ("Added to the queue's priority.", {"pattern": "^[+-]?[0-9]+$"}),
         "preemption.policy": ("fence preempts only inside; disabled protects.", _words(*Preemption)),
         "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{_DURATION}$"}),
+        "dibs.preemption.priority": ("Where work evicts lower priority.", _words(*Reach)),
+        "dibs.preemption.minruntime": (
+            "How long work runs before it may be evicted.",
+            {"pattern": f"^(off|0|{_DURATION})$"},
+        ),
         "dibs.order": ("Whether later work may pass a waiting application.", _words(*Discipline)),
         "dibs.gang.mismatch": ("For a member that differs from minResource.", _words(*Mismatch)),
         "dibs.gang.infer": (

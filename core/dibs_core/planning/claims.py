@@ -1,0 +1,103 @@
+"""The two grounds for preemption. Each says whose work an ask may evict; one search serves both."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from dibs_core.model.ask import Ask
+from dibs_core.model.choices import Choice, choices
+from dibs_core.planning.verdict import Cause, Verdict
+from dibs_core.planning.world import World
+from dibs_core.queues.guarantee import within_guarantee
+from dibs_core.queues.policy import Reach
+from dibs_core.queues.quota import APPLICATIONS
+from dibs_core.queues.tree import Queue
+from dibs_core.resources import Resources
+
+
+class Ground(StrEnum):
+    """The value is the reason of the eviction."""
+
+    GUARANTEE = "Preempted"
+    PRIORITY = "PreemptedByPriority"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    ground: Ground
+    choice: Choice
+    above: tuple[Queue, ...]
+    """The queues of its lineage from whose siblings it may take, fences aside."""
+    behind: Ask | None = None
+    """The head of its leaf, if the guarantee covers only one of the two. It then has to wait."""
+
+
+def may_claim(ask: Ask) -> bool:
+    return ask.queue.guarantor is not None or ask.queue.policy.priority_preemption is not Reach.DISABLED
+
+
+def claims(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Claim]:
+    """In the order in which they are tried: a guarantee before priority, and each pool by pool."""
+    if ask.room_coming or not (reach or may_claim(ask)):
+        return []
+    head = None if ask.ignores_earmarks else world.backlog.head_before(ask)
+    head = head if head and head.pod.preempts else None
+    verdicts = [each for each in (verdict, *verdict.others) if _lacks_room(ask, each)]
+    found = [*(_for_guarantee(world, ask, each, head) for each in verdicts)]
+    if (reach := reach or ask.queue.policy.priority_preemption) is not Reach.DISABLED:
+        found += (_for_priority(ask, each, head, reach) for each in verdicts)
+    return list(filter(None, found))
+
+
+def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -> Claim | None:
+    """Only work that stays within a guarantee takes, so two queues never evict each other back and forth."""
+    charge, guarantor, lineage = verdict.choice.charge(ask), ask.queue.guarantor, ask.queue.lineage
+    if guarantor is None or not _entitled(world, guarantor, charge):
+        return None
+    at = lineage.index(guarantor)
+    inside = [queue.account for queue in lineage[: at + 1]]
+    if any((a.holder or a in inside) and not a.allows(charge, a.used) for a in ask.app.limited):
+        return None
+    if verdict.cause is Cause.EARMARK and not _promised_to_a_borrower(world, ask, verdict):
+        return None
+    theirs = _covered_charge(world, head, verdict.choice) if head else None
+    shared = theirs is None or _entitled(world, guarantor, charge + theirs)
+    return Claim(Ground.GUARANTEE, verdict.choice, lineage[at:-1], None if shared else head)
+
+
+def _for_priority(ask: Ask, verdict: Verdict, head: Ask | None, reach: Reach) -> Claim | None:
+    if head and head.priority >= ask.priority:
+        return None
+    return Claim(Ground.PRIORITY, verdict.choice, ask.queue.lineage[:-1] if reach is Reach.CLUSTER else ())
+
+
+def _lacks_room(ask: Ask, verdict: Verdict) -> bool:
+    """Eviction frees no place under maxapplications: the victim's replacement pods keep it running."""
+    if verdict.account:
+        return not any(APPLICATIONS in a.excess(ask.charge, a.used) for a in ask.app.limited)
+    return verdict.cause in (Cause.ROOM, Cause.EARMARK)
+
+
+def _entitled(world: World, queue: Queue, charge: Resources) -> bool:
+    """Whether the queue stays within its guarantee, counting what is already being freed for it."""
+    return within_guarantee(queue, charge + Resources(world.nominations.quota.get(queue.account)))
+
+
+def _covered_charge(world: World, other: Ask, ours: Choice) -> Resources | None:
+    """The other ask's charge, if its guarantee covers that in a pool that is of use to us."""
+    guarantor, pools = other.queue.guarantor, set(ours.pools.values())
+    for choice in choices(world.nodes, other):
+        apart = pools and choice.pools and pools.isdisjoint(choice.pools.values())
+        if guarantor and not apart and _entitled(world, guarantor, choice.charge(other)):
+            return choice.charge(other)
+    return None
+
+
+def _promised_to_a_borrower(world: World, ask: Ask, verdict: Verdict) -> bool:
+    """Such room could be taken back as soon as the borrower started."""
+    if not (verdict.earmark and verdict.earmark.promised):
+        return False
+    rival, heads = verdict.earmark.ask, world.backlog.heads
+    borrows = not (
+        rival.queue.guarantor is ask.queue.guarantor or _covered_charge(world, rival, verdict.choice)
+    )
+    return borrows and heads.rank(rival)[:2] >= heads.rank(ask)[:2]

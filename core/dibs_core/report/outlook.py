@@ -1,0 +1,160 @@
+"""What a wait says about preemption: when it will come and whom it will hit, or why it will not."""
+
+from dataclasses import dataclass
+from math import inf
+
+from dibs_core.model.application import Allocation
+from dibs_core.model.ask import Ask
+from dibs_core.planning.candidates import Candidates
+from dibs_core.planning.claims import Claim, Ground, claims
+from dibs_core.planning.plan import Plan
+from dibs_core.planning.verdict import Verdict
+from dibs_core.planning.victim_search import TO_EXPLAIN, Found, Miss, find_victims
+from dibs_core.planning.victims import Protection, Shield, Victim
+from dibs_core.planning.world import World
+from dibs_core.queues.policy import Reach
+from dibs_core.report import phrases
+from dibs_core.resources import describe
+from dibs_core.words import listing
+
+_SHOWN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    claim: Claim
+    kind: str
+    victims: str = ""
+    """Whose pods it expects to evict. Empty if it does not expect to."""
+    hindrance: str = ""
+    fixes: tuple[str, ...] = ()
+    until: float = inf
+    """When a protection runs out."""
+
+    def text(self, ask: Ask, now: float) -> str:
+        right = _right(ask, self.claim)
+        if not self.victims:
+            return f"{right}, but {self.hindrance}."
+        when = f"at {phrases.second(ask.preempts_at, now)}" if ask.preempts_at > now else "now"
+        return f"{right}, so it preempts {when}, and expects to evict pods of {self.victims}."
+
+
+def outlook(
+    world: World, plan: Plan, candidates: Candidates, ask: Ask, verdict: Verdict, holders: list[Allocation]
+) -> Outlook | None:
+    def search(grounds: list[Claim]) -> Found | Miss:
+        time = max(world.now, ask.preempts_at)
+        return find_victims(world, plan, candidates, ask, grounds, TO_EXPLAIN, time)
+
+    allowed = world.tree.config.preemption and ask.pod.preempts
+    if not (grounds := claims(world, ask, verdict)):
+        lower = (
+            h
+            for h in holders
+            if h.app and h.app.queue is ask.queue and h.task and h.task.pod.priority < ask.priority
+        )
+        disabled = ask.queue.policy.priority_preemption is Reach.DISABLED
+        if allowed and disabled and any(lower) and (grounds := claims(world, ask, verdict, Reach.QUEUE)):
+            return _if_enabled(ask, search(grounds))
+        return None
+    first = grounds[0]
+    if not allowed:
+        why = (
+            "preemption is disabled in the queue file"
+            if ask.pod.preempts
+            else "it has preemptionPolicy: Never"
+        )
+        return Outlook(first, "barred", hindrance=why) if first.ground is Ground.GUARANTEE else None
+    if not (grounds := [claim for claim in grounds if not claim.behind]):
+        assert first.behind
+        return Outlook(first, "behind", hindrance=f"{first.behind.app} has the first claim on it")
+    found = search(grounds)
+    if isinstance(found, Found):
+        return _of_plan(world, found) if found.victims else None
+    if found >= Miss.GAVE_UP:
+        unknown = "whether eviction can make room is not known yet: the search is long, and goes on"
+        return Outlook(first, "unknown", hindrance=unknown)
+    if first.ground is Ground.GUARANTEE:
+        return Outlook(first, "in vain", hindrance="evicting what other queues borrow would not make room")
+    return Outlook(first, "in vain", hindrance="that would not make room") if found is Miss.IN_VAIN else None
+
+
+def _if_enabled(ask: Ask, found: Found | Miss) -> Outlook | None:
+    if isinstance(found, Miss) or not found.victims or found.protected:
+        return None
+    path = ask.queue.path
+    fix = f"Set dibs.preemption.priority to queue on {path}, so that it evicts {_names(list(found.victims))}."
+    return Outlook(found.claim, "disabled", hindrance=f"priority evicts nothing in {path}", fixes=(fix,))
+
+
+def _right(ask: Ask, claim: Claim) -> str:
+    if claim.ground is Ground.PRIORITY:
+        return f"Its priority of {ask.priority} is above that of running work"
+    queue = claim.above[0]
+    return f"It is within the unmet guarantee of {queue.path} ({describe(queue.guaranteed)})"
+
+
+def _of_plan(world: World, found: Found) -> Outlook:
+    shielded: dict[tuple[Shield, str], list[tuple[Victim, Protection]]] = {}
+    for victim, taken in found.victims.items():
+        for protection in taken.protections:
+            shielded.setdefault(protection[:2], []).append((victim, protection))
+    if not shielded:
+        return Outlook(found.claim, "preempts", _names(list(found.victims)))
+    parts = [_protection(world, found.claim, cases) for cases in shielded.values()]
+    more = [f"{len(parts) - _SHOWN} more protections stand in the way"] * (len(parts) > _SHOWN)
+    changes = [change for _, change in parts]
+    fix = listing(list(dict.fromkeys(changes)), len(parts))
+    return Outlook(
+        found.claim,
+        " ".join(sorted({shield.name for shield, _ in shielded})),
+        hindrance="; ".join([*(text for text, _ in parts[:_SHOWN]), *more]),
+        fixes=(f"{fix[0].upper()}{fix[1:]}.",) if all(changes) and not more else (),
+        until=min((p.until for cases in shielded.values() for _, p in cases if p.until), default=inf),
+    )
+
+
+def _protection(world: World, claim: Claim, cases: list[tuple[Victim, Protection]]) -> tuple[str, str]:
+    """What it is, and the change that would lift it."""
+    victims, (shield, name, _) = [victim for victim, _ in cases], cases[0][1]
+    whom, until = _names(victims), max(protection.until for _, protection in cases)
+    match shield:
+        case Shield.PRIORITY:
+            top, most = victims[0].terms[:2]
+            assert top
+            priority = max(task.pod.priority for victim in victims for task in victim.tasks)
+            offset = f"priority.offset to {most} and " if top.policy.priority_offset > most else ""
+            lifted = any(q.policy.priority_offset or q.policy.priority_fence for q in (top, *claim.above))
+            return (
+                f"{whom} ranks higher, with priority {priority}"
+                + " and the queues' offsets and fences" * lifted,
+                f"set {offset}priority.policy to fence on {name}",
+            )
+        case Shield.FENCE:
+            return (
+                f"{whom} is outside the fence of {name} (preemption.policy)",
+                f"set preemption.policy to default on {name} and the queues below it",
+            )
+        case Shield.POLICY:
+            return (
+                f"{whom} is protected by preemption.policy: disabled on {name}",
+                f"set preemption.policy to default on {name}",
+            )
+        case Shield.MIN_RUNTIME:
+            return (
+                f"{whom} has a minimum run time until {phrases.second(until, world.now)}",
+                f"set dibs.preemption.minruntime to 0s on {name}",
+            )
+        case Shield.BUDGET:
+            return (
+                f"the disruption budget {name} protects {whom}",
+                f"let the disruption budget {name} allow the eviction of {whom}",
+            )
+        case Shield.REFUSAL:
+            return f"the API server has refused to evict {whom}, which is tried again shortly", ""
+        case Shield.GUARANTEE:
+            return f"{whom} is within all that the guarantee of {name} names", ""
+
+
+def _names(victims: list[Victim]) -> str:
+    return listing(list(dict.fromkeys(str(victim.app) for victim in victims)), _SHOWN)
