@@ -1,5 +1,6 @@
 """The state machine, with most work run by owners that have stages, scale, roll out and restart."""
 
+from dibs_core.model.application import GATHERING
 from dibs_core.queues.sources import at_once
 from dibs_core.records import PLAIN, Source, User
 from dibs_core.resources import Resources
@@ -32,12 +33,14 @@ class OwnersMachine(Machine):
         source, said = random.choice(list(Source)[1:]), {}
         if varied:
             fields |= {"runs_at_most": None, "traits": random.choice([PLAIN] * 5 + [Needs(volume=True)])}
+        # A pod beyond the count would lose its promise when its gang had to start again.
+        count = roles[0].count if varied else sum(each.count for each in at_once(roles, ()))
         if source is Source.POD_GROUP:
             said = {
-                "min_member": roles[0].count,
+                "min_member": count,
                 "min_resources": Resources({"cpu": random.choice([0, 5000])}),
             }
-        job = Owner(self.cluster, *roles, source=source, count=roles[0].count, fields=fields, **said)
+        job = Owner(self.cluster, *roles, source=source, count=count, fields=fields, **said)
         job.roles, job.stage, job.sizes = {each.name: each for each in roles}, (), set()
         job.submitted_at, job.odd = self.cluster.now, False
         if source is Source.POD_GROUP and random.random() < 0.6:
@@ -111,7 +114,8 @@ class OwnersMachine(Machine):
         super().rest()
         cluster = self.cluster
         inferring = cluster.config.root.properties.get("dibs.gang.infer") == "enabled"
-        for job in self.owners() if self.mode in ("punctual", "busy") and not cluster.calls else ():
+        gathering = cluster.wake_at is not None and cluster.wake_at <= cluster.now + GATHERING
+        for job in self.owners() if self.mode != "stormy" and not (cluster.calls or gathering) else ():
             whole = job.source is Source.ALL or (job.source is Source.INFERRED and inferring)
             if whole and not job.odd and cluster.now < job.submitted_at + 900:
                 holds, size = job.placed + job.held, len(job.pods) + len(self.lacking(job))
@@ -122,9 +126,14 @@ class OwnersMachine(Machine):
     def drain(self):
         for job in self.owners():
             self.make(job, self.lacking(job))
-            if job.workload.roles is None:
-                job.change(min_member=len(job.pods))
         super().drain()
+
+    def finish_what_can(self):
+        super().finish_what_can()
+        for job in self.owners():
+            if job.workload.roles is None:
+                job.change(min_member=1)
+        super().finish_what_can()
 
     def feasible(self, job):
         return not isinstance(job, Owner) and super().feasible(job)

@@ -55,7 +55,8 @@ def addition(ctx: Context, gang: Gang) -> list[Batch]:
             if gang.pod_group:
                 return []
             batches.append(Batch(group.next_slot.need, group.extra - len(pending)))
-    return batches
+    # Its place in line goes by its pods.
+    return batches if any(batch.sample.task for batch in batches) else []
 
 
 def admit_addition(ctx: Context, gang: Gang) -> None:
