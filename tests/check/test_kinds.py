@@ -72,14 +72,17 @@ SHORTHAND = {"annotations": {"dibs/min-member": "2"}}
                 "flinkConfiguration": {"kubernetes.jobmanager.labels": "team:x, queue:root.small"},
             },
         ),
-        with_metadata(workload("RayCluster", {"headGroupSpec": {"template": UNNAMED}}), labels=SMALL),
+        with_metadata(
+            workload("RayCluster", {"workerGroupSpecs": [{"replicas": 2, "template": UNNAMED}]}), labels=SMALL
+        ),
         with_metadata(
             workload("DaskCluster", {"worker": {"spec": template()["spec"]}}), labels=SMALL, **SHORTHAND
         ),
         workload(
             "Job",
             {**DIBS, "tasks": [{"template": template(schedulerName=None, min_member=2, queue="small")}]},
-        ),
+        )
+        | {"apiVersion": "batch.volcano.sh/v1alpha1"},
     ],
     ids=lambda item: item["kind"],
 )
@@ -99,7 +102,8 @@ FOUR = template(min_member=4)
 
 
 def jobset(*replicas):
-    jobs = [{"replicas": n, "template": {"spec": {"parallelism": 1, "template": FOUR}}} for n in replicas]
+    job = {"spec": {"parallelism": 1, "template": FOUR}}
+    jobs = [{"name": f"role-{index}", "replicas": n, "template": job} for index, n in enumerate(replicas)]
     return workload("JobSet", {"replicatedJobs": jobs})
 
 
@@ -108,19 +112,19 @@ def jobset(*replicas):
     [
         (
             lambda n: workload("Job", {"parallelism": 4, "completions": n, "template": FOUR}),
-            "completions is 3",
+            "only 3 would",
         ),
         (
             lambda n: workload(
                 "CronJob", {"jobTemplate": {"spec": {"parallelism": 9, "completions": n, "template": FOUR}}}
             ),
-            "completions is 3",
+            "only 3 would",
         ),
-        (lambda n: workload("Deployment", {"replicas": n, "template": FOUR}), "replicas is 3"),
-        (lambda n: jobset(1, n - 1), "replicas is 2 and parallelism is 1"),
+        (lambda n: workload("Deployment", {"replicas": n, "template": FOUR}), "only 3 would"),
+        (lambda n: jobset(1, n - 1), "only 3 would"),
         (
             lambda n: workload("TFJob", {"tfReplicaSpecs": {"Worker": {"replicas": n, "template": FOUR}}}),
-            "replicas is 3",
+            "only 3 would",
         ),
         (lambda n: {"kind": "Pod", **template(min_member=3 if n < 4 else 1)}, "a single Pod"),
     ],

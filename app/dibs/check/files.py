@@ -1,16 +1,14 @@
 """Tells queue files from manifests, and checks each."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from dibs.check import admission
 from dibs.check.applications import check_applications
 from dibs.check.findings import Findings
-from dibs.check.templates import Template, read_namespaces, read_templates
+from dibs.check.namespaces import read_namespaces
+from dibs.check.templates import read_templates
 from dibs_core.config import Config
-from dibs_core.records import NamespaceSpec
 from dibs_shim.queuefile import Note, QueueFileError, parse
 from dibs_shim.queuefile.configmap import holds_queues, objects
 from dibs_shim.queuefile.document import decode, documents, read_bytes
@@ -49,20 +47,14 @@ def check_files(arguments: Sequence[str]) -> Findings:
         except QueueFileError as error:
             findings.add(error.note, is_error=True)
 
-    namespaces: dict[str, NamespaceSpec] = {}
-    templates: list[Template] = []
-    bounds: dict[str, list[Spot]] = defaultdict(list)
-    for manifest in manifests:
-        for item in manifest:
-            if item.at("kind").value in admission.KINDS:
-                bounds[str(item.at("metadata", "namespace").value or "default")].append(item)
-        namespaces |= read_namespaces(manifest, findings)
-        templates += read_templates(manifest, findings)
-    if templates and len(configs) > 1:
+    items = [item for manifest in manifests for item in manifest]
+    namespaces = read_namespaces(items, findings)
+    templates = read_templates(items, namespaces, findings)
+    if any(template.meant for template in templates) and len(configs) > 1:
         text = "workloads are not tested against quotas, since this is not the only queue file"
         findings.add(Note(list(configs)[1], None, text), is_error=False)
     config = next(iter(configs.values())) if len(configs) == 1 else None
-    check_applications(templates, config, namespaces, bounds, findings)
+    check_applications(templates, config, namespaces, findings)
     return findings
 
 

@@ -20,6 +20,8 @@ class Findings:
     found: list[Finding] = field(default_factory=list)
     checked: set[str] = field(default_factory=set)
     """The files that held anything to check."""
+    notes: list[Note] = field(default_factory=list)
+    """What each workload will be."""
 
     def add(self, note: Note, *, is_error: bool) -> None:
         self.found.append(Finding(note, is_error))
@@ -29,6 +31,9 @@ class Findings:
 
     def warn(self, spot: Spot, text: str) -> None:
         self.add(spot.note(text), is_error=False)
+
+    def inform(self, spot: Spot, text: str) -> None:
+        self.notes.append(spot.note(text))
 
     def about(self, file: str) -> list[Finding]:
         """In the order of the file's lines, and once each."""

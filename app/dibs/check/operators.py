@@ -5,9 +5,10 @@ from dataclasses import replace
 from unicodedata import normalize
 
 from dibs.check.keys import is_for_dibs
-from dibs.check.sites import COUNTED_KINDS, Site, templates
+from dibs.check.sites import Site, templates
 from dibs_shim.objects import names
 from dibs_shim.queuefile.source import LinedDict, Spot
+from dibs_shim.workloads.membership import KINDS
 
 _Entries = dict[str, Spot]
 
@@ -22,7 +23,8 @@ def sites(item: Spot) -> list[Site]:
 def meant_kind(kind: str) -> str:
     """The known kind that differs from this only in case, width or stray marks, or else itself."""
     plain = normalize("NFKC", kind).strip(" .").lower()
-    return next((known for known in (*COUNTED_KINDS, *_READERS) if known.lower() == plain), kind)
+    kinds = ("Pod", "CronJob", *(known.singular for known in KINDS), *_READERS)
+    return next((known for known in kinds if known.lower() == plain), kind)
 
 
 def entries(spot: Spot, prefix: str = "") -> _Entries:
@@ -118,7 +120,8 @@ def _argo(item: Spot) -> Iterator[Site]:
         if any(step.at(key).value for key in _ARGO_PODS) and not any(
             map(is_unrendered, [*read, *fields.values()])
         ):
-            yield Site(assembled(step, labels, annotations, fields), sized=False, around=(item,))
+            name = str(step.at("name").value)
+            yield Site(assembled(step, labels, annotations, fields), sized=False, around=(item,), step=name)
 
 
 def _inheriting(item: Spot, labels: _Entries, annotations: _Entries, scheduler: Spot) -> Iterator[Site]:

@@ -1,33 +1,33 @@
-"""Finds the pod templates and namespaces in a manifest, and reads them as the scheduler would."""
+"""Finds the pod templates in a manifest, and reads them as the scheduler would."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from dibs.check.findings import Findings
 from dibs.check.keys import (
     GANG_ANNOTATIONS,
-    check_namespace_keys,
     check_outer_keys,
     check_pod_keys,
     has_our_prefix,
     settings,
 )
+from dibs.check.models import validated
+from dibs.check.namespaces import MANAGED, Namespace, Namespaces
 from dibs.check.operators import assembled, entries, is_unrendered, meant_kind, sites
-from dibs.check.sites import Count, Site, walk
-from dibs_core.records import NamespaceSpec, Pod, Reason
+from dibs.check.sites import Site, walk
+from dibs_core.records import Pod, Reason, Source
 from dibs_core.words import listing
 from dibs_shim.objects import names
-from dibs_shim.objects.annotations import namespace_spec
+from dibs_shim.objects.annotations import given_id
 from dibs_shim.objects.models.base import Metadata, Owner
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.objects.pod import PodReader
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
-
-_Model = TypeVar("_Model", bound=BaseModel)
+from dibs_shim.workloads.manifests import Declared, read_manifest
+from dibs_shim.workloads.readers import builtin, podgroups
 
 _USUAL_SCHEDULER_NAMES = ("dibs", "yunikorn")
+_ONE_APPLICATION = ("FlinkDeployment", "SparkApplication", "ScheduledSparkApplication")
+"""Whatever PodGroup their pods name, as with the operators' kinds that have a reader."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +35,25 @@ class Template:
     """A Pod, or a template of pods."""
 
     pod: Pod
-    spot: Spot
-    sized: bool
-    count: Count | None
-    """Known only where the object makes all the pods of its application."""
+    site: Site
+    item: Spot
+    """The object that it is in."""
+    owner: Declared | None
+    """That object, if dibs has a reader for it."""
+    name: str | None
+    """Its application's id, unless that will be made from the object's name."""
+    stray: bool
+    """Whether it is for the default scheduler, in a namespace that is not known to be managed."""
+    meant: bool
+    """Whether anything shows that it is meant for dibs."""
+
+    @property
+    def spot(self) -> Spot:
+        return self.site.spot
+
+    @property
+    def roles(self) -> list[str]:
+        return _roles(self.owner, self.site)
 
     def annotation(self, *keys: str) -> Spot:
         """The first of these that the template has."""
@@ -46,19 +61,9 @@ class Template:
         return next((spot for spot in spots if spot.value is not None), self.spot)
 
 
-def read_namespaces(manifest: list[Spot], findings: Findings) -> dict[str, NamespaceSpec]:
-    specs = {}
-    for item in manifest:
-        spot = item.at("metadata")
-        if item.at("kind").value == "Namespace" and (metadata := _validated(Metadata, spot, findings)):
-            specs[metadata.name] = namespace_spec(metadata)
-            check_namespace_keys(metadata, spot, findings)
-    return specs
-
-
-def read_templates(manifest: list[Spot], findings: Findings) -> list[Template]:
+def read_templates(items: list[Spot], namespaces: Namespaces, findings: Findings) -> list[Template]:
     templates: list[Template] = []
-    for item in manifest:
+    for number, item in enumerate(items):
         kind = item.at("kind").value
         if not isinstance(kind, str):
             findings.error(item, "this is not a Kubernetes object: it has no kind")
@@ -68,7 +73,8 @@ def read_templates(manifest: list[Spot], findings: Findings) -> list[Template]:
         found = sites(item)
         if not found and kind == "Pod":
             findings.error(item.at("spec"), "a pod needs a list of containers under spec")
-        templates += filter(None, (_read_template(item, site, findings) for site in found))
+        if found:
+            templates += _read_object(item, str(number), found, namespaces.of(item), findings)
         if kind != "Namespace" and all(site.sized for site in found):
             _check_fragments(item, findings)
     return templates
@@ -78,7 +84,7 @@ def _check_fragments(item: Spot, findings: Findings) -> None:
     """Any other labels and annotations may end up on pods, of which nothing else is known."""
     own = item.at("metadata")
     declares = any(own.at("annotations", key).value for key in GANG_ANNOTATIONS)
-    for holder, _ in walk(item):
+    for holder in (site.spot for site in walk(item)):
         if holder.value is own.value and not declares:
             continue
         labels, annotations = (
@@ -94,48 +100,80 @@ def _check_fragments(item: Spot, findings: Findings) -> None:
         if not (labels or annotations):
             continue
         spot = assembled(holder, labels, annotations, {})
-        if model := _validated(PodObject, spot, findings):
+        if model := validated(PodObject.model_validate, spot, findings):
             check_pod_keys(model.metadata, spot.at("metadata"), findings)
-            _read(model, Site(spot, sized=False), findings)
+            site = Site(spot, sized=False)
+            _report(Template(_pod(model), site, item, None, None, stray=False, meant=True), findings)
 
 
-def _read_template(item: Spot, site: Site, findings: Findings) -> Template | None:
-    """None if the pod cannot be read, is not meant for dibs, or is a placeholder."""
-    spot = site.spot
-    model = _validated(PodObject, spot, findings)
-    outer = model and _validated(Metadata, item.at("metadata"), findings)
-    if not model or not outer:
-        return None
-    metadata, scheduler = model.metadata, model.spec.scheduler_name
-    has_gang = any(key in metadata.annotations for key in GANG_ANNOTATIONS)
-    ours = has_gang or scheduler in _USUAL_SCHEDULER_NAMES
+def _read_object(
+    item: Spot, uid: str, found: list[Site], namespace: Namespace, findings: Findings
+) -> list[Template]:
+    """Without the templates that cannot be read, that are another scheduler's, or that are placeholders."""
+    models = [validated(PodObject.model_validate, site.spot, findings) for site in found]
+    if not (outer := validated(Metadata.model_validate, item.at("metadata"), findings)):
+        return []
+    # A fault in a template would be told a second time.
+    own_findings = findings if all(models) else Findings()
+    owner = validated(lambda data: read_manifest(data, namespace.spec.name), item, own_findings)
+    name = outer.name or str(item.at("metadata", "generateName").value or "(unnamed)")
+    owner = owner and owner._replace(ref=owner.ref._replace(name=name))
+    templates = []
+    for site, model in zip(found, models, strict=True):
+        if model:
+            model.metadata.name, model.metadata.uid = name, uid
+            model.metadata.namespace = namespace.spec.name
+            templates.append(_read_template(item, site, model, owner, namespace.managed, findings))
+    return [template for template in templates if template and not template.pod.placeholder]
+
+
+def _read_template(
+    item: Spot, site: Site, model: PodObject, owner: Declared | None, managed: bool, findings: Findings
+) -> Template | None:
+    spot, kind, metadata, scheduler = (
+        site.spot,
+        item.at("kind").value,
+        model.metadata,
+        model.spec.scheduler_name,
+    )
+    group = podgroups.named(metadata)
+    has_gang = bool(group) or any(key in metadata.annotations for key in GANG_ANNOTATIONS)
+    open_to_webhook = scheduler == "default-scheduler" and kind != "DaemonSet"
+    taken = open_to_webhook and managed
+    meant = has_gang or taken or scheduler in _USUAL_SCHEDULER_NAMES
     check_pod_keys(metadata, spot.at("metadata"), findings, exported=not site.around)
     for holder in site.around:
-        check_outer_keys(holder.at("metadata"), metadata, ours, findings)
+        check_outer_keys(holder.at("metadata"), metadata, meant, findings)
     _check_scheduler_name(scheduler, spot.at("spec", "schedulerName"), findings)
-    if scheduler == "default-scheduler" and (ignored := settings(metadata)):
-        what = "gangs" if has_gang else listing([quoted(key) for key in ignored])
-        findings.warn(spot.at("spec"), f"the default scheduler ignores {what}; add schedulerName: dibs")
-    if not ours:
+    stray = scheduler == "default-scheduler" and not taken
+    if stray and (has_gang or settings(metadata)):
+        what = "gangs" if has_gang else listing([quoted(key) for key in settings(metadata)])
+        remedy = f"unless the namespace is labelled {MANAGED}, " * open_to_webhook
+        findings.warn(
+            spot.at("spec"), f"{remedy}the default scheduler ignores {what}; add schedulerName: dibs"
+        )
+    if not (meant or open_to_webhook):
         return None
-    # One object's pods share a controller, and so an application unless they name one.
-    uid = f"{spot.source.name}:{item.line}:{item.at('kind').value}"
-    name = outer.name or "(unnamed)"
-    metadata.name, metadata.uid, metadata.namespace = name, uid, outer.namespace or "default"
-    if not metadata.controller():
-        metadata.owner_references = (Owner(name=f"{uid}/{name}", controller=True),)
-    template = _read(model, site, findings)
-    return None if template.pod.placeholder else template
 
-
-def _read(model: PodObject, site: Site, findings: Findings) -> Template:
-    pod = PodReader([model.spec.scheduler_name], trust_user_annotation=False).read(model)
-    # An application with a name of its own may get members from other objects.
-    alone = pod.application == f"{pod.uid}/{pod.name}"
-    template = Template(pod, site.spot, site.sized, site.count if alone else None)
-    findings.checked.add(site.spot.source.name)
-    _report_problem(template, findings)
+    owner = owner if _roles(owner, site) else None
+    exported = metadata.controller() is not None
+    if site.around:
+        metadata.owner_references = (Owner(name=metadata.name, controller=True),)
+    pod = _pod(model, Source.INFERRED if owner and owner.ref.kind.inferable else None)
+    plain = owner.ref.kind in builtin.KINDS if owner else kind not in _ONE_APPLICATION
+    name = pod.application if given_id(metadata) or exported or (group and plain) else None
+    template = Template(pod, site, item, owner, name, stray, meant)
+    if meant:
+        _report(template, findings)
     return template
+
+
+def _roles(owner: Declared | None, site: Site) -> list[str]:
+    return [role for role, path in owner.templates.items() if path == site.path] if owner else []
+
+
+def _pod(model: PodObject, implied: Source | None = None) -> Pod:
+    return PodReader([model.spec.scheduler_name], trust_user_annotation=False).read(model, implied)
 
 
 def _check_scheduler_name(name: str, spot: Spot, findings: Findings) -> None:
@@ -144,7 +182,8 @@ def _check_scheduler_name(name: str, spot: Spot, findings: Findings) -> None:
         findings.warn(spot, f"these pods wait for a scheduler named {quoted(name)}{hint}")
 
 
-def _report_problem(template: Template, findings: Findings) -> None:
+def _report(template: Template, findings: Findings) -> None:
+    findings.checked.add(template.spot.source.name)
     if problem := template.pod.problem:
         spot = template.spot.at("spec")
         if problem.reason is Reason.INVALID_TASK_GROUPS:
@@ -153,32 +192,3 @@ def _report_problem(template: Template, findings: Findings) -> None:
                 *(key for key in keys if problem.message.startswith(f"Annotation {key} "))
             )
         findings.error(spot, problem.message)
-
-
-def _validated(model: type[_Model], spot: Spot, findings: Findings) -> _Model | None:
-    try:
-        return model.model_validate(_without_nulls(spot.value or {}))
-    except ValidationError as failure:
-        for error in failure.errors(include_url=False):
-            at = spot.at(*error["loc"])
-            subject = quoted(
-                next((step for step in reversed(error["loc"]) if isinstance(step, str)), "metadata")
-            )
-            if error["type"] == "string_type":
-                findings.error(at, f"the value of {subject} must be text; put it in quotes")
-            elif error["type"] in ("tuple_type", "model_type", "dict_type"):
-                findings.error(
-                    at, f"expected a {'list' if error['type'] == 'tuple_type' else 'mapping'} in {subject}"
-                )
-            else:
-                findings.error(at, f"{subject}: {error['msg'].lower()}")
-        return None
-
-
-def _without_nulls(value: Any) -> Any:
-    """The API server takes a key with no value as absent."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    if isinstance(value, list):
-        return [_without_nulls(inner) for inner in value]
-    return str(value) if isinstance(value, str) else value

@@ -19,7 +19,7 @@ def check(
         ),
     ],
 ) -> None:
-    """Find mistakes in queue files and workload manifests, without a cluster."""
+    """Find mistakes in queue files and manifests, and say which gang each workload will be."""
     from dibs.check.files import check_files, name_of
 
     findings = check_files(files)
@@ -30,6 +30,9 @@ def check(
         warnings += sum(not finding.is_error for finding in found)
         for line in list(map(str, found)) or [f"{name}: {'ok' if name in findings.checked else _NOTHING}"]:
             typer.echo(printable(line))
+        for note in findings.notes:
+            if note.file == name:
+                typer.echo(printable(f"{note.place}: note: {note.text}"))
     if errors or warnings:
         typer.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}")
     raise typer.Exit(1 if errors else 0)

@@ -1,0 +1,58 @@
+"""What the files say about each namespace, besides its workloads."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from dibs.check import admission
+from dibs.check.findings import Findings
+from dibs.check.keys import check_namespace_keys
+from dibs.check.models import validated
+from dibs_core.records import NamespaceSpec
+from dibs_shim.objects.annotations import namespace_spec
+from dibs_shim.objects.models.base import Metadata
+from dibs_shim.queuefile.source import Spot
+from dibs_shim.workloads.manifests import Declared, read_manifest
+from dibs_shim.workloads.readers.interface import Ref
+
+MANAGED = "dibs/managed"
+
+
+@dataclass(slots=True)
+class Namespace:
+    spec: NamespaceSpec
+    managed: bool = False
+    """Whether the webhook gives its pods to dibs."""
+    bounds: list[Spot] = field(default_factory=list)
+    """Its objects of `admission.KINDS`."""
+    pod_groups: dict[Ref, Declared] = field(default_factory=dict)
+
+
+class Namespaces(dict[str, Namespace]):
+    def __missing__(self, name: str) -> Namespace:
+        return self.setdefault(name, Namespace(NamespaceSpec(name)))
+
+    def of(self, item: Spot) -> Namespace:
+        return self[str(item.at("metadata", "namespace").value or "default")]
+
+
+def read_namespaces(items: Iterable[Spot], findings: Findings) -> Namespaces:
+    namespaces = Namespaces()
+    for item in items:
+        kind, spot = item.at("kind").value, item.at("metadata")
+        if kind == "Namespace" and (metadata := validated(Metadata.model_validate, spot, findings)):
+            namespace = namespaces[metadata.name]
+            namespace.spec, namespace.managed = (
+                namespace_spec(metadata),
+                metadata.labels.get(MANAGED) == "true",
+            )
+            check_namespace_keys(metadata, spot, findings)
+        elif kind in admission.KINDS:
+            namespaces.of(item).bounds.append(item)
+        elif kind == "PodGroup" and (
+            group := validated(lambda data: read_manifest(data, ""), item, findings)
+        ):
+            namespaces.of(item).pod_groups[group.ref] = group
+            findings.checked.add(item.source.name)
+            if fault := group.kept.reading.fault:
+                findings.error(item.at("spec", "minResources"), fault)
+    return namespaces

@@ -1,0 +1,119 @@
+"""Whether an application's pods and gangs could ever start, within their quotas."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dibs.check.admission import check_admission
+from dibs.check.findings import Findings
+from dibs.check.gangs import declared_at, members_of
+from dibs.check.namespaces import Namespace
+from dibs.check.pools import open_pools
+from dibs.check.templates import Template
+from dibs_core.config import Config
+from dibs_core.queues.policy import Mismatch
+from dibs_core.queues.quota import Account
+from dibs_core.queues.tree import Queue, Tree
+from dibs_core.records import GangSpec, Shape, Source, Workload
+from dibs_core.resources import NOTHING, POOL, Resources, describe, is_extended, with_pool
+from dibs_shim.queuefile.source import Spot
+
+
+class _Part(NamedTuple):
+    """Pods that are alike."""
+
+    shape: Shape
+    pods: int
+
+
+def check_quotas(
+    members: list[Template],
+    workload: Workload | None,
+    gangs: list[GangSpec],
+    tree: Tree | None,
+    queue: Queue | None,
+    namespace: Namespace,
+    findings: Findings,
+) -> None:
+    demands: list[tuple[str, list[_Part], Spot]] = []
+    spot = declared_at(members)
+    for gang in gangs:
+        parts = list(_parts(gang, members, queue.policy.mismatch if queue else Mismatch.REJECT))
+        total = sum((part.shape.size * part.pods for part in parts), NOTHING)
+        check_admission([part.shape.size for part in parts], total, spot, namespace.bounds, findings)
+        demands.append(("the gang", parts, spot))
+        if workload and gang.source is Source.POD_GROUP:
+            demands.append(
+                ("its PodGroup's minResources", [_Part(Shape.of(workload.min_resources), 1)], spot)
+            )
+    demands += [("the pod", [_Part(member.pod.shape, 1)], member.spot.at("spec")) for member in members]
+    if not (tree and queue):
+        return
+    # Under the webhook the user is whoever submits it, so no user's limit is known to apply.
+    accounts = [
+        a for a in tree.accounts(queue, members[0].pod.user)[1] if not (a.holder and namespace.managed)
+    ]
+    for what, parts, spot in demands:
+        if not _fits(what, parts, spot, tree.config, accounts, findings):
+            return
+
+
+def _parts(gang: GangSpec, members: list[Template], setting: Mismatch) -> Iterator[_Part]:
+    for group in filter(lambda group: group.count, gang.groups):
+        shapes = {member.pod.shape for member in members_of(group, gang, members) if member.site.sized}
+        sizes = {shape.size for shape in shapes}
+        if gang.source is Source.TASK_GROUPS:
+            size = sizes.pop() if len(sizes) == 1 and setting is Mismatch.ADJUST else group.shape.size
+        elif sizes:
+            # Pods of any of these sizes may make up the group.
+            size = Resources({name: min(each.get(name, 0) for each in sizes) for name in next(iter(sizes))})
+        else:
+            size = group.shape.size
+        yield _Part(Shape.of(size, shapes.pop().selector if len(shapes) == 1 else None), group.count)
+
+
+def _fits(
+    what: str, parts: list[_Part], spot: Spot, config: Config, accounts: list[Account], findings: Findings
+) -> bool:
+    pooled = any(account.in_pools for account in accounts)
+    options = [(part, open_pools(config, part.shape) if pooled else [""]) for part in parts]
+    sure = (with_pool(part.shape.size * part.pods, "" if pools[1:] else pools[0]) for part, pools in options)
+    if refusal := _refusal(sum(sure, NOTHING), accounts):
+        findings.error(spot, f"{what} {refusal}")
+        return False
+    for part, pools in options:
+        if not (named := list(filter(None, pools))) or _fits_pools(part, named, accounts):
+            continue
+        refusal = _refusal(with_pool(part.shape.size * part.pods, named[0]), accounts)
+        text = f"{what} fits in none of the pools {', '.join(named)}: in {named[0]} it {refusal}"
+        if "" in pools:
+            findings.warn(spot, f"{text}. It can run only on nodes that are in no pool")
+        else:
+            findings.error(spot, text)
+        return False
+    return True
+
+
+def _fits_pools(part: _Part, pools: list[str], accounts: list[Account]) -> bool:
+    """Pods that ask for a GPU or the like stay in one pool. Others may spread over several."""
+    size = part.shape.size
+    room = [
+        min(
+            (
+                account.limit[name + POOL + pool] // amount
+                for account in accounts
+                for name, amount in size.pairs
+                if name + POOL + pool in account.limit
+            ),
+            default=part.pods,
+        )
+        for pool in pools
+    ]
+    return (max(room) if any(map(is_extended, size)) else sum(room)) >= part.pods
+
+
+def _refusal(charge: Resources, accounts: list[Account]) -> str:
+    for account in accounts:
+        if over := account.excess(charge, {}):
+            needs, allows = ({name: amounts[name] for name in over} for amounts in (charge, account.limit))
+            return f"needs {describe(needs)}, but {account} allows {describe(allows)}"
+    return ""
