@@ -30,6 +30,10 @@ def sandbox(
     nodes: Annotated[
         int, typer.Option(min=0, max=5000, metavar="N", help="How many nodes, each with 4 cpus and 1Gi.")
     ] = 4,
+    gpus: Annotated[
+        int,
+        typer.Option(min=0, max=128, metavar="N", help="How many GPUs each node offers to resource claims."),
+    ] = 0,
 ) -> None:
     """Start a local cluster with dibs on it, until Ctrl-C."""
     from dibs.sandbox.cluster import open_sandbox
@@ -40,7 +44,7 @@ def sandbox(
         kubectl = program("kubectl")
         typer.echo("Starting etcd, the Kubernetes API server, its controllers and dibs...", err=True)
         with open_sandbox() as cluster:
-            cluster.add_nodes(nodes)
+            cluster.add_nodes(nodes, gpus)
             kubeconfig = cluster.control_plane.kubeconfig
             queues = files("dibs.sandbox").joinpath("queues.yaml").read_text(encoding="utf-8")
             scheduler = SchedulerProcess(cluster.processes, kubeconfig, queues)

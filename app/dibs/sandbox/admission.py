@@ -134,9 +134,13 @@ def _selects(spec: Object, node: Object) -> bool:
     if not spec.get("nodeSelector", {}).items() <= labels.items():
         return False
     affinity = spec.get("affinity", {}).get("nodeAffinity", {})
-    if (required := affinity.get("requiredDuringSchedulingIgnoredDuringExecution")) is None:
-        return True
-    for term in required["nodeSelectorTerms"]:
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
+    return required is None or matches(required, node)
+
+
+def matches(selector: Object, node: Object) -> bool:
+    labels = node["metadata"].get("labels", {})
+    for term in selector["nodeSelectorTerms"]:
         results = [_holds(test, labels.get(test["key"])) for test in term.get("matchExpressions", [])]
         results += [_holds(test, node["metadata"]["name"]) for test in term.get("matchFields", [])]
         if results and all(results):

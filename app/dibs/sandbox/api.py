@@ -71,6 +71,10 @@ class Api:
         scope = f"/namespaces/{namespace}" if namespace and resource.namespaced else ""
         return f"{resource.root}{scope}/{resource.plural}/{name}".removesuffix("/")
 
+    def serves(self, version: str) -> bool:
+        """`version` is a group's, such as `resource.k8s.io/v1`."""
+        return any(resource.root == f"/apis/{version}" for resource in self._resources.values())
+
     def create(self, manifest: Object, namespace: str = "default") -> Object:
         namespace = manifest["metadata"].get("namespace", namespace)
         return self.call("POST", self.path(manifest["kind"], "", namespace), manifest)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from dibs.sandbox import nodes
+from dibs.sandbox import SandboxError, gpus, nodes
 from dibs.sandbox.api import Api
 from dibs.sandbox.control_plane import ControlPlane
 from dibs.sandbox.kubelet import Kubelet
@@ -20,11 +20,18 @@ class Sandbox:
     kubelet: Kubelet
     provisioner: Provisioner
 
-    def add_nodes(self, count: int) -> None:
+    def add_nodes(self, count: int, gpus_each: int = 0) -> None:
+        """The GPUs are H100 on odd nodes and A100 on even ones."""
+        if gpus_each:
+            if not self.api.serves(gpus.API):
+                raise SandboxError("GPUs by resource claim need Kubernetes 1.34 or later.")
+            self.api.create(gpus.gpu_class())
         for index in range(count):
             name = f"node-{index + 1}"
             self.api.create(nodes.csi_node(name))
             self.api.create(nodes.node(name, index))
+            if gpus_each:
+                self.api.create(gpus.gpu_slice(name, *[gpus.A100 if index % 2 else gpus.H100] * gpus_each))
 
 
 @contextmanager

@@ -7,10 +7,12 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from dibs.sandbox import admission, containers
 from dibs.sandbox.admission import Load, Refusal
 from dibs.sandbox.api import Api, ApiError, Object
+from dibs.sandbox.devices import Drivers
 from dibs.sandbox.mirror import Mirror
 
 _WRITERS = 4
@@ -39,6 +41,7 @@ class Kubelet:
         self._api = api
         self._nodes: dict[str, Object] = {}
         self._loads: defaultdict[str, Load] = defaultdict(Load)
+        self._drivers = Drivers()
         self._runs: dict[str, _Run] = {}
         self._without_node: dict[str, Object] = {}
         self._agenda: list[tuple[float, str]] = []
@@ -112,6 +115,8 @@ class Kubelet:
             if node is None:
                 return False
             run.refusal = admission.refusal(run.pod, node, load)
+        if not run.refusal and run.pod["spec"].get("resourceClaims"):
+            run.refusal = self._prepare_devices(run.pod, node)
         if run.refusal:
             self.refused.append(run.refusal)
         else:
@@ -119,8 +124,23 @@ class Kubelet:
             load.add(run.pod)
         return True
 
+    def _prepare_devices(self, pod: Object, node: Object) -> Refusal | None:
+        """Asks the server, as a kubelet does: no watch on claims would be in step with the one on pods."""
+        metadata = pod["metadata"]
+        slices = [
+            piece
+            for name in (node["metadata"]["name"], "")
+            for piece in self._api.items("ResourceSlice", fieldSelector=f"spec.nodeName={name}")
+        ]
+        claim = partial(self._api.get, "ResourceClaim", namespace=metadata["namespace"])
+        refusal = self._drivers.prepare(pod, node, claim, slices)
+        # A pod that has been removed since has rightly lost its devices.
+        now = self._api.get("Pod", metadata["name"], metadata["namespace"]) if refusal else None
+        return refusal if now and now["metadata"]["uid"] == metadata["uid"] and not is_over(now) else None
+
     def _release(self, run: _Run) -> None:
         if run.charged:
+            self._drivers.release(run.charged["metadata"]["uid"])
             self._loads[run.charged["spec"]["nodeName"]].remove(run.charged)
             run.charged = None
 

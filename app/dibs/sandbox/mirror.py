@@ -76,9 +76,12 @@ class Mirror:
         with response:
             pending = b""
             for chunk in response.stream():
+                if self._stopped.is_set():
+                    # Once its socket is shut down, the stream is no longer decrypted.
+                    return True
                 *lines, pending = (pending + chunk).split(b"\n")
                 for event in map(json.loads, lines):
-                    if event["type"] == "ERROR" or self._stopped.is_set():
+                    if event["type"] == "ERROR":
                         return True
                     item = event["object"]
                     changed = [item] if event["type"] in ("ADDED", "MODIFIED") else []
