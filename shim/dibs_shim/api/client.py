@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import aiohttp
 import structlog
@@ -30,6 +30,8 @@ log = structlog.get_logger()
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+"""A body is sent as the bytes that it is, and a GET asks for the same."""
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 """`TimeoutError` is an `OSError`."""
@@ -214,7 +216,8 @@ class Client:
         self.credentials.refresh()
         if method != "GET" and not self.may_write():
             return Reply(0, b"not the leader", sent=False)
-        data = None if body is None else json.dumps(body, separators=(",", ":")).encode()
+        as_it_is = body is None or isinstance(body, bytes)
+        data = cast(bytes | None, body) if as_it_is else json.dumps(body, separators=(",", ":")).encode()
         try:
             async with (
                 asyncio.timeout(timeout or TIMEOUT),
@@ -231,6 +234,8 @@ class Client:
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         credentials = self.credentials
         headers = {"Content-Type": content_type}
+        if method == "GET" and content_type == PROTOBUF:
+            headers["Accept"] = PROTOBUF
         if credentials.authorization:
             headers["Authorization"] = credentials.authorization
         return self._session.request(

@@ -3,6 +3,7 @@
 import sys
 from functools import lru_cache
 
+from dibs_core.devices import DEVICES
 from dibs_core.records import NodeCondition, NodeSpec
 from dibs_core.resources import CPU, MEMORY, PODS, Resources
 from dibs_shim.objects.constraints import label_selector
@@ -66,6 +67,8 @@ def read_quota(quota: QuotaObject) -> Quota | None:
 def _pod_resource(key: str) -> str | None:
     if key in (PODS, "count/pods"):
         return PODS
+    if key.endswith(DEVICES):
+        return key
     if key.removeprefix("limits.") in _COMPUTE:
         return key.removeprefix("limits.")
     name = key.removeprefix("requests.")

@@ -1,14 +1,15 @@
 """All the rules, behind the core's interface."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 
 from dibs_core.records import GroupSpec, NodeSpec, Pod, Shape, Traits
-from dibs_core.resources import Resources
+from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import NodeFilter, Penalty, Rules
 from dibs_shim.rules.affinity import Affinity
 from dibs_shim.rules.budgets import Budgets
 from dibs_shim.rules.census import Census
+from dibs_shim.rules.devices.devices import Devices
 from dibs_shim.rules.domains import Layouts
 from dibs_shim.rules.exclusive import Disks
 from dibs_shim.rules.ports import Ports
@@ -38,6 +39,7 @@ class KubernetesRules(Rules):
         self._layouts = Layouts(self._nodes)
         self.census = Census()
         self.volumes = Volumes(self._nodes)
+        self.devices_by_claim = Devices(self._nodes, lambda steps: self.spend(steps))
         self.disruption_budgets = Budgets()
         self.quotas = Quotas()
         self._node_penalties = lru_cache(maxsize=128)(self._rank_nodes)
@@ -49,6 +51,7 @@ class KubernetesRules(Rules):
             self.drop_node(name)
         self.census.forget_pods()
         self.volumes.forget_pods()
+        self.devices_by_claim.holds.forget_pods()
         self._ports = Ports()
         self._disks = Disks()
         self._affinity = Affinity(self.census, self._layouts)
@@ -66,6 +69,7 @@ class KubernetesRules(Rules):
         self._nodes.pop(name, None)
         self._softly_tainted.discard(name)
         self._layouts.forget()
+        self.devices_by_claim.inventory.node_changed(name)
         self._node_penalties.cache_clear()
 
     def add(self, traits: Traits, node: str) -> None:
@@ -75,6 +79,12 @@ class KubernetesRules(Rules):
         self._count(traits_of(traits), node, -1)
 
     def static_filter(self, selector: Hashable, node: NodeSpec) -> str | None:
+        claims = selector_of(selector).devices
+        refusal = self.node_refusal(selector, node)
+        return refusal or (self.devices_by_claim.static_refusal(claims, node) if claims else None)
+
+    def node_refusal(self, selector: Hashable, node: NodeSpec) -> str | None:
+        """The static rules, but for devices."""
         own = selector_of(selector)
         return taint_refusal(own.tolerations, node) or own.demands.refusal(node) or own.feature_refusal(node)
 
@@ -83,7 +93,7 @@ class KubernetesRules(Rules):
 
     def filter(self, shape: Shape, traits: Traits) -> NodeFilter | None:
         pod = traits_of(traits)
-        if not pod.stateful:
+        if not (pod.stateful or pod.devices):
             return self._affinity.repulsion_filter(pod) if self._affinity.carriers else None
         selector = selector_of(shape.selector)
         candidates = [
@@ -93,6 +103,7 @@ class KubernetesRules(Rules):
             *(self._affinity.attraction_filter(pod, attraction) for attraction in pod.neighbours.attractions),
             *(self._spreading.filter(selector, pod, spread) for spread in pod.neighbours.spreads),
             self.volumes.filter(pod) if pod.claims or pod.disks else None,
+            self.devices_by_claim.filter(pod) if pod.devices else None,
         ]
         filters = [node_filter for node_filter in candidates if node_filter]
         if len(filters) < 2:
@@ -129,6 +140,8 @@ class KubernetesRules(Rules):
         pod, neighbour = traits_of(traits), traits_of(other)
         if any(self.census.matches(term.pods, pod) for term in neighbour.neighbours.repulsions):
             return True
+        if pod.devices and self.devices_by_claim.contend(pod, neighbour):
+            return True
         if not pod.stateful:
             return False
         asks = pod.neighbours
@@ -150,6 +163,23 @@ class KubernetesRules(Rules):
     def member_template(
         self, group: GroupSpec, member: Pod | None, served: Hashable
     ) -> tuple[Hashable, Traits]:
+        selector, traits = self._member_template(group, member, served)
+        if not (uses := traits_of(member.traits if member else traits).devices):
+            return selector, traits
+        uses, _, charges = self.devices_by_claim.of_missing_member(uses)
+        own = tuple(use.spec for use in uses if use.spec and not use.claim)
+        return selector.with_devices(own), traits_of(traits).with_devices(uses, charges, picky=True)
+
+    def devices(self, traits: Traits) -> Resources:
+        uses = traits_of(traits).devices
+        return self.devices_by_claim.of_missing_member(uses)[1] if uses else NOTHING
+
+    def device_holders(self, traits: Iterable[Traits]) -> list[tuple[str, Resources]]:
+        return self.devices_by_claim.holders(map(traits_of, traits))
+
+    def _member_template(
+        self, group: GroupSpec, member: Pod | None, served: Hashable
+    ) -> tuple[Selector, Traits]:
         selector = selector_of(group.shape.selector)
         if served is not None:
             # Admission plugins add tolerations as well as demands.
@@ -179,11 +209,16 @@ class KubernetesRules(Rules):
             traits.stateful and self.volumes.unbound(traits_of(traits))
         )
 
+    def needs_allocating(self, traits: Traits) -> bool:
+        return bool(traits_of(traits).devices)
+
     def budgets(self, traits: Traits) -> Mapping[str, int]:
         return self.disruption_budgets.covering(traits_of(traits))
 
     def _count(self, pod: PodTraits, node: str, by: int) -> None:
         self.census.count(pod, node, by)
+        for use in pod.devices:
+            self.devices_by_claim.holds.count(use, node, by)
         if pod.stateful:
             self._affinity.count(pod.neighbours.repulsions, node, by)
             self._ports.count(pod.ports, node, by)

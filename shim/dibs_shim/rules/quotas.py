@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from dibs_core.devices import without_devices
 from dibs_core.records import Pod
 from dibs_core.resources import CPU, MEMORY, Resources
 from dibs_shim.objects.templates import pod_template
@@ -67,7 +68,7 @@ class Quotas(Namespaced[Quota]):
         crosses = _crosses_namespaces(like, owner)
         member_class, owner_class = (pod_template(pod).priority_class_name for pod in (like, owner))
         member = _Newcomer(size, _limits(size, like), member_class, like.runs_at_most is not None, crosses)
-        placeholder = _Newcomer(size, size, owner_class, False, crosses)
+        placeholder = _Newcomer(without_devices(size), size, owner_class, False, crosses)
         return self._cost(like.namespace, member), self._cost(like.namespace, placeholder)
 
     def _cost(self, namespace: str, pod: _Newcomer) -> Resources:

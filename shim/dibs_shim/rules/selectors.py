@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 from dibs_core.records import NodeSpec
 from dibs_core.rules import Penalty
+from dibs_shim.rules.devices.requests import ClaimSpec
 from dibs_shim.rules.labels import Requirements, meets
 from dibs_shim.rules.taints import Tolerations, taints_of
 
@@ -49,6 +50,8 @@ class Selector:
     preferences: Preferences
     features: tuple[str, ...]
     """Those that the node must declare. Unlike `demands`, they do not narrow a spread's domains."""
+    devices: tuple[ClaimSpec, ...]
+    """The claims for which the node must have suitable devices, free or not."""
 
     @staticmethod
     def of(
@@ -56,8 +59,9 @@ class Selector:
         tolerations: tuple[Tolerations, ...],
         preferences: Preferences,
         features: tuple[str, ...] = (),
+        devices: tuple[ClaimSpec, ...] = (),
     ) -> "Selector":
-        key = (demands, tolerations, preferences, features)
+        key = (demands, tolerations, preferences, features, devices)
         selector = _SELECTORS.get(key)
         if selector is None:
             selector = _SELECTORS[key] = Selector(*key)
@@ -74,6 +78,9 @@ class Selector:
             tuple(dict.fromkeys(self.preferences + other.preferences)),
             tuple(dict.fromkeys(self.features + other.features)),
         )
+
+    def with_devices(self, devices: tuple[ClaimSpec, ...]) -> "Selector":
+        return Selector.of(self.demands, self.tolerations, self.preferences, self.features, devices)
 
     def feature_refusal(self, node: NodeSpec) -> str | None:
         for feature in self.features:

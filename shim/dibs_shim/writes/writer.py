@@ -26,8 +26,10 @@ from dibs_core.faults import ApplicationFault
 from dibs_core.records import Pod
 from dibs_shim.api.client import Client, backoff
 from dibs_shim.meters import Meters
+from dibs_shim.rules.traits import traits_of
 from dibs_shim.translate import Translator
 from dibs_shim.writes import binds, checkpoints, deadlines, placeholders, pods
+from dibs_shim.writes.allocations import Allocations
 from dibs_shim.writes.claims import prepare_claims
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.evictions import Eviction
@@ -55,7 +57,7 @@ class Writer:
         self.calls: set[Task] = set()
         """The writes that have no definite answer yet. Waits for volumes are not among them."""
         self.binds: set[Task] = set()
-        """The calls that bind. Only these make decisions wait: the others can be slow for one gang alone."""
+        """The calls that bind or allocate. Only these hold up decisions: others can be slow for one gang."""
         self.progress = asyncio.Event()
         self._api = api
         self._rules = translator.rules
@@ -67,17 +69,20 @@ class Writer:
         self._core = 0
         """Counts the cores that were given up."""
         self._tasks = asyncio.TaskGroup()
+        self._allocations = Allocations(api, translator, self._tasks.create_task)
         self._preparing: dict[str, Task] = {}
         self._last_for_name: dict[tuple[str, str], Task] = {}
 
     async def run(self) -> None:
         """Must be running while decisions are carried out. Cancelling it cancels them."""
         async with self._tasks:
+            self._tasks.create_task(self._allocations.run())
             await self._events.run()
 
     def carry_out(self, decision: Call) -> None:
         match decision:
-            case Bind():
+            case Bind(pod):
+                self._allocations.binding(pod.uid)
                 self.binds.add(self._call(decision, partial(self._bind, decision, time.monotonic())))
             case CreatePlaceholder():
                 self._in_turn(decision, name_of(decision), partial(self._hold, decision))
@@ -87,8 +92,7 @@ class Writer:
                 self._in_turn(decision, pod.name, partial(self._release, decision))
             case Prepare(pod):
                 self._stop_preparing(pod.uid)
-                work = self._guarded(decision, partial(self._prepare, decision), self._core)
-                self._preparing[pod.uid] = self._tasks.create_task(work)
+                self._preparing[pod.uid] = self._start_preparing(decision)
             case Unprepare(uid):
                 self._stop_preparing(uid)
             case Evict():
@@ -107,6 +111,7 @@ class Writer:
         self._core += 1
         for uid in list(self._preparing):
             self._stop_preparing(uid)
+        self._allocations.release_all()
         return self.calls - self.binds
 
     def _call(self, decision: _Write, work: _Work) -> Task:
@@ -150,14 +155,23 @@ class Writer:
         self._last_for_name[key] = self._call(decision, take_turn)
         self._last_for_name[key].add_done_callback(leave)
 
+    def _start_preparing(self, decision: Prepare) -> Task:
+        work, traits = partial(self._prepare, decision), decision.pod.traits
+        if self._rules.needs_allocating(traits) and not self._rules.needs_preparing(traits, False):
+            self.binds.add(task := self._call(decision, work))
+            return task
+        return self._tasks.create_task(self._guarded(decision, work, self._core))
+
     def _stop_preparing(self, uid: str) -> None:
+        self._allocations.release(uid)
         if task := self._preparing.pop(uid, None):
             task.cancel()
 
     async def _prepare(self, decision: Prepare) -> None:
         pod, node = decision.pod, decision.node
-        # The rehearsal goes first because it leaves no trace, while a claim stays pinned to its node.
+        # A rehearsal leaves no trace and devices can be given back, while a volume stays pinned to its node.
         refusal = await binds.rehearse(self._api, pod, node) if self._rules.rehearse_binds else None
+        refusal = refusal or await self._allocations.prepare(pod, node)
         refusal = refusal or await prepare_claims(self._api, self._rules.volumes, pod, node)
         del self._preparing[pod.uid]
         if refusal:
@@ -182,6 +196,7 @@ class Writer:
 
     def _refused(self, decision: Bind | Prepare, message: str) -> None:
         self._meters.bind_failures.inc()
+        self._allocations.release(decision.pod.uid, traits_of(decision.pod.traits).devices)
         log.warning("cannot bind", pod=pods.label(decision.pod), node=decision.node, error=message)
         self._tell(BindFailed(decision.pod.uid, decision.node, message))
 

@@ -59,6 +59,15 @@ class DeviceClass(NamedTuple):
     config: Config
 
 
+class Fault(NamedTuple):
+    """Why a selector gives no verdict."""
+
+    message: str
+    unsupported: bool
+    """Whether Kubernetes would give one."""
+    device: str = ""
+
+
 class Result(NamedTuple):
     option: str
     device: DeviceId

@@ -1,0 +1,67 @@
+"""How many devices of each class a claim counts for, on its node and in quotas."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from dibs_core.devices import DEVICES
+from dibs_core.resources import NOTHING, Resources
+from dibs_shim.rules.devices.inventory import Inventory
+from dibs_shim.rules.devices.records import Grant
+from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
+from dibs_shim.rules.traits import Charges
+
+
+class Counted(NamedTuple):
+    use: DeviceUse
+    shared: bool
+    grant: Grant | None = None
+    """What it has been given. Without, it counts for what it may be given."""
+
+
+def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources, Charges]:
+    """What is sure to be taken from the pod's own node, and what quotas are charged besides."""
+    size, charges = NOTHING, []
+    for use, shared, grant in claims:
+        if use.spec is None:
+            continue
+        least, most = _given(use.spec, grant) if grant else _asked(inventory, use.spec)
+        own = Counter({name: n for name, n in least.items() if not shared and inventory.is_local(name)})
+        size += _named(own)
+        if rest := most - own:
+            charges.append((use.claim or None, _named(rest)))
+    return size, tuple(charges)
+
+
+def _given(spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
+    classes = {option.name: option.device_class for option in spec.options}
+    counts = Counter(
+        classes[each.option] for each in grant.results if not each.admin and each.option in classes
+    )
+    return counts, counts
+
+
+def _asked(inventory: Inventory, spec: ClaimSpec) -> tuple[Counter[str], Counter[str]]:
+    least: Counter[str] = Counter()
+    most: Counter[str] = Counter()
+    for request in spec.requests:
+        ranges = [_range(inventory, option) for option in request]
+        for name in {option.device_class for option in request}:
+            pairs = zip(request, ranges, strict=True)
+            lows, highs = zip(*(r if each.device_class == name else (0, 0) for each, r in pairs), strict=True)
+            least[name] += min(lows)
+            most[name] += max(highs)
+    return least, most
+
+
+def _range(inventory: Inventory, option: Option) -> tuple[int, int]:
+    if option.admin:
+        return 0, 0
+    if option.count is not None:
+        return option.count, option.count
+    survey, _ = inventory.survey(option, inventory.steps + 20_000)
+    return (min(survey.least, MOST_DEVICES), min(survey.most, MOST_DEVICES)) if survey else (1, MOST_DEVICES)
+
+
+def _named(counts: Counter[str]) -> Resources:
+    return Resources({name + DEVICES: count for name, count in counts.items()})

@@ -1,0 +1,144 @@
+"""Choosing devices for several claims at once.
+
+Only alternatives and the values of constraints are tried in turn. Given those, which request gets which
+device is a bipartite matching, so like devices never make the search explode.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from dibs_shim.rules.devices.records import Device, Field, Value
+from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, Option
+
+Picks = list[tuple[Option, Device]]
+
+
+class Want(NamedTuple):
+    spec: ClaimSpec
+    offer: Callable[[Option], list[Device]]
+    """The devices that an option may take, the best first. For `All`, none unless it may take them all."""
+
+
+class Miss(NamedTuple):
+    """Why there is no choice: the furthest request that the search has come to."""
+
+    request: tuple[Option, ...]
+    attribute: str = ""
+    """A constraint on it."""
+    gave_up: bool = False
+
+
+class Search:
+    def __init__(self, wants: Sequence[Want]) -> None:
+        self.tries = 0
+        self.steps = 0
+        self._wants = wants
+        self._requests = [(at, request) for at, want in enumerate(wants) for request in want.spec.requests]
+        self._offers: list[list[tuple[Option, list[Device]]]] = []
+        self._chosen: dict[int, tuple[Option, dict[Hashable, Device]]] = {}
+        self._owners: dict[Hashable, int] = {}
+        self._values: dict[tuple[int, int], Value] = {}
+        """By claim and constraint."""
+        self._totals = [0] * len(wants)
+
+    def run(self, spare_tries: int) -> list[Picks] | Miss:
+        """Beyond a few tries for each request, it may use the spare ones."""
+        requests = self._requests
+        for claim, request in requests:
+            offers = [(option, self._wants[claim].offer(option)) for option in request]
+            self.steps += sum(5 + len(devices) for _, devices in offers)
+            self._offers.append([offer for offer in offers if len(offer[1]) >= (offer[0].count or 1)])
+            if not self._offers[-1]:
+                return Miss(request)
+        self.tries = -16 - 2 * len(requests)
+        stack: list[Iterator[bool]] = []
+        furthest, fits = 0, True
+        while not (fits and len(stack) == len(requests)):
+            if fits:
+                furthest = max(furthest, len(stack))
+                stack.append(self._choices(len(stack)))
+            self.tries += 1
+            if self.tries > spare_tries:
+                return Miss(requests[furthest][1], gave_up=True)
+            if (choice := next(stack[-1], None)) is None:
+                stack.pop()
+                if not stack:
+                    return self._miss(furthest)
+            fits = bool(choice)
+        picks: list[Picks] = [[] for _ in self._wants]
+        for at, (claim, _) in enumerate(requests):
+            option, devices = self._chosen[at]
+            picks[claim] += [
+                (option, device) for key, device in devices.items() if self._owners.get(key) == at
+            ]
+        return picks
+
+    def _miss(self, at: int) -> Miss:
+        claim, request = self._requests[at]
+        constraints = self._wants[claim].spec.constraints
+        return Miss(request, next((c.attribute for c in constraints if request[0].is_among(c.requests)), ""))
+
+    def _choices(self, at: int) -> Iterator[bool]:
+        """For each way to meet the request, whether it goes with the earlier ones. Each is then undone."""
+        claim = self._requests[at][0]
+        for option, offered in self._offers[at]:
+            count = option.count or len(offered)
+            self._totals[claim] += count
+            for devices in self._constrained(claim, option, offered):
+                if len(devices) < count or self._totals[claim] > MOST_DEVICES:
+                    yield False
+                    continue
+                # Access as an administrator takes a device from no one.
+                keyed: dict[Hashable, Device] = {(claim, d.id) if option.admin else d.id: d for d in devices}
+                self._chosen[at] = option, keyed
+                yield self._match(at, count)
+                for key in keyed:
+                    if self._owners.get(key) == at:
+                        del self._owners[key]
+            self._totals[claim] -= count
+
+    def _constrained(self, claim: int, option: Option, offered: list[Device]) -> Iterator[list[Device]]:
+        """The devices, grouped by the values of the constraints that no earlier request has settled."""
+        fields = {
+            (claim, at): Field("attributes", *constraint.attribute.rpartition("/")[::2])
+            for at, constraint in enumerate(self._wants[claim].spec.constraints)
+            if option.is_among(constraint.requests)
+        }
+        self.steps += 5 + len(offered) * (1 + len(fields))
+        if not fields:
+            yield offered
+            return
+        settled = dict(self._values)
+        groups: dict[tuple[Value, ...], list[Device]] = {}
+        for device in offered:
+            values = tuple(filter(None, map(device.values.get, fields.values())))
+            if len(values) == len(fields) and values == tuple(map(settled.get, fields, values)):
+                groups.setdefault(values, []).append(device)
+        for values, devices in groups.items():
+            self._values = settled | dict(zip(fields, values, strict=True))
+            yield devices
+        self._values = settled
+
+    def _match(self, at: int, count: int) -> bool:
+        owners = self._owners
+        for key in self._chosen[at][1]:
+            if count and key not in owners:
+                owners[key], count = at, count - 1
+        return all(self._augment(at) for _ in range(count))
+
+    def _augment(self, first: int) -> bool:
+        """Gets the request one more device, by having others pass theirs on and take one that is free."""
+        owners = self._owners
+        came_by: dict[int, tuple[int, Hashable] | None] = {first: None}
+        for at in (reached := [first]):
+            self.steps += len(self._chosen[at][1])
+            for key in self._chosen[at][1]:
+                if key not in owners:
+                    step: tuple[int, Hashable] | None = (at, key)
+                    while step:
+                        owners[step[1]], step = step[0], came_by[step[0]]
+                    return True
+                if owners[key] not in came_by:
+                    came_by[owners[key]] = (at, key)
+                    reached.append(owners[key])
+        return False
