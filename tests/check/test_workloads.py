@@ -64,7 +64,11 @@ def test_an_operators_kind_is_a_gang_where_the_queue_infers_one(check, index):
 
 
 LATER = {"dependsOn": [{"name": "init", "status": "Complete"}]}
-STEP = {"container": {"image": "a"}, "schedulerName": "dibs", "metadata": {"annotations": {"dibs/min-member": "2"}}}
+STEP = {
+    "container": {"image": "a"},
+    "schedulerName": "dibs",
+    "metadata": {"annotations": {"dibs/min-member": "2"}},
+}
 KUEUE = {
     "labels": {"kueue.x-k8s.io/pod-group-name": "k"},
     "annotations": {"kueue.x-k8s.io/pod-group-total-count": "2"},
@@ -168,6 +172,8 @@ def test_a_managed_namespaces_pods_need_no_scheduler_name(check):
     assert check.notes[0].startswith("JobSet w, if its namespace is labelled dibs/managed: one application")
     assert "the gang needs cpu 6" in check(q=INFER, w=[upstream, managed])[1][1]
     assert check.notes[0].startswith("JobSet w: ")
+    managed["metadata"]["labels"]["dibs/managed"] = "True"
+    assert 'only where dibs/managed is "true"' in check(w=[managed])[1][0]
 
 
 def guaranteed(own=None, other=None, **root):

@@ -46,6 +46,8 @@ def read_namespaces(items: Iterable[Spot], findings: Findings) -> Namespaces:
                 metadata.labels.get(MANAGED) == "true",
             )
             check_namespace_keys(metadata, spot, findings)
+            if metadata.labels.get(MANAGED, "true") not in ("true", "false"):
+                findings.warn(spot.at("labels", MANAGED), f'the webhook acts only where {MANAGED} is "true"')
         elif kind in admission.KINDS:
             namespaces.of(item).bounds.append(item)
         elif kind == "PodGroup" and (

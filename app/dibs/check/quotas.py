@@ -14,7 +14,7 @@ from dibs_core.queues.policy import Mismatch
 from dibs_core.queues.quota import Account
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import GangSpec, Shape, Source, Workload
-from dibs_core.resources import NOTHING, POOL, Resources, describe, is_extended, with_pool
+from dibs_core.resources import NOTHING, PODS, POOL, Resources, describe, is_extended, with_pool
 from dibs_shim.queuefile.source import Spot
 
 
@@ -74,7 +74,8 @@ def _parts(gang: GangSpec, members: list[Template], setting: Mismatch) -> Iterat
 def _fits(
     what: str, parts: list[_Part], spot: Spot, config: Config, accounts: list[Account], findings: Findings
 ) -> bool:
-    pooled = any(account.in_pools for account in accounts)
+    # A total without pods is a PodGroup's, which says nothing of pools.
+    pooled = any(account.in_pools for account in accounts) and all(PODS in part.shape.size for part in parts)
     options = [(part, open_pools(config, part.shape) if pooled else [""]) for part in parts]
     sure = (with_pool(part.shape.size * part.pods, "" if pools[1:] else pools[0]) for part, pools in options)
     if refusal := _refusal(sum(sure, NOTHING), accounts):
