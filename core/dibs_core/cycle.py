@@ -5,6 +5,7 @@ from math import inf
 
 from dibs_core.backlog.line import Lane
 from dibs_core.faults import on_behalf
+from dibs_core.ledger import arrears
 from dibs_core.lifecycle import (
     applications,
     asks,
@@ -29,6 +30,8 @@ from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, coul
 from dibs_core.queues.policy import Discipline
 
 _STEPS_PER_POD = 80
+_BILLED_AT_ONCE, _BILLED_PER_POD = 200, 8
+_REVIEWED_AT_ONCE, _REVIEWED_PER_POD = 200, 4
 _RECHECK_EVERY = 1.0
 """Other schedulers' pods come all the time, so heads are asked this seldom whether they still could start."""
 
@@ -43,6 +46,7 @@ class Cycle:
         self._repair = Repair(ctx)
         self._rechecked_at = -inf
         self._earmarks_may_move = False
+        self._begun = False
         self.age_nodes_at = 0.0
         self.worked = False
 
@@ -53,7 +57,8 @@ class Cycle:
         meter = self._world.meter
         while budget > 0:
             began = meter.steps
-            if not (spent := self._reconcile()):
+            if not (spent := self._reconcile() or self._review()):
+                budget -= self._world.ledger.billing.catch_up(_BILLED_AT_ONCE) // _BILLED_PER_POD
                 self._wake()
                 if lane := self._backlog.next(self._might_pass):
                     spent = on_behalf(lane.first.app.key, self._try, lane)
@@ -64,7 +69,12 @@ class Cycle:
         return True
 
     def _keep_time(self) -> None:
-        agenda, backlog = self._ctx.agenda, self._backlog
+        agenda, backlog, world = self._ctx.agenda, self._backlog, self._world
+        world.history.usage.now = max(world.history.usage.now, world.now)
+        backlog.keep_time()
+        if not self._begun:
+            self._begun, registry = True, self._ctx.registry
+            arrears.make_up(world.history, world.tree, world.nodes, registry.finished, registry.apps)
         for subject in agenda.timers.due(self._world.now):
             self.worked = True
             match subject:
@@ -107,6 +117,11 @@ class Cycle:
         else:
             return 0
         return 1
+
+    def _review(self) -> int:
+        if not self._backlog.heads.outdated:
+            return 0
+        return 1 + self._backlog.review(_REVIEWED_AT_ONCE) // _REVIEWED_PER_POD
 
     def _wake(self) -> None:
         world, changes = self._world, self._world.ledger.changes
@@ -153,6 +168,8 @@ class Cycle:
         if not app.running:
             ctx.ledger.start(app, ctx.now, next(ctx.registry.serial) if passes else 0)
             self._backlog.regroup(app)
+        elif passes and ask.next_pod and not app.backfilled_at:
+            ctx.ledger.start(app, ctx.now, next(ctx.registry.serial))
         if ask.kind.whole and app.gang:
             gangs.admit(ctx, app.gang)
             for slot in app.gang.slots:
@@ -198,6 +215,8 @@ class Cycle:
     def _wrap_up(self) -> bool:
         """What is left for when no lane is active. Tells whether that woke one."""
         world, backlog, timers = self._world, self._backlog, self._ctx.agenda.timers
+        if world.ledger.billing.behind or backlog.heads.outdated:
+            return True
         if self._earmarks_may_move:
             # An earmark can move, say to free room that short work has taken and gives back in time.
             self._earmarks_may_move, self.plan.stale = False, True
@@ -216,4 +235,6 @@ class Cycle:
             timers.cancel(Chore.REPLAN)
         elif world.now < (time := self.plan.next_change()):
             timers.at(time, Chore.REPLAN)
+        if backlog.heads:
+            timers.at(backlog.standing.next_review, Chore.REPLAN)
         return False

@@ -5,11 +5,13 @@ from heapq import heappop, heappush
 from itertools import count, filterfalse, islice
 from operator import attrgetter
 
-from dibs_core.backlog.heads import Heads, Rank
+from dibs_core.backlog.heads import MOST_EARMARKS, Heads, Rank
 from dibs_core.backlog.line import Lane, LaneState, Line
+from dibs_core.backlog.standing import Standing, reorders
 from dibs_core.backlog.waits import Blocker, Waits
 from dibs_core.cluster.index import Nodes
 from dibs_core.faults import on_behalf
+from dibs_core.history.runs import Basis
 from dibs_core.ledger.ends import Ends
 from dibs_core.ledger.ledger import Changes
 from dibs_core.model.application import Allocation, Application, Batch, Gang
@@ -29,16 +31,17 @@ Screen = Callable[[Ask, float], bool]
 class Backlog:
     """Every line's front is its head, or else active. So whatever is tried behind it meets an earmark."""
 
-    def __init__(self, root: Queue, nodes: Nodes, ends: Ends) -> None:
+    def __init__(self, root: Queue, nodes: Nodes, ends: Ends, standing: Standing) -> None:
+        self.standing = standing
         self.asks: dict[Subject, Ask] = {}
         self.lane_of: dict[Ask, Lane] = {}
         self.by_queue: dict[Queue, Line] = {}
         self.waits = Waits(nodes)
-        self.heads = Heads(self.lane_of, nodes)
+        self.heads = Heads(self.lane_of, nodes, standing)
         self.running: dict[Lane, None] = {}
         """The lanes that ignore earmarks."""
         self._nodes, self._ends = nodes, ends
-        self._order = QueueOrder(root, nodes.capacity, self._bid)
+        self._order = QueueOrder(root, nodes.capacity, self._bid, standing.past)
         self._reranked: Rank | None = None
         self._changed: dict[Line, None] = {}
         self._seniors: list[tuple[Rank, int, Lane]] = []
@@ -59,6 +62,18 @@ class Backlog:
         if not (lane and head) or head is ask or ask.queue.policy.order is Discipline.SKIP:
             return None
         return head if self.lane_of[head].order <= lane.order else None
+
+    def overtaken(self, head: Ask, start: float) -> bool:
+        """Whether past use will have put other waiting work first by then, which a promise would prevent."""
+        if not self.standing.by_history:
+            return False
+        level = self.heads.rank(head)[:3]
+        rivals = [other for other in self.heads.firsts() if self.heads.rank(other)[:3] == level]
+        lanes = self.lane_of[head].line.firsts(MOST_EARMARKS)
+        rivals += [lane.first for lane in lanes if lane.first.priority == head.priority]
+        return not self.standing.impatient(head) and any(
+            self.standing.favours(r, head, start) for r in rivals
+        )
 
     def put(
         self,
@@ -189,7 +204,38 @@ class Backlog:
                 for lane in blocker.fronts:
                     self._offer_senior(lane)
 
+    def keep_time(self) -> None:
+        if self.standing.review_due():
+            self.heads.outdated.update(dict.fromkeys(self.by_queue))
+
+    def review(self, most: int) -> int:
+        """Puts about so many lanes in today's order, and returns how many that was."""
+        done = 0
+        while self.heads.outdated and done < most:
+            if line := self.by_queue.get(self.heads.outdated.popitem()[0]):
+                done += 1
+                if reorders(line.queue):
+                    line.review()
+                    done += len(line.by_key)
+                if line.head and self.standing.by_history:
+                    self.set_head(line, line.head, self.heads.wants_room(line.head))
+                self._changed[line] = None
+        self.standing.reviewed(done)
+        return done
+
+    def _reguess(self) -> None:
+        revised, self._ends.predictor.revised = self._ends.predictor.revised, {}
+        for (queue, user), sooner in revised.items():
+            if queue.policy.order is Discipline.SHORTEST:
+                self.standing.guesses_changed()
+            # The user's waiting work may now be short enough to backfill.
+            for lane in self.lanes(queue) if sooner else ():
+                if lane.first.time_limit is None and lane.first.app.routing_pod.user.name == user:
+                    self.shorten(lane)
+
     def absorb(self, changes: Changes) -> None:
+        if self._ends.predictor.revised:
+            self._reguess()
         if changes.freed or changes.relieved or changes.replan:
             self.waits.note(changes)
             self.loosen()
@@ -248,13 +294,21 @@ class Backlog:
     def _link(self, ask: Ask) -> None:
         line = self.by_queue.get(ask.queue)
         if line is None:
-            line = self.by_queue[ask.queue] = Line(ask.queue)
+            line = self.by_queue[ask.queue] = Line(ask.queue, self.standing)
+        ask.next_pod, ask.series = ask.is_next_pod(), self._series(ask)
         lane = self.lane_of[ask] = line.add(ask)
         if len(lane.asks) == 1:
             self.wake(lane)
             if ask.ignores_earmarks:
                 self.running[lane] = None
         self._changed[line] = None
+
+    def _series(self, ask: Ask) -> str:
+        """Most series are never seen again, and a lane for each would be costly."""
+        series, shortest = ask.app.routing_pod.series, ask.queue.policy.order is Discipline.SHORTEST
+        if series and ask.time_limit is None and not shortest:
+            return series if self._ends.predictor.guess(ask.app).basis is Basis.SERIES else ""
+        return series if shortest else ""
 
     def _unlink(self, ask: Ask) -> None:
         if (lane := self.lane_of.get(ask)) is None:
@@ -274,6 +328,8 @@ class Backlog:
             lane.state is LaneState.INFEASIBLE or ask.queue.guarantor or lane not in self.waits.blocker_of
         ):
             self.wake(lane)
+        elif was_first and lane.first.app.routing_pod.series != ask.app.routing_pod.series:
+            self.shorten(lane)
         self._changed[line] = None
 
     def _activate(self, lane: Lane) -> None:

@@ -7,19 +7,22 @@ from math import inf
 from sortedcontainers import SortedList
 
 from dibs_core.backlog.line import Lane, LaneState
+from dibs_core.backlog.standing import Standing
 from dibs_core.cluster.index import Nodes
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import covered
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.tree import Queue
 
-Rank = tuple[bool, int, int, float]
+Turn = tuple[float, ...]
+"""Going down the tree: shares of past use where a parent goes by them, and last the head's seniority."""
+Rank = tuple[bool, int, int, Turn]
 
 MOST_EARMARKS = 8
 """How many other leaves' earmarks an ask must leave whole, of all, of its kind of node, and on each quota."""
 
 _PROMISED, _GUARANTEED, _ORDINARY = range(3)
-_ALL, _ROOM = "all", "room"
+_ALL, _ROOM, _TURN = "all", "room", "turn"
 
 
 def _node_kinds(ask: Ask) -> list[Hashable]:
@@ -27,8 +30,21 @@ def _node_kinds(ask: Ask) -> list[Hashable]:
     return list({(shape.selector, *shape.size): None for shape, _ in ask.counts})
 
 
+def _taking_turns(leaf: Queue) -> list[Queue]:
+    return [q for q in leaf.lineage[1:] if q.policy.history and q.parent and not q.parent.policy.history]
+
+
 class Heads:
-    def __init__(self, lane_of: Mapping[Ask, Lane], nodes: Nodes) -> None:
+    def __init__(self, lane_of: Mapping[Ask, Lane], nodes: Nodes, standing: Standing) -> None:
+        self._standing = standing
+        self._turns: dict[Queue, tuple[float, int]] = {}
+        """A queue that goes by history, among siblings that do not, takes its heads' turns as one.
+
+        This is its seniority, and how many of its heads have left since it got that.
+        """
+        self._latest = 0
+        self.outdated: dict[Queue, None] = {}
+        """The leaves whose heads must be ranked again."""
         self._nodes = nodes
         self._lane_of = lane_of
         self._lists: dict[Hashable, SortedList[tuple[Rank, Ask]]] = {}
@@ -63,10 +79,14 @@ class Heads:
         # The head of a `skip` leaf earmarks nothing. It is ranked, or other leaves would always go first.
         if ask.queue.policy.order is not Discipline.SKIP:
             keys += [_ROOM, *_node_kinds(ask), *ask.app.limited] if for_room else ask.app.limited
+        self._latest = max(self._latest, ask.seniority or 0)
+        for queue in _taking_turns(ask.queue):
+            self._turns.setdefault(queue, (ask.seniority or 0, 0))
+            keys.append((_TURN, queue))
         rank = self._work_out(ask)
         if self._heads.get(ask) == (rank, keys):
             return False
-        self.remove(ask)
+        self._unlist(ask)
         self._heads[ask] = (rank, keys)
         for key in keys:
             if key not in self._lists:
@@ -75,6 +95,16 @@ class Heads:
         return True
 
     def remove(self, ask: Ask) -> None:
+        self._unlist(ask)
+        for queue in [queue for queue in ask.queue.lineage if queue in self._turns] if self._turns else ():
+            others, (turn, left) = self._lists.get((_TURN, queue), ()), self._turns.pop(queue)
+            if left < len(others):
+                self._turns[queue] = turn, left + 1
+            elif others:
+                self._turns[queue] = self._latest + 0.5, 0
+                self.outdated.update({head.queue: None for _, head in others})
+
+    def _unlist(self, ask: Ask) -> None:
         if ask in self._heads:
             rank, keys = self._heads.pop(ask)
             for key in keys:
@@ -116,19 +146,34 @@ class Heads:
         for queue in ask.queue.lineage:
             if queue.parent:
                 priority = queue.shown(priority) if queue.parent.policy.priority_first else 0
-        seniority = inf if ask.seniority is None else ask.seniority
-        tier = _PROMISED if ask.promise is not None else self._tier(ask, seniority)
-        return not ask.pressing, -priority, tier, seniority
+        turn = self._turn(ask)
+        tier = _PROMISED if ask.promise is not None else self._tier(ask, turn)
+        return not ask.pressing, -priority, tier, turn
 
-    def _tier(self, ask: Ask, seniority: float) -> int:
+    def _turn(self, ask: Ask) -> Turn:
+        """Little past use puts a leaf's first work ahead, but not the work behind that."""
+        seniority = inf if ask.seniority is None else ask.seniority
+        if not (self._standing.by_history and (seniority < inf or self._leads(ask))):
+            return (seniority,)
+        turn, taking_turns = list[float](), _taking_turns(ask.queue)
+        for queue in reversed(ask.queue.lineage):
+            if queue.parent and queue.parent.policy.history:
+                turn.append(self._standing.past(queue))
+            elif queue in taking_turns:
+                turn.append(self._turns.get(queue, (seniority,))[0])
+        return (*turn, seniority)
+
+    def _leads(self, ask: Ask) -> bool:
+        lane = self._lane_of.get(ask)
+        return lane is not None and (lane.state is LaneState.INFEASIBLE or lane.line.front is lane)
+
+    def _tier(self, ask: Ask, turn: Turn) -> int:
         """Heads take turns, which alone would share a busy cluster evenly whatever the guarantees say."""
         guarantor = ask.queue.guarantor
-        lane = self._lane_of.get(ask) if guarantor else None
-        leads = lane is not None and (lane.state is LaneState.INFEASIBLE or lane.line.front is lane)
-        if guarantor is None or not leads or not covered(self._nodes, ask):
+        if guarantor is None or not self._leads(ask) or not covered(self._nodes, ask):
             return _ORDINARY
         # A guarantee that is shared with an earlier head gives no right to pass that one.
         for (_, _, tier, since), _ in reversed(self._lists.get(guarantor, ())):
-            if tier == _ORDINARY and since < seniority:
+            if tier == _ORDINARY and since < turn:
                 return _ORDINARY
         return _GUARANTEED

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from heapq import heappop, heappush, merge
 
+from dibs_core.backlog.standing import NO_PLACE, Place, Standing
 from dibs_core.model.application import Application
 from dibs_core.model.ask import Ask, Kind, SortKey
+from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
 
@@ -34,18 +36,16 @@ class Lane:
 
 
 def order_of(ask: Ask) -> SortKey:
-    """Two parts, between which a `fair` leaf puts the application's share."""
+    """Two parts, between which goes its lane's place by shares and expected work."""
     app, unpromised = ask.app, ask.promise is None
+    created, arrival = (
+        (ask.since, ask.serial) if ask.next_pod or ask.scales_up else (app.created, app.arrival)
+    )
     if ask.queue.policy.priority_first:
-        return (not ask.kind.urgent, -ask.priority, unpromised), (
-            app.created,
-            app.arrival,
-            ask.since,
-            ask.serial,
-        )
+        return (not ask.kind.urgent, -ask.priority, unpromised), (created, arrival, ask.since, ask.serial)
     if ask.queue.policy.fair:
-        return (not ask.kind.urgent, 0, unpromised), (-ask.priority, app.created, app.arrival, ask.serial)
-    return (not ask.kind.urgent, 0, unpromised), (app.created, -ask.priority, app.arrival, ask.serial)
+        return (not ask.kind.urgent, 0, unpromised), (-ask.priority, created, arrival, ask.serial)
+    return (not ask.kind.urgent, 0, unpromised), (created, -ask.priority, arrival, ask.serial)
 
 
 def lane_key(ask: Ask) -> Hashable:
@@ -74,7 +74,8 @@ def lane_key(ask: Ask) -> Hashable:
         ask.finite,
         app.routing_pod.user.name,
         app.routing_pod.user.groups,
-        running and (True, ask.yields_before),
+        running and (ask.next_pod, ask.yields_before),
+        ask.series,
         app.gang and (app.gang.spec.topology, app.gang.spec.preferred_topology),
         app if running and (app.own or ask.topological or (need.group and need.extended)) else None,
         (need.task.pod if need.task else app.first_pod).preempts,
@@ -83,8 +84,9 @@ def lane_key(ask: Ask) -> Hashable:
 
 
 class Line:
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: Queue, standing: Standing) -> None:
         self.queue = queue
+        self._standing = standing
         self.by_key: dict[Hashable, Lane] = {}
         self.infeasible: dict[Lane, None] = {}
         self.head: Ask | None = None
@@ -98,6 +100,9 @@ class Line:
     @property
     def front(self) -> Lane | None:
         return self._lanes[0][1] if self._lanes else None
+
+    def firsts(self, most: int) -> list[Lane]:
+        return [lane for _, lane in self._lanes[:most]]
 
     def asks(self) -> Iterator[Ask]:
         """In order, without the infeasible ones."""
@@ -151,6 +156,12 @@ class Line:
         for lane in self._sharing.get(app, ()):
             self._sort(lane)
 
+    def review(self) -> None:
+        """Time has passed, so lanes may have changed places."""
+        for lane in self.by_key.values():
+            lane.order = (lane.order[0], self._place(lane.first), lane.order[2])
+        self._lanes = sorted((lane.order, lane) for _, lane in self._lanes)
+
     def set_state(self, lane: Lane, state: LaneState) -> None:
         before, lane.state = lane.state, state
         self.active += (state is LaneState.ACTIVE) - (before is LaneState.ACTIVE)
@@ -185,13 +196,18 @@ class Line:
             del lanes[0 if lanes[0][1] is lane else bisect_left(lanes, (lane.order,))]
         if lane.asks:
             lane.first = first = lane.asks[0][1]
-            lane.order = (first.order[0], self._share(first.app) if first.app.own else (), first.order[1])
+            lane.order = (first.order[0], self._place(first), first.order[1])
             if not ordered:
                 return
             if lanes and lanes[0][0] < lane.order:
                 insort(lanes, (lane.order, lane))
             else:
                 lanes.insert(0, (lane.order, lane))
+
+    def _place(self, ask: Ask) -> Place:
+        if ask.app.own or self.queue.policy.order is Discipline.SHORTEST:
+            return self._standing.place(ask, self._share(ask.app))
+        return NO_PLACE
 
     def _share(self, app: Application) -> tuple[float, ...]:
         """Each resource's use against the guarantee, or its bare amount, largest first."""

@@ -12,6 +12,7 @@ from sortedcontainers import SortedList
 from dibs_core.ledger.predictor import Predictor
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
+from dibs_core.model.deadlines import time_limit_of
 from dibs_core.rules import Rules
 
 LEAST_OVERRUN = 60.0
@@ -23,7 +24,7 @@ Entry = tuple[float, int, Allocation]
 
 
 class Ends:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, predictor: Predictor) -> None:
         self._rules = rules
         self.now = 0.0
         self._asked_at: float | None = None
@@ -40,7 +41,7 @@ class Ends:
         self._unsorted: dict[Allocation, None] = {}
         """Sorting waits until something plans ahead, which a cluster with room never does."""
         self._serial = count()
-        self.predictor = Predictor()
+        self.predictor = predictor
 
     def at(self, now: float) -> "Ends":
         """The same ends as seen from a later time, for questions only."""
@@ -79,7 +80,7 @@ class Ends:
         if app is None or app.queue is None:
             return inf, False
         member = slot.member if slot else task
-        pod, limit = (member.pod, member.pod.runs_at_most) if member else (app.first_pod, None)
+        pod, limit = (member.pod, time_limit_of(member)) if member else (app.first_pod, None)
         if pod.ends_by is not None and (limit is None or pod.ends_by <= allocation.since + limit):
             return pod.ends_by, True
         if limit is not None:

@@ -5,6 +5,7 @@ from math import inf
 
 from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
+from dibs_core.ledger.billing import Billing
 from dibs_core.ledger.ends import Ends
 from dibs_core.model.application import Allocation, Application, Slot, Task
 from dibs_core.queues.quota import ONE_APPLICATION, Account, cost
@@ -33,9 +34,10 @@ class Changes:
 
 
 class Ledger:
-    def __init__(self, nodes: Nodes, ends: Ends) -> None:
+    def __init__(self, nodes: Nodes, ends: Ends, billing: Billing) -> None:
         self._nodes = nodes
         self._ends = ends
+        self.billing = billing
         self._on_node: dict[Node, dict[Allocation, None]] = {}
         self._in_queue: dict[Queue, dict[Application, None]] = {}
         self._charged_to: dict[Account, dict[Application, None]] = {}
@@ -61,6 +63,8 @@ class Ledger:
         queue.applications -= 1
         if not queue.applications:
             del self._in_queue[queue]
+        if app.ended_at is not None:
+            self.billing.note_ended(app)
 
     def charge(
         self, node: Node, shape: Shape, traits: Traits, holder: Task | Slot, since: float, punctual: bool
@@ -103,6 +107,7 @@ class Ledger:
     def retime(self, allocation: Allocation, since: float | None = None) -> None:
         if since is not None:
             allocation.since = since
+        self.billing.note(allocation)
         end, bounded = self._ends.estimate_end(allocation)
         listed = allocation in self._ends.leaving
         if (
@@ -157,6 +162,10 @@ class Ledger:
             self._count(app, -1)
         if ended_at is None:
             app.started_at = None
+        elif app.queue:
+            self._ends.predictor.application_ended(app, ended_at)
+        else:
+            self.billing.note_ended(app)
         app.ended_at = ended_at
 
     def _count(self, app: Application, sign: int) -> None:
@@ -212,6 +221,7 @@ class Ledger:
                 if allocation.shares:
                     account.share(allocation.shares, 1)
         self._enter_end(allocation, 1)
+        self.billing.note(allocation)
 
     def _strike(self, allocation: Allocation) -> None:
         node, size, app = allocation.node, allocation.shape.size, allocation.app
@@ -237,6 +247,7 @@ class Ledger:
             for account in app.limited:
                 self.changes.relieved[account] = None
         self._enter_end(allocation, -1)
+        self.billing.note_freed(allocation)
 
     def _enter_end(self, allocation: Allocation, sign: int) -> None:
         if allocation.end < inf:

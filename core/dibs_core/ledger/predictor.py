@@ -1,24 +1,60 @@
-"""Guessing how long an application will run."""
+"""Guessing how long an application will run, and which runs to learn that from."""
 
-from collections import OrderedDict, deque
+from dibs_core.history.runs import Guess, Likeness, Runs, likeness
+from dibs_core.model.application import Application, Task
+from dibs_core.queues.tree import Queue
+from dibs_core.records import Fate, Pod
 
-from dibs_core.model.application import Application
+_CUT_SHORT = (Fate.PREEMPTED, Fate.EVICTED)
 
-FIRST_GUESS = 3600.0
-_MOST_HISTORIES = 10_000
+
+def like(queue: str, pod: Pod, members: int = 1) -> Likeness:
+    return likeness(queue, pod.user.name, pod.series, pod.shape.size, members)
+
+
+def likeness_of(app: Application) -> Likeness:
+    members = sum(group.count for group in app.gang.spec.groups) if app.gang else 1
+    return like(app.queue.path, app.routing_pod, members) if app.queue else ()
 
 
 class Predictor:
-    def __init__(self) -> None:
-        self._history: OrderedDict[tuple[str, str], deque[float]] = OrderedDict()
+    def __init__(self, runs: Runs) -> None:
+        self.runs = runs
+        self.revised: dict[tuple[Queue, str], bool] = {}
+        """The leaves and users whose guesses have changed, and whether any work may now end sooner."""
 
-    def observe(self, user: str, queue: str, seconds: float) -> None:
-        self._history.setdefault((user, queue), deque(maxlen=3)).append(max(1.0, seconds))
-        self._history.move_to_end((user, queue))
-        if len(self._history) > _MOST_HISTORIES:
-            self._history.popitem(last=False)
+    def guess(self, app: Application) -> Guess:
+        return self.runs.guess(likeness_of(app))
 
     def predict(self, app: Application) -> float:
-        """The longest of the last three applications of the same user in the same queue."""
-        runs = self._history.get((app.routing_pod.user.name, app.queue.path)) if app.queue else None
-        return max(runs) if runs else FIRST_GUESS
+        return self.guess(app).longest
+
+    def observe(self, user: str, queue: str, seconds: float) -> None:
+        """The ledger learns by itself."""
+
+    def application_ended(self, app: Application, now: float) -> None:
+        fates = app.journal.fates if app.journal else {}
+        cut_short = app.cut_short or any(
+            fate in fates or (app.ending and app.ending.fate is fate) for fate in _CUT_SHORT
+        )
+        if app.started_at is not None and not (cut_short or _goes_by_pods(app)):
+            self._learn(app, now - app.started_at)
+
+    def pod_ended(self, app: Application, task: Task, seconds: float) -> None:
+        """Each pod of a Job is a run: how long the whole Job takes says nothing of when room is freed."""
+        pod = task.pod
+        if pod.independent and pod.outcome and pod.leaves_by is None and task.removed_at is None:
+            if pod.completed and app.tasks and pod.controller not in app.worked_through:
+                app.worked_through |= {pod.controller}
+            if _goes_by_pods(app) and pod.controller == app.routing_pod.controller:
+                self._learn(app, seconds)
+
+    def _learn(self, app: Application, seconds: float) -> None:
+        if app.queue:
+            key = app.queue, app.routing_pod.user.name
+            self.revised[key] = self.runs.learn(likeness_of(app), seconds) or self.revised.get(key, False)
+
+
+def _goes_by_pods(app: Application) -> bool:
+    """An application that has ended has no gang, but its journal remembers one."""
+    return app.routing_pod.independent and not (app.gang or (app.journal and app.journal.groups))

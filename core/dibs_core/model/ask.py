@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import reduce
-from itertools import islice
+from itertools import islice, repeat
 from math import inf
 from operator import add
 from typing import Any
@@ -14,8 +14,9 @@ from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model import states
 from dibs_core.model.application import Allocation, Application, Batch, Gang, Need, Slot, Task
+from dibs_core.model.deadlines import time_limit_of
 from dibs_core.model.states import ASK_MOVES, Status
-from dibs_core.queues.quota import Account, Share, cost, with_application
+from dibs_core.queues.quota import ONE_APPLICATION, Account, Share, cost, with_application
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Exclusion, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources, Tally
@@ -61,6 +62,10 @@ class Ask:
     revision: int = 0
     """Its gang's, when it was last brought up to date."""
     counts: Counts = ()
+    next_pod: bool = False
+    """As of when it was put in line: whether it is one more pod of a Job that runs, and so new work."""
+    series: str = ""
+    """Its application's, where that sets it apart from like asks."""
 
     kind: Kind = field(init=False)
     batches: Sequence[Batch] = field(init=False)
@@ -104,7 +109,7 @@ class Ask:
             if self.floor.pairs:
                 self.total |= self.floor
             self.priority, self.finite, self.since = pod.priority, pod.ends, pod.created
-            self.time_limit, self._needs = pod.runs_at_most if task else None, (self.first,)
+            self.time_limit, self._needs = time_limit_of(task) if task else None, (self.first,)
             self.ends_by = pod.ends_by
             if traits.charges:
                 self._count_charges()
@@ -113,7 +118,7 @@ class Ask:
         for need, size, _ in batches:
             counts[need.shape] += size
         pods = [need.task.pod for need, _, _ in batches if need.task]
-        limits = [pod.runs_at_most for pod in pods if pod.runs_at_most is not None]
+        limits = [limit for n, _, _ in batches if n.task and (limit := time_limit_of(n.task)) is not None]
         if dict(self.counts) != counts:
             self.earmarked = {}
         self.counts = tuple(counts.items())
@@ -121,7 +126,7 @@ class Ask:
         self.stateful = any(need.traits.stateful for need, _, _ in batches)
         self.priority = max(pod.priority for pod in pods or [self.app.first_pod])
         self.finite = all(pod.ends for pod in pods or [self.app.first_pod])
-        self.since = self.app.submitted
+        self.since = min(pod.created for pod in pods) if self.scales_up else self.app.submitted
         self.time_limit = max(limits) if len(limits) == len(batches) else None
         ends = [(need.task.pod if need.task else self.app.first_pod).ends_by for need, _, _ in batches]
         self.ends_by = None if None in ends else max(filter(None, ends), default=0)
@@ -215,17 +220,29 @@ class Ask:
     @property
     def ignores_earmarks(self) -> bool:
         """An application that already runs is never held back: a driver must get its executors."""
-        return self.pressing or (self.app.running and self.kind is not Kind.ADDITION)
+        return self.pressing or (self.app.running and not self.next_pod and self.kind is not Kind.ADDITION)
+
+    @property
+    def scales_up(self) -> bool:
+        """Whether it adds to groups that run, and so is new work. A later stage is not."""
+        return self.kind is Kind.ADDITION and all(n.slot and n.slot.group.slots for n, _, _ in self.batches)
+
+    def is_next_pod(self) -> bool:
+        """Another Job in the same application may be a launcher, or workers, until it shows otherwise."""
+        app, task = self.app, self.first.task
+        if not (self.kind is Kind.POD and task and task.pod.independent and app.running):
+            return False
+        return task.pod.controller == app.routing_pod.controller or task.pod.controller in app.worked_through
 
     @property
     def yields_before(self) -> int:
         """Heads more senior than this hold it back although its application runs.
 
         One pod that backfills must not open the door to those that waited with it, nor to the rest of
-        its Job. What the running pods ask for themselves, as a driver does, is free to go.
+        its controller's. What the running pods ask for themselves, as a driver does, is free to go.
         """
         app, (_, _, task, slot) = self.app, self.first
-        if not app.backfilled_at or task is None or slot or self.nominated:
+        if not app.backfilled_at or task is None or slot or self.nominated or self.next_pod:
             return 0
         sibling = task.pod.controller is not None and task.pod.controller == app.routing_pod.controller
         return app.backfilled_at if sibling or task.arrival < app.backfilled_at else 0
@@ -238,6 +255,13 @@ class Ask:
         return self.first.slot is not None or pod.controller != self.pod.controller
 
     def respects(self, head: "Ask") -> bool:
+        if (
+            self.next_pod
+            and not head.app.running
+            and any(map(_counts_out, head.app.limited, repeat(self.app)))
+        ):
+            # The head cannot start until an application has ended, and this one cannot end without its pods.
+            return False
         return not self.ignores_earmarks or (head.seniority or 0) < self.yields_before
 
     @property
@@ -253,6 +277,10 @@ class Ask:
     def sample_traits(self) -> list[Traits]:
         """The traits of one need of each group and shape, which speak for the others."""
         return list({(n.slot and n.slot.group, n.shape): n.traits for n, _, _ in self.batches}.values())
+
+
+def _counts_out(account: Account, app: Application) -> bool:
+    return account in app.limited and not account.allows(ONE_APPLICATION, account.used)
 
 
 def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> Resources:

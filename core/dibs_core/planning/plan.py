@@ -191,6 +191,8 @@ class Plan:
             mark.promised = mark.bounded
         elif mark := earliest(self._world, head, ahead, for_room=for_room):
             mark.promisable = leads and mark.bounded and bool(mark.awaited)
+            if mark.promisable and head.promise is None and self._world.backlog.overtaken(head, mark.start):
+                mark.promisable = False
         return mark
 
     def _gave_up(self, head: Ask) -> None:

@@ -104,7 +104,8 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     if (
         ask.queue.policy.order is Discipline.STRICT
         and not ask.ignores_earmarks
-        and world.backlog.head_before(ask)
+        and (head := world.backlog.head_before(ask))
+        and ask.respects(head)
     ):
         return Verdict(Cause.STRICT)
     counts = choice.counts(ask)
@@ -156,6 +157,8 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
     if verdict.cause is Cause.TOTAL:
         alone = all(other.cause is Cause.TOTAL for other in verdict.others)
         return waits.for_total(ask.floor) if alone else waits.anything
+    if verdict.cause is Cause.STRICT and ask.next_pod and ask.app.limited:
+        return waits.anything
     if verdict.account:
         if any(other.account is not verdict.account for other in verdict.others):
             return waits.anything
@@ -177,7 +180,7 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     heads = world.backlog.heads
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
-    if ask.floor or ask.ends_by is not None:
+    if ask.floor or ask.ends_by is not None or (ask.next_pod and ask.app.limited):
         return None
     duration = world.ends.duration(ask)
     return heads.rank(ask)[1], ask.time_limit is not None, duration < inf and floor(4 * log2(1 + duration))

@@ -3,11 +3,15 @@
 from copy import copy
 
 from dibs_core.backlog.backlog import Backlog
+from dibs_core.backlog.standing import Standing
 from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
 from dibs_core.config import Config
+from dibs_core.history.history import History
+from dibs_core.ledger.billing import Billing
 from dibs_core.ledger.ends import Ends
 from dibs_core.ledger.ledger import Ledger
+from dibs_core.ledger.predictor import Predictor
 from dibs_core.model.application import Task
 from dibs_core.model.ask import Ask
 from dibs_core.planning.credit import Credit
@@ -17,15 +21,18 @@ from dibs_core.rules import Rules
 
 
 class World:
-    def __init__(self, config: Config, rules: Rules) -> None:
+    def __init__(self, config: Config, rules: Rules, history: History | None = None) -> None:
+        history = history or History()
         self.now = 0.0
         self.rules = rules
         self.nodes = Nodes(rules)
         self.nodes.configure(config)
         self.tree = Tree(config)
-        self.ends = Ends(rules)
-        self.ledger = Ledger(self.nodes, self.ends)
-        self.backlog = Backlog(self.tree.root, self.nodes, self.ends)
+        self.ends = Ends(rules, Predictor(history.runs))
+        self.history = history
+        self.ledger = Ledger(self.nodes, self.ends, Billing(history, self.ends.predictor))
+        standing = Standing(self.tree, self.nodes.capacity, self.ends, history)
+        self.backlog = Backlog(self.tree.root, self.nodes, self.ends, standing)
         self.nominations = Nominations()
         self.new_nodes: dict[Node, None] = {}
         self.needs_nodes: dict[Ask, None] = {}

@@ -1,4 +1,4 @@
-"""Which queue is served next: by priority, then lowest share, then most pods waiting."""
+"""Which queue is served next: by priority, then lowest share, past or present, then most pods waiting."""
 
 from collections.abc import Callable, Mapping
 from heapq import heappop, heappush, heapreplace
@@ -17,9 +17,13 @@ _Entry = tuple[Any, ...]
 
 def share(queue: Queue, capacity: Mapping[str, int]) -> float:
     """The largest fraction that the queue uses of its guarantee, else its maximum, else the cluster."""
+    return share_of(queue, queue.account.used, capacity)
+
+
+def share_of(queue: Queue, amounts: Mapping[str, float], capacity: Mapping[str, int]) -> float:
     largest = 0.0
     measure = queue.measure
-    for name, used in queue.account.used.items():
+    for name, used in amounts.items():
         if used and name != APPLICATIONS:
             if POOL in name and name not in measure and plain_name(name) in measure:
                 continue
@@ -32,7 +36,14 @@ def share(queue: Queue, capacity: Mapping[str, int]) -> float:
 class QueueOrder:
     """Keeps a heap of each parent's children that have something to try, mended only where it changed."""
 
-    def __init__(self, root: Queue, capacity: Mapping[str, int], own_bid: Callable[[Queue], Bid | None]):
+    def __init__(
+        self,
+        root: Queue,
+        capacity: Mapping[str, int],
+        own_bid: Callable[[Queue], Bid | None],
+        past_share: Callable[[Queue], float],
+    ) -> None:
+        self._past_share = past_share
         self._root = root
         self._serial = count()
         self._capacity = capacity
@@ -70,17 +81,18 @@ class QueueOrder:
         if not heap:
             del self._heaps[queue], self._waiting[queue]
             return None
-        _, _, _, arrival, _, priority, leaf, _ = heap[0]
+        _, _, _, _, arrival, _, priority, leaf, _ = heap[0]
         return leaf, (priority, self._waiting[queue], arrival)
 
     def _enter(self, parent: Queue, child: Queue) -> None:
         if old := self._entries.pop(child, None):
-            self._waiting[parent] += old[2]
+            self._waiting[parent] += old[3]
         if best := self._best(child):
             leaf, (priority, waiting, arrival) = best
             priority, used = child.shown(priority), share(child, self._capacity)
-            first, second = (-priority, used) if parent.policy.priority_first else (used, -priority)
-            entry = (first, second, -waiting, arrival, next(self._serial), priority, leaf, child)
+            past = self._past_share(child) if parent.policy.history else 0
+            ranks = (-priority, past, used) if parent.policy.priority_first else (past, used, -priority)
+            entry = (*ranks, -waiting, arrival, next(self._serial), priority, leaf, child)
             self._entries[child] = entry
             self._waiting[parent] = self._waiting.get(parent, 0) + waiting
             heap = self._heaps.setdefault(parent, [])

@@ -11,6 +11,7 @@ class Discipline(StrEnum):
     BACKFILL = "backfill"
     STRICT = "strict"
     SKIP = "skip"
+    SHORTEST = "shortest"
 
 
 class Mismatch(StrEnum):
@@ -79,12 +80,12 @@ def _offset(text: str) -> int:
     return int(text)
 
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _DURATION_PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
 
 
 def duration(text: str) -> float:
-    """Seconds, from Go's spelling of a positive duration: `1m30s`."""
+    """Seconds, from Go's spelling of a positive duration, or with days: `1m30s`, `7d`."""
     if len(text) < 64 and re.fullmatch(f"(?:{_DURATION_PART})+", text.strip()):
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
         if seconds > 0:
@@ -94,6 +95,14 @@ def duration(text: str) -> float:
 
 def _duration_or_off(text: str) -> float | None:
     return None if text.strip().lower() in ("off", "0", "0s") else duration(text)
+
+
+def _deadline(text: str) -> int | None:
+    """`activeDeadlineSeconds` is a 32-bit whole number."""
+    seconds = _duration_or_off(text)
+    if seconds is not None and not 1 <= seconds < 2**31:
+        raise ValueError("must be off, or a duration from 1s to 24855d")
+    return None if seconds is None else int(seconds)
 
 
 PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
@@ -106,6 +115,10 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "dibs.preemption.priority": ("priority_preemption", _one_of({choice.value: choice for choice in Reach})),
     "dibs.preemption.minruntime": ("min_runtime", _duration_or_off),
     "dibs.order": ("order", _one_of({choice.value: choice for choice in Discipline})),
+    "dibs.order.patience": ("patience", duration),
+    "dibs.share": ("history", _one_of({"current": False, "history": True})),
+    "dibs.share.halflife": ("halflife", duration),
+    "dibs.runtime.max": ("runtime_max", _deadline),
     "dibs.gang.mismatch": ("mismatch", _one_of({choice.value: choice for choice in Mismatch})),
     "dibs.gang.repair.timeout": ("repair_timeout", _duration_or_off),
     "dibs.gang.infer": ("infer_gangs", _one_of({"disabled": False, "enabled": True})),

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 
+from dibs_core.history.runs import Guess
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Application, Key
 from dibs_core.planning.world import World
 from dibs_core.queues.tree import Queue, Tree
-from dibs_core.records import NodeSpec, Pod, Shape
+from dibs_core.records import NodeSpec, Pod, Shape, Use
 from dibs_core.report import freeze
 from dibs_core.report.explain import Explainer
 from dibs_core.report.forecast import Start
@@ -122,6 +123,11 @@ class Views:
     def detail(self, run: Run) -> AppDetail | None:
         app = self._app(run)
         return freeze.detail(app) if app else None
+
+    def use(self, run: Run, now: float) -> Use | None:
+        """Its resource-seconds so far. It costs a pass over its allocations."""
+        app = self._app(run)
+        return self._world.ledger.billing.use(app, now) if app else None
 
     def groups(self, run: Run) -> list[GroupRow]:
         app = self._app(run)
@@ -244,6 +250,11 @@ class Views:
         if head is None or head.promise is None:
             return None
         return Promise(head.app.key, head.pod.uid, head.promise)
+
+    def guess(self, uid: str) -> Guess | None:
+        """How long the pod's application is expected to run, whatever its deadlines."""
+        task = self._registry.tasks.get(uid)
+        return self._world.ends.predictor.guess(task.app) if task and task.app else None
 
     def start(self, uid: str, now: float) -> Start | None:
         """When what is in line on the pod's behalf starts."""

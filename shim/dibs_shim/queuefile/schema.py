@@ -14,7 +14,7 @@ Schema = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
 _NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)"
 _QUANTITY = rf"^\s*{_NUMBER}\s*([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?\s*$"
-_DURATION = rf"({_NUMBER}(ns|us|µs|ms|s|m|h))+"
+_DURATION = rf"({_NUMBER}(ns|us|µs|ms|s|m|h|d))+"
 
 # The reader takes every scalar as text, so a bare number may stand for text and a quoted one for a number.
 _SPELLINGS: dict[str, Schema] = {
@@ -91,6 +91,13 @@ def _properties() -> Schema:
             {"pattern": f"^(off|0|{_DURATION})$"},
         ),
         "dibs.order": ("Whether later work may pass a waiting application.", _words(*Discipline)),
+        "dibs.order.patience": (
+            "Under shortest, work that has waited so long goes first.",
+            {"pattern": f"^{_DURATION}$"},
+        ),
+        "dibs.share": ("Whether shares go by present or by past use.", _words("current", "history")),
+        "dibs.share.halflife": ("How soon past use counts half.", {"pattern": f"^{_DURATION}$"}),
+        "dibs.runtime.max": ("The deadline of finite pods.", {"pattern": f"^(off|0|{_DURATION})$"}),
         "dibs.gang.mismatch": ("For a member that differs from minResource.", _words(*Mismatch)),
         "dibs.gang.infer": (
             "Whether work that runs its pods together is a gang.",

@@ -1,0 +1,92 @@
+"""How long earlier work ran, and so how long like work will."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import lru_cache
+from statistics import median
+from typing import NamedTuple
+
+from dibs_core.resources import Resources
+
+FIRST_GUESS = 3600.0
+_KEPT, _RECENT = 5, 3
+_MOST_KINDS = 20_000
+
+
+class Basis(StrEnum):
+    """What the runs behind a guess have in common with the work, besides the user and the queue."""
+
+    SERIES = "series"
+    SIZE = "size"
+    USER = "user"
+    NONE = "none"
+
+
+class Guess(NamedTuple):
+    longest: float
+    """Of the last three runs. Ends and backfill go by it."""
+    typical: float
+    """The median of the last five."""
+    basis: Basis
+    runs: tuple[float, ...] = ()
+
+
+class Kind(NamedTuple):
+    queue: str
+    user: str
+    basis: Basis
+    name: str
+
+
+Likeness = tuple[Kind, ...]
+"""The kinds of work that some work is of, the most telling first."""
+
+_UNKNOWN = Guess(FIRST_GUESS, FIRST_GUESS, Basis.NONE)
+
+
+@lru_cache(maxsize=8192)
+def likeness(queue: str, user: str, series: str, size: Resources, members: int) -> Likeness:
+    names = ((Basis.SERIES, series), (Basis.SIZE, f"{members} x ({size})"), (Basis.USER, "any"))
+    return tuple(Kind(queue, user, basis, name) for basis, name in names if name)
+
+
+class Runs:
+    def __init__(self) -> None:
+        self._guesses: OrderedDict[Kind, Guess] = OrderedDict()
+
+    def guess(self, kinds: Likeness) -> Guess:
+        for kind in kinds:
+            if guess := self._guesses.get(kind):
+                return guess
+        return _UNKNOWN
+
+    def learn(self, kinds: Likeness, seconds: float) -> bool:
+        """Tells whether any work may now be expected to end sooner."""
+        sooner, seconds = False, round(max(1.0, seconds), 1)
+        for at, kind in enumerate(kinds):
+            before, known = self.guess(kinds[at:]), self._guesses.pop(kind, _UNKNOWN)
+            guess = self._guesses[kind] = _guess(kind, (*known.runs, seconds))
+            sooner |= guess.longest < before.longest
+        self._trim()
+        return sooner
+
+    def save(self) -> list[tuple[Kind, Guess]]:
+        """The latest first."""
+        return list(reversed(self._guesses.items()))
+
+    def restore(self, saved: Iterable[tuple[Kind, tuple[float, ...]]]) -> None:
+        """What has been learnt meanwhile is newer."""
+        for kind, runs in saved:
+            if kind not in self._guesses:
+                self._guesses[kind] = _guess(kind, runs)
+                self._guesses.move_to_end(kind, last=False)
+        self._trim()
+
+    def _trim(self) -> None:
+        while len(self._guesses) > _MOST_KINDS:
+            self._guesses.popitem(last=False)
+
+
+def _guess(kind: Kind, runs: tuple[float, ...]) -> Guess:
+    return Guess(max(runs[-_RECENT:]), median(runs[-_KEPT:]), kind.basis, runs[-_KEPT:])

@@ -1,0 +1,118 @@
+"""Making up, from the finished pods that are still in the API, for the time in which no one counted."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from operator import attrgetter, itemgetter
+from typing import NamedTuple
+
+from dibs_core.cluster.index import Nodes
+from dibs_core.history.history import Bill, History
+from dibs_core.history.runs import Likeness
+from dibs_core.history.usage import Part, Payer, Usage, book, new_use
+from dibs_core.ledger.billing import preempted
+from dibs_core.ledger.predictor import like
+from dibs_core.model.application import Application, Key
+from dibs_core.queues.quota import cost
+from dibs_core.queues.tree import RECOVERY, Tree
+from dibs_core.records import Fate, Pod, Use
+from dibs_core.resources import Resources
+
+
+class _Ran(NamedTuple):
+    pod: Pod
+    start: float
+    end: float
+    pool: str
+
+    @property
+    def size(self) -> Resources:
+        return cost(self.pod.shape.size, self.pod.traits.charges, self.pool)[0]
+
+
+def make_up(
+    history: History,
+    tree: Tree,
+    nodes: Nodes,
+    finished: Mapping[Key, Mapping[str, Pod]],
+    apps: Mapping[Key, Application],
+) -> None:
+    usage, lessons = history.usage, list[tuple[float, Likeness, float]]()
+    known_until = usage.through
+    usage.begin(usage.now)
+    for key, pods in finished.items():
+        ran, app = _ran(pods, nodes, usage.now), apps.get(key)
+        if app:
+            _credit(app, ran)
+        news = [run for run in ran if run.end > known_until]
+        if not news:
+            continue
+        first = app.first_pod if app else min((run.pod for run in ran), key=attrgetter("created"))
+        queue = _queue(tree, first, news[0].pod.admitted_to)
+        for run in news:
+            _count(usage, Payer(queue, first.user.name, key[0], run.pool), run)
+        lessons += _lessons(queue, first, ran, known_until, ended=app is None)
+        if not app and (last := max(news, key=attrgetter("end"))).end > usage.through:
+            fate = (
+                Fate.PREEMPTED
+                if preempted(last.pod)
+                else Fate((last.pod.outcome and last.pod.outcome.value) or "Deleted")
+            )
+            times = first.created, min(run.start for run in ran), last.end
+            history.bills.append(Bill(*key, queue, first.user.name, fate, *times, _use(ran)))
+    for _, kinds, seconds in sorted(lessons, key=itemgetter(0)):
+        history.runs.learn(kinds, seconds)
+
+
+def _ran(pods: Mapping[str, Pod], nodes: Nodes, now: float) -> list[_Ran]:
+    ran = []
+    for pod in pods.values():
+        if pod.node and pod.started is not None and pod.finished is not None and pod.started <= now:
+            node = nodes.by_name.get(pod.node)
+            ran.append(
+                _Ran(pod, pod.started, min(now, max(pod.started, pod.finished)), node.pool if node else "")
+            )
+    return ran
+
+
+def _credit(app: Application, ran: list[_Ran]) -> None:
+    """Pods of its id that ended before it came, under another controller, were an earlier run."""
+    controllers = {task.pod.controller for task in app.tasks} - {None} if ran else set()
+    own = [run for run in ran if run.end >= app.created or run.pod.controller in controllers]
+    app.use = _use(own)
+    app.worked_through = frozenset(r.pod.controller for r in own if r.pod.independent and r.pod.completed)
+
+
+def _use(ran: list[_Ran]) -> Use:
+    use = new_use()
+    for run in ran:
+        for part in (Part.WORK, Part.PREEMPTED) if preempted(run.pod) else (Part.WORK,):
+            book(use, run.size, part, run.end - run.start)
+    return use
+
+
+def _queue(tree: Tree, first: Pod, claimed: str) -> str:
+    """A pod's owner can write where it was admitted, so that counts only for a queue that is open to it."""
+    routed = tree.route(first)
+    if claimed not in ("", routed) and tree.route(replace(first, queue=claimed)) == claimed:
+        return claimed
+    return routed if isinstance(routed, str) else RECOVERY
+
+
+def _count(usage: Usage, payer: Payer, run: _Ran) -> None:
+    if run.end > usage.through:
+        usage.close(usage.open(payer, run.size, Part.WORK, run.start), run.end)
+        if preempted(run.pod):
+            usage.mark_preempted(payer, run.size, run.start, run.end)
+
+
+def _lessons(
+    queue: str, first: Pod, ran: list[_Ran], known_until: float, ended: bool
+) -> Iterator[tuple[float, Likeness, float]]:
+    """Each run after its end, as the predictor would have learnt it."""
+    if first.independent and first.group is None:
+        for pod, start, end, _ in ran:
+            if end > known_until and pod.leaves_by is None and pod.controller == first.controller:
+                yield end, like(queue, first), end - start
+    elif ended and not any(preempted(run.pod) for run in ran):
+        end, members = max(run.end for run in ran), len(ran) if first.group else 1
+        yield end, like(queue, first, members), end - min(run.start for run in ran)
