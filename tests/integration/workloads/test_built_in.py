@@ -1,0 +1,92 @@
+"""Jobs, StatefulSets and Deployments, under Kubernetes' own controllers."""
+
+import pytest
+
+from tests.integration.manifests import container, gang, job, pod
+from tests.integration.workloads.cluster import PLACE
+from tests.integration.workloads.owners import replicated
+
+
+def roll_out(cluster, kind, name, replicas, **changes):
+    """Changes the container, and waits until only new pods exist and all are ready."""
+    pod_spec = {"containers": [container(memory=PLACE, **changes)]}
+    generation = cluster.patch(kind, name, {"spec": {"template": {"spec": pod_spec}}})["metadata"][
+        "generation"
+    ]
+
+    def done():
+        status = cluster.get(kind, name)["status"]
+        counts = {status.get(key) for key in ("replicas", "updatedReplicas", "readyReplicas")}
+        return status["observedGeneration"] == generation and counts == {replicas}
+
+    cluster.wait_for(done, f"the rollout of {name}")
+    cluster.wait_placeholders(0)
+
+
+@pytest.mark.parametrize(
+    ("members", "policy"), [(3, "OrderedReady"), (3, "Parallel"), ("all", "OrderedReady")]
+)
+def test_a_stateful_set_rolls_out_a_new_size(cluster, members, policy):
+    spec = {"podManagementPolicy": policy}
+    cluster.create(replicated("StatefulSet", "db", 3, spec=spec, cpu=1, min_member=members))
+    cluster.admit_only_whole("db", 3)
+    cluster.wait_pods("db", 3, "Running")
+    roll_out(cluster, "StatefulSet", "db", 3, cpu=2)
+    cluster.wait_for(lambda: cluster.dibs.metric("dibs_nodes_allocated", resource="cpu") == 6)
+
+
+@pytest.mark.parametrize("members", [2, "all"])
+def test_a_deployment_rolls_out_a_new_image_on_one_spare_place(cluster, members):
+    cluster.create(replicated("Deployment", "web", 2, min_member=members))
+    cluster.admit_only_whole("web", 2)
+    cluster.wait_pods("web", 2, "Running")
+    cluster.add_places(1)
+    roll_out(cluster, "Deployment", "web", 2, image="busybox:new")
+    cluster.wait_applications(2)
+
+
+def test_a_deployment_that_is_scaled_down_keeps_no_slot(cluster):
+    cluster.add_places(3)
+    cluster.create(replicated("Deployment", "web", 3, min_member="all"))
+    cluster.wait_pods("web", 3, "Running")
+    cluster.create(pod("next", memory=PLACE))
+    cluster.patch("Deployment", "web", {"spec": {"replicas": 2}})
+    cluster.wait_running("next")
+
+
+def test_all_of_a_job_is_what_it_runs_at_once(cluster):
+    manifest = job("sweep", 2, memory=PLACE, min_member="all")
+    manifest["spec"]["completions"] = 3
+    cluster.create(manifest)
+    cluster.admit_only_whole("sweep", 2)
+    cluster.finish(*cluster.wait_pods("sweep", 2, "Running"))
+    cluster.wait_pods("sweep", 1, "Running")
+    cluster.create(pod("next", memory=PLACE))
+    cluster.wait_running("next")
+
+
+def bounded_job(name, seconds):
+    manifest = job(name, 1, memory=PLACE)
+    manifest["spec"]["activeDeadlineSeconds"] = seconds
+    return manifest
+
+
+def test_a_jobs_deadline_bounds_its_pods(cluster):
+    cluster.add_places(2)
+    cluster.create(bounded_job("running", 600))
+    cluster.wait_pods("running", 1, "Running")
+    cluster.create(*gang("large", 2, memory=PLACE))
+    assert 500 < cluster.wait_promise("large-0") < 700
+
+    cluster.create(bounded_job("long", 900))
+    cluster.wait_saying("long", "earmarked")
+    cluster.create(bounded_job("short", 300))
+    cluster.wait_pods("short", 1, "Running")
+
+
+def test_a_wait_that_will_outlast_the_jobs_deadline_says_so(cluster):
+    cluster.add_places(1)
+    cluster.create(bounded_job("running", 600))
+    cluster.wait_pods("running", 1, "Running")
+    cluster.create(bounded_job("doomed", 120))
+    cluster.wait_saying("doomed", "activeDeadlineSeconds")
