@@ -38,6 +38,8 @@ class OptionalWatch(Watch):
         self._asked = asyncio.Event()
         self._refused_at: float | None = None
         self._failures = 0
+        self._watched = False
+        """Whether a watch has been granted since the kind was last lacking."""
 
     @property
     def awaited(self) -> bool:
@@ -69,7 +71,7 @@ class OptionalWatch(Watch):
     def _lacks(self, failure: Failed) -> bool:
         if failure.status not in (403, 404):
             return False
-        if self.lacking or not self.lists:
+        if not self._watched:
             return True
         self._refused_at = self._refused_at or time.monotonic()
         return time.monotonic() - self._refused_at > _DOUBT_SECONDS
@@ -88,13 +90,14 @@ class OptionalWatch(Watch):
 
     def _resume(self) -> None:
         super()._resume()
-        self.error, self._refused_at = "", None
+        self.error, self._refused_at, self._watched = "", None, True
         if self.presence is not Presence.SERVED:
             self._answer(Presence.SERVED)
 
     def _complete(self, lacking: Failed | None) -> None:
         presence = Presence.SERVED
         if lacking:
+            self._watched = False
             presence = Presence.FORBIDDEN if lacking.status == 403 else Presence.ABSENT
         if presence is Presence.FORBIDDEN and self.presence is not presence:
             log.warning("doing without a forbidden kind", kind=self.kind.title, error=str(lacking))
