@@ -48,7 +48,7 @@ def test_a_crd_is_installed_and_removed_and_costs_nothing_before_a_pod_names_it(
     refusal = proxy.answer(POD_GROUPS, 403, times=2)
     proxy.cut_watches(POD_GROUPS)
     cluster.wait_for(lambda: refusal.hits == 2 and proxy.watching(POD_GROUPS))
-    assert cluster.history.ever(node_of) == {"plain", "before"}
+    assert cluster.history.ever(node_of) == ["plain", "before"]
 
     kinds.uninstall(cluster.sandbox, [crd])
     cluster.wait_event("half", "PodGroupIgnored")
