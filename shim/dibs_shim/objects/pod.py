@@ -74,7 +74,10 @@ class PodReader:
         placeholder = annotations.is_placeholder(meta)
         member = membership(meta, controller)
         implied = member.implied or implied
-        gang, group = read_gang(meta.annotations, implied, namespace, shape, constraints, traits.neighbours)
+        settings = (
+            {names.TOPOLOGY: member.topology} | meta.annotations if member.topology else meta.annotations
+        )
+        gang, group = read_gang(settings, implied, namespace, shape, constraints, traits.neighbours)
         if placeholder:
             gang, group = None, meta.annotations[names.TASK_GROUP_NAME]
         user = self._user(pod)

@@ -42,10 +42,14 @@ def describe(
     application: str, source: Source | None, ties: Sequence[Ties], known: Knowledge
 ) -> Workload | None:
     """`source` is the first of its pods' gangs. None if there is nothing to say."""
+    chains = {each.controller: list(_chain(each, known)) for each in ties}
+    if source is None and not any(
+        kept.reading.queue or kept.reading.deadline for chain in chains.values() for kept in chain
+    ):
+        return None
     owners = {each.owner: each.owner and known.find(each.owner) for each in ties}
     found = [kept for kept in owners.values() if kept]
     groups = {each.group: _group(each.group, known) for each in ties if each.group}
-    chains = {each.controller: list(_chain(each, known)) for each in ties}
     queues = [reading.queue for reading in groups.values() if reading]
     queues += [kept.reading.queue for chain in chains.values() for kept in chain]
     ends = {uid: {kept.reading.deadline or 0 for kept in chain} - {0} for uid, chain in chains.items()}
@@ -56,13 +60,15 @@ def describe(
         deadlines={uid: min(times) for uid, times in ends.items() if times},
     )
     if source is None:
-        return workload if workload.queue or workload.deadlines else None
+        return workload
     workload = replace(
         workload,
         roles=None if source is Source.TASK_GROUPS else _roles(ties, owners),
         remaining=any(kept.reading.remaining for kept in found),
         inferable=all(owner and owner.kind.inferable for owner in owners),
-        created=min((kept.created for kept in found if kept.reading.keeps_place), default=None),
+        created=min(
+            (kept.created for kept in found if kept.reading.restarts > ties[0].replica), default=None
+        ),
         fragility=next(filter(None, (kept.reading.fragility for kept in found)), ""),
     )
     if source < Source.ALL:

@@ -51,6 +51,7 @@ class Ties(NamedTuple):
     group: Ref | KueueGroup | None = None
     roles: tuple[Role, ...] | None = None
     controller: str | None = None
+    replica: int = 0
 
 
 class Membership(NamedTuple):
@@ -58,6 +59,7 @@ class Membership(NamedTuple):
     role: str | None
     implied: Source | None
     """Where its gang comes from, if it declares none."""
+    topology: str
     ties: Ties
 
 
@@ -79,8 +81,11 @@ def membership(meta: Metadata, controller: Owner | None) -> Membership:
         group,
         member.roles,
         controller.uid if owner and controller else None,
+        member.replica,
     )
-    return Membership(annotations.given_id(meta) or member.application, member.role, implied, _shared(ties))
+    return Membership(
+        annotations.given_id(meta) or member.application, member.role, implied, member.topology, _shared(ties)
+    )
 
 
 @lru_cache(maxsize=4096)

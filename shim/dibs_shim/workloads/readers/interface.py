@@ -65,6 +65,10 @@ class Member(NamedTuple):
     role: str | None = None
     roles: tuple[Role, ...] | None = None
     """Where the pod knows their counts better than its owner does."""
+    topology: str = ""
+    """The node label within one value of which its operator keeps the application."""
+    replica: int = 0
+    """Which of its owner's applications it is in."""
 
 
 MemberReader = Callable[[Metadata, Owner | None], Member | None]
@@ -76,8 +80,8 @@ class Reading(NamedTuple):
     remaining: bool = False
     """Whether the counts leave out the pods that have succeeded."""
     deadline: float | None = None
-    keeps_place: bool = False
-    """Whether it restarts by making all its pods anew."""
+    restarts: int = 0
+    """How many applications it has, if it restarts one by making all its pods anew."""
     queue: str = ""
     min_member: int | None = None
     min_resources: Resources = NOTHING
@@ -100,13 +104,13 @@ class WorkloadObject(ApiObject):
         return {}
 
 
-class _TemplateMetadata(Model):
+class TemplateMetadata(Model):
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
 
 
 class Template(Model):
-    metadata: _TemplateMetadata = Field(default_factory=_TemplateMetadata)
+    metadata: TemplateMetadata = Field(default_factory=TemplateMetadata)
     spec: PodSpec | None = None
 
     def group(self, namespace: str) -> GroupSpec | None:

@@ -14,15 +14,20 @@ from dibs_shim.workloads.readers.interface import (
     Reading,
     Ref,
     RunStatus,
+    TemplateMetadata,
     WorkloadKind,
     WorkloadObject,
     deadline,
 )
 
 _ROLE = "jobset.sigs.k8s.io/replicatedjob-name"
+_INDEX = "jobset.sigs.k8s.io/job-index"
+_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+"""Gives each Job a domain to itself, by constraints that are that Job's own. So each is a role."""
 
 
 class _JobTemplate(Model):
+    metadata: TemplateMetadata = Field(default_factory=TemplateMetadata)
     spec: JobSpec = Field(default_factory=JobSpec)
 
 
@@ -52,24 +57,40 @@ class _JobSetObject(WorkloadObject):
         return self.spec.suspend or self.status.says("Completed", "Failed")
 
     def read(self) -> Reading:
-        roles: dict[str, Role] = {}
-        for job in self.spec.replicated_jobs[: MOST_GROUPS + 1]:
+        roles: list[Role] = []
+        own: dict[str, list[str]] = {}
+        before: dict[str, set[str]] = {}
+        for job in self.spec.replicated_jobs:
+            if max(len(roles), len(own)) > MOST_GROUPS:
+                break
             # A role can depend only on earlier ones. What has ended before them has ended before it.
-            earlier = [each for each in job.depends_on if each.name in roles]
-            after = {name for each in earlier for name in roles[each.name].after}
-            after |= {each.name for each in earlier if each.status == "Complete"}
-            spec = job.template.spec
+            earlier = [each for each in job.depends_on if each.name in own]
+            after = {name for each in earlier for name in before[each.name]}
+            after |= {name for each in earlier if each.status == "Complete" for name in own[each.name]}
+            spec, counts = job.template.spec, self._roles_of(job)
             template = spec.template.group(self.metadata.namespace)
-            count = max(0, job.replicas) * spec.at_once()
-            roles[job.name] = Role(job.name, count, template, tuple(sorted(after)))
+            roles += [
+                Role(name, n * spec.at_once(), template, tuple(sorted(after))) for name, n in counts.items()
+            ]
+            own[job.name], before[job.name] = list(counts), after
         # Without a policy, one failed Job ends the set.
         jobs = self.spec.replicated_jobs if self.spec.failure_policy is None else ()
         fragility = next(filter(None, (job.template.spec.fragility() for job in jobs)), "")
-        return Reading(tuple(roles.values()), keeps_place=True, fragility=fragility)
+        return Reading(tuple(roles), restarts=1, fragility=fragility)
 
     def templates(self) -> dict[str, Path]:
-        jobs = enumerate(self.spec.replicated_jobs)
-        return {job.name: ("replicatedJobs", index, "template", "spec", "template") for index, job in jobs}
+        return {
+            role: ("replicatedJobs", index, "template", "spec", "template")
+            for index, job in enumerate(self.spec.replicated_jobs)
+            for role in self._roles_of(job)
+        }
+
+    def _roles_of(self, job: _ReplicatedJob) -> dict[str, int]:
+        """Each with its number of Jobs."""
+        holders = (self.metadata, job.template.metadata, job.template.spec.template.metadata)
+        if any(_EXCLUSIVE in holder.annotations for holder in holders):
+            return {f"{job.name}-{index}": 1 for index in range(min(job.replicas, MOST_GROUPS + 1))}
+        return {job.name: max(0, job.replicas)}
 
 
 class _TrainJobSpec(Model):
@@ -103,5 +124,7 @@ TRAIN_JOBS = WorkloadKind(
 def member(meta: Metadata, _: Owner | None) -> Member | None:
     if not (name := meta.labels.get(names.JOBSET_NAME)):
         return None
-    uid = meta.labels.get(names.JOBSET_UID, "")
-    return Member(generated_id(name, uid), Ref(JOB_SETS, name, uid), meta.labels.get(_ROLE))
+    uid, role = meta.labels.get(names.JOBSET_UID, ""), meta.labels.get(_ROLE)
+    if _EXCLUSIVE in meta.annotations:
+        role = f"{role}-{meta.labels.get(_INDEX)}"
+    return Member(generated_id(name, uid), Ref(JOB_SETS, name, uid), role)

@@ -26,6 +26,7 @@ class _Group(Model):
 
 
 class _Spec(Model):
+    replicas: int = 1
     leader_worker_template: _Group = Field(default_factory=_Group)
 
 
@@ -36,7 +37,7 @@ class _SetObject(WorkloadObject):
         group, namespace = self.spec.leader_worker_template, self.metadata.namespace
         leader = Role("leader", 1, (group.leader_template or group.worker_template).group(namespace))
         workers = Role("worker", max(0, group.size - 1), group.worker_template.group(namespace))
-        return Reading((leader, workers), keeps_place=True)
+        return Reading((leader, workers), restarts=self.spec.replicas)
 
     def templates(self) -> dict[str, Path]:
         leader = "leaderTemplate" if self.spec.leader_worker_template.leader_template else "workerTemplate"
@@ -66,4 +67,7 @@ def member(meta: Metadata, _: Owner | None) -> Member | None:
         Ref(SETS, name),
         "leader" if meta.labels.get(_WORKER) == "0" else "worker",
         (Role("leader", 1), Role("worker", size - 1)) if size else None,
+        # The workers are made once the leader is bound, and select its domain.
+        topology=meta.annotations.get(_PREFIX + "exclusive-topology", ""),
+        replica=whole_number(group) or 0,
     )
