@@ -83,6 +83,7 @@ class Feed:
         self._translator = translator
         self._tell = tell
         self._outdated = asyncio.Event()
+        translator.claimants.stir = self._outdated.set
         self._due: float | None = None
         self._caught_up = caught_up
         keepers = gatekeepers.Gatekeepers(self._rehearse)

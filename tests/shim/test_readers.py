@@ -1,13 +1,13 @@
 """What each kind of workload says: its applications, its roles, its queue and its deadline."""
 
 import pytest
-from tests.integration.workloads import kinds, owners, stand_ins
-from tests.integration.workloads.owners import jobset, replicated, replicated_job
 
 from dibs_core.records import Source
 from dibs_shim.workloads.manifests import read_manifest, workload_of
 from dibs_shim.workloads.membership import Ties
 from tests.integration.manifests import YK, container, job, pod
+from tests.integration.workloads import kinds, owners, stand_ins
+from tests.integration.workloads.owners import jobset, replicated, replicated_job
 from tests.shim.workloads import START, Scene, at, pod_of
 
 LWS = "leaderworkerset.sigs.k8s.io/"

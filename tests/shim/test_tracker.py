@@ -5,7 +5,6 @@ import tracemalloc
 from itertools import permutations
 
 import pytest
-from tests.integration.workloads import kinds, owners, stand_ins
 
 from dibs_core.facts import WorkloadChanged
 from dibs_core.records import Progress
@@ -15,6 +14,7 @@ from dibs_shim.workloads.readers import builtin, jobset, podgroups
 from dibs_shim.workloads.tracker import PATIENCE
 from dibs_shim.writes.pod_groups import status_of
 from tests.integration.manifests import job, pod
+from tests.integration.workloads import kinds, owners, stand_ins
 from tests.shim.workloads import Scene, at, pod_of
 
 IN_GROUP = {"labels": {"scheduling.x-k8s.io/pod-group": "g"}, "memory": "1Gi"}

@@ -2,7 +2,7 @@ import pytest
 
 from dibs_core.decisions import Notice
 from dibs_core.facts import NodeGone, PodChanged, PodGone, RulesChanged
-from dibs_core.records import Outcome, Reason
+from dibs_core.records import Outcome
 from dibs_shim.objects.kinds import NODES, PODS
 from tests.integration.manifests import YK, claim, group, node, pod, priority_class
 from tests.shim.world import World, api_object
@@ -96,10 +96,6 @@ def ended(*times):
 )
 def test_what_is_read_of_a_bound_pod(world, sections, field, value):
     assert getattr(world.read(changed(pod("p", nodeName="a"), **sections)), field) == value
-
-
-def test_a_pod_with_resource_claims_waits(world):
-    assert world.pod(resourceClaims=[{"name": "gpu"}]).problem.reason == Reason.UNSUPPORTED
 
 
 @pytest.mark.parametrize(

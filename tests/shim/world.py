@@ -15,7 +15,14 @@ ZONE = "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
-_NAMESPACED = ("Pod", "PersistentVolumeClaim", "ResourceQuota", "PodDisruptionBudget")
+_NAMESPACED = (
+    "Pod",
+    "PersistentVolumeClaim",
+    "ResourceQuota",
+    "PodDisruptionBudget",
+    "ResourceClaim",
+    "ResourceClaimTemplate",
+)
 
 
 def kind_of(manifest):

@@ -22,11 +22,6 @@ OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
 # The deadline counts from when the kubelet takes the pod, a moment after the bind.
 _START_SLACK = 2
-_NO_DRA = Problem(
-    Reason.UNSUPPORTED,
-    "The pod has resourceClaims, and dibs does not allocate devices (Dynamic Resource Allocation). "
-    "Request the devices as an extended resource, or give the pod to the default scheduler.",
-)
 _NO_USER = Problem(
     Reason.QUEUE_REJECTED,
     f'Annotation {names.USER_INFO} is invalid: it must be JSON such as {{"user": "ada", "groups": ["ml"]}}.',
@@ -85,8 +80,6 @@ class PodReader:
         if not node and not problem:
             if isinstance(gang, Problem):
                 problem = gang
-            elif spec.resource_claims:
-                problem = _NO_DRA
             elif not user and not placeholder:
                 problem = _NO_USER
         template = PodTemplate(

@@ -1,11 +1,11 @@
 """Kinds that come, go, fail or are forbidden while dibs runs."""
 
 import pytest
-from tests.integration.workloads import kinds
-from tests.integration.workloads.kinds import PLUGINS_GROUP
 
 from tests.integration.history import name_of, node_of
 from tests.integration.manifests import job, pod
+from tests.integration.workloads import kinds
+from tests.integration.workloads.kinds import PLUGINS_GROUP
 
 POD_GROUPS = r"^GET .*/podgroups\?"
 JOBS = r"^GET /apis/batch/v1/jobs\?"
