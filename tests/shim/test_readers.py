@@ -103,6 +103,21 @@ def test_what_has_ended_before_a_role_has_ended_before_those_that_follow_it():
     assert [role.after for role in reading(manifest).roles] == [(), ("data",), both, both]
 
 
+def test_under_exclusive_placement_each_job_of_a_set_is_a_role(scene):
+    exclusive = {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}
+    roles = replicated_job("a", 3, jobs=2), replicated_job("b", 1, after={"a": "Complete"})
+    owner = scene.stored(jobset("s", *roles, annotations=exclusive))
+    scene.put(owner, member := pod_of(scene.stored(stand_ins.jobs_of(owner)[1]), "p", annotations=exclusive))
+    assert (scene.read(member).role, scene.roles(member)) == ("a-1", {"a-0": 3, "a-1": 3, "b-0": 1})
+    assert scene.workload(member).roles[-1].after == ("a-0", "a-1")
+
+
+@pytest.mark.parametrize(("own", "topology"), [({}, "rack"), ({"dibs/topology": "host"}, "host")])
+def test_under_exclusive_placement_a_group_stays_in_one_domain(scene, own, topology):
+    labels, annotations = {LWS + "name": "l", LWS + "group-index": 0}, {LWS + "exclusive-topology": "rack"}
+    assert scene.pod(labels=labels, annotations=annotations | own).gang.topology == topology
+
+
 def test_a_role_has_the_size_that_the_server_will_give_its_pods():
     limited = container() | {"resources": {"limits": {"nvidia.com/gpu": 2, "memory": "3Gi"}}}
     manifest = owners.leader_worker_set("l", 1, 2, leader={"containers": [limited]})

@@ -6,7 +6,7 @@ from itertools import permutations
 
 import pytest
 
-from dibs_core.facts import WorkloadChanged
+from dibs_core.facts import PodGone, WorkloadChanged
 from dibs_core.records import Progress
 from dibs_shim.objects.kinds import Presence
 from dibs_shim.translate import Translator
@@ -83,6 +83,30 @@ def test_the_pods_of_a_deleted_owner_do_not_start_singly_before_they_are_collect
     scene.wait(60)
     scene.remove(owner)
     assert scene.bound() == []
+
+
+@pytest.mark.parametrize("end", ["deleted", "suspended", "no pods come"])
+def test_a_set_that_may_be_restarting_keeps_its_workload_without_pods(scene, end):
+    owner, member = set_of(scene, 3)
+    scene.put(owner, member)
+    assert [type(fact) for fact in scene.remove(member)] == [PodGone]
+    if end == "deleted":
+        scene.remove(owner)
+    elif end == "suspended":
+        scene.put(owner | {"spec": owner["spec"] | {"suspend": True}})
+    else:
+        scene.wait(60)
+    assert not list(scene.tracker.facts())
+
+
+def test_a_group_that_is_scaled_away_is_not_restarting(scene):
+    lws = "leaderworkerset.sigs.k8s.io/"
+    leaders = [pod("p", labels={lws + "name": "l", lws + "group-index": index}) for index in range(2)]
+    scene.put(owner := owners.leader_worker_set("l", replicas=2, size=2), *leaders)
+    for leader in leaders:
+        scene.remove(leader)
+    scene.put(owner | {"spec": owner["spec"] | {"replicas": 1}})
+    assert [fact.application for fact in scene.tracker.facts()] == ["l-0~leaderworkerset"]
 
 
 @pytest.mark.parametrize("presence", [Presence.ABSENT, Presence.FORBIDDEN])
@@ -208,10 +232,10 @@ def test_nothing_is_left_when_all_is_gone(scene):
     scene.put(*objects)
     moved = member | {"metadata": member["metadata"] | {"annotations": {"yunikorn.apache.org/app-id": "new"}}}
     facts = [type(fact).__name__ for fact in scene.put(moved)]
-    assert facts == ["WorkloadChanged", "PodChanged", "WorkloadChanged"]
+    assert facts == ["WorkloadChanged", "PodChanged"]
     for each in objects:
         scene.remove(each)
-    scene.wait(PATIENCE)
+    scene.wait(60)
     kept = {name: value for name, value in vars(scene.tracker).items() if isinstance(value, dict | list)}
     assert not any(kept.pop("_doubting").values())
     assert not any(kept.values())

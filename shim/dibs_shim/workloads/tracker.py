@@ -21,6 +21,7 @@ from dibs_shim.workloads.readers.podgroups import GroupStatus, PodGroupObject
 PATIENCE = 5
 """Seconds for which a gang's pods wait for an owner that is not there."""
 
+_RESTART_SECONDS = 60
 _FEW_TIES, _MOST_TIES = 8, 2000
 """Of one application: beyond the first, changes are gathered, and beyond the second, the rest go unread."""
 _NO_TIES = Ties()
@@ -42,10 +43,14 @@ class _Application:
     live: Counter[_Link] = field(default_factory=Counter)
     ended: Counter[_Link] = field(default_factory=Counter)
     """Of the pods that have finished, or are terminating."""
+    links: list[_Link] = field(default_factory=list)
+    """Those that it was last described by."""
     told: Workload | None = None
     read: set[Address] = field(default_factory=set)
     """What was looked for, to describe it."""
     patient_until: float = 0
+    kept_until: float = 0
+    """Once it has no pods: until when its owner may be making them anew."""
     due: float = 0
     ignored: Ref | None = None
     """A PodGroup of a kind that the cluster lacks."""
@@ -205,36 +210,50 @@ class Tracker:
         return []
 
     def _describe(self, app: _Application) -> list[Fact]:
-        links = list(islice(app.live or app.ended, _MOST_TIES))
-        source = min((link.source for link in links if link.source is not None), default=None)
-        inquiry = _Inquiry(self, app)
-        workload = describe(app.key[1], source, [link.ties for link in links], inquiry) if links else None
-        for address in app.read - inquiry.read:
-            self._readers[address].remove(app)
-            if not self._readers[address]:
-                del self._readers[address]
-        for address in inquiry.read - app.read:
-            self._readers.setdefault(address, set()).add(app)
-            if self._catalog[address[0]] is Presence.UNKNOWN:
-                self._catalog.want(address[0])
-        app.read = inquiry.read
-        if inquiry.until and inquiry.until != app.due:
-            app.due = inquiry.until
-            heapq.heappush(self._timers, (app.due, app.key))
-        groups = (link.ties.group for link in links)
-        app.ignored = next(
-            (ref for ref in groups if isinstance(ref, Ref) and inquiry.presence(ref).lacking), None
-        )
-        if not links:
-            del self._apps[app.key]
-            self.outdated.pop(app, None)
-            for apps in self._doubting.values():
-                apps.discard(app)
+        inquiry, workload = _Inquiry(self, app), None
+        if present := app.live or app.ended:
+            app.links, app.kept_until = list(islice(present, _MOST_TIES)), 0
+        else:
+            app.kept_until = app.kept_until or self.clock() + _RESTART_SECONDS
+        if present or (_restarts(app.told) and inquiry.before(app.kept_until)):
+            source = min((link.source for link in app.links if link.source is not None), default=None)
+            workload = describe(app.key[1], source, [link.ties for link in app.links], inquiry)
+        if present or _restarts(workload):
+            self._follow(app, inquiry)
+        else:
+            self._forget(app)
+            workload = None
         # A gang that is known stays as it is while an owner is awaited.
         if workload == app.told or (inquiry.waits and app.told and app.told.roles and not app.told.problem):
             return []
         app.told = workload
         return [WorkloadChanged(*app.key, workload)]
+
+    def _follow(self, app: _Application, inquiry: "_Inquiry") -> None:
+        self._subscribe(app, inquiry.read)
+        if inquiry.until and inquiry.until != app.due:
+            app.due = inquiry.until
+            heapq.heappush(self._timers, (app.due, app.key))
+        groups = (link.ties.group for link in app.links if isinstance(link.ties.group, Ref))
+        app.ignored = next((ref for ref in groups if inquiry.presence(ref).lacking), None)
+
+    def _forget(self, app: _Application) -> None:
+        self._subscribe(app, set())
+        del self._apps[app.key]
+        self.outdated.pop(app, None)
+        for apps in self._doubting.values():
+            apps.discard(app)
+
+    def _subscribe(self, app: _Application, read: set[Address]) -> None:
+        for address in app.read - read:
+            self._readers[address].remove(app)
+            if not self._readers[address]:
+                del self._readers[address]
+        for address in read - app.read:
+            self._readers.setdefault(address, set()).add(app)
+            if self._catalog[address[0]] is Presence.UNKNOWN:
+                self._catalog.want(address[0])
+        app.read = read
 
     def _warn(self, app: _Application) -> News:
         if not (app.unwarned and (group := app.ignored)):
@@ -270,20 +289,24 @@ class _Inquiry:
         return Presence.UNKNOWN if doubted else self._tracker._catalog[ref.kind]
 
     def expected(self, ref: Ref) -> bool:
+        if not self._app.live:
+            return False
         presence = self.presence(ref)
-        late = presence is Presence.UNKNOWN or (
-            not presence.lacking and self._before(self._app.patient_until)
-        )
+        late = presence is Presence.UNKNOWN or (not presence.lacking and self.before(self._app.patient_until))
         self.waits |= late
         return late
 
     def just_made(self, kept: Kept) -> bool:
-        return self._before(kept.created + PATIENCE)
+        return self.before(kept.created + PATIENCE)
 
-    def _before(self, moment: float) -> bool:
+    def before(self, moment: float) -> bool:
         if self._now < moment:
             self.until = min(moment, self.until or moment)
         return self._now < moment
+
+
+def _restarts(workload: Workload | None) -> bool:
+    return workload is not None and workload.created is not None
 
 
 def _matters(source: Source | None, ties: Ties, live: bool) -> bool:
