@@ -74,6 +74,10 @@ class Rules:
         """What the claims of a missing member with these traits add to its size."""
         return NOTHING
 
+    def free_devices(self, names: Iterable[str]) -> Mapping[str, int]:
+        """How many are free, of those of these resources that are devices and that no node counts."""
+        return {}
+
     def device_holders(self, traits: Iterable[Traits]) -> list[tuple[str, Resources]]:
         """Who has how many of the devices that would suit these pods, those with the most first."""
         return []

@@ -198,13 +198,3 @@ def test_a_pod_that_is_resized_in_place_is_charged_its_new_size(cluster):
     cluster.wait_reason("next", "Unschedulable", "cpu")
     report("1")
     cluster.wait_running("next")
-
-
-def test_a_pod_with_resource_claims_is_never_bound(cluster):
-    cluster.needs("1.34", "dynamic resource allocation")
-    cluster.add_node()
-    cluster.start_dibs()
-    cluster.create(pod("dra", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), pod("plain"))
-    cluster.wait_reason("dra", "Unsupported", "resourceClaims")
-    cluster.wait_running("plain")
-    assert cluster.history.binds() == ["plain"]

@@ -174,6 +174,9 @@ class KubernetesRules(Rules):
         uses = traits_of(traits).devices
         return self.devices_by_claim.of_missing_member(uses)[1] if uses else NOTHING
 
+    def free_devices(self, names: Iterable[str]) -> Mapping[str, int]:
+        return self.devices_by_claim.free(names)
+
     def device_holders(self, traits: Iterable[Traits]) -> list[tuple[str, Resources]]:
         return self.devices_by_claim.holders(map(traits_of, traits))
 

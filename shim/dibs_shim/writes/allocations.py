@@ -5,7 +5,6 @@ version that the watch has shown, and no device is written while the API still l
 """
 
 import asyncio
-import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, NamedTuple
 
@@ -55,15 +54,18 @@ class Allocations:
     async def run(self) -> None:
         """Undoes what an earlier leader has left half done."""
         self._reservations.listeners.append(self._changed)
-        for key in self._reservations.claims:
-            self._changed(key)
-        while True:
-            due = next(iter(self._leftovers.values()), None)
-            await wait_for(self._stirred, due and due - time.monotonic())
-            self._stirred.clear()
-            for key in [key for key, due in self._leftovers.items() if due <= time.monotonic()]:
-                del self._leftovers[key]
-                self._start(self._sweep(key))
+        try:
+            for key in self._reservations.claims:
+                self._changed(key)
+            while True:
+                due = next(iter(self._leftovers.values()), None)
+                await wait_for(self._stirred, due and due - _now())
+                self._stirred.clear()
+                for key in [key for key, due in self._leftovers.items() if due <= _now()]:
+                    del self._leftovers[key]
+                    self._start(self._sweep(key))
+        finally:
+            self._reservations.listeners.remove(self._changed)
 
     async def prepare(self, pod: Pod, node: str) -> str | None:
         """None once the watch shows all its claims reserved for the pod, else why not. See `release`."""
@@ -103,7 +105,7 @@ class Allocations:
         if not self._reservations.leftovers(key):
             self._leftovers.pop(key, None)
         elif key not in self._leftovers:
-            self._leftovers[key] = time.monotonic() + LEFTOVER_SECONDS
+            self._leftovers[key] = _now() + LEFTOVER_SECONDS
             self._stirred.set()
 
     async def _change(self, key: str, seconds: float | None = None) -> None:
@@ -162,9 +164,9 @@ class Allocations:
             other, device = rival
             if self._reservations.in_force(other) and other not in self._working:
                 return self._fail(key, f"Claim {other} has device {device}.")
-            began = time.monotonic()
+            began = _now()
             await self._change(other, _CONTROLLER_SECONDS)
-            if time.monotonic() >= began + _CONTROLLER_SECONDS:
+            if _now() >= began + _CONTROLLER_SECONDS:
                 self._work_on(other)
             return True
         allocation = spell(plan, claim, self._devices.inventory.classes)
@@ -242,3 +244,7 @@ class Allocations:
 
 def _name(key: str) -> str:
     return key.partition("/")[2]
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

@@ -113,6 +113,17 @@ class Devices:
         theirs = classes_of(other.devices)
         return any(not self.inventory.rivals(name).isdisjoint(theirs) for name in classes_of(pod.devices))
 
+    def free(self, names: Iterable[str]) -> dict[str, int]:
+        free, holds = {}, self.holds
+        for name in names:
+            if name.endswith(DEVICES) and not self.inventory.is_local(
+                device_class := name.removesuffix(DEVICES)
+            ):
+                devices = self.inventory.of_class(device_class)
+                self._spend(len(devices))
+                free[name] = sum(each.id not in holds.taken and each.id not in holds.lent for each in devices)
+        return free
+
     def holders(self, pods: Iterable[PodTraits]) -> list[tuple[str, Resources]]:
         uses = [use for pod in pods for use in pod.devices]
         suiting: dict[DeviceId, str] = {}

@@ -115,6 +115,10 @@ class Inventory:
         """Free or not."""
         return self._reaching(self._selection(option), node)
 
+    def of_class(self, name: str) -> list[Device]:
+        selection = self._class(name)
+        return [device for pool in self._pools.values() for device in self._find(selection, pool).devices]
+
     def counts(self, node: NodeSpec) -> dict[str, int]:
         """By class, of the classes that can be counted node by node."""
         local = filter(self.is_local, self.classes) if node.name in self._on_node else ()
@@ -133,9 +137,8 @@ class Inventory:
         if self._rivals is None:
             classes: dict[DeviceId, tuple[str, ...]] = {}
             for each in self.classes:
-                for pool in self._pools.values():
-                    for device in self._find(self._class(each), pool).devices:
-                        classes[device.id] = (*classes.get(device.id, ()), each)
+                for device in self.of_class(each):
+                    classes[device.id] = (*classes.get(device.id, ()), each)
             self._rivals = {}
             for names in set(classes.values()):
                 for each in names:
