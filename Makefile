@@ -33,6 +33,7 @@ versions: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.core.machine $(or $(CORE_SECONDS),300)
+	$(BIN)/python -m tests.core.contention $(or $(CORE_SECONDS),300)
 	$(BIN)/python -m tests.soak $(or $(SANDBOX_SECONDS),600) $(or $(SEED),1)
 
 differential: $(INSTALLED)

@@ -12,6 +12,11 @@ metadata:
 spec:
   parallelism: 2
   completions: 2
+  # An eviction is not the job's fault, so it does not count as a failure.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       annotations:

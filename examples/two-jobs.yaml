@@ -12,6 +12,11 @@ metadata:
 spec:
   parallelism: 3
   completions: 3
+  # An eviction is not the job's fault, so it does not count as a failure.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       annotations:
@@ -34,6 +39,11 @@ metadata:
 spec:
   parallelism: 3
   completions: 3
+  # An eviction is not the job's fault, so it does not count as a failure.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       annotations:

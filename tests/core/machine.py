@@ -119,10 +119,10 @@ class Machine:
         fields = {"queue": random.choice(LEAVES), "user": random.choice(["ann", "bo"])}
         fields["runs_at_most"] = random.choice([10, 60, 300, 1000, *([None] * 3 if varied else [])])
         if random.random() < (0.1 if self.ganged else 0.4):
-            work = pods(random.randint(1, 3), cpu=random.randint(1, 3))
+            work = pods(random.randint(1, 3), **self.size())
         else:
             groups = [
-                group(f"g{at}", random.randint(1, 3), self.selector(), cpu=random.randint(1, 3))
+                group(f"g{at}", random.randint(1, 3), self.selector(), **self.size())
                 for at in range(random.randint(1, 2))
             ]
             policy = random.choice([{}, {}, {}, {"topology": "rack"}, {"preferred_topology": ("rack",)}])
@@ -140,6 +140,12 @@ class Machine:
         job = self.cluster.submit(work.having(**fields))
         job.submitted_at, job.odd = self.cluster.now, False
         self.jobs.append(job)
+
+    def size(self):
+        return {"cpu": self.random.randint(1, 3)}
+
+    def room(self, cpu):
+        return {"cpu": cpu}
 
     def selector(self):
         return self.random.choice([None, None, None, {"rack": "r0"}])
@@ -217,7 +223,9 @@ class Machine:
             self.random.choice([self.cluster.delete, self.cluster.terminate])(job)
 
     def add_node(self):
-        self.cluster.add_nodes(1, {"rack": f"r{self.random.randint(0, 1)}"}, cpu=self.random.randint(2, 6))
+        self.cluster.add_nodes(
+            1, {"rack": f"r{self.random.randint(0, 1)}"}, **self.room(self.random.randint(2, 6))
+        )
 
     def restart(self):
         self.cluster.restart(self.random.shuffle)
@@ -286,7 +294,7 @@ class Machine:
         unlimited = queue("org", queue("a"), queue("b")), queue("c")
         cluster.reconfigure(config(*unlimited, properties={"dibs.gang.mismatch": "adjust"}))
         for rack in ("r0", "r1"):
-            cluster.add_nodes(12, {"rack": rack}, cpu=8)
+            cluster.add_nodes(12, {"rack": rack}, **self.room(8))
         self.finish_what_can()
         assert not [job.name for job in self.live_jobs() if not job.work.spec or not job.work.spec.topology]
         cluster.delete(*cluster.pods.values())
@@ -349,11 +357,12 @@ def run(seed, kind=Machine):
 
 if __name__ == "__main__":
     from tests.core.machine_owners import OwnersMachine
+    from tests.core.machine_pools import PoolsMachine
 
     end, done = time.monotonic() + float(sys.argv[1]), Counter()
     for runs in count(1):
-        done += run(runs).done + run(runs, OwnersMachine).done
+        done += run(runs).done + run(runs, OwnersMachine).done + run(runs, PoolsMachine).done
         if time.monotonic() > end:
             break
-    print(f"{2 * runs} runs, {done.total()} steps, every promise kept")
+    print(f"{3 * runs} runs, {done.total()} steps, every promise kept")
     print(", ".join(f"{name} {times}" for name, times in done.most_common()))

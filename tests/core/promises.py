@@ -3,7 +3,7 @@
 from collections import Counter
 
 from dibs_core.records import Outcome
-from dibs_core.resources import Tally
+from dibs_core.resources import Tally, with_pool
 
 
 def bound_pods(cluster):
@@ -19,6 +19,9 @@ def no_node_is_overcommitted(cluster):
 
 
 def no_quota_is_exceeded(cluster):
+    def pool(node):
+        return cluster.config.pool_of(cluster.nodes[node].labels) if node in cluster.nodes else ""
+
     def check(queue, path):
         inside = [
             p for p in bound_pods(cluster) if not p.placeholder and f"{p.queue}.".startswith(f"{path}.")
@@ -29,7 +32,7 @@ def no_quota_is_exceeded(cluster):
         for most, pods in quotas:
             used = Tally()
             for pod in pods:
-                used.add(pod.shape.size)
+                used.add(with_pool(pod.shape.size, pool(pod.node)))
             assert all(used.get(name, 0) <= amount for name, amount in most.items()), (
                 f"{path} exceeds a quota"
             )

@@ -12,7 +12,8 @@ from dibs_core.ledger.ends import Ends
 from dibs_core.ledger.ledger import Ledger
 from dibs_core.lifecycle import placeholders, resizing, slots
 from dibs_core.model import states
-from dibs_core.model.application import Gang
+from dibs_core.model.application import Gang, Need
+from dibs_core.model.ask import Ask
 from dibs_core.placement.packing import pack_some
 from dibs_core.planning import verdict
 from dibs_core.planning.backfill import BackfillFilter
@@ -22,6 +23,7 @@ from tests.core import machine
 from tests.core.builders import ToyRules, gang
 from tests.core.cluster import Cluster
 from tests.core.machine_owners import OwnersMachine
+from tests.core.machine_pools import PoolsMachine
 
 RARE = (19, 23, 39, 283, 343, 527, 583)
 """Seeds that take the rarest moves. If a change shifts them, the search goes on through others."""
@@ -48,6 +50,25 @@ def test_checks_notice_a_gang_that_does_not_follow_its_owner(monkeypatch, compla
     monkeypatch.setattr(resizing, step, broken)
     with pytest.raises(AssertionError, match=complaint):
         [machine.run(seed, OwnersMachine) for seed in range(1, 200, 4)]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_promises_hold_in_pools_and_with_preemption_for_priority(seed):
+    assert machine.run(seed, PoolsMachine).done.total() == 120
+
+
+@pytest.mark.parametrize(
+    ("complaint", "owner", "name", "broken"),
+    [
+        ("in two pools", Need, "extended", False),
+        ("exceeds a quota", Ask, "charge_in", lambda ask, pools: ask.total),
+        ("books differ", Ledger, "repool", lambda *_: None),
+    ],
+)
+def test_checks_notice_a_core_that_ignores_pools(monkeypatch, complaint, owner, name, broken):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=complaint):
+        [machine.run(seed, PoolsMachine) for seed in range(60)]
 
 
 def test_simulation_takes_every_legal_move(monkeypatch):
