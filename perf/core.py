@@ -33,10 +33,10 @@ def _running(count: int, per_node: int, shape: Shape, queues: int) -> list[Pod]:
     ]
 
 
-def placements(scale: float, nodes: int = 5000, pods: int = 50_000) -> Sample:
+def placements(scale: float, nodes: int = 5000, pods: int = 50_000, pools: int = 0) -> Sample:
     """The nodes are large enough for a tenth of them to hold all the pods."""
     queues, count = scaled(1000, scale), scaled(pods, scale)
-    driver = Driver.with_nodes(scaled(nodes, scale), size(192_000, 786_432, pods=110), queues)
+    driver = Driver.with_nodes(scaled(nodes, scale), size(192_000, 786_432, pods=110), queues, pools)
     backlog = [
         _pod(f"pod-{i}", f"job-{i // 10}", _SHAPES[i // 10 % len(_SHAPES)], i // 10 % queues)
         for i in range(count)

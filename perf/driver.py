@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import inf
 
-from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
+from dibs_core.config import Acl, Config, PlacementRule, Pool, QueueConfig
 from dibs_core.decisions import Bind, WakeAt
 from dibs_core.facts import NodeChanged, PodChanged
 from dibs_core.records import NodeSpec, Pod
@@ -27,15 +27,17 @@ def queue_path(index: int) -> str:
     return f"root.department-{index // _LEAVES_OF_A_PARENT}.team-{index}"
 
 
-def queue_tree(leaves: int) -> Config:
-    """Each leaf has a maximum, which is checked but never reached."""
-    teams = [QueueConfig(f"team-{index}", max={CPU: 10**9}) for index in range(leaves)]
+def queue_tree(leaves: int, pools: int = 0) -> Config:
+    """Each leaf has a maximum, which is checked but never reached. So has its use of each pool."""
+    named = tuple(Pool(f"pool-{index}", {"pool": str(index)}) for index in range(pools))
+    most = dict.fromkeys([CPU, *(f"{CPU}@{pool.name}" for pool in named)], 10**9)
+    teams = [QueueConfig(f"team-{index}", max=most) for index in range(leaves)]
     departments = tuple(
         QueueConfig(f"department-{number}", True, tuple(teams[first : first + _LEAVES_OF_A_PARENT]))
         for number, first in enumerate(range(0, leaves, _LEAVES_OF_A_PARENT))
     )
     root = QueueConfig("root", True, departments, submit_acl=Acl(everyone=True))
-    return Config(root, (PlacementRule("provided"),))
+    return Config(root, (PlacementRule("provided"),), pools=named)
 
 
 class Driver:
@@ -49,11 +51,12 @@ class Driver:
         self._running: dict[str, Pod] = {}
 
     @classmethod
-    def with_nodes(cls, count: int, allocatable: Resources, queues: int) -> "Driver":
-        driver = cls(Scheduler(queue_tree(queues), Rules()))
+    def with_nodes(cls, count: int, allocatable: Resources, queues: int, pools: int = 0) -> "Driver":
+        driver = cls(Scheduler(queue_tree(queues, pools), Rules()))
         for index in range(count):
             driver._allocatable[f"node-{index}"] = allocatable
-            driver.scheduler.apply(NodeChanged(NodeSpec(f"node-{index}", allocatable)))
+            labels = {"pool": str(index % pools)} if pools else {}
+            driver.scheduler.apply(NodeChanged(NodeSpec(f"node-{index}", allocatable, labels)))
         driver.decide()
         return driver
 

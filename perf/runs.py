@@ -40,6 +40,7 @@ def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
         "placements": partial(core.placements, scale),
         "a tenth of the pods": partial(core.placements, scale, pods=5000),
         "a tenth of the nodes": partial(core.placements, scale, nodes=500),
+        "ten pools": partial(core.placements, scale, pools=10),
         "full cluster": partial(core.one_pod_ends, scale),
         "gang fits": partial(core.large_gang, scale, fits=True),
         "gang waits": partial(core.large_gang, scale, fits=False),

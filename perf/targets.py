@@ -79,6 +79,7 @@ BENCHMARKS = {
         Row("Core: longest round of those, ms", "placements: longest round"),
         Row("Core: ten times the pods, s", "placements: seconds", "a tenth of the pods: seconds", most=12),
         Row("Core: ten times the nodes, s", "placements: seconds", "a tenth of the nodes: seconds", most=12),
+        Row("Core: with ten pools, s", "ten pools: seconds", "placements: seconds", most=1.5),
     ],
     "full-cluster": [
         Row("Core: one pod ends, median, ms", "full cluster: median", most=10),

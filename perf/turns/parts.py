@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dibs_core.config import Limit, QueueConfig
+from dibs_core.config import Limit, Pool, QueueConfig
 from dibs_core.facts import WorkloadChanged
 from dibs_core.records import Pod, Role, Source, User, Workload
 from dibs_core.resources import CPU, Resources
@@ -56,6 +56,35 @@ def outranked(scene: Scene) -> None:
     _fill(scene, scene.add_nodes(scene.sized(2000)), queues[number:], per_node=4, priority=1000)
     template = scene.template("8", queues[0])
     scene.arrive([scene.single(template, queue=queue) for queue in queues[:number]])
+
+
+def priorities(scene: Scene) -> None:
+    """In each queue a pod waits that outranks nothing, and one that outranks all that runs."""
+    urgency = {"dibs.preemption.priority": "cluster"}
+    queues = scene.add_queues([QueueConfig(f"q{at}") for at in range(scene.sized(200))], properties=urgency)
+    _fill(scene, scene.add_nodes(scene.sized(2000)), queues, per_node=4, priority=10)
+    low, high = (scene.template("8", queues[0], priority=priority) for priority in (10, 20))
+    scene.arrive([scene.single(low, queue=queue) for queue in queues])
+    scene.must_start += scene.arrive([scene.single(high, queue=queue) for queue in queues])
+    scene.questions += scene.must_start[-2:]
+
+
+def pools(scene: Scene) -> None:
+    """Ten full pools. Each queue has a maximum in all and a guarantee in one, for which a gang preempts."""
+    names, number = [f"pool{at}" for at in range(10)], scene.sized(100, least=2)
+    scene.pools += [Pool(name, {"pool": name}) for name in names]
+    most = {f"{CPU}@{name}": 800_000 for name in names}
+    owners = [
+        QueueConfig(f"q{at}", max=most, guaranteed={f"{CPU}@{names[at % 10]}": 16_000})
+        for at in range(number)
+    ]
+    *queues, borrower = scene.add_queues([*owners, QueueConfig("borrower")])
+    for name in names:
+        _fill(scene, scene.add_nodes(scene.sized(200, least=2), pool=name), [borrower], per_node=4)
+    for queue in queues:
+        scene.must_start += scene.arrive(scene.gang(2, "8", queue))
+    template = scene.template("4", queues[0])
+    scene.questions += scene.arrive([scene.single(template, queue=queue) for queue in queues * 20])[-2:]
 
 
 def huge_declarations(scene: Scene) -> None:
@@ -174,6 +203,8 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         questions,
         many_victims,
         outranked,
+        priorities,
+        pools,
         huge_declarations,
         many_placeholders,
         slow_arrivals,

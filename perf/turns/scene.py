@@ -8,7 +8,7 @@ from itertools import count
 from random import Random
 from typing import Any
 
-from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
+from dibs_core.config import Acl, Config, PlacementRule, Pool, QueueConfig
 from dibs_core.facts import Fact
 from dibs_core.records import NodeSpec, Pod, Shape
 from dibs_core.resources import CPU, MEMORY, PODS, Resources
@@ -29,6 +29,7 @@ class Scene:
     scale: float
     part: str = ""
     queues: list[QueueConfig] = field(default_factory=list)
+    pools: list[Pool] = field(default_factory=list)
     nodes: list[NodeSpec] = field(default_factory=list)
     running: list[Pod] = field(default_factory=list)
     batches: list[Sequence[Pod | Fact]] = field(default_factory=list)
@@ -44,7 +45,7 @@ class Scene:
 
     def config(self) -> Config:
         root = QueueConfig("root", True, (*self.queues, QueueConfig("probe")), submit_acl=Acl(everyone=True))
-        return Config(root, (PlacementRule("provided"),))
+        return Config(root, (PlacementRule("provided"),), pools=tuple(self.pools))
 
     def add_queues(self, leaves: list[QueueConfig], **settings: Any) -> list[str]:
         self.queues.append(QueueConfig(self.part, True, tuple(leaves), **settings))

@@ -44,7 +44,10 @@ def mix(seed: int, scale: float = 1) -> tuple[Scene, str]:
                 f"q{at}",
                 guaranteed=random.choice([{}, {CPU: share}]),
                 max=random.choice([{}, {}, {CPU: 2 * share}]),
-                properties={"dibs.order": random.choice(["backfill", "backfill", "strict", "skip"])},
+                properties={
+                    "dibs.order": random.choice(["backfill", "backfill", "strict", "skip"]),
+                    "dibs.preemption.priority": random.choice(["disabled", "queue", "cluster"]),
+                },
             )
             for at in range(leaves)
         ],
@@ -68,7 +71,14 @@ def mix(seed: int, scale: float = 1) -> tuple[Scene, str]:
             random.setstate(state)
             name, rules = _rules(scene, random)
             pods = scene.arrive(
-                scene.gang(members, cpu, queues[-1 - len(scene.questions) % leaves], present, **rules)
+                scene.gang(
+                    members,
+                    cpu,
+                    queues[-1 - len(scene.questions) % leaves],
+                    present,
+                    priority=members % 8,
+                    **rules,
+                )
             )
             scene.questions.append(pods[0])
         kinds.append(f"{copies} x {members} of cpu {cpu}, {name}")

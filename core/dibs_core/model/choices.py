@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from dibs_core.cluster.index import Counts, Nodes
 from dibs_core.cluster.pools import confined
@@ -82,9 +82,13 @@ def covered(nodes: Nodes, ask: Ask) -> bool:
 
 def _taken(ask: Ask, need: Need, suited: Mapping[Shape, list[str]]) -> str | None:
     """The pool where the need's group already is. Later members and replacements follow it."""
-    for slot in need.group.slots if need.group and need.group.gang.admitted else ():
-        room = slot.allocation
-        stays = room and room.node.spec and room not in ask.replaces and slot.need.extended
+    group = need.group
+    if not (group and group.gang.admitted):
+        return None
+    for room in chain((s.allocation for s in group.slots), (t.allocation for t in group.unassigned)):
+        stays = (
+            room and room.node.spec and room not in ask.replaces and Need(room.shape, room.traits).extended
+        )
         if room and stays and (room.shape is need.shape or room.node.pool in suited[need.shape]):
             return room.node.pool
     return None
