@@ -436,3 +436,30 @@ def test_new_nodes_go_to_a_gang_that_has_come_in_ahead(cluster, priority, presen
         cluster.add_nodes(number, cpu=1)
         cluster.advance(1)
     assert (first.placed + first.held, second.placed + second.held) == (2, 0)
+
+
+def test_running_gang_keeps_its_room_while_news_is_lacking_and_not_when_its_owner_is_suspended(cluster):
+    cluster.add_nodes(2, cpu=1)
+    job = Owner(cluster, role("w", 2, cpu=1))
+    job.make("w")
+    cluster.advance(1)
+    job.change(problem=Problem(Reason.WAITING_FOR_MEMBERS, "Its owner has yet to be seen."))
+    assert (job.placed, job.held) == (1, 1)
+
+    job.change(problem=None)
+    job.scale("w", 0)
+    assert job.placeholders == []
+
+
+def test_what_an_owner_adds_queues_behind_the_work_that_waited_before(cluster):
+    cluster.add_nodes(3, cpu=1)
+    job, other = Owner(cluster, role("w", 1, cpu=1)), cluster.submit(pods(2, cpu=1))
+    job.make("w")
+    cluster.advance(10)
+    earlier = cluster.submit(gang(2, cpu=1))
+    cluster.advance(10)
+    job.scale("w", 3)
+    job.make("w", 2)
+    assert job.wait.ahead == f"team/{earlier.name}"
+    cluster.finish(other)
+    assert (job.placed, earlier.placed) == (1, 2)

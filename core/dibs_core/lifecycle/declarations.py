@@ -29,7 +29,9 @@ def review(ctx: Context, app: Application, news: News) -> None:
         app.awaited = awaited
         ctx.agenda.mark_dirty(app, app.tasks)
     if awaited:
-        spec = None
+        # A gang that runs is not undone for want of news. An owner that runs nothing is news.
+        unknown = workload is None or workload.problem or workload.roles is None
+        spec = gang.spec if gang and gang.running and unknown else None
     elif spec is None and not app.running:
         problems = (task.pod.problem for task in app.tasks)
         if any(problem and problem.reason is Reason.INVALID_TASK_GROUPS for problem in problems):
