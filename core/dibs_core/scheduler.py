@@ -8,7 +8,8 @@ from dibs_core.config import Config
 from dibs_core.cycle import Cycle
 from dibs_core.decisions import Decision, WakeAt
 from dibs_core.faults import on_behalf
-from dibs_core.lifecycle import applications, eviction, nodes, placeholders, pods, queues, workloads
+from dibs_core.history.history import History
+from dibs_core.lifecycle import eviction, nodes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
 from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.world import World
@@ -21,7 +22,9 @@ from dibs_core.rules import Rules
 
 class Scheduler:
     def __init__(self, config: Config, rules: Rules) -> None:
-        self._ctx = Context(World(config, rules))
+        self.history = History()
+        """It outlasts a reset."""
+        self._ctx = Context(World(config, rules, self.history))
         self._cycle = Cycle(self._ctx)
         self._explainer: tuple[int, Explainer] | None = None
         self._candidates = Candidates()
@@ -32,7 +35,7 @@ class Scheduler:
 
     def reset(self, config: Config) -> None:
         """Forgets every fact, as a restart does. The rules must forget what was placed, too."""
-        self._ctx = Context(World(config, self._ctx.world.rules))
+        self._ctx = Context(World(config, self._ctx.world.rules, self.history))
         self._cycle = Cycle(self._ctx)
         self._explainer, self._candidates = None, Candidates()
         self.views.follow(self._ctx.world, self._ctx.registry)
@@ -94,7 +97,6 @@ class Scheduler:
         if ctx.registry.recovering:
             ctx.registry.recovering = False
             placeholders.rehome(ctx)
-            applications.seed_history(ctx)
         wake_at = now if cycle.run(budget) else ctx.agenda.timers.next()
         self.revision += cycle.worked
         decisions, ctx.outbox = ctx.outbox, []

@@ -7,7 +7,6 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import GATHERING, Application, Batch, Need, Step, Task
 from dibs_core.model.ask import Kind
 from dibs_core.model.states import Stage
-from dibs_core.queues.tree import Queue
 from dibs_core.records import Source
 
 _MOST_AT_ONCE = 2000
@@ -43,19 +42,6 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
             _reconcile_pod(ctx, app, task)
     checkpoints.save(ctx, app)
     return work
-
-
-def seed_history(ctx: Context) -> None:
-    """Finished pods that are still in the API tell how long their applications ran."""
-    runs = []
-    for key, pods in ctx.registry.finished.items():
-        times = [(p.started, p.finished) for p in pods.values() if p.started is not None and p.finished]
-        if times and key not in ctx.registry.apps:
-            end = max(finished or 0 for _, finished in times)
-            runs.append((end, end - min(started for started, _ in times), next(iter(pods.values()))))
-    for _, seconds, pod in sorted(runs, key=lambda run: run[0]):
-        if isinstance(path := ctx.world.tree.route(pod), str):
-            ctx.world.ends.predictor.observe(pod.user.name, path, seconds)
 
 
 def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
@@ -107,20 +93,8 @@ def _may_go(ctx: Context, app: Application, task: Task) -> bool:
     return not (task.group and (task.group.missing or task.group.extra))
 
 
-def _observe(ctx: Context, app: Application, queue: Queue, seconds: float) -> None:
-    predictor, user = ctx.world.ends.predictor, app.routing_pod.user.name
-    before = predictor.predict(app)
-    predictor.observe(user, queue.path, seconds)
-    # The same user's waiting work may now be short enough to backfill.
-    for lane in ctx.backlog.lanes(queue) if predictor.predict(app) < before else ():
-        if lane.first.time_limit is None and lane.first.app.routing_pod.user.name == user:
-            ctx.backlog.shorten(lane)
-
-
 def _wind_up(ctx: Context, app: Application) -> None:
     if app.ended_at is None:
-        if app.queue and app.started_at is not None and not app.cut_short:
-            _observe(ctx, app, app.queue, ctx.now - app.started_at)
         ctx.ledger.stop(app, ctx.now)
         if app.gang:
             gangs.form(ctx, app, None)

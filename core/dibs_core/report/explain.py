@@ -30,6 +30,7 @@ from dibs_core.records import Problem, Reason
 from dibs_core.report import advice, phrases, pools
 from dibs_core.report.forecast import Forecast, Start
 from dibs_core.report.outlook import Outlook, outlook
+from dibs_core.report.precedence import precedence
 from dibs_core.resources import NOTHING, Resources, describe
 from dibs_core.words import counted, listing
 
@@ -324,6 +325,7 @@ class Explainer:
             need + what,
             self._held_by(found),
             found.elsewhere,
+            precedence(self._world, ask, head) if found.possible else "",
             prospect.text(ask, self._world.now) if prospect else "",
             None if prospect and prospect.victims else self._place_in_line(ask, head, found.possible),
         )
