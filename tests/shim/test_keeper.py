@@ -11,11 +11,12 @@ from dibs_core.config import Config
 from dibs_core.decisions import Bind, Notice, WakeAt
 from dibs_core.facts import BindFailed
 from dibs_core.faults import ApplicationFault
-from dibs_core.lifecycle import pods
+from dibs_core.lifecycle import pods, workloads
 from dibs_shim import isolation, keeper
 from dibs_shim.keeper import Keeper
 from dibs_shim.meters import Meters
-from tests.integration.manifests import container, node, pod
+from tests.integration.manifests import container, job, node, pod
+from tests.shim.workloads import pod_of
 from tests.shim.world import World
 
 
@@ -95,6 +96,24 @@ def test_the_rules_count_a_placed_pod_once_in_the_new_books(kept):
     kept.remove(holder)
 
     assert (kept.binds(), kept.isolation.applications) == ({"next": "n"}, {})
+
+
+def test_the_new_books_know_what_owners_say(kept):
+    owner = kept.put(job("whole", 3, namespace="ml", memory="1Gi", min_member="all"))
+    member = kept.put(pod_of(owner, "member"))
+    kept.put(pod("other", app="bad"))
+    kept.fault("bad")
+    assert kept.binds() == {}
+    assert "needs 3" in kept.wait(member).message
+
+
+def test_an_application_that_is_set_aside_loses_its_workload_too(kept, monkeypatch):
+    def broken(ctx, key, workload):
+        assert workload is None
+
+    monkeypatch.setattr(workloads, "changed", broken)
+    kept.put(pod_of(kept.put(job("bad", 1, min_member="all", app="bad")), "member"), pod("other"))
+    assert (kept.binds(), list(kept.isolation.applications)) == ({"other": "n"}, [("ml", "bad")])
 
 
 def test_what_happens_during_the_replay_is_not_lost(kept, monkeypatch):

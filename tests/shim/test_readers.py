@@ -49,6 +49,7 @@ def ray(workers=4, group=None, **fields):
         (with_spec(job("j", 3), completions=None), {"members": 3}),
         (replicated("StatefulSet", "s", 3), {"members": 3}),
         (jobset("s", replicated_job("a", 1), replicated_job("b", 3, jobs=2)), {"a": 1, "b": 6}),
+        (jobset("s", replicated_job("a", 1), replicated_job("a", 2)), {"a": 2}),
         (owners.leader_worker_set("l", replicas=5, size=3), {"leader": 1, "worker": 2}),
         (owners.pytorch_job("p", 3), {"master": 1, "worker": 3}),
         (with_spec(owners.pytorch_job("p", 3), elasticPolicy={"minReplicas": 2}), {"master": 1, "worker": 2}),

@@ -3,8 +3,11 @@
 import gc
 import tracemalloc
 from itertools import permutations
+from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dibs_core.facts import PodGone, WorkloadChanged
 from dibs_core.records import Progress
@@ -223,6 +226,49 @@ def test_a_new_core_is_told_the_workloads(scene):
     assert (
         [fact for fact in scene.translator.surroundings() if isinstance(fact, WorkloadChanged)] == told != []
     )
+
+
+def cast(scene):
+    """Objects that bear on each other, some in two states."""
+    owner, member = set_of(scene, 3, **IN_GROUP)
+    plain = scene.stored(job("j", 2, **IN_GROUP))
+    worker, pod_group = scene.stored(pod_of(plain, "w")), scene.stored(group(2))
+    return [
+        *(owner, owner | {"spec": owner["spec"] | {"suspend": True}}),
+        *(scene.stored(member), member | {"status": {"phase": "Failed"}}),
+        *(plain, plain | {"status": {"succeeded": 1}}),
+        *(worker, worker | {"metadata": worker["metadata"] | {"annotations": {"dibs/min-member": "all"}}}),
+        *(pod_group, pod_group | {"spec": {"minMember": 5}}),
+        scene.stored(pod("bare", **IN_GROUP)),
+    ]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 10), st.sampled_from(["put", "put", "remove", "wait"])), max_size=25)
+)
+def test_what_is_told_in_the_end_follows_from_the_objects_alone(steps):
+    scene, restarted, present, told = Scene(places=0), Scene(places=0), {}, {}
+    objects = cast(scene)
+    scene.core = SimpleNamespace(
+        apply=lambda fact: (
+            isinstance(fact, WorkloadChanged) and told.update({fact.application: fact.workload})
+        )
+    )
+    for index, step in steps:
+        item = objects[index]
+        if step == "put":
+            present[item["metadata"]["uid"]] = item
+            scene.put(item)
+        elif step == "remove":
+            present.pop(item["metadata"]["uid"], None)
+            scene.remove(item)
+        else:
+            scene.wait(index)
+    restarted.put(*present.values())
+    for each in (scene, restarted):
+        each.wait(60)
+    expected = {fact.application: fact.workload for fact in restarted.tracker.facts()}
+    assert {key: workload for key, workload in told.items() if workload} == expected
 
 
 def test_nothing_is_left_when_all_is_gone(scene):

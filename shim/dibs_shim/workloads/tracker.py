@@ -22,6 +22,7 @@ PATIENCE = 5
 """Seconds for which a gang's pods wait for an owner that is not there."""
 
 _RESTART_SECONDS = 60
+_FEW_APPLICATIONS = 50
 _FEW_TIES, _MOST_TIES = 8, 2000
 """Of one application: beyond the first, changes are gathered, and beyond the second, the rest go unread."""
 _NO_TIES = Ties()
@@ -68,7 +69,7 @@ class Tracker:
     def __init__(self, catalog: Catalog, pods: Mapping[str, Pod]) -> None:
         self.clock: Callable[[], float] = time.time
         self.outdated: dict[_Application, None] = {}
-        """Those that a kind's coming or going bears on: too many for one turn."""
+        """Those that must be described again: too many, or too large, for one turn."""
         self.groups: dict[Address, GroupStatus] = {}
         """Every PodGroup, with the status that it shows."""
         self.group_changes = 0
@@ -201,7 +202,9 @@ class Tracker:
         return kept if kept and ref.uid in ("", kept.uid) else None
 
     def _reread(self, address: Address) -> list[Fact]:
-        return [news for app in list(self._readers.get(address, ())) for news in self._touch(app)]
+        apps = list(self._readers.get(address, ()))
+        self.outdated |= dict.fromkeys(apps[_FEW_APPLICATIONS:])
+        return [news for app in apps[:_FEW_APPLICATIONS] for news in self._touch(app)]
 
     def _touch(self, app: _Application) -> list[Fact]:
         if len(app.live or app.ended) <= _FEW_TIES:

@@ -57,7 +57,7 @@ class _JobSetObject(WorkloadObject):
         return self.spec.suspend or self.status.says("Completed", "Failed")
 
     def read(self) -> Reading:
-        roles: list[Role] = []
+        roles: dict[str, Role] = {}
         own: dict[str, list[str]] = {}
         before: dict[str, set[str]] = {}
         for job in self.spec.replicated_jobs:
@@ -69,14 +69,13 @@ class _JobSetObject(WorkloadObject):
             after |= {name for each in earlier if each.status == "Complete" for name in own[each.name]}
             spec, counts = job.template.spec, self._roles_of(job)
             template = spec.template.group(self.metadata.namespace)
-            roles += [
-                Role(name, n * spec.at_once(), template, tuple(sorted(after))) for name, n in counts.items()
-            ]
+            for name, count in counts.items():
+                roles[name] = Role(name, count * spec.at_once(), template, tuple(sorted(after)))
             own[job.name], before[job.name] = list(counts), after
         # Without a policy, one failed Job ends the set.
         jobs = self.spec.replicated_jobs if self.spec.failure_policy is None else ()
         fragility = next(filter(None, (job.template.spec.fragility() for job in jobs)), "")
-        return Reading(tuple(roles), restarts=1, fragility=fragility)
+        return Reading(tuple(roles.values()), restarts=1, fragility=fragility)
 
     def templates(self) -> dict[str, Path]:
         return {
