@@ -2,13 +2,15 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
 
 from dibs_core.scheduler import Scheduler
 from dibs_core.words import listing
-from dibs_shim.api.client import Client
+from dibs_shim.accounts.accounts import Accounts
+from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.lease import Lease
 from dibs_shim.loop import Loop
 from dibs_shim.meters import Meters
@@ -23,6 +25,9 @@ _MOST_NAMES = 10
 _HANDOVER_DRAIN, _SOLE_DRAIN = 1.2, 10
 _EVENTS_DRAIN = 0.5
 _SETTLE_SECONDS = 0.6
+_SAVE_SECONDS = 3
+_RECALL_SECONDS = 2
+"""How long the first decision waits for the stored history."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +63,7 @@ class Replica:
             placeholder_image=settings.placeholder_image,
             leading=lambda: self.leading,
         )
+        self.accounts = Accounts(api, self.loop.scheduler)
         self._deciding: asyncio.Task[None] | None = None
         api.may_write = lambda: self.leading
 
@@ -105,6 +111,7 @@ class Replica:
                 "; ".join(self.loop.feed.unread) or None,
                 vital=False,
             ),
+            Check("usage", "The usage accounts are being stored", self.accounts.problem, vital=False),
             Check("queue file", "The queue file on disk is in force", self.queue_file.error, vital=False),
             Check(
                 "isolation",
@@ -156,9 +163,11 @@ class Replica:
             self._deciding = group.create_task(self._decide())
 
     async def _decide(self) -> None:
-        await self.loop.feed.listed.wait()
-        log.info("scheduling", names=list(self.settings.scheduler_names))
         async with asyncio.TaskGroup() as group:
+            group.create_task(self.accounts.run())
+            await self.loop.feed.listed.wait()
+            await wait_for(self.accounts.recalled, _RECALL_SECONDS)
+            log.info("scheduling", names=list(self.settings.scheduler_names))
             group.create_task(self.loop.decide())
             group.create_task(self.loop.status.run())
             group.create_task(self.loop.pod_groups.run())
@@ -169,6 +178,10 @@ class Replica:
             self._deciding.cancel()
         writer, events = self.loop.writer, self.loop.events
         began, limit = time.monotonic(), _HANDOVER_DRAIN if self.lease else _SOLE_DRAIN
+        if self._deciding:
+            await asyncio.wait([self._deciding])
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.accounts.close(), min(limit, _SAVE_SECONDS))
         while (spent := time.monotonic() - began) < limit and (
             writer.calls or (len(events) and spent < _EVENTS_DRAIN)
         ):

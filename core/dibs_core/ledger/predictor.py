@@ -29,9 +29,6 @@ class Predictor:
     def predict(self, app: Application) -> float:
         return self.guess(app).longest
 
-    def observe(self, user: str, queue: str, seconds: float) -> None:
-        """The ledger learns by itself."""
-
     def application_ended(self, app: Application, now: float) -> None:
         fates = app.journal.fates if app.journal else {}
         cut_short = app.cut_short or any(

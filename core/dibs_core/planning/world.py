@@ -21,8 +21,7 @@ from dibs_core.rules import Rules
 
 
 class World:
-    def __init__(self, config: Config, rules: Rules, history: History | None = None) -> None:
-        history = history or History()
+    def __init__(self, config: Config, rules: Rules, history: History) -> None:
         self.now = 0.0
         self.rules = rules
         self.nodes = Nodes(rules)

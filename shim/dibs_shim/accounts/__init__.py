@@ -1,0 +1,1 @@
+"""The usage accounts and the rest of the history, as they are kept in ConfigMaps."""

@@ -1,0 +1,229 @@
+"""The history's ConfigMaps on a real API server, fed by a core whose days pass on a virtual clock."""
+
+import asyncio
+import gzip
+from base64 import b64encode
+from random import Random
+from types import SimpleNamespace
+
+import pytest
+
+from dibs_core.history.runs import likeness
+from dibs_core.history.usage import DAY, OTHER, Part, Payer
+from dibs_shim.accounts import accounts
+from dibs_shim.api.client import Client
+from dibs_shim.api.credentials import Credentials
+from tests.core.builders import config, pods, queue, shape
+from tests.core.cluster import Cluster
+from tests.integration.chart import CHART, NAMESPACE, helm
+from tests.integration.faults.proxy import Proxy
+from tests.integration.history import name_of
+
+MIDNIGHT = 20_454 * DAY
+"""2026-01-01, the first day of archive 21."""
+
+
+class Site:
+    def __init__(self, cluster, runner):
+        self.cluster, self.run = cluster, runner.run
+        self.core = Cluster(config(properties={"dibs.share": "history"}))
+        self.core.now = MIDNIGHT
+        self.api = None
+
+    def lead(self, kubeconfig=None):
+        """A new leader, which knows only the pods and the ConfigMaps."""
+
+        async def start():
+            await self.close()
+            self.api = Client(await Credentials.load(kubeconfig or self.cluster.release.kubeconfig))
+            self.accounts = accounts.Accounts(self.api, self.core.scheduler)
+            await self.accounts.recall()
+            await self.accounts.read_archives()
+
+        self.core.manual = True
+        self.core.restart()
+        self.run(start())
+        self.core.manual = False
+        self.core.settle()
+
+    async def close(self):
+        if self.api:
+            await self.api.__aexit__()
+
+    def save(self, after=0):
+        self.core.advance(after)
+        self.run(self.accounts.read_archives())
+        self.run(self.accounts.save())
+
+    def core_hours(self, part="total"):
+        return {
+            day - MIDNIGHT // DAY: round(
+                sum(getattr(use, part).get("cpu", 0) for use in sheet.values()) / 3.6e6, 2
+            )
+            for day, sheet in self.accounts.days(0, 10**6)
+        }
+
+    def configmaps(self):
+        return {name_of(c): c for c in self.cluster.items("ConfigMap", NAMESPACE, labelSelector="dibs/usage")}
+
+
+@pytest.fixture
+def site(cluster, monkeypatch):
+    with asyncio.Runner() as runner:
+        site = Site(cluster, runner)
+        monkeypatch.setattr(accounts, "time", SimpleNamespace(time=lambda: site.core.now))
+        site.lead()
+        site.core.add_nodes(1, cpu=2)
+        site.job = site.core.submit(pods(cpu=1))
+        yield site
+        runner.run(site.close())
+
+
+def test_days_are_archived_and_kept_for_400_days_through_backup_and_upgrade(site, cluster):
+    site.save(after=3600)
+    site.save(after=DAY)
+    assert sorted(site.configmaps()) == ["dibs-usage", "dibs-usage-21"]
+    site.core.now += 20 * DAY
+    site.lead()
+    site.save()
+    expected = dict.fromkeys(range(21), 24) | {21: 1}
+    assert site.core_hours() == expected
+
+    select = (f"--namespace={NAMESPACE}", "configmaps", "--selector=dibs/usage")
+    backup = cluster.kubectl("get", *select, "--output=yaml")
+    cluster.kubectl("delete", *select)
+    cluster.kubectl("create", f"--namespace={NAMESPACE}", "--filename=-", input=backup)
+    home, kubeconfig = cluster.sandbox.processes.directory, cluster.control_plane.kubeconfig
+    assert helm(home, "upgrade", "dibs", CHART, "--reuse-values", kubeconfig=kubeconfig).returncode == 0
+    site.lead()
+    assert (site.core_hours(), site.accounts.problem) == (expected, None)
+
+    site.save(after=430 * DAY)
+    site.lead()
+    assert site.core_hours() == dict.fromkeys(range(52, 451), 24) | {451: 1}
+    assert len(site.configmaps()) == 31
+
+
+def test_guesses_and_shares_outlast_the_pods(site):
+    site.core.advance(7 * DAY)
+    site.core.finish(site.job)
+    site.save()
+    site.core.delete(*site.core.pods.values())
+    site.core.now += 7 * DAY
+    site.lead()
+    running = site.core.submit(pods(cpu=2).having(namespace="other"))
+    heavy, _ = (site.core.submit(pods(cpu=1).having(namespace=name)) for name in ("team", "light"))
+    assert running.placed == 1
+    assert site.core.scheduler.views.guess(heavy.pods[0].uid).longest == 7 * DAY
+    assert "and root.team 12.5% of the cluster's cpu" in heavy.wait.message
+
+
+def test_preemption_is_marked_on_days_that_are_archived(site):
+    site.core.reconfigure(config(queue("owner", guaranteed={"cpu": 2}), queue("team")))
+    site.save(after=6 * DAY)
+    site.core.submit(pods(cpu=2).having(namespace="owner"))
+    site.save(after=3600)
+    site.lead()
+    assert site.core_hours("preempted") == dict.fromkeys(range(6), 24) | {6: 0.01}
+
+
+def test_idle_cluster_is_not_written_about(site):
+    site.core.finish(site.job)
+    site.save(after=60)
+    before = site.configmaps()
+    site.save(after=60)
+    assert site.configmaps() == before != {}
+
+
+def test_write_whose_answer_is_lost_counts_once(site, cluster):
+    site.save()
+    with Proxy(cluster.control_plane) as proxy:
+        site.lead(cluster.release.write_kubeconfig(proxy.url))
+        proxy.drop_reply("^PUT .*/configmaps/", times=1)
+        site.save(after=3600)
+        assert "cannot be written" in site.accounts.problem
+        site.save(after=3600)
+        assert site.accounts.problem is None
+    site.lead()
+    assert site.core_hours() == {0: 2}
+
+
+def packed(text, cut=None):
+    return b64encode(gzip.compress(text.encode())[:cut]).decode()
+
+
+TODAY = "2026-01-01.json.gz"
+DAMAGE = [
+    ({"data": {"format": "2"}}, "its format is '2'"),
+    ({"data": {"through": "yesterday"}}, "through is not a time"),
+    ({"data": {"through": "2036-01-01T00:00:00Z"}}, "through is a time to come"),
+    ({"data": {"notes": "mine"}}, "the key notes is unknown"),
+    ({"binaryData": {"notes": packed("[]")}}, "the key notes is unknown"),
+    ({"binaryData": {TODAY: b64encode(b"[]").decode()}}, "is not gzip"),
+    ({"binaryData": {TODAY: packed("[]", -4)}}, "is cut off"),
+    ({"binaryData": {TODAY: packed('[["q","u","n","",{"cpu":NaN},{},{}]]')}}, "in row 1"),
+    ({"binaryData": {"runs.json.gz": packed('[["q","u","user","any",[]]]')}}, "runs.json.gz is not as"),
+    ({"binaryData": {"shares.json.gz": packed("{}")}}, "shares.json.gz is not as"),
+]
+
+
+def test_damaged_data_is_reported_and_left_alone_until_it_is_mended(site, cluster):
+    site.save(after=3600)
+    for damage, complaint in DAMAGE:
+        sound = site.configmaps()["dibs-usage"]
+        damaged = cluster.patch("ConfigMap", "dibs-usage", damage, NAMESPACE)
+        site.save(after=1)
+        assert complaint in site.accounts.problem
+        site.lead()
+        site.save(after=3600)
+        assert complaint in site.accounts.problem
+        assert site.configmaps()["dibs-usage"]["metadata"] == damaged["metadata"]
+
+        mended = {part: dict.fromkeys(keys) | sound[part] for part, keys in damage.items()}
+        cluster.patch("ConfigMap", "dibs-usage", mended, NAMESPACE)
+        site.save()
+        assert site.accounts.problem is None
+    site.lead()
+    assert site.core_hours() == {0: 1 + len(DAMAGE)}
+
+
+def test_damaged_archive_costs_only_its_own_days_and_only_meanwhile(site, cluster):
+    site.save(after=DAY + 3600)
+    site.save()
+    site.save(after=3600)
+    damaged = cluster.patch("ConfigMap", "dibs-usage-21", {"data": {"format": "0"}}, NAMESPACE)
+    site.lead()
+    site.save(after=2 * DAY)
+    site.lead()
+    assert site.core_hours() == {1: 24, 2: 24, 3: 2}
+    assert "dibs-usage-21 is left as it is" in site.accounts.problem
+    assert site.configmaps()["dibs-usage-21"]["metadata"] == damaged["metadata"]
+
+    cluster.patch("ConfigMap", "dibs-usage-21", {"data": {"format": "1"}}, NAMESPACE)
+    site.save()
+    assert (site.core_hours(), site.accounts.problem) == ({0: 24, 1: 24, 2: 24, 3: 2}, None)
+    assert len(site.configmaps()["dibs-usage-21"]["binaryData"]) == 3
+
+
+def test_ten_thousand_queues_and_five_thousand_users_fit_and_keep_their_sum(site):
+    random, history = Random(1), site.core.scheduler.history
+    users = [f"{random.getrandbits(64):x}@example.com" for _ in range(5000)]
+    cores = 1
+    for at in range(15_000):
+        cpu = 1000 if at == 7 else random.randint(1, 64)
+        payer = Payer(f"root.org{at % 50}.team{at % 10_000}", random.choice(users), f"ns{at % 10_000}", "")
+        size, cores = shape(cpu=cpu, memory=random.getrandbits(36)).size, cores + cpu
+        history.usage.open(payer, size, Part.WORK, MIDNIGHT)
+        history.runs.learn(likeness(payer.queue, payer.user, "", size, 1), random.uniform(1, DAY))
+    site.save(after=3.5 * DAY)
+    assert site.accounts.problem is None
+
+    site.lead()
+    assert site.core_hours() == pytest.approx(
+        {0: 24 * cores, 1: 24 * cores, 2: 24 * cores, 3: 12 * cores}, rel=1e-5
+    )
+    ((_, sheet),) = site.accounts.days(MIDNIGHT // DAY, MIDNIGHT // DAY)
+    assert [payer.namespace for payer in sheet if payer.queue == "root.org7.team7" and payer.user != OTHER][
+        :1
+    ]
+    assert {f"root.org{at}.{OTHER}" for at in range(50)} <= {payer.queue for payer in sheet}
