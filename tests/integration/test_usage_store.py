@@ -124,7 +124,7 @@ def test_preemption_is_marked_on_days_that_are_archived(site):
     site.core.submit(pods(cpu=2).having(namespace="owner"))
     site.save(after=3600)
     site.lead()
-    assert site.core_hours("preempted") == dict.fromkeys(range(6), 24) | {6: 0.01}
+    assert site.core_hours("preempted") == dict.fromkeys(range(6), 24) | {6: 0.02}
 
 
 def test_idle_cluster_is_not_written_about(site):
@@ -139,9 +139,10 @@ def test_write_whose_answer_is_lost_counts_once(site, cluster):
     site.save()
     with Proxy(cluster.control_plane) as proxy:
         site.lead(cluster.release.write_kubeconfig(proxy.url))
-        proxy.drop_reply("^PUT .*/configmaps/", times=1)
+        fault = proxy.drop_reply("^PUT .*/configmaps/")
         site.save(after=3600)
         assert "cannot be written" in site.accounts.problem
+        fault.lift()
         site.save(after=3600)
         assert site.accounts.problem is None
     site.lead()

@@ -249,7 +249,7 @@ class Ask:
 
     def depends_on(self, allocation: Allocation) -> bool:
         """A gang does not end without its member, nor a driver without its executor."""
-        if allocation.app is not self.app:
+        if allocation.app is not self.app or allocation.leaving:
             return False
         pod = allocation.task.pod if allocation.task else self.app.first_pod
         return self.first.slot is not None or pod.controller != self.pod.controller
