@@ -179,7 +179,7 @@ class Workload:
     queue: str = ""
     """For the pods that ask for none."""
     created: float | None = None
-    """If it is inferable, its place in line, so that new pods do not lose it."""
+    """Set while its owner would restart it by making all pods anew. It is then its place in line."""
     deadlines: Mapping[str | None, float] = field(default_factory=dict)
     """When the owner stops the pods of a controller, by its uid, or under None all of them."""
     problem: Problem | None = None

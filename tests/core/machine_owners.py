@@ -13,7 +13,14 @@ class OwnersMachine(Machine):
     def actions(self):
         if self.mode == "punctual":
             return super().actions() | {self.own: 5}
-        mine = {self.own: 4, self.make_pods: 8, self.scale: 3, self.next_stage: 3, self.roll: 1}
+        mine = {
+            self.own: 4,
+            self.make_pods: 8,
+            self.scale: 3,
+            self.next_stage: 3,
+            self.roll: 1,
+            self.recreate: 1,
+        }
         return super().actions() | mine | {self.submit: 1, self.add_member: 1, self.restart_at_rest: 1}
 
     def queues(self):
@@ -88,6 +95,16 @@ class OwnersMachine(Machine):
             self.cluster.terminate(job.of("w")[0])
             job.make("w", size=shape(cpu=cpu))
             job.odd = True
+
+    def recreate(self):
+        """The new pods come before the core has seen the old ones go, after that, or never."""
+        for job in self.pick(self.owners()):
+            self.random.choice([self.cluster.delete, self.cluster.terminate])(job)
+            job.stage, job.odd = (), True
+            if self.random.random() < 0.6:
+                self.work()
+            self.make(job, self.lacking(job)[: self.random.choice([None, None, 1, 0])])
+            self.jobs += [job] * (job not in self.jobs)
 
     def next_stage(self):
         for job in self.pick(job for job in self.owners() if job.of("init") and not job.pending):

@@ -20,7 +20,7 @@ class Owner(Job):
     def __init__(self, cluster, *roles, source=Source.INFERRED, count=0, fields=None, name=None, **said):
         super().__init__(cluster, name or f"owner{next(cluster.serial)}~abc123", Work([], None, fields or {}))
         self.source, self.count, self.policy = source, count, {}
-        said = {"inferable": source is Source.INFERRED, "created": cluster.now, **said}
+        said = {"inferable": True, "created": cluster.now} | said if source is Source.INFERRED else said
         self.workload = Workload("Owner o", roles or None, **said)
         self.change()
 

@@ -463,3 +463,39 @@ def test_what_an_owner_adds_queues_behind_the_work_that_waited_before(cluster):
     assert job.wait.ahead == f"team/{earlier.name}"
     cluster.finish(other)
     assert (job.placed, earlier.placed) == (1, 2)
+
+
+@pytest.mark.parametrize("gap", [None, 1, 45])
+@pytest.mark.parametrize("end", ["delete", "terminate"])
+def test_running_gang_that_is_restarted_gets_its_room_again(cluster, end, gap):
+    cluster.add_nodes(4, cpu=1)
+    job = Owner(cluster, role("w", 3, cpu=1))
+    old = job.make("w", 3, runs_at_most=1000)
+    rivals = [cluster.submit(gang(2, cpu=1).having(priority=priority)) for priority in (0, 1)]
+    cluster.finish(old[0], outcome=Outcome.FAILED)
+    if gap is None:
+        cluster.manual = True
+        job.make("w", controller="again")
+    getattr(cluster, end)(*old[1:])
+    cluster.manual = False
+    cluster.advance(gap or 0)
+    job.make("w", 3 - len(job.pods), controller="again")
+    cluster.advance(31)
+    assert [each.placed for each in (job, *rivals)] == [3, 0, 0]
+
+
+@pytest.mark.parametrize("why", ["succeeds", "is past its deadline", "has no owner", "never comes back"])
+def test_room_is_not_kept_for_a_gang_that_will_not_restart(cluster, why):
+    cluster.add_nodes(2, cpu=1)
+    job = Owner(cluster, role("w", 2, cpu=1))
+    job.make("w", 2)
+    other = cluster.submit(gang(2, cpu=1))
+    if why == "succeeds":
+        cluster.finish(job)
+    elif why == "is past its deadline":
+        cluster.finish(job, outcome=Outcome.FAILED, expelled=True)
+    else:
+        cluster.delete(job)
+        assert f"Held by team/{job.name.partition('~')[0]}" in other.wait.message
+        cluster.describe(job.name, None) if why == "has no owner" else cluster.advance(60)
+    assert other.placed == 2

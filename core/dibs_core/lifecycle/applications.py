@@ -16,7 +16,7 @@ _UNDECLARED = "UndeclaredTaskGroup"
 def reconcile(ctx: Context, app: Application, news: News) -> int:
     """Returns how many pods that took."""
     if not app.tasks:
-        _wind_up(ctx, app)
+        _wind_up(ctx, app, news)
         return 1
     if app.queue is None:
         return 1
@@ -24,6 +24,8 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
         declarations.review(ctx, app, news)
         if more := ctx.agenda.dirty.get(app):
             news.tasks, more.tasks = news.tasks | more.tasks, {}
+    if app.key in ctx.registry.restarting and not app.hindrance(ctx.now):
+        gangs.succeed(ctx, app)
     if len(news.tasks) > _MOST_AT_ONCE and not app.gang:
         tasks = list(news.tasks)
         news.tasks = dict.fromkeys(tasks[:_MOST_AT_ONCE])
@@ -93,11 +95,11 @@ def _may_go(ctx: Context, app: Application, task: Task) -> bool:
     return not (task.group and (task.group.missing or task.group.extra))
 
 
-def _wind_up(ctx: Context, app: Application) -> None:
+def _wind_up(ctx: Context, app: Application, news: News) -> None:
     if app.ended_at is None:
         ctx.ledger.stop(app, ctx.now)
-        if app.gang:
-            gangs.form(ctx, app, None)
         ctx.registry.ended.append(app)
+    if app.gang:
+        gangs.wind_up(ctx, app.gang, news)
     if app.queue and not app.allocations and app in ctx.ledger.in_queue(app.queue):
         queues.leave(ctx, app, app.queue)

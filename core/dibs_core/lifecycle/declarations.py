@@ -46,8 +46,7 @@ def review(ctx: Context, app: Application, news: News) -> None:
     if app.gang:
         _follow_workload(ctx, app.gang, workload, present)
         story.fragile(ctx, app.gang)
-    # A Job's next wave, or a Deployment that is scaled up from zero, is new work and no restart.
-    if workload and workload.inferable and workload.created and workload.created < app.created:
+    if workload and workload.created is not None and workload.created < app.created:
         app.created, news.rerouted = workload.created, True
         ctx.agenda.mark_dirty(app, app.tasks)
 

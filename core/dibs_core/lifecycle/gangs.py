@@ -13,6 +13,7 @@ from dibs_core.lifecycle import (
     placeholders,
     pods,
     resizing,
+    restarts,
     slots,
     story,
 )
@@ -53,7 +54,9 @@ def form(ctx: Context, app: Application, spec: GangSpec | None, keep: Sequence[G
         return
     if app.checkpoint.admitted and app.has_bound_pod:
         checkpoints.restore_counts(gang)
-    if not old:
+    if old and old.stage is Stage.WAITING and old.admitted_at is None and gang.spec.size <= old.spec.size:
+        gang.restarts_by = old.restarts_by
+    elif not old:
         gang.turn_at = app.checkpoint.turn_at
     placeholders.adopt(ctx, gang)
     members.count_succeeded(ctx, gang)
@@ -69,7 +72,10 @@ def advance(ctx: Context, gang: Gang, news: News) -> None:
     losses = [members.follow(ctx, gang, task) for task in news.tasks]
     if any(losses) and not any(task.group and task.step >= Step.BINDING for task in app.tasks):
         app.tell(ctx.now, "No member runs any more, so the gang waits to start whole again.")
+        restarted = restarts.expected(ctx, gang)
         _start_afresh(ctx, gang)
+        if restarted and app.gang:
+            restarts.go_first(ctx, app.gang, gang)
         return
     placeholders.adopt(ctx, gang)
     recovered = not gang.running and _recover(ctx, gang, news.tasks)
@@ -139,6 +145,29 @@ def evict(ctx: Context, gang: Gang) -> None:
     _disband(ctx, gang)
     gang.move(Stage.EVICTED)
     ctx.agenda.mark_dirty(gang.app, gang.app.tasks)
+
+
+def wind_up(ctx: Context, gang: Gang, news: News) -> None:
+    """Its application has ended."""
+    restarting, key = ctx.registry.restarting, gang.app.key
+    kept = restarting.get(key) is gang
+    for task in news.tasks if key in ctx.registry.workloads and gang.running and not kept else ():
+        members.follow(ctx, gang, task)
+    if not restarts.expected(ctx, gang) or (ctx.now >= gang.restarts_by if kept else key in restarting):
+        if kept:
+            del restarting[key]
+        form(ctx, gang.app, None)
+    elif not kept:
+        restarts.keep_room(ctx, gang)
+
+
+def succeed(ctx: Context, app: Application) -> None:
+    """It takes over from the application of the same id whose room was kept."""
+    old = ctx.registry.restarting.pop(app.key)
+    if app.gang:
+        restarts.go_first(ctx, app.gang, old)
+    form(ctx, old.app, None)
+    ctx.agenda.mark_dirty(old.app)
 
 
 def _start_afresh(ctx: Context, gang: Gang) -> None:
@@ -264,7 +293,9 @@ def _ask(ctx: Context, gang: Gang, batches: list[Batch], news: News, kind: Kind 
             placeholders.preview(ctx, group)
     elif gang.missing:
         ctx.agenda.timers.at(gang.gathered_at, gang)
-    kind = kind or (Kind.REST_OF_GANG if gang.admitted else Kind.GANG)
+    if restarting := ctx.now < gang.restarts_by:
+        ctx.agenda.timers.at(gang.restarts_by, gang)
+    kind = kind or (Kind.REST_OF_GANG if gang.admitted or restarting else Kind.GANG)
     replaces = tuple(need.slot.allocation for need, _, _ in batches if need.slot and need.slot.allocation)
     if news.rerouted:
         ctx.backlog.put(gang, gang.app, next(ctx.registry.serial), kind, batches, replaces)

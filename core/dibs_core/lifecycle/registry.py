@@ -28,6 +28,8 @@ class Registry:
         self.ended: deque[Application] = deque(maxlen=_ENDED_KEPT)
         self.gangs: dict[str, dict[Gang, None]] = {}
         """By namespace."""
+        self.restarting: dict[Key, Gang] = {}
+        """Those of applications that have ended, whose room is kept for the next of the same id."""
         self.short: dict[Slot, float] = {}
         """Slots of running gangs whose member finds no room, and since when."""
         self.shares = Shares()

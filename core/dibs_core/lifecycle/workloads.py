@@ -10,6 +10,8 @@ def changed(ctx: Context, key: Key, workload: Workload | None) -> None:
     old = ctx.registry.workloads.pop(key, None)
     if workload:
         ctx.registry.workloads[key] = workload
+    if key in ctx.registry.restarting:
+        ctx.agenda.mark_dirty(ctx.registry.restarting[key].app)
     if (app := ctx.registry.apps.get(key)) is None:
         return
     ctx.agenda.mark_dirty(app).redeclared = True

@@ -430,6 +430,8 @@ class Gang:
         self.turn_at: float | None = None
         self.tried = False
         self.admitted_at: float | None = None
+        self.restarts_by = -inf
+        """Until when it goes before all waiting work, as one that ran until its owner made its pods anew."""
         self.newly_admitted = False
         """It was admitted since this start, and has not been told what a preemption would cost it."""
         self.revision = 0
