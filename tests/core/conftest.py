@@ -10,6 +10,8 @@ def cluster():
     assert cluster.overcommitted == []
     cluster.slow_volumes = False
     cluster.finalized.clear()
+    for application in cluster.workloads:
+        cluster.describe(application, None)
     cluster.delete(*cluster.pods.values())
     assert not cluster.pods
     assert cluster.usage() == {}

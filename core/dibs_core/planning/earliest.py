@@ -130,6 +130,12 @@ def _earliest(
         mark.charge = charge = ask.charge_at(found) if found else charge
         mark.staying = {account: _staying(account, vacated) for account in limited}
         mark.spare = _spare(ask, summed, ahead, mark.start) if summed is not None else None
+        # Work on any node can take a device that is no node's own.
+        for name, free in world.rules.free_devices(charge).items() if ask.stateful and found else ():
+            taken = sum(
+                other.charge.get(name, 0) for other in ahead if other.places and other.end > mark.start
+            )
+            mark.spare = Tally({**(mark.spare or {}), name: free - charge[name] - taken})
     tight = [account for account in limited if not account.allows(charge, account.used)]
     mark.awaited = [
         allocation
