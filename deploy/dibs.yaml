@@ -120,10 +120,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
-  # Patch is for the finalizer that makes Kubernetes free a claim's devices.
+  # The writes are for the finalizer that makes Kubernetes free a claim's devices.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, update]
   # From Kubernetes 1.36, writing an allocation or a reservation also needs binding.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]

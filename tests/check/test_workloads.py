@@ -208,6 +208,21 @@ def test_the_advice_on_preemption_ends_the_warning(check):
     )
 
 
+@pytest.mark.parametrize(
+    ("item", "warns"),
+    [
+        (job("j", 1, activeDeadlineSeconds=3601), True),
+        (job("j", 1, activeDeadlineSeconds=3600), False),
+        (with_spec(job("j", 1), activeDeadlineSeconds=7200), True),
+        (with_spec(job("j", 1, activeDeadlineSeconds=60), activeDeadlineSeconds=7200), False),
+        (pod("p", restartPolicy="Always", activeDeadlineSeconds=7200), False),
+    ],
+)
+def test_a_deadline_that_the_queue_would_cut_gets_a_warning(check, item, warns):
+    _, lines = check(q=queue_file(queue("default"), properties={"dibs.runtime.max": "1h"}), w=[item])
+    assert lines[1].endswith("after 3600 s" if warns else "ok")
+
+
 def pooled(most):
     document = yaml.safe_load(queue_file(queue("default", max=most)))
     pools = [{"name": name, "nodeselector": {"gpu": name}} for name in ("a100", "h100")]

@@ -23,7 +23,7 @@ def sites(item: Spot) -> list[Site]:
 def meant_kind(kind: str) -> str:
     """The known kind that differs from this only in case, width or stray marks, or else itself."""
     plain = normalize("NFKC", kind).strip(" .").lower()
-    kinds = ("Pod", "CronJob", *(known.singular for known in KINDS), *_READERS)
+    kinds = ("Pod", "Namespace", "CronJob", *(known.singular for known in KINDS), *_READERS)
     return next((known for known in kinds if known.lower() == plain), kind)
 
 
