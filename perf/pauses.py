@@ -63,10 +63,11 @@ class _Server(Client):
             self._lists[path] = self._texts(path)
         items = list(islice(self._lists[path], int(params["limit"])))
         position = json.dumps({"resourceVersion": "1", "continue": "more" if items else ""})
-        yield f'{{"metadata": {position}, "items": [{",".join(items)}]}}'.encode()
+        body = f'{{"metadata": {position}, "items": [{",".join(items)}]}}'
+        yield SimpleNamespace(status=200, body=body.encode())
 
     async def note(self, method: str, response: Any) -> Reply:
-        return Reply(200, response)
+        return Reply(200, response.body)
 
     async def _attempt(self, method: str, *_: Any) -> Reply:
         self.patches += method == "PATCH"

@@ -88,18 +88,28 @@ def test_the_pods_of_a_deleted_owner_do_not_start_singly_before_they_are_collect
     assert scene.bound() == []
 
 
-@pytest.mark.parametrize("end", ["deleted", "suspended", "no pods come"])
+@pytest.mark.parametrize("end", ["deleted", "being deleted", "suspended", "no pods come"])
 def test_a_set_that_may_be_restarting_keeps_its_workload_without_pods(scene, end):
     owner, member = set_of(scene, 3)
     scene.put(owner, member)
     assert [type(fact) for fact in scene.remove(member)] == [PodGone]
     if end == "deleted":
         scene.remove(owner)
+    elif end == "being deleted":
+        scene.put(owner | {"metadata": owner["metadata"] | {"deletionTimestamp": at(0)}})
     elif end == "suspended":
         scene.put(owner | {"spec": owner["spec"] | {"suspend": True}})
     else:
         scene.wait(60)
     assert not list(scene.tracker.facts())
+
+
+def test_a_restart_that_takes_the_pod_group_with_it_is_no_problem(scene):
+    owner, member = set_of(scene, 3, **IN_GROUP)
+    scene.put(owner, pod_group := group(3), member)
+    scene.remove(member)
+    (fact,) = scene.remove(pod_group)
+    assert (fact.workload.problem, fact.workload.roles[0].count) == (None, 3)
 
 
 def test_a_group_that_is_scaled_away_is_not_restarting(scene):

@@ -4,7 +4,7 @@ import heapq
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -130,7 +130,7 @@ class Tracker:
 
     def changed(self, kind: WorkloadKind, obj: WorkloadObject) -> list[Fact]:
         meta = obj.metadata
-        if obj.idle():
+        if obj.idle() or meta.deletion_timestamp:
             return self.removed(meta.uid)
         address, reading = (kind, meta.namespace, meta.name), obj.read()
         if not reading.queue and (queue := annotations.foreign_queue(meta)):
@@ -221,6 +221,9 @@ class Tracker:
         if present or (_restarts(app.told) and inquiry.before(app.kept_until)):
             source = min((link.source for link in app.links if link.source is not None), default=None)
             workload = describe(app.key[1], source, [link.ties for link in app.links], inquiry)
+        if workload and workload.problem and not app.live:
+            # A restart may take the PodGroup with it, and no pod waits.
+            workload = replace(workload, problem=None)
         if present or _restarts(workload):
             self._follow(app, inquiry)
         else:
