@@ -299,3 +299,13 @@ def test_job_is_guessed_by_its_pods_and_not_by_its_whole_length(cluster):
     work_through(cluster, sweep, 20)
     cluster.finish(sweep)
     assert guess(cluster, pods(cpu=1)) == (120, Basis.SIZE)
+
+
+def test_users_latest_work_shortens_a_guess_by_size_but_not_below_its_shortest_run(cluster):
+    cluster.add_nodes(1, cpu=2)
+    for cpu, seconds in [(2, 500), (2, 9000), (1, 10), (1, 700), (1, 10)]:
+        run_for(cluster, pods(cpu=cpu), seconds)
+    assert guess(cluster, pods(cpu=2)) == (700, Basis.SIZE)
+    for _ in range(2):
+        run_for(cluster, pods(cpu=1), 10)
+    assert guess(cluster, pods(cpu=2)) == (500, Basis.SIZE)

@@ -58,18 +58,21 @@ class Runs:
     def guess(self, kinds: Likeness) -> Guess:
         for kind in kinds:
             if guess := self._guesses.get(kind):
+                recent = self._guesses.get(kinds[-1], guess).longest
+                if kind.basis is Basis.SIZE and recent < guess.longest:
+                    # Where runs of one size differ, the user's latest work tells which sort this is.
+                    return guess._replace(longest=max(recent, min(guess.runs)))
                 return guess
         return _UNKNOWN
 
     def learn(self, kinds: Likeness, seconds: float) -> bool:
         """Tells whether any work may now be expected to end sooner."""
-        sooner, seconds = False, round(max(1.0, seconds), 1)
-        for at, kind in enumerate(kinds):
-            before, known = self.guess(kinds[at:]), self._guesses.pop(kind, _UNKNOWN)
-            guess = self._guesses[kind] = _guess(kind, (*known.runs, seconds))
-            sooner |= guess.longest < before.longest
+        before = [self.guess(kinds[at:]).longest for at in range(len(kinds))]
+        for kind in kinds:
+            runs = (*self._guesses.pop(kind, _UNKNOWN).runs, round(max(1.0, seconds), 1))
+            self._guesses[kind] = _guess(kind, runs)
         self._trim()
-        return sooner
+        return any(self.guess(kinds[at:]).longest < longest for at, longest in enumerate(before))
 
     def save(self) -> list[tuple[Kind, Guess]]:
         """The latest first."""
