@@ -138,7 +138,9 @@ class Machine:
         else:
             fields["traits"] = random.choice([PLAIN, PLAIN, Needs(volume=True)])
         job = self.cluster.submit(work.having(**fields))
-        job.submitted_at, job.odd = self.cluster.now, False
+        # Room for a group that has no pod yet is held without knowing that its pods will avoid each other.
+        unforeseen = fields["traits"].exclusion and work.spec and len(work.spec.groups) > len(work.pods)
+        job.submitted_at, job.odd = self.cluster.now, bool(unforeseen)
         self.jobs.append(job)
 
     def size(self):

@@ -340,7 +340,11 @@ class Explainer:
 
     def _find(self, ask: Ask) -> _Finding:
         world = self._world
-        verdict = assess(world, self._plan, ask)
+        verdict, waits = assess(world, self._plan, ask), world.backlog.waits
+        held_back = verdict.cause is None and waits.blocker_of.get(world.backlog.lane_of[ask]) in waits.held
+        if held_back and (ahead := self._plan.ahead_of(ask)):
+            # Among equally good places, the plan that binds has earmarked others than this one.
+            verdict = Verdict(Cause.EARMARK, earmark=ahead[-1], choice=verdict.choice)
         is_head = ask in world.backlog.heads
         possible = verdict.cause is None or could_start(world, ask, verdict, thorough=not is_head)
         lack, short, allocations = None, NOTHING, []
