@@ -254,12 +254,48 @@ def test_a_gang_is_tested_against_the_pools_that_are_open_to_it(check, resource,
     assert says in check(q=pooled({f"{resource}@a100": 4, f"{resource}@h100": 2}), w=[gang])[1][1]
 
 
+DEVICES = "gpu.example.com.deviceclass.resource.k8s.io/devices"
+
+
+def claim(kind, **asked):
+    spec = {
+        "devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.example.com", **asked}}]}
+    }
+    spec = {"spec": spec} if kind == "ResourceClaimTemplate" else spec
+    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": "c"}, "spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("item", "most", "says"),
+    [
+        (claim("ResourceClaimTemplate", count=2), {DEVICES: 6}, "w.yaml: ok"),
+        (claim("ResourceClaimTemplate", count=2), {DEVICES: 5}, f"error: the gang needs {DEVICES} 6"),
+        (claim("ResourceClaimTemplate", allocationMode="All"), {DEVICES: 2}, f"needs {DEVICES} 3"),
+        (claim("ResourceClaimTemplate"), {f"{DEVICES}@h100": 2}, f"needs {DEVICES}@h100 3"),
+        (claim("ResourceClaim", count=2), {DEVICES: 2}, "w.yaml: ok"),
+        (claim("ResourceClaim", count=2), {DEVICES: 1}, f"error: the gang needs {DEVICES} 2"),
+        (
+            claim("ResourceClaim", tolerations=[{"key": "a"}]),
+            {},
+            "error: pods with this claim wait: it uses tol",
+        ),
+        (claim("ResourceClaim") | {"apiVersion": "resource.k8s.io/v1beta1"}, {}, "devices are not counted"),
+    ],
+)
+def test_claims_in_the_files_count_for_each_pod_or_once_if_shared(check, item, most, says):
+    uses = [{"name": "gpu", f"r{item['kind'][1:]}Name": "c"}]
+    gang = job("j", 3, min_member=3, resourceClaims=uses, nodeSelector={"gpu": "h100"})
+    assert says in check(q=pooled(most), w=[gang, item])[1][1]
+
+
 @pytest.mark.parametrize("junk", [None, -7, "x", ["x"], {"x": [1]}], ids=repr)
 def test_a_wrong_type_anywhere_in_an_owner_or_a_pod_group_gives_no_traceback(check, junk):
     pods = {"metadata": {"labels": GROUP | {YK + "queue": "default"}}, "spec": {"containers": [{}]}}
     damaged = []
     for item in [
         pod_group(2, minResources={"cpu": 1}),
+        claim("ResourceClaim", count=1),
+        claim("ResourceClaimTemplate", selectors=[{"cel": {"expression": "true"}}]),
         *operators(pods),
         with_spec(job("j", 1), podFailurePolicy=REQUEUE),
     ]:

@@ -61,9 +61,13 @@ def check_gangs(
         # An exported pod has an owner that is not in the files.
         elif not any(member.pod.controller and not member.site.around for member in members):
             findings.error(spot, workload.problem.message)
-    for member in members:
-        if not member.pod.problem:
-            _check_member(member, members, policy.mismatch, findings)
+    sound = [member for member in members if not member.pod.problem]
+    for member in sound:
+        _check_member(member, own, spot, policy.mismatch, findings)
+    if len(sound) == len(members) and not (own and own.source is Source.TASK_GROUPS):
+        for member in members:
+            if (group := member.annotation(names.TASK_GROUP_NAME)) is not member.spot:
+                findings.warn(group, f"no pod of this application in these files has {names.TASK_GROUPS}")
     for gang in gangs:
         for group in gang.groups:
             _check_count(members, gang, group, findings)
@@ -74,11 +78,13 @@ def _ties(member: Template) -> Ties:
     return Ties(member.owner and member.owner.ref, group=ties.group if ties else None)
 
 
-def _check_member(member: Template, members: list[Template], setting: Mismatch, findings: Findings) -> None:
-    pod, gang = member.pod, speaker(members).pod.gang
+def _check_member(
+    member: Template, gang: GangSpec | None, declared: Spot, setting: Mismatch, findings: Findings
+) -> None:
+    pod = member.pod
     spot = member.annotation(names.TASK_GROUP_NAME, names.TASK_GROUPS, names.MIN_MEMBER)
     if gang and pod.gang and pod.gang.source <= Source.ALL and _declaration(pod.gang) != _declaration(gang):
-        place = declared_at(members).note("").place
+        place = declared.note("").place
         which = "its oldest pod's" if pod.gang.source is gang.source else "that one"
         findings.warn(
             member.annotation(names.TASK_GROUPS, names.MIN_MEMBER),
@@ -86,9 +92,6 @@ def _check_member(member: Template, members: list[Template], setting: Mismatch, 
         )
         gang = pod.gang
     if not (gang and gang.source is Source.TASK_GROUPS):
-        named = member.annotation(names.TASK_GROUP_NAME)
-        if named is not member.spot and not any(each.pod.problem for each in members):
-            findings.warn(named, f"no pod of this application in these files has {names.TASK_GROUPS}")
         return
     groups = {group.name: group for group in gang.groups}
     if pod.group is None:

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from dibs.check import admission
+from dibs.check import admission, devices
 from dibs.check.findings import Findings
 from dibs.check.keys import check_namespace_keys
 from dibs.check.models import validated
 from dibs_core.records import NamespaceSpec
+from dibs_core.resources import Resources
 from dibs_shim.objects.annotations import namespace_spec
 from dibs_shim.objects.models.base import Metadata
 from dibs_shim.queuefile.source import Spot
@@ -25,6 +26,8 @@ class Namespace:
     bounds: list[Spot] = field(default_factory=list)
     """Its objects of `admission.KINDS`."""
     pod_groups: dict[Ref, Declared] = field(default_factory=dict)
+    devices: dict[tuple[str, str], Resources] = field(default_factory=dict)
+    """By the kind and the name of a claim or of a template of claims."""
 
 
 class Namespaces(dict[str, Namespace]):
@@ -50,6 +53,8 @@ def read_namespaces(items: Iterable[Spot], findings: Findings) -> Namespaces:
                 findings.warn(spot.at("labels", MANAGED), f'the webhook acts only where {MANAGED} is "true"')
         elif kind in admission.KINDS:
             namespaces.of(item).bounds.append(item)
+        elif kind in (devices.CLAIM, devices.TEMPLATE) and (charge := devices.read_devices(item, findings)):
+            namespaces.of(item).devices[kind, str(spot.at("name").value)] = charge
         elif kind == "PodGroup" and (
             group := validated(lambda data: read_manifest(data, ""), item, findings)
         ):

@@ -1,9 +1,10 @@
 """Whether an application's pods and gangs could ever start, within their quotas."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from dibs.check.admission import check_admission
+from dibs.check.devices import CLAIM, TEMPLATE
 from dibs.check.findings import Findings
 from dibs.check.gangs import declared_at, members_of
 from dibs.check.namespaces import Namespace
@@ -16,6 +17,7 @@ from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import GangSpec, Shape, Source, Workload
 from dibs_core.resources import NOTHING, PODS, POOL, Resources, describe, is_extended, with_pool
 from dibs_shim.queuefile.source import Spot
+from dibs_shim.rules.traits import traits_of
 
 
 class _Part(NamedTuple):
@@ -23,6 +25,7 @@ class _Part(NamedTuple):
 
     shape: Shape
     pods: int
+    members: tuple[Template, ...] = ()
 
 
 def check_quotas(
@@ -45,7 +48,9 @@ def check_quotas(
             demands.append(
                 ("its PodGroup's minResources", [_Part(Shape.of(workload.min_resources), 1)], spot)
             )
-    demands += [("the pod", [_Part(member.pod.shape, 1)], member.spot.at("spec")) for member in members]
+    demands += [
+        ("the pod", [_Part(member.pod.shape, 1, (member,))], member.spot.at("spec")) for member in members
+    ]
     if not (tree and queue):
         return
     # Under the webhook the user is whoever submits it, so no user's limit is known to apply.
@@ -53,29 +58,49 @@ def check_quotas(
         a for a in tree.accounts(queue, members[0].pod.user)[1] if not (a.holder and namespace.managed)
     ]
     for what, parts, spot in demands:
-        if not _fits(what, parts, spot, tree.config, accounts, findings):
+        if not _fits(what, list(_with_devices(parts, namespace)), spot, tree.config, accounts, findings):
             return
 
 
 def _parts(gang: GangSpec, members: list[Template], setting: Mismatch) -> Iterator[_Part]:
     for group in filter(lambda group: group.count, gang.groups):
-        shapes = {member.pod.shape for member in members_of(group, gang, members) if member.site.sized}
-        sizes = {shape.size for shape in shapes}
-        if gang.source is Source.TASK_GROUPS:
-            size = sizes.pop() if len(sizes) == 1 and setting is Mismatch.ADJUST else group.shape.size
-        elif sizes:
-            # Pods of any of these sizes may make up the group.
-            size = Resources({name: min(each.get(name, 0) for each in sizes) for name in next(iter(sizes))})
-        else:
-            size = group.shape.size
-        yield _Part(Shape.of(size, shapes.pop().selector if len(shapes) == 1 else None), group.count)
+        own = [member for member in members_of(group, gang, members) if member.site.sized]
+        sizes, selectors = {each.pod.shape.size for each in own}, {each.pod.shape.selector for each in own}
+        adjusts = gang.source is not Source.TASK_GROUPS or (len(sizes) == 1 and setting is Mismatch.ADJUST)
+        size = _least(sizes) if sizes and adjusts else group.shape.size
+        shape = Shape.of(size, selectors.pop() if len(selectors) == 1 else None)
+        yield _Part(shape, group.count, tuple(own))
+
+
+def _least(sizes: Collection[Resources]) -> Resources:
+    """Pods of any of these sizes may make up a group."""
+    return Resources({name: min(size.get(name, 0) for size in sizes) for name in next(iter(sizes), ())})
+
+
+def _with_devices(parts: list[_Part], namespace: Namespace) -> Iterator[_Part]:
+    """A claim that pods share is charged once, like one more pod."""
+    shared: dict[str, Shape] = {}
+    for part in parts:
+        own = []
+        for member in part.members:
+            charge = NOTHING
+            for use in traits_of(member.pod.traits).devices:
+                kind, key = (TEMPLATE, use.template) if use.template else (CLAIM, use.claim)
+                devices = namespace.devices.get((kind, key.partition("/")[2]), NOTHING)
+                if use.template:
+                    charge += devices
+                elif devices:
+                    shared[key] = Shape.of(devices, part.shape.selector)
+            own.append(charge)
+        yield _Part(Shape.of(part.shape.size + _least(own), part.shape.selector), part.pods)
+    yield from (_Part(shape, 1) for shape in shared.values())
 
 
 def _fits(
     what: str, parts: list[_Part], spot: Spot, config: Config, accounts: list[Account], findings: Findings
 ) -> bool:
     # A total without pods is a PodGroup's, which says nothing of pools.
-    pooled = any(account.in_pools for account in accounts) and all(PODS in part.shape.size for part in parts)
+    pooled = any(account.in_pools for account in accounts) and any(PODS in part.shape.size for part in parts)
     options = [(part, open_pools(config, part.shape) if pooled else [""]) for part in parts]
     sure = (with_pool(part.shape.size * part.pods, "" if pools[1:] else pools[0]) for part, pools in options)
     if refusal := _refusal(sum(sure, NOTHING), accounts):
