@@ -44,13 +44,14 @@ class Stirring(pace.Pace):
             self.stir()
 
 
-def look(monkeypatch, cluster, paths, pace):
+def look(monkeypatch, cluster, paths, pace, accounts=None):
     """The status and the text of each answer. `paths` may be a generator that changes the cluster."""
     monkeypatch.setattr(time, "time", lambda: cluster.now)
     monkeypatch.setattr(Needs, "labels", {}, raising=False)
     replica = SimpleNamespace(
         scheduler=cluster.scheduler,
         started=0,
+        accounts=accounts,
         checks=list,
         queue_file=SimpleNamespace(warnings=[]),
         loop=SimpleNamespace(feed=SimpleNamespace(watches=[]), translator=SimpleNamespace(bystanders={})),

@@ -123,7 +123,7 @@ def test_the_page_draws_its_charts_with_nothing_from_elsewhere(browser, odd_name
     assert page.locator("tr.total td").all_inner_texts()[:2] == ["all", "18"]
     drawn = page.get_by_role("img", name="Use of cpu").locator("path.q0").evaluate("p => p.getBBox().height")
     assert drawn == pytest.approx(200, abs=0.5), "the benchmark job fills the cluster"
-    assert page.get_by_role("img", name="Each job").locator("path:not(.waited)").count() == 18
+    assert page.get_by_role("img", name="Each job").locator("path:not(.waited, .lost)").count() == 18
 
     simulate(odd_names, "--html", report)
     page.goto(report.as_uri())
@@ -187,6 +187,32 @@ def test_each_queue_is_told_the_work_that_it_lost(borrowing):
     long, claim = rows(Path("jobs.csv"))
     assert (long["lost cpu core-hours"], long["lost nvidia.com/gpu GPU-hours"]) == ("6", "8")
     assert (long["preemptions"], long["by_priority"], claim["last_preemption"]) == ("1", "0", "")
+
+
+def test_preemption_by_priority_is_counted_apart(tmp_path):
+    job = {"queue": "a", "duration": "2h", "resources": {"cpu": 2}}
+    jobs = [{**job, "name": "low"}, {**job, "name": "urgent", "priority": 9, "submit": 1770}]
+    (tmp_path / "s.yaml").write_text(json.dumps({"nodes": [{"resources": {"cpu": 2}}], "jobs": jobs}))
+    queues = queue_file(
+        tmp_path / "q.yaml", [{"name": "a", "properties": {"dibs.preemption.priority": "queue"}}]
+    )
+    result = simulate(tmp_path / "s.yaml", "--queues", queues, "--csv", tmp_path / "jobs.csv")
+    assert " ".join(table(result)[-1]) == "root.a 1 0 1 30.0 min 1.00"
+    low, _ = rows(tmp_path / "jobs.csv")
+    assert (low["start"], low["by_priority"], "priority" in low["last_preemption"]) == ("9000", "1", True)
+
+
+def test_in_the_gpu_example_the_service_gets_its_gpus_back_at_once(tmp_path):
+    folder = REPO / "examples" / "gpu-cluster"
+    result = simulate(
+        folder / "scenario.yaml", "--queues", folder / "queues.yaml", "--csv", tmp_path / "j.csv"
+    )
+    assert "warning" not in result.stderr
+    jobs = rows(tmp_path / "j.csv")
+    assert {job["outcome"] for job in jobs} == {"finished"}
+    assert max(float(job["wait"]) for job in jobs if job["queue"] == "root.inference") == 2
+    assert {job["queue"] for job in jobs if job["last_preemption"]} == {"root.vision"}
+    assert {job["pools"] for job in jobs if job["queue"] == "root.speech"} == {"a100", "cpu"}
 
 
 def test_use_is_shown_by_pool_and_what_no_node_has_is_a_warning(tmp_path):

@@ -172,3 +172,21 @@ def test_a_real_trace_runs_whole_without_overcommit_or_a_broken_promise(tmp_path
     changes = sorted(change for r in runs for change in ((r.start, r.job.pods), (r.end, -r.job.pods)))
     assert max(accumulate(pods for _, pods in changes)) <= 100
     assert (any(run.promises for run in runs), any(run.broken for run in runs)) == (deadlines, False)
+
+
+def test_guesses_are_judged_against_the_runs_that_followed():
+    times = (100, 100, 100, 400, 25)
+    workload = on_four_nodes(*(job(f"n{n}", 1000 * n, seconds) for n, seconds in enumerate(times)))
+    assert (
+        "Run-time guesses: 4 of 5 jobs had earlier runs to go by. The median error is a factor of 2.5; "
+        "50% were within a factor of 2, and 25% outran the longest guess."
+    ) in remarks(figures(workload, list(played(workload).values())))
+
+
+def test_a_queues_longest_run_time_ends_its_jobs():
+    config = queues("[{name: short, properties: {dibs.runtime.max: 1h}}]")
+    workload = on_four_nodes(job("long", 0, DAY, 4, queue="short"), job("next", 1, 60, queue="short"))
+    long, after = played(workload, config, deadlines=False).values()
+    assert (long.fate, long.end, after.start, after.fate) == (Fate.KILLED, HOUR, HOUR, Fate.FINISHED)
+    assert (after.promises, after.broken) == (1, 0)
+    assert figures(workload, [long, after]).total.utilisation["cpu"] == (4 * HOUR + 60) / (4 * (HOUR + 60))

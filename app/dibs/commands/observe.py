@@ -1,4 +1,4 @@
-"""`dibs queues`, `dibs apps`, `dibs nodes` and `dibs why`."""
+"""`dibs queues`, `dibs apps`, `dibs nodes`, `dibs usage` and `dibs why`."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -36,6 +36,12 @@ _KINDS = {
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+
+
+class UsageFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
 
 
 Server = Annotated[
@@ -92,6 +98,35 @@ def nodes(server: Server = None, output: Output = Format.TEXT) -> None:
     raise typer.Exit(
         show(server, "nodes", {"namespace": ""}, list[NodeView], node_table, output is Format.JSON)
     )
+
+
+def usage(
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="An age such as 30d, or a date. Default: 7 days before --until."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="An age, or a date, which is included. Default: now.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY", help="queue (the default), user, namespace, pool or day. May be repeated."
+        ),
+    ] = None,
+    server: Server = None,
+    output: Annotated[
+        UsageFormat, typer.Option("--output", "-o", case_sensitive=False, help="How to print it.")
+    ] = UsageFormat.TEXT,
+) -> None:
+    """Show who has used what, in core-hours, GiB-hours and GPU-hours, over whole UTC days."""
+    from dibs.observe.printing import show
+    from dibs.observe.usage import usage_csv, usage_table
+    from dibs.web.views.records import UsageReport
+
+    query = {"namespace": "", "since": since or "", "until": until or "", "by": ",".join(by or ())}
+    lines = usage_csv if output is UsageFormat.CSV else usage_table
+    raise typer.Exit(show(server, "usage", query, UsageReport, lines, output is UsageFormat.JSON))
 
 
 def why(

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeVar
 
 import typer
@@ -43,7 +43,7 @@ def show(
     return 0
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[str]:
+def table(header: Sequence[str], rows: Iterable[Sequence[Cell]], right: Container[str] = ()) -> list[str]:
     """One line a row, never cut or wrapped, so that it can be piped. rich's Table takes 1 ms a row."""
     cells = [
         [(printable(cell), "") if isinstance(cell, str) else (printable(cell[0]), cell[1]) for cell in row]
@@ -52,9 +52,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[str]:
     widths = [max(cell_len(text) for text, _ in column) for column in zip(*cells, strict=True)]
     lines = [
         "  ".join(
-            (typer.style(text, fg=colour) if colour and text else text) + " " * (width - cell_len(text))
-            for (text, colour), width in zip(row, widths, strict=True)
+            _padded(text, colour, width, name in right)
+            for (text, colour), width, name in zip(row, widths, header, strict=True)
         ).rstrip()
         for row in cells
     ]
     return [typer.style(lines[0], bold=True), *lines[1:]]
+
+
+def _padded(text: str, colour: str, width: int, right: bool) -> str:
+    shown, blanks = typer.style(text, fg=colour) if colour and text else text, " " * (width - cell_len(text))
+    return blanks + shown if right else shown + blanks

@@ -61,6 +61,7 @@ class Attempt:
             expelled=expelled,
             runs_at_most=self._bound,
             grace=0,
+            series=job.series,
             started=self.start,
             finished=finished,
         )

@@ -1,9 +1,11 @@
 """What the tables of a replay do not say."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean, median
 
 from dibs.simulate.figures import Figures, span
 from dibs.simulate.runs import Fate, Run
+from dibs_core.history.runs import Basis
 from dibs_core.words import counted
 
 _MOST_NAMED = 10
@@ -19,6 +21,7 @@ def remarks(figures: Figures) -> Iterator[str]:
     runs = figures.runs
     made, broken = sum(run.promises for run in runs), sum(run.broken for run in runs)
     yield f"Promised starts: {made:,} made, {broken:,} broken."
+    yield from _guesses(runs)
     if killed := sum(run.fate is Fate.KILLED for run in runs):
         yield f"Killed at the deadline: {counted(killed, 'job')}."
     if preempted := sorted(figures.total.preempted, key=lambda run: -run.lost_time):
@@ -34,6 +37,21 @@ def remarks(figures: Figures) -> Iterator[str]:
         for run in unrun[:_MOST_NAMED]:
             yield f"Job {run.job.name} {run.fate}. {run.reason}"
         yield from _others(unrun)
+
+
+def _guesses(runs: Sequence[Run]) -> Iterator[str]:
+    ran = [run for run in runs if run.end is not None]
+    guessed = [(run.guess, run.run_time) for run in ran if run.guess and run.guess.basis is not Basis.NONE]
+    if not guessed:
+        return
+    errors = [max(guess.typical / seconds, seconds / guess.typical) for guess, seconds in guessed]
+    # Times are sums of floats, and the scheduler's run times differ from a job's by their rounding.
+    outran = fmean(seconds > guess.longest + 1 for guess, seconds in guessed)
+    yield (
+        f"Run-time guesses: {len(guessed):,} of {counted(len(ran), 'job')} had earlier runs to go by. "
+        f"The median error is a factor of {median(errors):,.1f}; {fmean(e <= 2 for e in errors):.0%} "
+        f"were within a factor of 2, and {outran:.0%} outran the longest guess."
+    )
 
 
 def _others(runs: Sequence[Run]) -> Iterator[str]:

@@ -105,6 +105,7 @@ class Replay(VirtualCluster):
             attempt.pools[pool] += 1
         if attempt.start is None:
             attempt.start, job = self.now, attempt.run.job
+            attempt.run.guess = self.scheduler.views.guess(call.pod.uid)
             self._judge_promise(attempt.run, self.now)
             seconds = min(job.run_time, call.deadline or inf)
             self._after(seconds, attempt, partial(self._finish, attempt, seconds < job.duration))

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from dibs.simulate.workload import Job
+from dibs_core.history.runs import Guess
 from dibs_core.resources import POOL
 
 SLOWDOWN_FLOOR = 10.0
@@ -47,6 +48,8 @@ class Run:
     lost: list[Loss] = field(default_factory=list)
     promised: float | None = None
     """The earliest start that its last attempt was promised."""
+    guess: Guess | None = None
+    """What the scheduler expected of its run time when it last started."""
     promises: int = 0
     """One for each attempt that had any."""
     broken: int = 0

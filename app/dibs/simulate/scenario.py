@@ -69,7 +69,9 @@ def _jobs(spot: Spot) -> list[Job]:
     if not total:
         raise spot.error("a scenario needs at least one job")
     return [
-        replace(job, name=f"{job.name}-{index + 1}", submit=job.submit + index * every) if count > 1 else job
+        replace(job, name=f"{job.name}-{index + 1}", submit=job.submit + index * every, series=job.name)
+        if count > 1
+        else job
         for job, count, every in series
         for index in range(count)
     ]

@@ -36,6 +36,9 @@ def _row(figures: Figures, run: Run) -> dict[str, Value]:
         "pools": " ".join(run.pools),
         "priority": job.priority,
         "by_priority": run.lost_by_priority,
+        "guess": run.guess and run.guess.typical,
+        "longest_guess": run.guess and run.guess.longest,
+        "guessed_from": run.guess and run.guess.basis,
         "last_preemption": run.lost[-1].message if run.lost else "",
         **{
             f"lost {name} {bill.unit(name)}": bill.hours(name, run.lost_work(name))

@@ -41,6 +41,8 @@ class Job:
     """The job fails if it finds no room within so long of its turn."""
     selector: Hashable = None
     """Its node selector and tolerations, as the node rules take them."""
+    series: str = ""
+    """What it shares with other runs of the same work, as a CronJob's Jobs do."""
 
     @property
     def run_time(self) -> float:

@@ -15,6 +15,7 @@ from dibs.web.views.amounts import (
     in_order,
     queue_figure,
     rounded,
+    short_name,
     shown_resources,
     sizes,
     tighter_bound,
@@ -22,6 +23,7 @@ from dibs.web.views.amounts import (
 from dibs.web.views.health import Health
 from dibs.web.views.records import WaitView
 from dibs.web.views.times import last_run_label, run_time, span, start_label
+from dibs_core.report.bill import describe_use, figure
 from dibs_core.report.phrases import clock
 from dibs_core.words import counted
 from dibs_shim.replica import Replica
@@ -59,12 +61,15 @@ class Dashboard:
             beside,
             clock,
             counted,
+            describe_use,
+            figure,
             last_run_label,
             queue_figure,
             run_time,
             tighter_bound,
             in_order,
             rounded,
+            short_name,
             shown_resources,
             sizes,
             span,
@@ -76,7 +81,7 @@ class Dashboard:
         return [web.get("/", self._page), *(web.get(f"/static/{name}", _file) for name in _FILES)]
 
     async def _page(self, request: web.Request) -> web.StreamResponse:
-        pages = Pages(self._replica.scheduler, request.query)
+        pages = Pages(self._replica, request.query)
         template, shown = await self._pace.run(pages.chosen())
         text = self._templates.get_template(template).generate(
             shown, now=pages.now, query=dict(request.query), alerts=self._health.alerts()

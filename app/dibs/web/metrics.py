@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from dibs.web.pace import Steps
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
+from dibs_core.report import bill
 from dibs_core.report.views import Views
 from dibs_core.resources import CPU, POOL, Tally, plain_name
 from dibs_shim.replica import Replica
@@ -30,6 +31,7 @@ def scrape(replica: Replica) -> Steps[bytes]:
     if sound.is_set():
         books = [*_nodes(views), *(yield from _queues(views))]
         families += books if sound.is_set() else ()
+    families += yield from _usage(replica)
     texts = []
     for family in families:
         yield
@@ -78,6 +80,23 @@ def _queues(views: Views) -> Steps[list[GaugeMetricFamily]]:
         figures = (zeros | account.used, unpooled | pending[queue], queue.guaranteed, account.limit)
         for family, amounts in zip(families, figures, strict=True):
             _add(family, amounts, queue.path)
+        yield
+    return families
+
+
+def _usage(replica: Replica) -> Steps[list[CounterMetricFamily]]:
+    families = [
+        CounterMetricFamily(f"dibs_usage_{name}", text, labels=["queue", "pool", "resource"])
+        for name, text in (
+            ("hours", "Use of a leaf queue, in core-hours, GiB-hours or hours of a device."),
+            ("placeholder_hours", "The part of that use that only kept room."),
+            ("preempted_hours", "The part of that use that went to pods which were then preempted."),
+        )
+    ]
+    for (queue, pool), use in replica.accounts.totals().items():
+        for family, part in zip(families, use, strict=True):
+            for name in use.total:
+                family.add_metric([queue, pool, name], bill.hours(name, part.get(name, 0)))
         yield
     return families
 

@@ -9,15 +9,17 @@ from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from dibs.web.pace import Steps, collected
-from dibs.web.views import applications, nodes, queues
+from dibs.web.views import applications, nodes, queues, usage
 from dibs.web.views.amounts import amounts, in_order
+from dibs.web.views.period import BadQuestion, period
 from dibs.web.views.pods import pod_views, waiting_first
 from dibs.web.views.records import AppView, NodeState, PoolView
 from dibs.web.views.search import Search
+from dibs.web.views.usage_chart import chart
 from dibs.web.views.waits import Waits
 from dibs_core.report.rows import AppRow
 from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
-from dibs_core.scheduler import Scheduler
+from dibs_shim.replica import Replica
 
 _Item = TypeVar("_Item")
 Page = tuple[str, dict[str, Any]]
@@ -28,6 +30,7 @@ _FRONT_QUEUES, _FRONT_LINES, _FRONT_APPS, _FRONT_NODES = 24, 8, 4, 48
 _METERS, _RUNS = 6, 20
 _UNWELL = (NodeState.DELETED, NodeState.NOT_READY, NodeState.PRESSURE)
 _EXPLAINING_SECONDS = 0.3
+_USUAL_PERIOD = "30d"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,8 @@ class Part(Generic[_Item]):
 class Pages:
     """The pages as of one request."""
 
-    def __init__(self, scheduler: Scheduler, query: Mapping[str, str]) -> None:
+    def __init__(self, replica: Replica, query: Mapping[str, str]) -> None:
+        scheduler, self._accounts = replica.scheduler, replica.accounts
         self.now = time.time()
         self._views = scheduler.views
         self._query = query
@@ -61,6 +65,7 @@ class Pages:
             "apps": self._applications,
             "ended": self._applications,
             "nodes": self._nodes,
+            "usage": self._usage,
         }
         return lists.get(query.get("view", ""), self._overview)()
 
@@ -180,6 +185,7 @@ class Pages:
         first = max(0, [run.run for run in runs].index(app.run) - _RUNS // 2) if address else 0
         return "app.html", {
             "app": view,
+            "use": views.use(app.run, self.now),
             "groups": views.groups(app.run),
             "story": applications.story(app),
             "runs": Part(runs[first : first + _RUNS], 1, 1, len(runs)),
@@ -226,6 +232,26 @@ class Pages:
         return "node.html", {
             "node": nodes.node_view(node, allocations, marks),
             "allocations": self._part(allocations, _NODES),
+        }
+
+    def _usage(self) -> Steps[Page]:
+        query = self._query
+        try:
+            until = query.get("until", "")
+            days = period(query.get("since", "" if until else _USUAL_PERIOD), until, self.now)
+            by = usage.keys([query.get("by", "")])[0]
+        except BadQuestion as error:
+            return _missing(f"{error}.")
+        sums = yield from usage.summed(self._accounts, *days, [by, usage.DAY])
+        report = yield from usage.report(sums, *days, [by])
+        resource = query["resource"] if query.get("resource") in report.units else usage.dearest(report)
+        rows = sorted(report.rows, key=lambda line: -line.used.get(resource, 0))
+        return "usage.html", {
+            "usage": report,
+            "usual": _USUAL_PERIOD,
+            "resource": resource,
+            "rows": self._part(rows, _ROWS),
+            "chart": (yield from chart(sums, resource, [line.of[by] for line in rows], *days)),
         }
 
     def _map(self, found: list[nodes.Entry], marks: nodes.Earmarks) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import fields
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -16,8 +17,11 @@ from dibs.web.rest.health import report
 from dibs.web.views import applications as application_views
 from dibs.web.views import nodes as node_views
 from dibs.web.views import queues as queue_views
+from dibs.web.views import usage as usage_views
 from dibs.web.views.health import Health
 from dibs.web.views.nodes import earmarks
+from dibs.web.views.period import BadQuestion, period
+from dibs.web.views.usage_csv import spreadsheet
 from dibs.web.views.waits import Waits
 from dibs.web.views.why import Unknown, why
 from dibs_core.queues.routing import ROOT, is_full_path
@@ -67,6 +71,7 @@ class Rest:
         return [
             *(web.get(path, self._handler(view)) for path, view in views.items()),
             web.get("/ws/v1/dibs/alerts", self._alerts),
+            web.get("/ws/v1/dibs/usage", self._own_usage),
             web.get("/ws/v1/config", self._config),
             web.post("/ws/v1/validate-conf", self._validate),
         ]
@@ -75,11 +80,13 @@ class Rest:
         async def handle(request: web.Request) -> web.StreamResponse:
             if request.match_info.get("partition", PARTITION).lower() != PARTITION:
                 raise failure(web.HTTPNotFound, "Partition not found")
-            answer = await self._pace.run(view(request))
-            response = web.StreamResponse(headers={"Content-Type": f"{JSON}; charset=UTF-8"})
-            return await self._pace.send(request, response, pieces(answer))
+            return await self._send(request, JSON, pieces(await self._pace.run(view(request))))
 
         return handle
+
+    async def _send(self, request: web.Request, kind: str, body: Iterable[bytes]) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": f"{kind}; charset=UTF-8"})
+        return await self._pace.send(request, response, body)
 
     def _partitions(self, _: web.Request) -> Steps[object]:
         return [(yield from nodes.partition(self._views, self._replica.started))]
@@ -184,6 +191,22 @@ class Rest:
         marks = yield from earmarks(self._views, time.time())
         found = yield from node_views.entries(self._views)
         return (node_views.node_view(n, self._views.allocations_on(n.spec.name), marks) for n in found)
+
+    async def _own_usage(self, request: web.Request) -> web.StreamResponse:
+        query, run = request.query, self._pace.run
+        if (form := query.get("format", "json").lower()) not in ("json", "csv"):
+            raise failure(web.HTTPBadRequest, "'format' is json or csv")
+        try:
+            days = period(query.get("since", ""), query.get("until", ""), time.time())
+            by = usage_views.keys(query.getall("by", ()))
+        except BadQuestion as error:
+            raise failure(web.HTTPBadRequest, str(error)) from None
+        sums = await run(usage_views.summed(self._replica.accounts, *days, by))
+        found = await run(usage_views.report(sums, *days, by))
+        if form == "csv":
+            return await self._send(request, "text/csv", map(str.encode, spreadsheet(found)))
+        head = {field.name: getattr(found, field.name) for field in fields(found)}
+        return await self._send(request, JSON, pieces(head | {"rows": (row for row in found.rows)}))
 
     async def _alerts(self, _: web.Request) -> web.Response:
         """It does not wait its turn, so that a busy dibs can be told from a hung one."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from dibs.web.views.records import Amounts, QueueView
+from dibs_core.devices import DEVICES
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.records import Shape
 from dibs_core.resources import CPU, MEMORY, PODS, POOL, is_extended, plain_name, quantity
@@ -35,8 +36,13 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 
 def is_claimed(name: str) -> bool:
-    """Whether it is a class of devices, which no node counts among its resources."""
-    return plain_name(name).endswith(".deviceclass.resource.k8s.io/devices")
+    """Whether it is a class of devices, which may exist though no node counts any."""
+    return plain_name(name).endswith(DEVICES)
+
+
+def short_name(name: str) -> str:
+    """Without its pool. A class of devices has a name too long for a bar."""
+    return plain_name(name).replace(DEVICES, " devices")
 
 
 def telling(names: Collection[str]) -> list[str]:

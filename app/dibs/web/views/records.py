@@ -223,6 +223,9 @@ class UsageLine:
     preempted: Hours
     """The part of `used` that went to pods which were then preempted."""
 
+    def hours(self, resource: str) -> list[float]:
+        return [part.get(resource, 0) for part in (self.used, self.placeholders, self.preempted)]
+
 
 @dataclass(slots=True)
 class UsageReport:

@@ -1,0 +1,40 @@
+"""The days that a question about usage covers."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta
+
+_AGO = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) *(m|min|h|hours?|d|days?|w|weeks?)")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_USUAL = timedelta(days=7)
+
+
+class BadQuestion(Exception):
+    """The message is one line for people."""
+
+
+def period(since: str, until: str, now: float) -> tuple[date, date]:
+    """The first and the last of the UTC days that the time between the two touches."""
+    present = datetime.fromtimestamp(now, UTC)
+    end = min(present, _moment("until", until, present)) if until.strip() else present
+    begin = _moment("since", since, present) if since.strip() else end - _USUAL
+    if begin > end or (begin == end != present):
+        raise BadQuestion("'since' must be before 'until'" if end < present else "'since' is in the future")
+    return begin.date(), max(begin, end - timedelta.resolution).date()
+
+
+def _moment(name: str, text: str, present: datetime) -> datetime:
+    text = text.strip().lower()
+    try:
+        if ago := _AGO.fullmatch(text):
+            moment = present - timedelta(**{_UNITS[ago[2][0]]: float(ago[1])})
+        elif len(text) <= len("2026-12-31"):
+            moment = datetime.combine(date.fromisoformat(text), time(), UTC) + timedelta(name == "until")
+        else:
+            moment = datetime.fromisoformat(text.upper())
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise BadQuestion(
+            f"{name!r} must be an age such as 7d or 12h, a date such as 2026-12-31, or an RFC 3339 time, "
+            f"not {text[:40]!r}"
+        ) from None
+    return max(moment, datetime.fromtimestamp(0, UTC))

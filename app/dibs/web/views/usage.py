@@ -1,0 +1,65 @@
+"""Who has used what, summed from the accounts in the units of a bill."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
+
+from dibs.web.pace import Steps
+from dibs.web.views.amounts import in_order
+from dibs.web.views.period import BadQuestion
+from dibs.web.views.records import UsageLine, UsageReport
+from dibs.web.views.usage_csv import PLACES
+from dibs_core.history.usage import Payer, add, new_use
+from dibs_core.records import Use
+from dibs_core.report import bill
+from dibs_core.resources import is_extended
+from dibs_shim.accounts.accounts import Accounts
+
+DAY = "day"
+Sums = Mapping[tuple[str, ...], Use]
+
+_KEYS = (*Payer._fields, DAY)
+_EPOCH = date(1970, 1, 1)
+
+
+def keys(asked: Iterable[str]) -> list[str]:
+    found = list(dict.fromkeys(",".join(asked).lower().replace(",", " ").split()))
+    if unknown := [key for key in found if key not in _KEYS]:
+        raise BadQuestion(f"'by' takes {', '.join(_KEYS)}, not {unknown[0][:40]!r}")
+    return found or ["queue"]
+
+
+def summed(accounts: Accounts, first: date, last: date, by: Sequence[str]) -> Steps[Sums]:
+    sums: defaultdict[tuple[str, ...], Use] = defaultdict(new_use)
+    for number, sheet in accounts.days((first - _EPOCH).days, (last - _EPOCH).days):
+        day = str(_EPOCH + timedelta(number))
+        for payer, use in sheet.items():
+            add(sums[tuple(day if key == DAY else getattr(payer, key) for key in by)], use)
+            yield
+    return sums
+
+
+def report(sums: Sums, first: date, last: date, by: list[str]) -> Steps[UsageReport]:
+    """The sums may be by more keys, after those of `by`. Rows are in the order of their keys."""
+    total = new_use()
+    merged: defaultdict[tuple[str, ...], Use] = defaultdict(new_use)
+    for key, use in sums.items():
+        add(merged[key[: len(by)]], use)
+        add(total, use)
+        yield
+    rows = []
+    for key in sorted(merged):
+        rows.append(_line(dict(zip(by, key, strict=True)), merged[key]))
+        yield
+    units = {name: bill.unit(name) for name in in_order(total.total)}
+    return UsageReport(first, last, by, units, _line({}, total), rows)
+
+
+def _line(of: dict[str, str], use: Use) -> UsageLine:
+    parts = ({name: round(bill.hours(name, n), PLACES) for name, n in part.items()} for part in use)
+    return UsageLine(of, *parts)
+
+
+def dearest(usage: UsageReport) -> str:
+    """The resource that people would ask about first."""
+    return next(filter(is_extended, usage.units), next(iter(usage.units), ""))
