@@ -168,10 +168,12 @@ def queue(name, *, max=None, guaranteed=None, **fields):
     return {"name": name, **({"resources": resources} if resources else {}), **fields}
 
 
-def queue_file(*queues, properties=None):
+def queue_file(*queues, properties=None, **partition):
     """The text of a queues.yaml in which anyone may use the queue that their pod names, else root.default."""
     root = {"name": "root", "submitacl": "*", "properties": properties or {}, "queues": list(queues)}
-    return yaml.safe_dump({"partitions": [{"name": "default", "queues": [root]}]}, sort_keys=False)
+    return yaml.safe_dump(
+        {"partitions": [{"name": "default", **partition, "queues": [root]}]}, sort_keys=False
+    )
 
 
 def _given(mapping):

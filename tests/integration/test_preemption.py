@@ -1,9 +1,12 @@
-"""A queue gets its guarantee back from those who borrowed it."""
+"""A queue gets its guarantee back from those who borrowed it, and urgent work displaces lower priority."""
 
+import re
 from pathlib import Path
 
+import yaml
+
 from tests.integration.history import name_of
-from tests.integration.manifests import gang, pod, queue, queue_file
+from tests.integration.manifests import gang, job, pod, priority_class, queue, queue_file
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "preemption"
 
@@ -51,12 +54,12 @@ def test_the_example_evicts_one_whole_gang_and_tells_both_sides(cluster):
     cluster.kubectl("apply", "-f", EXAMPLE / "owner.yaml")
     reports = cluster.wait_pods("report-", 2, "Running")
     victims = evicted(cluster)
-    job = victims[0].rpartition("-")[0]
-    assert victims == sorted(name for name in studies if name.startswith(job))
+    study = victims[0].rpartition("-")[0]
+    assert victims == sorted(name for name in studies if name.startswith(study))
     for victim in victims:
         assert "report" in cluster.wait_event(victim, "Preempted")["message"]
     told = cluster.wait_for(lambda: [e for name in reports for e in cluster.events(name, "Preempting")])
-    assert job in told[0]["message"]
+    assert study in told[0]["message"]
     cluster.wait_running(*set(studies) - set(victims))
 
 
@@ -110,3 +113,41 @@ def test_nobody_is_evicted_for_a_gang_that_would_still_not_fit(cluster):
     cluster.create(*gang("modest", 2, memory="1Gi", queue="owner"))
     cluster.wait_running("modest-0", "modest-1")
     assert evicted(cluster) == ["open-0", "open-1"]
+
+
+def test_the_readmes_job_of_eight_survives_a_preemption_for_priority(cluster):
+    readme = (EXAMPLE.parents[1] / "README.md").read_text()
+    shown = yaml.safe_load(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])["spec"]
+    low = job("low", 8, memory="512Mi", queue="team", min_member=8)
+    low["spec"]["podFailurePolicy"] = shown["podFailurePolicy"]
+    cluster.add_nodes(4)
+    urgency = {"preemption.delay": "100ms", "dibs.preemption.priority": "queue"}
+    dibs = cluster.start_dibs(queue_file(queue("team"), properties=urgency))
+    cluster.create(priority_class("urgent", 100), low)
+    first = cluster.wait_pods("low-", 8, "Running")
+
+    cluster.create(pod("fire", memory="1Gi", queue="team", priorityClassName="urgent"))
+    cluster.wait_running("fire")
+    assert "higher priority (100)" in cluster.wait_event(first[0], "PreemptedByPriority")["message"]
+    cluster.wait_for(lambda: dibs.metric("dibs_evictions_total", reason="PreemptedByPriority") == 8)
+    cluster.wait_gone(*first)
+    cluster.finish("fire")
+    assert set(cluster.wait_pods("low-", 8, "Running")).isdisjoint(first)
+    assert not cluster.get("Job", "low")["status"].get("failed")
+
+
+def test_wait_names_the_priority_that_protects_a_borrower_until_a_fence_hides_it(cluster):
+    cluster.add_nodes(1)
+    dibs = cluster.start_dibs(QUEUES)
+    cluster.create(priority_class("grand", 1000))
+    borrow(cluster, pod("holder", memory="1Gi", queue="borrower", priorityClassName="grand", lingers=1))
+    cluster.create(pod("claim", memory="1Gi", queue="owner"))
+    cluster.wait_reason("claim", "Unschedulable", "holder ranks higher, with priority 1000")
+    assert "unmet guarantee of root.owner" in cluster.message("claim")
+
+    dibs.stop()
+    fenced = queue("borrower", properties={"priority.policy": "fence"})
+    owner = queue("owner", guaranteed={"memory": "4Gi"})
+    cluster.start_dibs(queue_file(owner, fenced, properties={"preemption.delay": "100ms"}))
+    cluster.wait_running("claim")
+    assert cluster.history.ever(lambda pod: pod["status"].get("nominatedNodeName")) == ["claim"]

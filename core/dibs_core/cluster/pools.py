@@ -26,6 +26,7 @@ def named(pool: str) -> str:
     return f"pool {pool}" if pool else "the nodes that are in no pool"
 
 
+@lru_cache(maxsize=256)
 def outside(pool: str) -> str:
     return f"are not in pool {pool}" if pool else "are in a pool"
 
@@ -53,10 +54,10 @@ class Suited:
                 groups.setdefault((node.pool, node.spec.allocatable), []).append(node)
         return groups
 
-    def _pools(self, shape: Shape) -> list[str]:
+    def _pools(self, shape: Shape) -> tuple[str, ...]:
         """In the order in which they are tried. The nodes that are in none count as one, with no name."""
         found = {pool for pool, room in self._by_selector(shape.selector) if shape.size.fits(room)}
-        return [pool for pool in ("", *self._order) if pool in found]
+        return tuple(pool for pool in ("", *self._order) if pool in found)
 
     def _all(self, shape: Shape, only: str | None) -> frozenset[Node]:
         groups = self._by_selector(shape.selector).items()

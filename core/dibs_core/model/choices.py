@@ -1,8 +1,10 @@
 """The ways to put an ask in pools, in the order in which they are tried."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, islice, product
+from operator import add
 
 from dibs_core.cluster.index import Counts, Nodes
 from dibs_core.cluster.pools import confined
@@ -10,9 +12,13 @@ from dibs_core.model.application import Need
 from dibs_core.model.ask import Ask
 from dibs_core.queues.guarantee import within_guarantee
 from dibs_core.records import Shape
-from dibs_core.resources import Resources, with_pool
+from dibs_core.resources import NOTHING, POOL, Resources, with_pool
 
 _MOST_MIXED = 32
+_sum = lru_cache(maxsize=8192)(add)
+
+_Open = tuple[tuple[str, ...], ...]
+"""For each of an ask's shapes, the pools that it may go to."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,12 +27,15 @@ class Choice:
     """The pool that each of these shapes must stay in. The nodes that are in none count as one, named ""."""
     shapes: Mapping[Shape, Shape] = field(default_factory=dict)
     """Those shapes, as the node index knows them."""
-    pooled_charge: Resources | None = None
+    in_pools: Resources = NOTHING
+    """Their sizes, under the names with a pool."""
     spans: bool = False
     """Whether its other pods, which may go to any pool, must mind a quota on some."""
 
     def charge(self, ask: Ask) -> Resources:
-        return ask.charge if self.pooled_charge is None else self.pooled_charge
+        if not self.pools:
+            return ask.charge
+        return ask.charge_in(self.pools) if ask.shares or ask.replaces else _sum(ask.charge, self.in_pools)
 
     def counts(self, ask: Ask) -> Counts:
         shapes = self.shapes
@@ -41,33 +50,22 @@ _NO_CHOICE = (ANYWHERE,)
 def choices(nodes: Nodes, ask: Ask) -> Sequence[Choice]:
     if not nodes.pools:
         return _NO_CHOICE
-    limited = any(name in ask.total for account in ask.app.limited for name in account.in_pools)
-    guarantor = ask.queue.guarantor
-    guaranteed = guarantor is not None and any(name in ask.total for name in guarantor.in_pools)
-    together = [need for need, _, _ in ask.batches if need.extended and need.group]
+    guarantor, total = ask.queue.guarantor, ask.total
+    limited = any(name in total for account in ask.app.limited for name in account.in_pools)
+    guaranteed = guarantor is not None and any(name in total for name in guarantor.in_pools)
+    together = {need.shape: need for need, _, _ in ask.batches if need.group and need.extended}
     if not (limited or guaranteed or together):
         return _NO_CHOICE
-    suited = {shape: _open_to(nodes, ask, shape) for shape, _ in ask.counts}
-    fixed = {shape: pools[0] for shape, pools in suited.items() if len(pools) == 1}
-    fixed |= {need.shape: pool for need in together if (pool := _taken(ask, need, suited)) is not None}
-
-    def choice(pools: Mapping[Shape, str]) -> Choice:
-        pools = {**fixed, **pools}
-        shapes = {shape: confined(shape, pool) for shape, pool in pools.items()}
-        return Choice(pools, shapes, ask.charge_in(pools), limited and len(pools) < len(suited))
-
-    free = [shape for shape in suited if shape not in fixed]
-    stay = [shape for shape in free if ask.size == 1 or any(need.shape is shape for need in together)]
-    if stay:
-        found = list(map(choice, _in_one_pool(suited, stay)))
-        if len(stay) > 1 and not any(_ever(nodes, ask, option) for option in found):
-            mixed = islice(product(*(suited[shape] for shape in stay)), _MOST_MIXED)
-            found = [choice(dict(zip(stay, pools, strict=True))) for pools in mixed]
-    else:
-        whole = map(choice, _in_one_pool(suited, free)) if guaranteed and free else ()
-        found = [*(option for option in whole if _in_own_pool(ask, option)), choice({})]
+    open_to = tuple([_open_to(nodes, ask, shape, together.get(shape)) for shape, _ in ask.counts])
+    stay = tuple(together) if ask.size > 1 else (ask.first.shape,)
+    found = _ways(ask.counts, open_to, stay, limited, mixed=False)
+    if len(stay) > 1 and not any(_ever(nodes, ask, choice) for choice in found):
+        found = _ways(ask.counts, open_to, stay, limited, mixed=True)
     if guaranteed:
-        found.sort(key=lambda option: not _in_own_pool(ask, option))
+        whole = found if stay else _ways(ask.counts, open_to, tuple(dict(ask.counts)), limited, mixed=False)
+        own = [choice for choice in _in_own_pools(ask, whole) if _within(ask, choice)]
+        if own:
+            return [*own, *(choice for choice in found if all(choice.pools != c.pools for c in own))]
     return found or _NO_CHOICE
 
 
@@ -76,11 +74,43 @@ def covered(nodes: Nodes, ask: Ask) -> bool:
     guarantor = ask.queue.guarantor
     if guarantor is None:
         return False
-    options = choices(nodes, ask) if guarantor.in_pools else _NO_CHOICE
-    return any(within_guarantee(guarantor, choice.charge(ask)) for choice in options)
+    return within_guarantee(guarantor, ask.total) or (
+        bool(guarantor.in_pools) and _within(ask, choices(nodes, ask)[0])
+    )
 
 
-def _taken(ask: Ask, need: Need, suited: Mapping[Shape, list[str]]) -> str | None:
+@lru_cache(maxsize=4096)
+def _ways(
+    counts: Counts, open_to: _Open, stay: tuple[Shape, ...], limited: bool, mixed: bool
+) -> list[Choice]:
+    """The shapes that `stay` share one pool or, if `mixed`, have one each."""
+    options = {shape: pools for (shape, _), pools in zip(counts, open_to, strict=True)}
+    fixed = {shape: pools[0] for shape, pools in options.items() if len(pools) == 1}
+    ways: Iterable[tuple[str, ...]] = islice(product(*(options[shape] for shape in stay)), _MOST_MIXED)
+    if stay and not mixed:
+        shared = (pool for pool in options[stay[0]] if all(pool in options[shape] for shape in stay))
+        ways = ((pool,) * len(stay) for pool in shared)
+
+    def choice(pools: Mapping[Shape, str]) -> Choice:
+        sizes = (with_pool(shape.size, pools.get(shape, "")).beyond(shape.size) * n for shape, n in counts)
+        shapes = {shape: confined(shape, pool) for shape, pool in pools.items()}
+        return Choice(pools, shapes, sum(sizes, NOTHING), limited and len(pools) < len(counts))
+
+    return [choice(fixed | dict(zip(stay, way, strict=True))) for way in ways]
+
+
+def _open_to(nodes: Nodes, ask: Ask, shape: Shape, member: Need | None) -> tuple[str, ...]:
+    """The pools that suit the shape, less those that a quota closes to it, unless that is all of them."""
+    pools = nodes.suited.pools(shape)
+    if member and (taken := _taken(ask, member, pools)) is not None:
+        return (taken,)
+    for account in ask.app.limited:
+        if any(shape.size.get(name, 0) > least for name, least in account.in_pools.items()):
+            pools = tuple(pool for pool in pools if account.allows(with_pool(shape.size, pool), {})) or pools
+    return pools
+
+
+def _taken(ask: Ask, need: Need, suited: tuple[str, ...]) -> str | None:
     """The pool where the need's group already is. Later members and replacements follow it."""
     group = need.group
     if not (group and group.gang.admitted):
@@ -89,24 +119,9 @@ def _taken(ask: Ask, need: Need, suited: Mapping[Shape, list[str]]) -> str | Non
         stays = (
             room and room.node.spec and room not in ask.replaces and Need(room.shape, room.traits).extended
         )
-        if room and stays and (room.shape is need.shape or room.node.pool in suited[need.shape]):
+        if room and stays and (room.shape is need.shape or room.node.pool in suited):
             return room.node.pool
     return None
-
-
-def _open_to(nodes: Nodes, ask: Ask, shape: Shape) -> list[str]:
-    """The pools that suit the shape, less those that a quota closes to it, unless that is all of them."""
-    pools = nodes.suited.pools(shape)
-    for account in ask.app.limited:
-        if account.in_pools and len(pools) > 1:
-            pools = [pool for pool in pools if account.allows(with_pool(shape.size, pool), {})] or pools
-    return pools
-
-
-def _in_one_pool(suited: Mapping[Shape, list[str]], shapes: list[Shape]) -> Iterator[dict[Shape, str]]:
-    for pool in suited[shapes[0]]:
-        if all(pool in suited[shape] for shape in shapes):
-            yield dict.fromkeys(shapes, pool)
 
 
 def _ever(nodes: Nodes, ask: Ask, choice: Choice) -> bool:
@@ -116,9 +131,16 @@ def _ever(nodes: Nodes, ask: Ask, choice: Choice) -> bool:
     return roomy and all(account.allows(charge, {}) for account in ask.app.limited)
 
 
-def _in_own_pool(ask: Ask, choice: Choice) -> bool:
-    """Whether it stays within what its queue is guaranteed in that very pool."""
-    guarantor, charge = ask.queue.guarantor, choice.charge(ask)
-    assert guarantor
-    there = any(part in charge for parts in guarantor.in_pools.values() for part in parts)
-    return there and within_guarantee(guarantor, charge)
+def _in_own_pools(ask: Ask, found: Iterable[Choice]) -> Iterable[Choice]:
+    """Those that use a pool in which its queue is guaranteed something that it asks for."""
+    assert ask.queue.guarantor
+    parts = (
+        part for name, parts in ask.queue.guarantor.in_pools.items() if name in ask.total for part in parts
+    )
+    own = {part.partition(POOL)[2] for part in parts}
+    return (choice for choice in found if not own.isdisjoint(choice.pools.values()))
+
+
+def _within(ask: Ask, choice: Choice) -> bool:
+    assert ask.queue.guarantor
+    return within_guarantee(ask.queue.guarantor, choice.charge(ask))

@@ -152,7 +152,7 @@ def _put_off(world: World, ask: Ask) -> bool:
 def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
     """What must change before the ask is worth another try."""
     waits = world.backlog.waits
-    if ask.replaces or ask.nominated:
+    if ask.replaces:
         return waits.anything
     if verdict.cause is Cause.TOTAL:
         alone = all(other.cause is Cause.TOTAL for other in verdict.others)

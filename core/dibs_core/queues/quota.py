@@ -1,7 +1,7 @@
 """Quotas: what a queue, or a user or group within one, uses and may use."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -41,15 +41,17 @@ class Account:
     long_running: Tally = field(default_factory=Tally)
     """The part of `used` that is not finite work. What is shared does not count."""
     shares: Counter[Share] = field(default_factory=Counter)
-    in_pools: Collection[str] = ()
-    """The resources that it limits in some pool."""
+    in_pools: Mapping[str, int] = field(default_factory=dict)
+    """The resources that it limits in some pool, each with the lowest of those limits."""
 
     def __str__(self) -> str:
         return f"the limit of {self.holder} in {self.path}" if self.holder else f"queue {self.path}"
 
     def set_limit(self, resources: Mapping[str, int], applications: int) -> None:
         self.limit = {**resources, APPLICATIONS: applications} if applications else resources
-        self.in_pools = by_plain_name(resources)
+        self.in_pools = {
+            name: min(map(resources.__getitem__, parts)) for name, parts in by_plain_name(resources).items()
+        }
 
     def share(self, shares: tuple[Share, ...], sign: int) -> None:
         """One more pod, or one less, has these."""
