@@ -6,7 +6,8 @@ from dibs_core.config import NodeSort, Pool
 from tests.queuefile.files import in_configmap, read, refusal, tree
 
 GPU = "nvidia.com/gpu"
-POOLS = "pools: [{name: a100, nodeselector: {model: a}}, {name: H100, nodeselector: {model: h, mig: true, count: 8}}]"
+H100 = "{name: H100, nodeselector: {model: h, mig: true, count: 8}}"
+POOLS = f"pools: [{{name: a100, nodeselector: {{model: a}}}}, {H100}]"
 
 
 def pooled(*queues, pools=POOLS):
@@ -32,7 +33,8 @@ def test_resource_in_a_pool_has_the_units_of_the_plain_one():
 
 
 def test_pools_sort_policy_falls_back_on_the_partitions():
-    pools = "pools: [{name: gpu, nodesortpolicy: {type: binpacking}}], nodesortpolicy: {resourceweights: {cpu: 3}}"
+    pools = "pools: [{name: gpu, nodesortpolicy: {type: binpacking}}]"
+    pools += ", nodesortpolicy: {resourceweights: {cpu: 3}}"
     assert read(pooled(pools=pools)).config.pools[0].sort == NodeSort(True, {"cpu": 3})
 
 

@@ -175,6 +175,7 @@ def test_placeholders_are_recognised_and_declare_no_gang(world, fields, placehol
         ({"parentqueue": "root.ml"}, "parent_queue", "root.ml"),
         ({"namespace.quota": '{"cpu": "2"}', "namespace.max.memory": "1G"}, "max", {"cpu": 2000}),
         ({"namespace.max.cpu": "1", "namespace.max.memory": "1k"}, "max", {"cpu": 1000, "memory": 1000}),
+        ({"namespace.quota": '{"vcore@A100": "1.5"}'}, "max", {"cpu@a100": 1500}),
         ({"namespace.quota": '{"cpu": "lots"}'}, "max", None),
         ({"namespace.guaranteed": '{"nvidia.com/gpu": 4}'}, "guaranteed", {"nvidia.com/gpu": 4}),
         ({"namespace.guaranteed": "[1]"}, "guaranteed", None),
