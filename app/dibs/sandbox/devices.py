@@ -75,5 +75,5 @@ def _reached(node: Object, slices: Iterable[Object]) -> set[Device]:
         if spec.get("allNodes")
         or spec.get("nodeName") == node["metadata"]["name"]
         or ("nodeSelector" in spec and matches(spec["nodeSelector"], node))
-        for device in spec.get("devices", [])
+        for device in spec.get("devices") or []
     }

@@ -59,7 +59,7 @@ def read_slice(obj: spelled.SliceObject) -> Slice:
             term,
             _feature_of_device(device) if placed else _PARTITIONABLE,
         )
-        for device in spec.devices
+        for device in spec.devices or ()
     )
     return Slice(
         (driver, pool), spec.pool.generation, spec.pool.resource_slice_count, spec.node_name, devices
@@ -127,7 +127,7 @@ def _spec(claim: spelled.DeviceClaim) -> ClaimSpec:
         (_option(request.name, request.exactly),)
         if request.exactly
         else tuple(_option(f"{request.name}/{each.name}", each) for each in request.first_available)
-        for request in claim.requests
+        for request in claim.requests or ()
     )
     constraints = tuple(Constraint(each.match_attribute, each.requests) for each in claim.constraints)
     key = (requests, constraints, _feature_of_claim(claim))
@@ -141,7 +141,7 @@ def _option(name: str, asked: spelled.Asked) -> Option:
 
 
 def _feature_of_claim(claim: spelled.DeviceClaim) -> str:
-    for request in claim.requests:
+    for request in claim.requests or ():
         if not (request.exactly or request.first_available):
             return "a kind of request other than exactly and firstAvailable"
         for asked in (request.exactly,) if request.exactly else request.first_available:

@@ -74,7 +74,7 @@ class SliceSpec:
     node_name: str = ""
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
-    devices: tuple[PublishedDevice, ...] = ()
+    devices: tuple[PublishedDevice, ...] | None = None
 
 
 class SliceObject(ApiObject):
@@ -111,7 +111,7 @@ class DeviceConstraint:
 
 @dataclass
 class DeviceClaim:
-    requests: tuple[Request, ...] = ()
+    requests: tuple[Request, ...] | None = None
     constraints: tuple[DeviceConstraint, ...] = ()
     config: tuple[dict[str, Any], ...] = ()
 

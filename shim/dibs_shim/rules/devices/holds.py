@@ -125,7 +125,7 @@ class Holds:
             sound = all(pool.sound for pool in self._inventory.pools(node))
             return free if sound and len(free) == len(devices) else []
         # One that an ended pod's claim still lists would have to be waited for.
-        return sorted(free, key=lambda device: device.id in self._reservations.listing)
+        return free if option.admin else sorted(free, key=lambda d: d.id in self._reservations.listing)
 
     def _follow(self, key: str) -> None:
         before = self.fixed.get(key), key in self._outlasting
