@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dibs.sandbox import admission
 from dibs.sandbox.api import Object
+from dibs.sandbox.devices import Drivers
 from dibs.sandbox.nodes import ZONE
 from perf import Invalid, require
 from perf.workloads import JOB
@@ -31,3 +32,19 @@ def check_placement(nodes: Sequence[Object], wanted: Sequence[Object], found: Se
         counts = Counter(zone_of[host] for host in its_hosts)
         spread = [counts[zone] for zone in set(zone_of.values())]
         require(max(spread) - min(spread) <= 1, f"{job} is spread unevenly over the zones: {sorted(spread)}")
+
+
+def check_devices(
+    nodes: Sequence[Object], published: Sequence[Object], pods: Sequence[Object], claims: Sequence[Object]
+) -> None:
+    """Each pod's claim has one device, on the pod's node, and no other claim has it."""
+    by_name = {each["metadata"]["name"]: each for each in (*nodes, *claims)}
+    slices = {each["spec"]["nodeName"]: each for each in published if each["kind"] == "ResourceSlice"}
+    drivers = Drivers()
+    for pod in pods:
+        host = pod["spec"]["nodeName"]
+        if refusal := drivers.prepare(pod, by_name[host], by_name.get, [slices[host]]):
+            raise Invalid(f"a kubelet would refuse {refusal.pod} on {host}: {refusal.message}")
+    for claim in claims:
+        results = claim["status"]["allocation"]["devices"].get("results", [])
+        require(len(results) == 1, f"claim {claim['metadata']['name']} has {len(results)} devices")

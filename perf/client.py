@@ -10,13 +10,22 @@ from typing import TypeVar
 
 import aiohttp
 
-from dibs.sandbox.api import Object
+from dibs.sandbox.api import MERGE, Object
 from dibs.sandbox.control_plane import ControlPlane
 from dibs.sandbox.processes import Child
 from perf import require
 
 PODS = "/api/v1/namespaces/default/pods"
+CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 
+_COLLECTIONS = {
+    "Pod": PODS,
+    "Node": "/api/v1/nodes",
+    "ResourceClaim": CLAIMS,
+    "ResourceClaimTemplate": f"{CLAIMS[:-1]}templates",
+    "ResourceSlice": "/apis/resource.k8s.io/v1/resourceslices",
+    "DeviceClass": "/apis/resource.k8s.io/v1/deviceclasses",
+}
 _PARALLEL_CALLS = 32
 _STALL_SECONDS = 120
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
@@ -36,7 +45,8 @@ class Client:
         )
 
     async def call(self, method: str, path: str, body: object = None) -> bytes:
-        async with self.session.request(method, path, json=body) as response:
+        headers = {"Content-Type": MERGE} if method == "PATCH" else None
+        async with self.session.request(method, path, json=body, headers=headers) as response:
             answer = await response.read()
         require(response.ok, f"{method} {path}: {answer[:300]!r}")
         return answer
@@ -46,7 +56,30 @@ class Client:
         await asyncio.gather(*(self.call("GET", "/livez/ping") for _ in range(_PARALLEL_CALLS)))
 
     async def create(self, manifest: Object) -> None:
-        await self.call("POST", PODS if manifest["kind"] == "Pod" else "/api/v1/nodes", manifest)
+        answer = await self.call("POST", _COLLECTIONS[manifest["kind"]], manifest)
+        for entry in manifest["spec"].get("resourceClaims", ()):
+            await self._make_claim(json.loads(answer)["metadata"], entry)
+
+    async def _make_claim(self, pod: Object, entry: Object) -> None:
+        """As the claim controller would, which does not run here."""
+        path = f"{_COLLECTIONS['ResourceClaimTemplate']}/{entry['resourceClaimTemplateName']}"
+        spec = json.loads(await self.call("GET", path))["spec"]["spec"]
+        owner = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "name": pod["name"],
+            "uid": pod["uid"],
+            "controller": True,
+        }
+        name = f"{pod['name']}-{entry['name']}"
+        await self.call(
+            "POST", CLAIMS, {"metadata": {"name": name, "ownerReferences": [owner]}, "spec": spec}
+        )
+        status = {
+            "phase": "Pending",
+            "resourceClaimStatuses": [{"name": entry["name"], "resourceClaimName": name}],
+        }
+        await self.call("PATCH", f"{PODS}/{pod['name']}/status", {"status": status})
 
     async def bind(self, pod: str, node: str) -> None:
         binding = {"metadata": {"name": pod}, "target": {"kind": "Node", "name": node}}
@@ -55,6 +88,10 @@ class Client:
     async def pods(self) -> list[Object]:
         pods: list[Object] = json.loads(await self.call("GET", PODS))["items"]
         return pods
+
+    async def claims(self) -> list[Object]:
+        claims: list[Object] = json.loads(await self.call("GET", CLAIMS))["items"]
+        return claims
 
     @asynccontextmanager
     async def watching_binds(self) -> AsyncIterator["Binds"]:

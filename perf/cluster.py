@@ -11,7 +11,7 @@ from dibs.sandbox.api import Object
 from dibs.sandbox.processes import Child
 from dibs_shim.objects import names
 from perf import Sample, require, scaled
-from perf.checks import check_placement
+from perf.checks import check_devices, check_placement
 from perf.client import PODS, Client, in_parallel
 from perf.stage import Contender, Stage, Stages
 from perf.usage import cpu_seconds, peak_mib
@@ -28,10 +28,17 @@ class OnCluster:
     """The command line of another scheduler than kube-scheduler."""
 
     async def backlog(self, kind: Backlog, who: Contender) -> Sample:
-        nodes = self.workloads.nodes(1000)
-        pods = self.workloads.backlog(kind, len(nodes))
+        if kind == "devices":
+            nodes = self.workloads.nodes(500)
+            devices, pods = self.workloads.devices(len(nodes))
+        else:
+            nodes = self.workloads.nodes(1000)
+            devices, pods = [], self.workloads.backlog(kind, len(nodes))
         _compile()
-        async with self.stages.fresh(kind, [*nodes, *pods]) as stage, stage.client.watching_binds() as binds:
+        async with (
+            self.stages.fresh(kind, [*nodes, *devices, *pods]) as stage,
+            stage.client.watching_binds() as binds,
+        ):
             if who == "limit":
                 await stage.client.connect()
             began, sample = time.perf_counter(), {}
@@ -44,7 +51,9 @@ class OnCluster:
                 await binds.reach(len(pods), scheduler)
                 sample = {"cpu": cpu_seconds(scheduler.process.pid), "peak": peak_mib(scheduler.process.pid)}
                 scheduler.kill()
-            check_placement(nodes, pods, await stage.client.pods())
+            check_placement(nodes, pods, found := await stage.client.pods())
+            if devices:
+                check_devices(nodes, devices, found, await stage.client.claims())
         first, last = binds.times[0], binds.times[-1]
         sample["first bind"] = first - began
         return sample | {"rate": (len(pods) - 1) / (last - first), "from start": len(pods) / (last - began)}

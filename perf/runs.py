@@ -24,6 +24,8 @@ def all_runs(cluster: OnCluster, scale: float) -> dict[str, Callable[[], Sample]
         "gangs dibs": partial(cluster.backlog, "gangs", "dibs"),
         "constraints dibs": partial(cluster.backlog, "constrained", "dibs"),
         "constraints peer": partial(cluster.backlog, "constrained", "peer"),
+        "devices dibs": partial(cluster.backlog, "devices", "dibs"),
+        "devices peer": partial(cluster.backlog, "devices", "peer"),
         "swaps dibs": partial(cluster.swaps, "dibs"),
         "swaps limit": partial(cluster.swaps, "limit"),
         "latency dibs": partial(cluster.latency, "dibs"),

@@ -7,6 +7,8 @@ import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
@@ -69,7 +71,8 @@ class Stages:
         seed = self._directory / name
         if not seed.exists():
             async with _open(None) as stage:
-                await in_parallel(stage.client.create, objects)
+                for _, of_one_kind in groupby(objects, key=itemgetter("kind")):
+                    await in_parallel(stage.client.create, of_one_kind)
                 stage.control_plane.stop_api_server()
                 # Without fsync, etcd's files are whole only after a clean stop.
                 etcd = stage.control_plane.children["etcd"].process

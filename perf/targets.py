@@ -70,6 +70,17 @@ BENCHMARKS = {
             "constraints peer: from start",
         ),
     ],
+    "devices": [
+        Row("One claimed device each, pods/s", "devices dibs: rate", "devices peer: rate", least=1),
+        Row(
+            "Devices from process start, pods/s",
+            "devices dibs: from start",
+            "devices peer: from start",
+            least=1,
+        ),
+        Row("Devices, scheduler's CPU, s", "devices dibs: cpu", "devices peer: cpu"),
+        Row("Devices, peak RSS, MiB", "devices dibs: peak", "devices peer: peak"),
+    ],
     "swaps": [Row("Late workers, swaps/s", "swaps dibs: rate", "swaps limit: rate", least=0.5)],
     "latency": [
         Row("One pod, creation to bind, ms", "latency dibs: median", "latency peer: median", most=1.5)

@@ -4,17 +4,18 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from dibs.sandbox import nodes
+from dibs.sandbox import gpus, nodes
 from dibs.sandbox.api import Object
 from dibs_shim.objects import names
 from perf import scaled
 
-Backlog = Literal["plain", "gangs", "constrained"]
+Backlog = Literal["plain", "gangs", "constrained", "devices"]
 
 JOB = "job"
 HOST = "kubernetes.io/hostname"
 PODS_PER_NODE = 5
 WORKERS = 20
+GPUS_PER_NODE = 8
 SIZES = ((100, 128), (250, 512), (500, 1024), (1000, 2048), (1000, 8192), (2000, 4096), (3000, 12288))
 """Millicores and MiB. Any five fit on a node, so a client that decides nothing overcommits none."""
 
@@ -58,6 +59,24 @@ class Workloads:
             elif kind == "constrained":
                 pod["spec"] |= _apart({"matchLabels": labels})
         return pods
+
+    def devices(self, node_count: int) -> tuple[list[Object], list[Object]]:
+        """The objects that publish GPUs, and pods that claim one each: half of them all."""
+        selector = {"cel": {"expression": f"device.attributes['{gpus.DRIVER}'].architecture == 'Hopper'"}}
+        request = {"name": "gpu", "exactly": {"deviceClassName": gpus.DRIVER, "selectors": [selector]}}
+        template = {
+            "apiVersion": gpus.API,
+            "kind": "ResourceClaimTemplate",
+            "metadata": {"name": "gpu"},
+            "spec": {"spec": {"devices": {"requests": [request]}}},
+        }
+        slices = [gpus.gpu_slice(node_name(i), *[gpus.H100] * GPUS_PER_NODE) for i in range(node_count)]
+        pods = [
+            self.pod(f"pod-{i:05}", i % 4, f"job-{i % 40}") for i in range(node_count * GPUS_PER_NODE // 2)
+        ]
+        for pod in pods:
+            pod["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+        return [gpus.gpu_class(), template, *slices], pods
 
     def late_workers(self) -> tuple[list[Object], list[Object]]:
         """The drivers, and their workers."""

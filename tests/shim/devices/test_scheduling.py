@@ -1,0 +1,323 @@
+"""Devices with gangs, quotas, earmarks, preemption and restarts."""
+
+import pytest
+import yaml
+
+from dibs.sandbox.gpus import A100, DRIVER, H100, gpu_slice
+from dibs_core.decisions import Unprepare
+from tests.integration.devices import (
+    AMPERE,
+    FINALIZER,
+    GPUS,
+    HOPPER,
+    claim_template,
+    claiming,
+    device_claim,
+    device_class,
+    device_slice,
+    first_available,
+    option,
+    request,
+)
+from tests.integration.manifests import gang, group, job, pod, queue, queue_file
+
+ONE = {"resourceClaims": claiming(template="one")}
+NIC = "nic.example.com"
+
+
+def using(template, **fields):
+    return {"resourceClaims": claiming(template=template), **fields}
+
+
+def until(seconds):
+    return {"activeDeadlineSeconds": seconds, "terminationGracePeriodSeconds": 0}
+
+
+def allocate(rig, name, device, consumer, finalizers=(FINALIZER,)):
+    """As another scheduler would."""
+    node, _, device = device.partition("/")
+    result = {"request": "gpu", "driver": DRIVER, "pool": node, "device": device}
+    status = {"allocation": {"devices": {"results": [result]}}, "reservedFor": consumer and [consumer]}
+    rig.server.patch("ResourceClaim", name, {"metadata": {"finalizers": list(finalizers)}, "status": status})
+
+
+def test_a_gang_gets_all_its_devices_or_none(rig):
+    rig.add_nodes([H100] * 2, [H100] * 2)
+    rig.create(*gang("first", 3, **ONE))
+    rig.create(*gang("second", 3, **ONE))
+    assert set(rig.held) == set(rig.placed) == {"first-0", "first-1", "first-2"}
+    assert f"short by {GPUS} 2" in rig.why("second-0").message
+    assert [name for name, _ in rig.why("second-0").holders] == ["ml/first"]
+
+    rig.finish("first-0", "first-1", "first-2")
+    assert set(rig.held) == set(rig.placed) == {"second-0", "second-1", "second-2"}
+
+
+def test_members_get_the_only_devices_that_suit_them_all(rig):
+    rig.add_nodes([H100, A100])
+    groups = [group("any", 1), group("choosy", 1)]
+    rig.create(claim_template("hopper", request(selector=HOPPER)))
+    rig.create(
+        pod("any", app="g", group="any", groups=groups, **ONE),
+        pod("choosy", app="g", group="choosy", groups=groups, **using("hopper")),
+    )
+    assert rig.held == {"any": ["a/gpu-1"], "choosy": ["a/gpu-0"]}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_missing_members_devices_are_held_in_the_books(rig, restart):
+    rig.add_nodes([H100] * 3)
+    rig.create(pod("m-0", app="m", min_member=3, **ONE))
+    rig.wait(2)
+    assert (set(rig.placed), len(rig.pods(placeholders=True)), rig.used()) == ({"m-0"}, 2, 3)
+    rig.create(pod("thief", **ONE))
+    if restart:
+        rig.restart()
+    rig.wait(2)
+    assert set(rig.held) == {"m-0"}
+
+    rig.create(*(pod(f"m-{n}", app="m", min_member=3, **ONE) for n in (1, 2)))
+    assert set(rig.held) == set(rig.placed) == {"m-0", "m-1", "m-2"}
+
+
+def test_task_groups_can_declare_the_devices_of_members_that_come_later(rig):
+    rig.add_nodes([H100] * 2)
+    groups = [group("driver", 1), group("workers", 2, resources={GPUS: 1})]
+    rig.create(pod("driver", app="etl", group="driver", groups=groups))
+    rig.wait(2)
+    rig.create(pod("thief", **ONE))
+    rig.create(*(pod(f"worker-{n}", app="etl", group="workers", **ONE) for n in range(2)))
+    assert set(rig.placed) == {"driver", "worker-0", "worker-1"}
+
+
+def test_an_owners_members_are_sized_by_their_template_once_it_exists(rig):
+    rig.add_nodes([H100] * 4)
+    owner = rig.server.create(job("train", 3, min_member="all", **using("two")))
+    member = pod("train-0", min_member="all", **using("two"))
+    reference = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "controller": True}
+    member["metadata"]["ownerReferences"] = [reference | {"uid": owner["metadata"]["uid"]}]
+    rig.create(member)
+    assert "ResourceClaimTemplate two does not exist" in rig.why("train-0").message
+
+    rig.create(claim_template("two", request(2)))
+    assert "2 fit now" in rig.why("train-0").message
+    rig.add_nodes([H100] * 2)
+    rig.wait(2)
+    assert (set(rig.placed), rig.used()) == ({"train-0"}, 6)
+
+
+def test_a_member_whose_claim_is_late_does_not_make_its_gang_give_up(rig):
+    rig.add_nodes([H100] * 2)
+    rig.create(pod("m-0", app="m", min_member=2, **ONE))
+    rig.paused.add("controller")
+    rig.create(pod("m-1", app="m", min_member=2, **ONE))
+    assert "has not been made from template one" in rig.why("m-1").message
+    rig.paused.clear()
+    rig.settle()
+    assert set(rig.placed) == {"m-0", "m-1"}
+    assert not any(isinstance(decision, Unprepare) for decision in rig.decided)
+
+
+def test_a_gang_that_gives_up_undoes_its_allocations(rig):
+    rig.add_nodes([H100] * 2)
+    rig.refused = lambda path: "pair-1" in path
+    rig.create(*gang("pair", 2, **ONE))
+    assert (rig.held, rig.placed, rig.used()) == ({}, {}, 0)
+    assert "refused to allocate claim pair-1-own" in rig.why("pair-0").message
+    rig.refused = lambda path: False
+    rig.wait(2)
+    assert set(rig.placed) == {"pair-0", "pair-1"}
+
+
+def test_a_device_that_cannot_be_given_back_is_not_given_again(rig):
+    rig.add_nodes([H100])
+    rig.refused = lambda path: "stuck" in path and ("binding" in path or bool(rig.held))
+    rig.create(pod("stuck", **ONE))
+    rig.create(pod("next", **ONE))
+    rig.wait(3)
+    assert (rig.held, rig.placed) == ({"stuck": ["a/gpu-0"]}, {})
+    rig.delete("Pod", "stuck")
+    rig.wait(5)
+    assert rig.held == {"next": ["a/gpu-0"]}
+
+
+def test_the_next_pod_is_not_kept_waiting_by_an_absent_claim_controller(rig):
+    rig.add_nodes([H100])
+    rig.create(pod("first", **ONE))
+    rig.create(pod("second", **ONE))
+    rig.paused.add("controller")
+    rig.finish("first")
+    assert rig.placed == {}
+    rig.wait(3)
+    assert rig.held == {"second": ["a/gpu-0"]}
+
+
+@pytest.mark.parametrize(
+    ("consumer", "finalizers"),
+    [({"resource": "pods", "name": "theirs", "uid": "other"}, [FINALIZER]), (None, [FINALIZER]), (None, [])],
+)
+def test_a_device_that_any_claim_lists_is_taken(rig, consumer, finalizers):
+    rig.add_nodes([H100])
+    rig.paused.add("controller")
+    rig.create(device_claim("theirs"), device_claim("ours"))
+    allocate(rig, "theirs", "a/gpu-0", consumer, finalizers)
+    rig.create(pod("p", resourceClaims=claiming("ours")))
+    assert f"has too few free devices of class {DRIVER}. Held by claim ml/theirs." in rig.why("p").message
+    rig.delete("ResourceClaim", "theirs")
+    assert rig.placed == {"p": "a"}
+
+
+def test_a_wait_names_the_selector_that_is_short_and_who_holds_its_devices(rig):
+    rig.add_nodes([H100, A100])
+    rig.create(claim_template("hopper", request(selector=HOPPER)), pod("first", **using("hopper")))
+    rig.create(pod("second", **using("hopper")))
+    message = rig.why("second").message
+    assert f"too few free devices of class {DRIVER} matching `{HOPPER}`. Held by pod ml/first." in message
+    rig.finish("first")
+    assert rig.held == {"second": ["a/gpu-0"]}
+
+
+def test_new_devices_end_a_wait(rig):
+    rig.add_nodes([A100])
+    rig.create(claim_template("hopper", request(selector=HOPPER)), pod("p", **using("hopper")))
+    assert rig.placed == {}
+    rig.server.patch("ResourceSlice", f"a-{DRIVER}", {"spec": gpu_slice("a", H100)["spec"]})
+    rig.settle()
+    assert rig.placed == {"p": "a"}
+
+
+def test_a_shared_claim_keeps_its_pods_together_and_is_charged_once(rig):
+    rig.restart(queue_file(queue("default", max={GPUS: 1})))
+    rig.add_nodes([H100] * 2, [H100] * 2, cpu=3)
+    rig.create(
+        device_claim("ours"), *(pod(f"p{n}", cpu=1, resourceClaims=claiming("ours")) for n in range(4))
+    )
+    assert (list(rig.placed.values()), rig.used()) == (["a"] * 3, 1)
+    assert "1 cannot reach the devices of claim ours" in rig.why("p3").message
+    rig.create(pod("own", **ONE))
+    assert rig.why("own").reason == "QuotaExceeded"
+
+    rig.restart()
+    rig.finish("p0", "p1")
+    assert (rig.held, rig.used()) == ({"p2 p3": ["a/gpu-0"]}, 1)
+    rig.finish("p2", "p3")
+    assert (set(rig.held), rig.used()) == ({"own"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("asked", "needed", "charged"),
+    [
+        (request("All"), 4, 2),
+        (first_available(new=option(3, HOPPER), old=option(1, AMPERE)), 3, 1),
+        (request(2, adminAccess=True), 0, 0),
+    ],
+)
+def test_a_quota_must_cover_what_a_claim_may_get_and_is_charged_what_it_got(rig, asked, needed, charged):
+    rig.restart(queue_file(queue("default", max={GPUS: max(0, needed - 1)})))
+    rig.add_nodes([A100] * 2)
+    rig.add_nodes([H100] * 4, unschedulable=True)
+    rig.create(claim_template("t", asked), pod("p", **using("t")))
+    assert bool(rig.placed) == (needed == 0)
+    rig.restart(queue_file(queue("default", max={GPUS: needed})))
+    rig.settle()
+    assert (rig.placed, rig.used()) == ({"p": "a"}, charged)
+
+
+def test_a_quota_on_a_pools_devices_sends_work_to_another_pool(rig):
+    queues = yaml.safe_load(queue_file(queue("default", max={f"{GPUS}@new": 2})))
+    queues["partitions"][0]["pools"] = [
+        {"name": name, "nodeselector": {"age": name}} for name in ("new", "old")
+    ]
+    rig.restart(yaml.safe_dump(queues))
+    rig.add_nodes([H100] * 4, labels={"age": "new"})
+    rig.add_nodes([A100] * 4, labels={"age": "old"})
+    rig.create(*gang("three", 3, **ONE))
+    rig.create(device_claim("ours"), *gang("mps", 3, resourceClaims=claiming("ours")))
+    rig.create(pod("fits", **ONE))
+    rig.create(pod("spills", **ONE))
+    assert "".join(rig.placed.values()) == "bbbaaaab"
+    assert (rig.used(resource=f"{GPUS}@new"), rig.used(resource=f"{GPUS}@old")) == (2, 4)
+
+
+@pytest.mark.parametrize("head", ["two", "two-of-a-model", "two-of-another-class", "named"])
+def test_only_work_that_ends_in_time_takes_the_devices_of_an_earmark(rig, head):
+    rig.add_nodes([H100, H100, A100] if "-of-" in head else [H100, H100])
+    rig.create(claim_template("two", request(2)), claim_template("two-of-a-model", request(2, HOPPER)))
+    rig.create(device_claim("named", request(2)), claim_template("hopper", request(selector=HOPPER)))
+    if head == "two-of-another-class":
+        rig.create(device_class("h100", HOPPER), claim_template(head, request(2, device_class="h100")))
+    rig.create(pod("running", **using("hopper"), **until(600)))
+    rig.create(
+        *gang("head", 1, resourceClaims=claiming(head) if head == "named" else claiming(template=head))
+    )
+    rig.create(pod("long", **using("hopper"), **until(900)))
+    rig.create(pod("short", **using("hopper"), **until(60)))
+    assert set(rig.placed) == {"running", "short"}
+    rig.finish("short")
+    assert "would delay ml/head" in rig.why("long").message
+    rig.finish("running")
+    assert set(rig.placed) == {"head-0"}
+
+
+def test_an_earmark_keeps_devices_that_are_no_nodes_own(rig):
+    rig.add_nodes([], [], [])
+    rig.create(
+        device_class("nic", f"device.driver == '{NIC}'"), device_slice("fabric", NIC, "xy", allNodes=True)
+    )
+    rig.create(*(claim_template(f"nic-{n}", request(n, device_class="nic")) for n in (1, 2)))
+    rig.create(pod("running", **using("nic-1"), **until(600)))
+    rig.create(pod("head", **using("nic-2")))
+    rig.create(pod("long", **using("nic-1"), **until(900)))
+    rig.create(pod("short", **using("nic-1"), **until(60)))
+    assert set(rig.placed) == {"running", "short"}
+    rig.finish("short")
+    rig.finish("running")
+    assert sorted(rig.held["head"]) == ["fabric/x", "fabric/y"]
+    assert rig.used(resource=GPUS.replace(DRIVER, "nic")) == 2
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_preemption_takes_the_devices_that_suit_and_keeps_them_for_the_preemptor(rig, shared):
+    rig.restart(queue_file(queue("owner", guaranteed={GPUS: 2}), queue("default")))
+    rig.add_nodes([H100, H100, A100, A100])
+    rig.create(claim_template("two", request(2, HOPPER)), device_claim("ours", request(2, HOPPER)))
+    for n in range(4):
+        rig.create(pod(f"borrower-{n}", **ONE))
+        rig.wait(1)
+    claims = claiming("ours") if shared else claiming(template="two")
+    rig.create(*gang("owner", 1 + shared, queue="root.owner", resourceClaims=claims))
+    rig.wait(40)
+    assert rig.leaving == ["borrower-0", "borrower-1"]
+
+    rig.paused.add("ResourceClaim")
+    rig.delete("Pod", "borrower-0")
+    rig.paused.clear()
+    rig.create(pod("replacement", **ONE))
+    rig.paused.add("ResourceClaim")
+    rig.delete("Pod", "borrower-1")
+    rig.wait(1)
+    rig.paused.clear()
+    rig.settle()
+    assert rig.held["owner-0 owner-1" if shared else "owner-0"] == ["a/gpu-0", "a/gpu-1"]
+    assert rig.leaving == []
+
+
+def test_the_sharers_of_a_claim_are_preempted_together(rig):
+    rig.restart(queue_file(queue("owner", guaranteed={GPUS: 1}), queue("default")))
+    rig.add_nodes([H100])
+    rig.create(device_claim("ours"), *(pod(f"p{n}", resourceClaims=claiming("ours")) for n in range(2)))
+    rig.create(pod("bystander"), pod("owner", queue="root.owner", **ONE))
+    rig.wait(40)
+    assert rig.leaving == ["p0", "p1"]
+    rig.delete("Pod", "p0", "p1")
+    assert rig.held == {"owner": ["a/gpu-0"]}
+
+
+def test_missing_members_that_a_resource_quota_would_refuse_keep_the_gang_from_starting(rig):
+    rig.add_nodes([H100] * 4)
+    status = {"hard": {GPUS: "2"}, "used": {GPUS: "1"}}
+    rig.create({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {}, "status": status})
+    rig.create(pod("m-0", app="m", min_member=3, **ONE))
+    rig.wait(2)
+    assert (rig.placed, rig.held) == ({}, {})
+    assert f"would exceed ResourceQuota q: {GPUS}" in rig.why("m-0").message
