@@ -12,6 +12,7 @@ from dibs.sandbox.api import MERGE, ApiError
 from tests.integration.chart import CHART, NAMESPACE, helm
 from tests.integration.manifests import job, pod, queue, queue_file, template
 from tests.integration.webhook import DELEGATE, STAMP, enabled, stamp
+from tests.integration.workloads import kinds
 
 FORGED = {STAMP: stamp("boss")}
 RBAC = "rbac.authorization.k8s.io"
@@ -164,6 +165,7 @@ def test_dibs_gets_only_the_default_schedulers_ordinary_pods_in_managed_namespac
     cluster.patch("Namespace", NAMESPACE, {"metadata": {"labels": {"dibs/managed": "true"}}})
     elsewhere = [pod("a", schedulerName=None, namespace=name) for name in ("plain", NAMESPACE)]
     assert set(map(scheduler, [owned(unnamed, "DaemonSet"), mirror, *elsewhere])) == {"default-scheduler"}
+    cluster.patch("Namespace", NAMESPACE, {"metadata": {"labels": {"dibs/managed": None}}})
 
 
 @pytest.mark.parametrize("state", ["up", "down"])
@@ -241,7 +243,7 @@ def test_only_delegates_and_the_controllers_of_guarded_owners_may_name_another(c
 
 
 def custom_owners(pods):
-    """By group and kind. Each call of `pods` gives one template."""
+    """Their specs, by kind. Each call of `pods` gives one template."""
     jobs = [{"name": name, "template": {"spec": {"template": pods()}}} for name in "ab"]
 
     def roles():
@@ -251,31 +253,30 @@ def custom_owners(pods):
         return {"headGroupSpec": {"template": pods()}, "workerGroupSpecs": [{"template": pods()}]}
 
     return {
-        ("jobset.x-k8s.io", "JobSet"): {"replicatedJobs": jobs},
-        ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): {
+        kinds.JOBSET: {"replicatedJobs": jobs},
+        kinds.LEADER_WORKER_SET: {
             "leaderWorkerTemplate": {"leaderTemplate": pods(), "workerTemplate": pods()}
         },
-        ("kubeflow.org", "PyTorchJob"): {"pytorchReplicaSpecs": roles()},
-        ("kubeflow.org", "TFJob"): {"tfReplicaSpecs": roles()},
-        ("kubeflow.org", "MPIJob"): {"mpiReplicaSpecs": roles()},
-        ("ray.io", "RayCluster"): ray(),
-        ("ray.io", "RayJob"): {"rayClusterSpec": ray(), "submitterPodTemplate": pods()},
-        ("ray.io", "RayService"): {"rayClusterConfig": ray()},
+        kinds.PYTORCH_JOB: {"pytorchReplicaSpecs": roles()},
+        kinds.TF_JOB: {"tfReplicaSpecs": roles()},
+        kinds.MPI_JOB: {"mpiReplicaSpecs": roles()},
+        kinds.RAY_CLUSTER: ray(),
+        kinds.RAY_JOB: {"rayClusterSpec": ray(), "submitterPodTemplate": pods()},
+        kinds.Kind("ray.io/v1", "RayService"): {"rayClusterConfig": ray()},
     }
 
 
-def test_every_template_of_an_operators_kind_is_stamped_and_guarded(cluster, sue, down):
+@pytest.fixture(scope="module")
+def crds(sandbox):
+    kinds.install(sandbox, map(kinds.crd, custom_owners(dict)))
+    yield
+    kinds.uninstall(sandbox, custom_owners(dict))
+
+
+def test_every_template_of_an_operators_kind_is_stamped_and_guarded(cluster, sue, down, crds):
     made = []
     specs = custom_owners(lambda: made.append({"spec": template()["spec"]}) or made[-1])
-    items = [
-        {
-            "apiVersion": f"{group}/{install(cluster, group, kind)}",
-            "kind": kind,
-            "metadata": {"name": "a"},
-            "spec": spec,
-        }
-        for (group, kind), spec in specs.items()
-    ]
+    items = [kind("a", spec) for kind, spec in specs.items()]
     cluster.wait_for(lambda: not any(refusal(sue.tries, item) for item in items))
 
     assert sum(json.dumps(sue.tries(item)["spec"]).count("sue") for item in items) == len(made) == 17
@@ -289,25 +290,20 @@ def test_every_template_of_an_operators_kind_is_stamped_and_guarded(cluster, sue
         del each["metadata"]
 
 
-def install(cluster, group, kind):
-    """Returns the version."""
-    name, schema = (
-        f"{kind.lower()}s.{group}",
-        {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
+def test_an_owner_with_many_roles_can_be_edited_by_a_colleague(cluster, sue, crds):
+    groups = [{"template": template(sleep=number)} for number in range(200)]
+    large = kinds.RAY_CLUSTER("large", {"workerGroupSpecs": groups})
+    cluster.wait_for(lambda: not refusal(sue.tries, large))
+    sue.create(large)
+
+    edited = Person(cluster, "bob").patch(
+        large, {"spec": {"workerGroupSpecs": [{"template": template()}, *groups]}}
     )
-    if there := cluster.get("CustomResourceDefinition", name):
-        return there["status"]["storedVersions"][-1]
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
-    names = {"kind": kind, "plural": f"{kind.lower()}s"}
-    cluster.create(
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": name},
-            "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
-        }
-    )
-    return "v1"
+
+    assert list(map(user_of, (group["template"] for group in edited["spec"]["workerGroupSpecs"]))) == [
+        "bob",
+        *["sue"] * 200,
+    ]
 
 
 def test_a_queue_file_that_dibs_would_refuse_is_refused(cluster, sue, down):
