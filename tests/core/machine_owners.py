@@ -83,10 +83,10 @@ class OwnersMachine(Machine):
     def scale(self):
         for job in self.pick(self.owners()):
             old = job.roles["w"]
-            count = self.random.randint(1, 4)
+            count = self.random.choice([1, 2, 3, 6])
             self.edit(job, role("w", count, old.after, cpu=old.template.shape.size["cpu"] // 1000))
             self.random.choice([self.cluster.delete, self.cluster.terminate])(*job.of("w")[count:])
-            job.odd |= count < old.count and bool(job.pending or job.placeholders)
+            self.make(job, self.lacking(job)[: self.random.choice([None, 1, 0])])
 
     def roll(self):
         for job in self.pick(job for job in self.owners() if job.of("w")):
@@ -100,7 +100,7 @@ class OwnersMachine(Machine):
         """The new pods come before the core has seen the old ones go, after that, or never."""
         for job in self.pick(self.owners()):
             self.random.choice([self.cluster.delete, self.cluster.terminate])(job)
-            job.stage, job.odd = (), True
+            job.stage = ()
             if self.random.random() < 0.6:
                 self.work()
             self.make(job, self.lacking(job)[: self.random.choice([None, None, 1, 0])])
@@ -139,6 +139,7 @@ class OwnersMachine(Machine):
                 assert holds <= size, f"gang {job.name} holds more than its owner runs"
                 templated = all(each.template for each in job.workload.roles)
                 assert holds in (0, *job.sizes) or not templated, f"gang {job.name} is partial"
+                job.sizes = {holds, size}
 
     def drain(self):
         for job in self.owners():

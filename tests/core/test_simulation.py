@@ -25,7 +25,7 @@ from tests.core.cluster import Cluster
 from tests.core.machine_owners import OwnersMachine
 from tests.core.machine_pools import PoolsMachine
 
-RARE = (19, 23, 39, 283, 343, 527, 583)
+RARE = (39, 283, 343, 583, 647, 1211)
 """Seeds that take the rarest moves. If a change shifts them, the search goes on through others."""
 
 
