@@ -15,6 +15,7 @@ import ssl
 import time
 from collections.abc import Iterator
 from itertools import count
+from random import Random
 from typing import Any
 
 import aiohttp
@@ -22,6 +23,9 @@ import aiohttp
 from dibs.web.server import serving
 from dibs_core.decisions import WakeAt
 from dibs_core.facts import PodGone
+from dibs_core.history.usage import DAY, KEPT_DAYS, Payer
+from dibs_core.records import Use
+from dibs_shim.accounts import packing
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
 from dibs_shim.api.times import timestamp
@@ -43,6 +47,8 @@ PATHS = (
     "/ws/v1/dibs/apps",
     "/ws/v1/dibs/nodes",
     "/ws/v1/dibs/why?namespace=team-1&pod=waits-4901",
+    "/?view=usage&by=user",
+    "/ws/v1/dibs/usage?since=400d&by=user",
     "/ws/v1/partitions",
     f"{P}/queues",
     f"{P}/applications/active",
@@ -87,6 +93,19 @@ def fill(replica: Replica) -> None:
     gc.set_threshold(20_000, 20, 50)
 
 
+def fill_accounts(replica: Replica) -> None:
+    """Every day is as large as the store allows, with 10,000 queues and 5,000 users to choose from."""
+    random = Random(1)
+    sheet = {
+        Payer(f"root.q{n}", f"user{n // 2}", f"team-{n % QUEUES}", ""): Use(
+            {name: random.uniform(1e3, 1e12) for name in ("cpu", "memory", "nvidia.com/gpu")}, {}, {}
+        )
+        for n in range(10_000)
+    }
+    packed, today = packing.pack_day(sheet, packing.CLOSED_DAY), int(time.time() // DAY)
+    replica.accounts._days = {today - back: packed for back in range(1, KEPT_DAYS)}
+
+
 async def measure(replica: Replica, session: aiohttp.ClientSession, url: str) -> tuple[float, float, int]:
     async def read() -> int:
         async with session.get(url, raise_for_status=True) as response:
@@ -108,6 +127,7 @@ async def main() -> None:
     async with Client(credentials) as api, aiohttp.ClientSession() as session:
         replica = Replica(api, None, QueueFile(None, False), Settings(("dibs",), "pause", False))
         fill(replica)
+        fill_accounts(replica)
         views = replica.scheduler.views
         apps = sum(1 for _ in views.applications())
         print(f"{len(views.nodes())} nodes, {apps} applications, {views.pod_count()} pods")

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from dibs.observe.usage import usage_csv, usage_table
 from dibs.web.pace import Pace
+from dibs.web.views import usage
 from dibs.web.views.period import BadQuestion, period
 from dibs.web.views.records import UsageReport
 from dibs_core.history.usage import DAY, Payer
@@ -90,6 +91,13 @@ def test_the_route_sums_the_days_in_the_units_of_a_bill(get):
     ]
     assert json.loads(get(f"{ROUTE}?since=30d")[1])["total"]["used"] == {"cpu": 100.5, "memory": 3, GPU: 8}
     assert [get(f"{ROUTE}?{bad}")[0] for bad in ("by=team", "since=x", "format=xml")] == [400] * 3
+
+
+def test_an_answer_past_the_limit_of_rows_is_refused(get, monkeypatch):
+    monkeypatch.setattr(usage, "MOST_ROWS", 2)
+    assert get(ROUTE)[0] == 200
+    status, text = get(f"{ROUTE}?by=queue,day")
+    assert (status, "more rows than the limit of 2" in text) == (400, True)
 
 
 def test_names_stay_text_in_the_spreadsheet_the_terminal_and_the_page(get):

@@ -17,6 +17,7 @@ from dibs.web.views.records import AppView, NodeState, PoolView
 from dibs.web.views.search import Search
 from dibs.web.views.usage_chart import chart
 from dibs.web.views.waits import Waits
+from dibs_core.history.usage import Payer
 from dibs_core.report.rows import AppRow
 from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
 from dibs_shim.replica import Replica
@@ -239,19 +240,18 @@ class Pages:
         try:
             until = query.get("until", "")
             days = period(query.get("since", "" if until else _USUAL_PERIOD), until, self.now)
-            by = usage.keys([query.get("by", "")])[0]
+            by = query["by"] if query.get("by") in Payer._fields else "queue"
+            report = yield from usage.report(self._accounts, *days, [by])
         except BadQuestion as error:
             return _missing(f"{error}.")
-        sums = yield from usage.summed(self._accounts, *days, [by, usage.DAY])
-        report = yield from usage.report(sums, *days, [by])
         resource = query["resource"] if query.get("resource") in report.units else usage.dearest(report)
-        rows = sorted(report.rows, key=lambda line: -line.used.get(resource, 0))
+        report.rows.sort(key=lambda line: -line.used.get(resource, 0))
         return "usage.html", {
             "usage": report,
             "usual": _USUAL_PERIOD,
             "resource": resource,
-            "rows": self._part(rows, _ROWS),
-            "chart": (yield from chart(sums, resource, [line.of[by] for line in rows], *days)),
+            "rows": self._part(report.rows, _ROWS),
+            "chart": (yield from chart(self._accounts, report, resource)),
         }
 
     def _map(self, found: list[nodes.Entry], marks: nodes.Earmarks) -> dict[str, Any]:

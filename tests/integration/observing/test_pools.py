@@ -1,5 +1,9 @@
 """examples/gpu-cluster, applied unchanged, and its pools as people and scripts see them."""
 
+import csv
+import json
+import re
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -7,11 +11,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.integration.cluster import Cluster
-from tests.integration.observing.command import output, row, run
+from tests.integration.observing.command import error, output, row, run
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "gpu-cluster"
 QUEUES = (EXAMPLE / "queues.yaml").read_text()
-A100, H100 = "nvidia.com/gpu@a100", "nvidia.com/gpu@h100"
+GPU, A100, H100 = "nvidia.com/gpu", "nvidia.com/gpu@a100", "nvidia.com/gpu@h100"
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +58,43 @@ def test_the_dashboard_shows_use_by_pool(dibs, page):
     )
     page.get_by_role("link", name="Pool h100", exact=True).click()
     expect(page.locator(".tile b")).to_have_text(["h100-1", "h100-2"])
+
+
+def test_the_service_takes_its_gpus_back(busy, dibs):
+    busy.kubectl("apply", "-f", EXAMPLE / "inference.yaml")
+    assert {busy.node_of(name)[:4] for name in busy.wait_pods("chat", 4, "Running")} == {"a100"}
+    busy.wait_pods("sweep", 2, "Running")
+    evictions = {s.labels["reason"]: s.value for s in dibs.metrics() if s.name == "dibs_evictions_total"}
+    assert evictions == {"Preempted": 1, "PreemptedByPriority": 0}
+
+
+def test_usage_is_the_same_in_the_command_the_counters_and_the_pages(busy, dibs, page):
+    def counted():
+        return dibs.metric("dibs_usage_hours_total", queue="root.language", pool="h100", resource=GPU)
+
+    before = counted()
+    rows = csv.DictReader(output(dibs, "usage", "--by", "queue", "--by", "pool", "-o", "csv").splitlines())
+    gpus = {(row["queue"], row["pool"]): float(row["used"]) for row in rows if row["unit"] == "GPU-hours"}
+    assert {("root.speech", "a100"), ("root.vision", "a100")} < gpus.keys()
+    assert 0 < before - 1e-6 <= gpus["root.language", "h100"] <= counted() + 1e-6
+    (app,) = json.loads(output(dibs, "apps", "--queue", "language", "-o", "json"))
+    least, seconds, most = time.time() - app["started"], counted() * 3600 / 16, time.time() - app["started"]
+    assert least - 2 < seconds < most + 2
+    assert "'since' must be an age" in error(run("usage", "--since", "soon", server=dibs.url))
+
+    page.goto(dibs.url)
+    page.get_by_role("link", name="Usage").click()
+    page.get_by_role("link", name="By pool").click()
+    expect(page.locator("#bill tbody th")).to_have_text(["a100", "h100", "cpu", "Total"])
+    assert page.locator("#chart rect.c0").last.bounding_box()["height"] > 0
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download CSV").click()
+    assert ",h100,nvidia.com/gpu,GPU-hours," in download.value.path().read_text()
+
+    busy.finish(*busy.wait_pods("transcribe", 2))
+    busy.wait_for(lambda: "transcribe" in output(dibs, "apps", "--ended"))
+    page.goto(f"{dibs.url}/?app={busy.namespace}/transcribe")
+    expect(page.locator(".use")).to_contain_text(re.compile(r"Used\s*cpu .* core-hours, .* GPU-hours"))
 
 
 def test_a_pool_with_no_node_and_a_resource_that_none_has_are_warnings(busy, dibs, page):

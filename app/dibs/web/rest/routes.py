@@ -193,16 +193,15 @@ class Rest:
         return (node_views.node_view(n, self._views.allocations_on(n.spec.name), marks) for n in found)
 
     async def _own_usage(self, request: web.Request) -> web.StreamResponse:
-        query, run = request.query, self._pace.run
+        query = request.query
         if (form := query.get("format", "json").lower()) not in ("json", "csv"):
             raise failure(web.HTTPBadRequest, "'format' is json or csv")
         try:
             days = period(query.get("since", ""), query.get("until", ""), time.time())
             by = usage_views.keys(query.getall("by", ()))
+            found = await self._pace.run(usage_views.report(self._replica.accounts, *days, by))
         except BadQuestion as error:
             raise failure(web.HTTPBadRequest, str(error)) from None
-        sums = await run(usage_views.summed(self._replica.accounts, *days, by))
-        found = await run(usage_views.report(sums, *days, by))
         if form == "csv":
             return await self._send(request, "text/csv", map(str.encode, spreadsheet(found)))
         head = {field.name: getattr(found, field.name) for field in fields(found)}

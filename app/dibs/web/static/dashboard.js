@@ -1,10 +1,12 @@
 "use strict";
 // Fetches the page anew and changes only what differs, which keeps scroll, focus, selection and typing.
 
-const PAUSE = 2000;
-const LONGEST_PAUSE = 5000;
-const LATE = 4000;
-const PATIENCE = 30000;
+// A page that sums months changes slowly, and may take long to make.
+const SLOW = "slow" in document.body.dataset;
+const PAUSE = SLOW ? 60000 : 2000;
+const LONGEST_PAUSE = SLOW ? 300000 : 5000;
+const LATE = SLOW ? 60000 : 4000;
+const PATIENCE = SLOW ? 120000 : 30000;
 
 const keyOf = (node) => node.id || node.dataset?.key || node.nodeName;
 

@@ -1,7 +1,7 @@
 """Who has used what, summed from the accounts in the units of a bill."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 
 from dibs.web.pace import Steps
@@ -9,16 +9,15 @@ from dibs.web.views.amounts import in_order
 from dibs.web.views.period import BadQuestion
 from dibs.web.views.records import UsageLine, UsageReport
 from dibs.web.views.usage_csv import PLACES
-from dibs_core.history.usage import Payer, add, new_use
+from dibs_core.history.usage import Payer, Sheet, add, new_use
 from dibs_core.records import Use
 from dibs_core.report import bill
 from dibs_core.resources import is_extended
 from dibs_shim.accounts.accounts import Accounts
 
-DAY = "day"
-Sums = Mapping[tuple[str, ...], Use]
+MOST_ROWS = 50_000
 
-_KEYS = (*Payer._fields, DAY)
+_KEYS = (*Payer._fields, "day")
 _EPOCH = date(1970, 1, 1)
 
 
@@ -29,27 +28,28 @@ def keys(asked: Iterable[str]) -> list[str]:
     return found or ["queue"]
 
 
-def summed(accounts: Accounts, first: date, last: date, by: Sequence[str]) -> Steps[Sums]:
-    sums: defaultdict[tuple[str, ...], Use] = defaultdict(new_use)
+def sheets(accounts: Accounts, first: date, last: date) -> Iterator[tuple[date, Sheet]]:
     for number, sheet in accounts.days((first - _EPOCH).days, (last - _EPOCH).days):
-        day = str(_EPOCH + timedelta(number))
+        yield _EPOCH + timedelta(number), sheet
+
+
+def report(accounts: Accounts, first: date, last: date, by: list[str]) -> Steps[UsageReport]:
+    """Rows are in the order of their keys."""
+    sums: defaultdict[tuple[str, ...], Use] = defaultdict(new_use)
+    places = [_KEYS.index(key) for key in by]
+    for day, sheet in sheets(accounts, first, last):
+        text = str(day)
         for payer, use in sheet.items():
-            add(sums[tuple(day if key == DAY else getattr(payer, key) for key in by)], use)
+            add(sums[tuple(map((*payer, text).__getitem__, places))], use)
             yield
-    return sums
-
-
-def report(sums: Sums, first: date, last: date, by: list[str]) -> Steps[UsageReport]:
-    """The sums may be by more keys, after those of `by`. Rows are in the order of their keys."""
-    total = new_use()
-    merged: defaultdict[tuple[str, ...], Use] = defaultdict(new_use)
-    for key, use in sums.items():
-        add(merged[key[: len(by)]], use)
-        add(total, use)
-        yield
-    rows = []
-    for key in sorted(merged):
-        rows.append(_line(dict(zip(by, key, strict=True)), merged[key]))
+        if len(sums) > MOST_ROWS:
+            raise BadQuestion(
+                f"the answer has more rows than the limit of {MOST_ROWS:,}; ask for fewer days or keys"
+            )
+    total, rows = new_use(), []
+    for key in sorted(sums):
+        add(total, sums[key])
+        rows.append(_line(dict(zip(by, key, strict=True)), sums.pop(key)))
         yield
     units = {name: bill.unit(name) for name in in_order(total.total)}
     return UsageReport(first, last, by, units, _line({}, total), rows)

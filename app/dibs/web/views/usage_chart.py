@@ -1,14 +1,15 @@
 """A bar for each day, stacked by who used one resource. Positions are percentages of the chart."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, timedelta
 from math import ceil, floor, log10
 
 from dibs.web.pace import Steps
-from dibs.web.views.usage import Sums
+from dibs.web.views.records import UsageReport
+from dibs.web.views.usage import sheets
 from dibs_core.history.usage import KEPT_DAYS
 from dibs_core.report import bill
+from dibs_shim.accounts.accounts import Accounts
 
 COLOURS = 8
 _LABELS = 7
@@ -35,13 +36,17 @@ class Chart:
     up: list[tuple[float, float]]
 
 
-def chart(sums: Sums, resource: str, ranked: list[str], first: date, last: date) -> Steps[Chart]:
-    """The sums are by name and day. `ranked` has the names, the largest user first."""
-    names = ranked if len(ranked) <= COLOURS else ranked[: COLOURS - 1]
+def chart(accounts: Accounts, usage: UsageReport, resource: str) -> Steps[Chart]:
+    """The report's rows have the largest first. Days are read again, since all at once would be large."""
+    [key], first, last = usage.by, usage.since, usage.until
+    names = [line.of[key] for line in (usage.rows[: COLOURS - 1] if usage.rows[COLOURS:] else usage.rows)]
     colours = {name: colour for colour, name in enumerate(names)}
-    stacks: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * COLOURS)
-    for (name, day), use in sums.items():
-        stacks[day][colours.get(name, COLOURS - 1)] += bill.hours(resource, use.total.get(resource, 0))
+    stacks: dict[date, list[float]] = {}
+    for day, sheet in sheets(accounts, first, last):
+        seconds = [0.0] * COLOURS
+        for payer, use in sheet.items():
+            seconds[colours.get(getattr(payer, key), COLOURS - 1)] += use.total.get(resource, 0)
+        stacks[day] = [bill.hours(resource, amount) for amount in seconds]
         yield
     most = max(map(sum, stacks.values()), default=0) or 1
     power = 10.0 ** floor(log10(most / 4))
@@ -51,7 +56,7 @@ def chart(sums: Sums, resource: str, ranked: list[str], first: date, last: date)
     slot, bars = 100 / len(days), []
     for place, when in enumerate(days):
         top = 100.0
-        for colour, hours in enumerate(stacks.get(str(when), ())):
+        for colour, hours in enumerate(stacks.get(when, ())):
             if height := 100 * hours / (step * steps):
                 top -= height
                 bars.append(Bar(when, colour, hours, slot * (place + 0.1), top, height))
