@@ -1,6 +1,7 @@
 """Order by past use and by expected work, queues' deadlines, a Job's next pods, and run-time guesses."""
 
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 
@@ -8,6 +9,7 @@ from dibs.simulate.replay import Replay
 from dibs.simulate.workload import Job, Workload
 from dibs_core.decisions import Bind
 from dibs_core.history.runs import Basis
+from dibs_core.queues.policy import PROPERTIES
 from dibs_core.records import NodeSpec, Outcome, User
 from tests.core.builders import config, gang, pods, queue, shape
 
@@ -56,6 +58,33 @@ def test_history_within_one_subtree_takes_nothing_from_its_siblings():
     assert shares(tree(**HISTORY), hours, days=5) == pytest.approx(shares(tree(), hours, days=5), abs=5)
     long, short, _ = shares(tree(**HISTORY), hours | {"org.a": 12})
     assert long == pytest.approx(short, abs=5)
+
+
+def test_little_past_use_gives_no_right_to_a_siblings_guarantee(cluster):
+    cluster.reconfigure(config(*(queue(name, guaranteed={"cpu": 2}) for name in "ab"), properties=HISTORY))
+    cluster.add_nodes(4, cpu=1)
+    running = cluster.submit(gang(4, cpu=1).having(namespace="a"))
+    cluster.advance(DAY)
+    heavy, light = (cluster.submit(pods(4, cpu=1).having(namespace=name)) for name in "ab")
+    cluster.finish(running)
+    assert (heavy.placed, light.placed) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("dibs.share.halflife", "1d12h", 36 * HOUR),
+        ("dibs.runtime.max", " 90.5s", 90),
+        ("dibs.runtime.max", "Off", None),
+        ("dibs.runtime.max", "500ms", ValueError),
+        ("dibs.runtime.max", "25000d", ValueError),
+        ("dibs.order.patience", "24", ValueError),
+        ("preemption.delay", "1d", ValueError),
+    ],
+)
+def test_durations(key, text, value):
+    with pytest.raises(ValueError, match="must be") if value is ValueError else nullcontext():
+        assert PROPERTIES[key][1](text) == value
 
 
 def run_for(cluster, work, seconds):

@@ -81,17 +81,20 @@ class QueueOrder:
         if not heap:
             del self._heaps[queue], self._waiting[queue]
             return None
-        _, _, _, _, arrival, _, priority, leaf, _ = heap[0]
+        *_, arrival, _, priority, leaf, _ = heap[0]
         return leaf, (priority, self._waiting[queue], arrival)
 
     def _enter(self, parent: Queue, child: Queue) -> None:
         if old := self._entries.pop(child, None):
-            self._waiting[parent] += old[3]
+            self._waiting[parent] += old[4]
         if best := self._best(child):
             leaf, (priority, waiting, arrival) = best
             priority, used = child.shown(priority), share(child, self._capacity)
-            past = self._past_share(child) if parent.policy.history else 0
-            ranks = (-priority, past, used) if parent.policy.priority_first else (past, used, -priority)
+            shares = (False, 0.0, used)
+            if parent.policy.history:
+                # Room that a sibling has yet to get of its guarantee would only be taken back.
+                shares = (used >= 1 or not child.guaranteed, self._past_share(child), used)
+            ranks = (-priority, *shares) if parent.policy.priority_first else (*shares, -priority)
             entry = (*ranks, -waiting, arrival, next(self._serial), priority, leaf, child)
             self._entries[child] = entry
             self._waiting[parent] = self._waiting.get(parent, 0) + waiting

@@ -93,6 +93,11 @@ def duration(text: str) -> float:
     raise ValueError("must be a positive duration such as 30s or 1m30s")
 
 
+def _go_duration(text: str) -> float:
+    """YuniKorn ignores a value with days, and its files must mean the same here."""
+    return duration("" if "d" in text else text)
+
+
 def _duration_or_off(text: str) -> float | None:
     return None if text.strip().lower() in ("off", "0", "0s") else duration(text)
 
@@ -111,7 +116,7 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "priority.policy": ("priority_fence", _one_of({"default": False, "fence": True})),
     "priority.offset": ("priority_offset", _offset),
     "preemption.policy": ("preemption", _one_of({choice.value: choice for choice in Preemption})),
-    "preemption.delay": ("preemption_delay", duration),
+    "preemption.delay": ("preemption_delay", _go_duration),
     "dibs.preemption.priority": ("priority_preemption", _one_of({choice.value: choice for choice in Reach})),
     "dibs.preemption.minruntime": ("min_runtime", _duration_or_off),
     "dibs.order": ("order", _one_of({choice.value: choice for choice in Discipline})),

@@ -24,7 +24,7 @@ _DIGITS = {OPEN_DAY: 10, CLOSED_DAY: 6}
 _NOTHING = 1e-3
 
 _T = TypeVar("_T")
-_Positive = Annotated[float, Field(gt=0, lt=1e40)]
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Amounts = dict[str, _Positive]
 _LAZY = ConfigDict(defer_build=True)
 _ROWS = TypeAdapter(list[tuple[str, str, str, str, _Amounts, _Amounts, _Amounts]], config=_LAZY)

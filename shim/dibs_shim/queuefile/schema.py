@@ -14,7 +14,7 @@ Schema = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
 _NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)"
 _QUANTITY = rf"^\s*{_NUMBER}\s*([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?\s*$"
-_DURATION = rf"({_NUMBER}(ns|us|µs|ms|s|m|h|d))+"
+_GO_DURATION, _DURATION = (rf"({_NUMBER}(ns|us|µs|ms|s|m|h{days}))+" for days in ("", "|d"))
 
 # The reader takes every scalar as text, so a bare number may stand for text and a quoted one for a number.
 _SPELLINGS: dict[str, Schema] = {
@@ -84,7 +84,7 @@ def _properties() -> Schema:
         "priority.policy": ("A fence shows its parent only its offset.", _words("default", "fence")),
         "priority.offset": ("Added to the queue's priority.", {"pattern": "^[+-]?[0-9]+$"}),
         "preemption.policy": ("fence preempts only inside; disabled protects.", _words(*Preemption)),
-        "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{_DURATION}$"}),
+        "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{_GO_DURATION}$"}),
         "dibs.preemption.priority": ("Where work evicts lower priority.", _words(*Reach)),
         "dibs.preemption.minruntime": (
             "How long work runs before it may be evicted.",
