@@ -22,6 +22,10 @@ metadata:
 spec:
   parallelism: 4
   completions: 4
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       annotations:
