@@ -323,8 +323,10 @@ def test_the_examples_pass_but_for_the_one_about_a_mismatch(check):
     manifests = [path for path in (REPO / "examples").glob("*.yaml") if "apiVersion:" in path.read_text()]
     assert "mismatch" in [path.stem for path in manifests]
     for path in manifests:
-        assert check(path, REPO / "queues.yaml")[0] == (path.stem == "mismatch"), path
-    assert check(*(REPO / "examples" / "preemption").glob("*.yaml"))[0] == 0
+        status, lines = check(path, REPO / "queues.yaml")
+        assert (status, "can be preempted" in str(lines)) == (path.stem == "mismatch", False), path
+    status, lines = check(*(REPO / "examples" / "preemption").glob("*.yaml"))
+    assert (status, [line[-4:] for line in lines]) == (0, [": ok"] * 3)
 
 
 def test_the_queue_file_in_the_manual_is_ok(check):
