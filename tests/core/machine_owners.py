@@ -100,7 +100,7 @@ class OwnersMachine(Machine):
         """The new pods come before the core has seen the old ones go, after that, or never."""
         for job in self.pick(self.owners()):
             self.random.choice([self.cluster.delete, self.cluster.terminate])(job)
-            job.stage = ()
+            job.stage, job.controller = (), f"controller-{next(self.cluster.serial)}"
             if self.random.random() < 0.6:
                 self.work()
             self.make(job, self.lacking(job)[: self.random.choice([None, None, 1, 0])])
