@@ -170,14 +170,14 @@ def _describe(scene: Scene, pod: Pod, **said: Any) -> None:
 
 
 def scaling_owner(scene: Scene) -> None:
-    """A running gang doubles and then shrinks one by one. It doubles again, pod by pod, with no room."""
+    """A running gang doubles and then shrinks in 20 steps. It doubles again, pod by pod, with no room."""
     (queue,) = _leaves(scene, 1)
     size = 16 * len(scene.add_nodes(scene.sized(125, least=2)))
     pod = _owned(scene, queue, Source.ALL)
     for count in (size // 2, size):
         _describe(scene, pod, roles=(Role("", count),))
         scene.must_start += scene.arrive([scene.copy(pod) for _ in range(size // 2)])
-    for count in range(size, size - size // 10, -1):
+    for count in range(size, size - 20, -1):
         _describe(scene, pod, roles=(Role("", count),))
     _describe(scene, pod, roles=(Role("", 2 * size),))
     scene.questions += scene.arrive([scene.copy(pod) for _ in range(size)], at_once=1)[:2]
@@ -194,6 +194,32 @@ def min_resources(scene: Scene) -> None:
         _describe(scene, pod, min_member=1, min_resources=total)
         scene.arrive([pod])
     scene.questions.append(pod)
+
+
+def past_use(scene: Scene) -> None:
+    """Every queue and every user of one `fair` leaf holds room and waits, and is ranked anew each minute."""
+    crowd = QueueConfig("crowd", properties={"application.sort.policy": "fair"})
+    leaves = [*(QueueConfig(f"q{at}") for at in range(scene.sized(1000))), crowd]
+    *queues, shared = scene.add_queues(leaves, properties={"dibs.share": "history"})
+    nodes, template = scene.add_nodes(2 * len(queues)), scene.template("4", shared)
+
+    def pod(at: int) -> Pod:
+        queue = queues[at // 2 % len(queues)] if at % 2 else shared
+        return scene.single(template, queue=queue, user=User(f"user{at % 4000}"))
+
+    for at in range(4 * len(nodes)):
+        scene.run(pod(at), nodes[at // 4])
+    scene.questions += scene.arrive([pod(at) for at in range(4 * len(nodes))])[-2:]
+
+
+def shortest_first(scene: Scene) -> None:
+    """Thousands of series wait in one leaf, and all run out of patience."""
+    properties = {"dibs.order": "shortest", "dibs.order.patience": "30s", "dibs.runtime.max": "1h"}
+    (queue,) = scene.add_queues([QueueConfig("q", properties=properties)])
+    _fill(scene, scene.add_nodes(scene.sized(2000)), [queue], per_node=4)
+    template = scene.template("4", queue)
+    pods = [scene.single(template, 4000 - at % 50, series=f"job/{at}") for at in range(scene.sized(6000))]
+    scene.questions += scene.arrive(pods)[-2:]
 
 
 PARTS: dict[str, Callable[[Scene], None]] = {
@@ -215,6 +241,8 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         forged_admission,
         scaling_owner,
         min_resources,
+        past_use,
+        shortest_first,
     )
 }
 

@@ -79,7 +79,7 @@ def advance(ctx: Context, gang: Gang, news: News) -> None:
         return
     placeholders.adopt(ctx, gang)
     recovered = not gang.running and _recover(ctx, gang, news.tasks)
-    resizing.absorb(gang)
+    resizing.absorb(gang, news)
     for group in gang.groups.values():
         members.assign(ctx, group)
         members.resize(ctx, group)
@@ -331,6 +331,8 @@ def _reconcile_slots(ctx: Context, gang: Gang, news: News) -> None:
         lacking = gang.lacking() if short or unmade or ctx.backlog.in_line(gang) else []
     if lacking or unmade:
         _ask(ctx, gang, [*(Batch(slot.need) for slot in lacking), *unmade], news)
+        return
+    if resizing.stands(ctx, gang, news):
         return
     if gang.stage is Stage.RUNNING and (added := resizing.addition(ctx, gang)):
         _ask(ctx, gang, added, news, Kind.ADDITION)

@@ -430,6 +430,8 @@ class Gang:
         self.turn_at: float | None = None
         self.tried = False
         self.admitted_at: float | None = None
+        self.added: tuple[Hashable, dict[Task, Pod]] = None, {}
+        """What its addition was last worked out from, and the pods that it named."""
         self.restarts_by = -inf
         """Until when it goes before all waiting work, as one that ran until its owner made its pods anew."""
         self.newly_admitted = False

@@ -191,7 +191,8 @@ class Explainer:
         if ask.kind is not Kind.ADDITION:
             return task.slot is not None and task.slot.keeps_room
         if ask not in self._added:
-            self._added[ask] = set(ask.members)
+            groups = ask.app.gang.groups.values() if ask.app.gang else ()
+            self._added[ask] = {task for group in groups for task in islice(group.unassigned, group.extra)}
         return task in self._added[ask]
 
     def _against_deadline(self, task: Task, wait: Wait, deadline: float) -> Wait:
