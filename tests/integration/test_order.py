@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.integration.manifests import gang, pod, priority_class, queue, queue_file
+from tests.integration.manifests import gang, job, pod, priority_class, queue, queue_file
 
 
 def test_a_stream_of_small_pods_cannot_starve_a_gang(cluster):
@@ -50,3 +50,20 @@ def test_priority_goes_before_age(cluster):
     cluster.finish("urgent")
     cluster.wait_running("old")
     assert cluster.history.binds() == ["urgent", "old"]
+
+
+def test_a_jobs_next_pod_waits_behind_a_gang(cluster):
+    cluster.add_nodes(1, cpu=2)
+    cluster.start_dibs()
+    sweep = job("sweep", 2, cpu=1, activeDeadlineSeconds=600)
+    sweep["spec"]["completions"] = 50
+    cluster.create(sweep)
+    first, second = cluster.wait_pods("sweep", 2, "Running")
+    cluster.create(*gang("train", 2, cpu=1))
+    cluster.wait_reason("train-0", "Unschedulable", "starts by")
+
+    cluster.finish(first)
+    (third,) = set(cluster.wait_pods("sweep", 3)) - {first, second}
+    cluster.wait_reason(third, "WaitingInQueue", "each further pod waits like new work")
+    cluster.finish(second)
+    cluster.wait_running("train-0", "train-1")
