@@ -336,7 +336,7 @@ class Backlog:
         line = lane.line
         self.waits.unpark(lane)
         line.set_state(lane, LaneState.ACTIVE)
-        line.offer(lane, self.standing.backfill_order(lane.first))
+        line.offer(lane, 0 if line.queue.policy.order is Discipline.SKIP else self._ends.duration(lane.first))
         self._changed[line] = None
 
     def _clear_head(self, line: Line, head: Ask) -> None:

@@ -104,15 +104,9 @@ class Standing:
         return typical if limit is None else min(limit, typical)
 
     def work(self, ask: Ask) -> float:
-        return self._size(ask) * self.expected(ask)
-
-    def backfill_order(self, ask: Ask) -> float:
-        """Work behind a head is tried from the least of this."""
-        order = ask.queue.policy.order
-        if order is Discipline.SKIP:
-            return 0
-        duration = self._ends.duration(ask)
-        return duration * self._size(ask) if order is Discipline.SHORTEST and duration < inf else duration
+        """Its largest part of any of the cluster's resources, times how long it is expected to hold that."""
+        parts = (n / (self._capacity.get(name) or n) for name, n in ask.total.pairs if name != PODS)
+        return max(parts, default=0) * self.expected(ask)
 
     def place(self, ask: Ask, share: tuple[float, ...]) -> Place:
         policy, past, work = ask.queue.policy, 0.0, 0.0
@@ -126,11 +120,6 @@ class Standing:
             self._due = min(self._due, ask.since + policy.patience)
             work = self.work(ask)
         return True, past, share, work
-
-    def _size(self, ask: Ask) -> float:
-        """Its largest part of any of the cluster's resources."""
-        parts = (n / (self._capacity.get(name) or n) for name, n in ask.total.pairs if name != PODS)
-        return max(parts, default=0)
 
     def _configure(self) -> None:
         config = self._config = self._tree.config
