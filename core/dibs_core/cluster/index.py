@@ -11,10 +11,10 @@ from operator import attrgetter
 
 from sortedcontainers import SortedList
 
+from dibs_core.cluster.eligible import MOST_SELECTORS, Eligible, InPool
 from dibs_core.cluster.frontier import Frontier
 from dibs_core.cluster.meter import Meter
 from dibs_core.cluster.node import Node
-from dibs_core.cluster.pools import InPool, Suited, outside
 from dibs_core.cluster.summed import SummedRoom
 from dibs_core.config import Config, NodeSort
 from dibs_core.records import NodeSpec, Shape
@@ -30,20 +30,7 @@ _POOL = 1 << 200
 """From the ranks of one pool to those of the next, however far a node is overdrawn."""
 _FEW = 48
 _MOST_SHAPES = 4096
-_MOST_SELECTORS = 256
-_MOST_TIERS = 16
-_CACHES = ("_fits", "_log", "_log_start", "_frontiers", "_after_finite", "_after_finite_frontiers", "_tiers")
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Tier:
-    """Stands for a selector, narrowed to the nodes that it likes equally well."""
-
-    nodes: frozenset[Node]
-    penalty: float
-
-
-_NARROWED = (_Tier, InPool)
+_CACHES = ("_fits", "_log", "_log_start", "_frontiers", "_after_finite", "_after_finite_frontiers")
 
 
 @dataclass(slots=True)
@@ -67,7 +54,8 @@ class Nodes:
         rules.spend = self.meter.count
         self.pools: dict[str, int] = {}
         """Where the ranks of each pool lie, in the file's order."""
-        self.suited = Suited(self, self.refusal, self.pools)
+        self.eligible = Eligible(self.by_name, rules, self.pools)
+        self.refusal = self.eligible.refusal
         self.touched: dict[Node, None] = {}
         """Nodes whose room has changed since they were last ranked."""
         self._config = Config()
@@ -77,8 +65,6 @@ class Nodes:
         self._log: list[Node] = []
         self._log_start = 0
         self._fits: OrderedDict[Shape, _Fit] = OrderedDict()
-        self._verdicts: dict[Hashable, dict[Node, str | None]] = {}
-        self._tiers: dict[Hashable, list[_Tier]] = {}
         self._frontiers: dict[Hashable, Frontier] = {}
         self._after_finite_frontiers: dict[Hashable, Frontier] = {}
         self._after_finite: dict[Shape, tuple[int, bool]] = {}
@@ -107,8 +93,9 @@ class Nodes:
         """Returns the nodes that have changed pools."""
         usual = NodeSort(config.binpacking, config.weights)
         self._config, self._sorts = config, {"": usual} | {p.name: p.sort or usual for p in config.pools}
-        self.pools = {pool.name: at * _POOL for at, pool in enumerate(config.pools, 1)}
-        self.suited = Suited(self, self.refusal, self.pools)
+        self.pools.clear()
+        self.pools.update((pool.name, at * _POOL) for at, pool in enumerate(config.pools, 1))
+        self.eligible.forget()
         moved = [node for node in self if node.spec and config.pool_of(node.spec.labels) != node.pool]
         for node in moved:
             self.describe(node, node.spec)
@@ -139,10 +126,7 @@ class Nodes:
         self.forget_if_unused(node)
 
     def refilter(self, node: Node) -> None:
-        for verdicts in self._verdicts.values():
-            verdicts.pop(node, None)
-        self._tiers.clear()
-        self.suited.forget()
+        self.eligible.forget(node)
         self.touched[node] = node.logged = None
         self.long_running_changed()
 
@@ -174,48 +158,15 @@ class Nodes:
             self._after_finite.clear()
             self._after_finite_frontiers.clear()
 
-    def refusal(self, shape: Shape, node: Node) -> str | None:
-        """Why the shape can never go on this node, however much room is freed."""
-        if node.spec is None:
-            return "are gone"
-        selector = shape.selector
-        if isinstance(selector, _NARROWED):
-            if isinstance(selector, _Tier):
-                return None if node in selector.nodes else "are liked more or less"
-            if node.pool != selector.pool:
-                return outside(selector.pool)
-            selector = selector.selector
-        verdicts = self._verdicts.get(selector)
-        if verdicts is None:
-            if len(self._verdicts) >= _MOST_SELECTORS:
-                del self._verdicts[next(iter(self._verdicts))]
-            verdicts = self._verdicts[selector] = {}
-        if node not in verdicts:
-            verdicts[node] = (
-                "run a pod that dibs cannot read"
-                if node.unreadable
-                else self.rules.static_filter(selector, node.spec)
-            )
-        return verdicts[node]
-
     def fitting(self, shape: Shape) -> Iterator[Node]:
         """The nodes that have room for the shape and pass the static rules, best first."""
         fit = self._fit(shape)
         if fit.copies is not None and len(fit.copies) <= _FEW:
             yield from sorted(fit.copies, key=attrgetter("rank"))
             return
-        fits, found = shape.size.fits, False
-        ranked = self._ranked
-        ranks = self._ranks
-        meter = self.meter
-        scan = ranks.irange(fit.cursor) if ranked and ranks[0] < fit.cursor else ranks
-        if isinstance(shape.selector, InPool):
-            middle = self.pools.get(shape.selector.pool, 0)
-            scan = ranks.irange(max(fit.cursor, middle - _POOL // 2), middle + _POOL // 2)
-        for rank in scan:
-            node = ranked[rank]
-            meter.steps += 1
-            if fits(node.free) and self.refusal(shape, node) is None:
+        fits, refusal, found = shape.size.fits, self.refusal, False
+        for node in self._by_rank(shape, fit):
+            if fits(node.free) and refusal(shape, node) is None:
                 if not found:
                     fit.cursor, found = node.rank, True
                 yield node
@@ -223,23 +174,27 @@ class Nodes:
             fit.cursor, fit.copies, fit.total = inf, {}, 0
             self._learn(shape, 0)
 
+    def _by_rank(self, shape: Shape, fit: _Fit) -> Iterator[Node]:
+        """From the cursor on. Once the scan has grown long, only those that may suit, if they are few."""
+        ranks, ranked, meter = self._ranks, self._ranked, self.meter
+        scan = ranks.irange(fit.cursor) if ranked and ranks[0] < fit.cursor else ranks
+        if isinstance(shape.selector, InPool):
+            middle = self.pools.get(shape.selector.pool, 0)
+            scan = ranks.irange(max(fit.cursor, middle - _POOL // 2), middle + _POOL // 2)
+        patience = _FEW + (len(ranked) // 32 if fit.copies is None else len(fit.copies) // 4)
+        for rank in scan:
+            meter.steps += 1
+            if (patience := patience - 1) == 0:
+                few = self.eligible.nodes(shape.selector) if fit.copies is None else fit.copies
+                if 2 * len(few) < len(ranked):
+                    meter.steps += len(few)
+                    yield from sorted((node for node in few if node.rank >= rank), key=attrgetter("rank"))
+                    return
+            yield ranked[rank]
+
     def tiers(self, shape: Shape) -> list[tuple[float, Shape]]:
-        """The shape, narrowed to the nodes of each static penalty, best first. The last may have several."""
-        if (tiers := self._tiers.get(shape.selector)) is None:
-            selector = shape.selector
-            penalty = self.rules.static_penalty(
-                selector.selector if isinstance(selector, InPool) else selector
-            )
-            alike: dict[float, list[Node]] = {}
-            for node in self if penalty else ():
-                if penalty and node.spec and self.refusal(shape, node) is None:
-                    alike.setdefault(penalty(node.spec), []).append(node)
-            costs = sorted(alike)
-            for cost in costs[_MOST_TIERS:]:
-                alike[costs[_MOST_TIERS - 1]] += alike[cost]
-            if len(self._tiers) >= _MOST_SELECTORS:
-                self._tiers.clear()
-            tiers = self._tiers[shape.selector] = [_Tier(frozenset(alike[c]), c) for c in costs[:_MOST_TIERS]]
+        """The shape, narrowed to the nodes of each static penalty, best first."""
+        tiers = self.eligible.tiers(shape.selector)
         return [(tier.penalty, Shape.of(shape.size, tier)) for tier in tiers] or [(0, shape)]
 
     def in_turn(self, shape: Shape, copies: Callable[[Shape, Node], int]) -> Iterator[Node]:
@@ -271,7 +226,7 @@ class Nodes:
         fit = self._fit(shape)
         if fit.copies is None:
             fit.copies, fit.total = {}, 0
-            self._recount(shape, fit, self)
+            self._recount(shape, fit, self.eligible.nodes(shape.selector))
             if len(fit.copies) <= _FEW:
                 self._learn(shape, fit.total)
         return fit.total
@@ -282,19 +237,16 @@ class Nodes:
         frontier = self._after_finite_frontiers.get(shape.selector)
         if found < count and not complete and (frontier is None or frontier.admits(shape.size)):
             found, complete = 0, True
-            for node in self:
+            suited = self.eligible.nodes(shape.selector)
+            for node in suited:
                 self.meter.steps += 1
-                copies = shape.size.copies(node.free_after_finite)
-                if copies and self.refusal(shape, node) is None:
-                    found += copies
-                    if found >= count:
-                        complete = False
-                        break
+                if (found := found + shape.size.copies(node.free_after_finite)) >= count:
+                    complete = False
+                    break
             if len(self._after_finite) >= _MOST_SHAPES:
                 self._after_finite.clear()
             self._after_finite[shape] = (found, complete)
             if not (found or frontier):
-                suited = (node for node in self if self.refusal(shape, node) is None)
                 self._after_finite_frontiers[shape.selector] = Frontier(n.free_after_finite for n in suited)
         return found >= count
 
@@ -305,11 +257,11 @@ class Nodes:
             known.smallest if known and known.smallest and not shape.size.fits(known.smallest.size) else shape
         )
         if known is None or (not found and known.admits(shape.size)):
-            if len(self._frontiers) >= _MOST_SELECTORS:
+            if len(self._frontiers) >= MOST_SELECTORS:
                 self._frontiers.clear()
-            rooms = (node.free for node in self if self.refusal(shape, node) is None)
-            self._frontiers[shape.selector] = Frontier(rooms, end)
-            self.meter.steps += 2 * len(self.by_name)
+            suited = self.eligible.nodes(shape.selector)
+            self._frontiers[shape.selector] = Frontier((node.free for node in suited), end)
+            self.meter.steps += 2 * len(suited)
         self._frontiers[shape.selector].smallest = smallest
 
     def _ruled_out(self, shape: Shape) -> bool:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import chain, islice, product
 from operator import add
 
+from dibs_core.cluster.eligible import confined
 from dibs_core.cluster.index import Counts, Nodes
-from dibs_core.cluster.pools import confined
 from dibs_core.model.application import Need
 from dibs_core.model.ask import Ask
 from dibs_core.queues.guarantee import within_guarantee
@@ -101,7 +101,7 @@ def _ways(
 
 def _open_to(nodes: Nodes, ask: Ask, shape: Shape, member: Need | None) -> tuple[str, ...]:
     """The pools that suit the shape, less those that a quota closes to it, unless that is all of them."""
-    pools = nodes.suited.pools(shape)
+    pools = nodes.eligible.pools(shape)
     if member and (taken := _taken(ask, member, pools)) is not None:
         return (taken,)
     for account in ask.app.limited:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import merge
 from math import inf
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
@@ -122,6 +122,7 @@ class Candidates:
             kept = self._listings.items() if self._config is world.tree.config else ()
             self._listings = {key: other for key, other in kept if world.now < other.fresh_until}
             self._config = world.tree.config
-            world.meter.count(len(world.nodes.by_name) // 4)
-            listing = self._listings[nodes] = Listing([n for n in world.nodes if nodes is None or n in nodes])
+            listing = self._listings[nodes] = Listing(
+                sorted(world.nodes if nodes is None else nodes, key=attrgetter("arrival"))
+            )
         return listing

@@ -177,8 +177,11 @@ class Plan:
             finally:
                 world.credit.charge(world.now, world.meter.steps - began)
         elif for_room and not head.earmarked:
-            # A first rough one looks at every node, and a small head's real one is far cheaper.
-            with suppress(GaveUp), world.meter.at_most(len(world.nodes.by_name)):
+            # A first rough one looks at every suited node, and a small head's real one is far cheaper.
+            with (
+                suppress(GaveUp),
+                world.meter.at_most(len(world.nodes.eligible.nodes(head.first.shape.selector))),
+            ):
                 return self._exact(head, ahead, leads, for_room)
         with world.meter.at_most(inf):
             mark = rough_earmark(world, head, ahead, for_room)

@@ -48,13 +48,11 @@ def _still_do(world: World, ask: Ask, counts: Counts) -> bool:
 
 def _emptiest(world: World, ask: Ask, counts: Counts, ahead: Sequence[Earmark]) -> dict[Node, Tally]:
     shapes = [shape for shape, _ in counts]
-    suited = [
-        node for node in world.nodes if any(world.nodes.refusal(shape, node) is None for shape in shapes)
-    ]
+    suited = list({node: None for shape in shapes for node in world.nodes.eligible.nodes(shape.selector)})
     taken = {node for mark in ahead for node in mark.places}
     size, once = shapes[0].size, ask.exclusion is not None
     suited.sort(key=lambda n: (n in taken, -min(n.free.get(name, 0) / amount for name, amount in size.pairs)))
-    world.meter.steps += 4 * len(world.nodes.by_name)
+    world.meter.steps += 4 * len(suited)
 
     if ask.exclusion and (label := ask.exclusion[0]):
         suited = list({node.label(label) or node: node for node in reversed(suited)}.values())

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from heapq import nsmallest
 
+from dibs_core.cluster.eligible import outside
 from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
-from dibs_core.cluster.pools import outside
 from dibs_core.model.application import Allocation, Need
 from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import Choice
@@ -121,16 +121,15 @@ def _refusals(
     node_filter = world.rules.filter(need.shape, need.traits)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     size = need.shape.size
-    refusals: Counter[str] = Counter()
+    refusals = world.nodes.eligible.refused(need.shape.selector).copy()
     gaps: dict[Node, Resources] = {}
     too_small: list[Resources] = []
     small = cache(size.beyond)
     known: dict[tuple[int, ...], tuple[Resources, str]] = {}
-    world.meter.steps += 4 * len(world.nodes.by_name)
-    for node in world.nodes:
-        refusal = world.nodes.refusal(need.shape, node)
-        if refusal is None and label and node.label(label) is None:
-            refusal = f"lack the label {label}"
+    suited = world.nodes.eligible.nodes(need.shape.selector)
+    world.meter.steps += 4 * len(suited)
+    for node in suited:
+        refusal = f"lack the label {label}" if label and node.label(label) is None else None
         if refusal is None and node.spec and not size.fits(node.spec.allocatable):
             too_small.append(small(node.spec.allocatable))
             refusal = _lack(too_small[-1], empty=True)

@@ -245,9 +245,9 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
     ):
         return True
     if (exclusion := ask.exclusion) and exclusion[0] and not ask.replaces:
-        suited = (node for node in world.nodes if world.nodes.refusal(ask.first.shape, node) is None)
+        suited = world.nodes.eligible.nodes(ask.first.shape.selector)
         domains = {node.label(exclusion[0]) for node in suited}
-        world.meter.steps += len(world.nodes.by_name)
+        world.meter.steps += len(suited)
         if None not in domains and len(domains) < ask.size:
             return False
     # What is not known to be infeasible is given its chance.

@@ -108,12 +108,12 @@ class _Search:
 
     def run(self, candidates: Candidates) -> Found | Miss:
         world, ask, trial = self._world, self._ask, self._trial
-        self._listing = candidates.on(
-            world, None if ask.stateful or not self._within_quota() else self._suited()
-        )
+        nodes = None if ask.stateful or not self._within_quota() else self._suited()
+        self._listing = candidates.on(world, nodes)
         if not self._listing.extend(world, 2 * _STEPS):
             return Miss.LISTING
-        leaving = list(filter(world.ends.on_its_way, world.ends.leaving))
+        near = (held for held in world.ends.leaving if nodes is None or held.node in nodes)
+        leaving = list(filter(world.ends.on_its_way, near))
         self._terms = terms(world, ask, self._claim, self._listing, self._purpose.harm)
         # Room that is being freed anyway comes by itself, unless it is kept for a borrower.
         if not (self._terms or (self._claim.ground is Ground.GUARANTEE and leaving)):
@@ -146,8 +146,8 @@ class _Search:
         return Miss.GAVE_UP if gave_up else Miss.IN_VAIN
 
     def _suited(self) -> frozenset[Node]:
-        choice, suited = self._claim.choice, self._world.nodes.suited.nodes
-        first, *others = (suited(shape, choice.pools.get(shape)) for shape, _ in self._ask.counts)
+        counts = self._claim.choice.counts(self._ask)
+        first, *others = (self._world.nodes.eligible.large_enough(shape) for shape, _ in counts)
         return first.union(*others) if others else first
 
     def _take(self, way: _Way, count: FitCount) -> Places:

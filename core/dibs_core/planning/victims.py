@@ -141,7 +141,7 @@ class VictimSet:
         }
         """What the preemptor has a right to."""
         self._disruptions = Disruptions(world)
-        world.meter.count(len(world.ends.leaving))
+        world.meter.count(2 * len(world.ends.leaving))
         self.taken: dict[Victim, Taken] = {}
 
     def take(self, victim: Victim, most: Harm) -> Harm | None:

@@ -1,6 +1,5 @@
 """What a wait says about pools: where the ask is short, and how it stands in the others."""
 
-from dibs_core.cluster.pools import named
 from dibs_core.model.ask import Ask
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.world import World
@@ -12,7 +11,9 @@ _SHOWN = 3
 
 def tried_in(world: World, ask: Ask, verdict: Verdict) -> list[str]:
     pools = verdict.choice.pools
-    each = ([pools[shape]] if shape in pools else world.nodes.suited.pools(shape) for shape, _ in ask.counts)
+    each = (
+        [pools[shape]] if shape in pools else world.nodes.eligible.pools(shape) for shape, _ in ask.counts
+    )
     return list(dict.fromkeys(pool for suited in each for pool in suited)) if world.nodes.pools else []
 
 
@@ -53,8 +54,8 @@ def _standing(world: World, ask: Ask, verdict: Verdict) -> str:
 def _with_room(world: World, ask: Ask) -> list[str]:
     """By sizes alone."""
     lacking = {pool: dict(ask.counts) for pool in world.nodes.pools}
-    for node in world.nodes:
-        for shape in lacking.get(node.pool, ()):
+    for node in (node for node in world.nodes.by_name.values() if node.pool):
+        for shape in lacking[node.pool]:
             lacking[node.pool][shape] -= shape.size.copies(node.free)
     return [pool for pool, counts in lacking.items() if max(counts.values()) <= 0]
 
@@ -63,5 +64,5 @@ def _pools(pools: list[str]) -> str:
     return (
         f"pools {listing(pools, _SHOWN)}"
         if len(pools) > 1 and all(pools)
-        else listing(list(map(named, pools)), _SHOWN)
+        else listing([f"pool {pool}" if pool else "the nodes that are in no pool" for pool in pools], _SHOWN)
     )

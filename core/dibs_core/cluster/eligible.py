@@ -1,0 +1,133 @@
+"""Which nodes a shape may use, whatever runs on them. No answer depends on what was asked before."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dibs_core.cluster.node import Node
+from dibs_core.records import Shape
+from dibs_core.resources import NOTHING, Resources
+from dibs_core.rules import Rules
+
+MOST_SELECTORS = 256
+_MOST_TIERS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class InPool:
+    """Stands for a selector, narrowed to one pool."""
+
+    selector: Hashable
+    pool: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tier:
+    """Stands for a selector, narrowed to the nodes that it likes equally well."""
+
+    nodes: dict[Node, None]
+    penalty: float
+
+
+_NARROWED = (Tier, InPool)
+
+
+@lru_cache(maxsize=4096)
+def confined(shape: Shape, pool: str) -> Shape:
+    return Shape.of(shape.size, InPool(shape.selector, pool))
+
+
+@lru_cache(maxsize=256)
+def outside(pool: str) -> str:
+    return f"are not in pool {pool}" if pool else "are in a pool"
+
+
+class Eligible:
+    def __init__(self, by_name: Mapping[str, Node], rules: Rules, pools: Mapping[str, int]) -> None:
+        self._by_name, self._rules, self._order = by_name, rules, pools
+        self._verdicts: dict[Hashable, dict[Node, str | None]] = {}
+        self.nodes = lru_cache(MOST_SELECTORS)(self._nodes)
+        self.refused = lru_cache(MOST_SELECTORS)(self._refused)
+        self.tiers = lru_cache(MOST_SELECTORS)(self._tiers)
+        self._by_size = lru_cache(MOST_SELECTORS)(self._group)
+        self.pools = lru_cache(4096)(self._pools)
+        self.large_enough = lru_cache(16)(self._large_enough)
+
+    def forget(self, *changed: Node) -> None:
+        for verdicts in self._verdicts.values():
+            for node in changed:
+                verdicts.pop(node, None)
+        for cache in (self.nodes, self.refused, self.tiers, self._by_size, self.pools, self.large_enough):
+            cache.cache_clear()
+
+    def refusal(self, shape: Shape, node: Node) -> str | None:
+        """Why the shape can never go on this node, however much room is freed."""
+        if node.spec is None:
+            return "are gone"
+        selector = shape.selector
+        if isinstance(selector, _NARROWED):
+            if isinstance(selector, Tier):
+                return None if node in selector.nodes else "are liked more or less"
+            if node.pool != selector.pool:
+                return outside(selector.pool)
+            selector = selector.selector
+        verdicts = self._verdicts.get(selector)
+        if verdicts is None:
+            if len(self._verdicts) >= MOST_SELECTORS:
+                del self._verdicts[next(iter(self._verdicts))]
+            verdicts = self._verdicts[selector] = {}
+        if node not in verdicts:
+            verdicts[node] = (
+                "run a pod that dibs cannot read"
+                if node.unreadable
+                else self._rules.static_filter(selector, node.spec)
+            )
+        return verdicts[node]
+
+    def _nodes(self, selector: Hashable) -> list[Node]:
+        """Those that pass the static rules."""
+        if isinstance(selector, Tier):
+            return list(selector.nodes)
+        if isinstance(selector, InPool):
+            return [node for node in self.nodes(selector.selector) if node.pool == selector.pool]
+        shape, known = Shape.of(NOTHING, selector), self._verdicts.get(selector, {})
+        nodes = self._by_name.values()
+        return [
+            node for node in nodes if (known[node] if node in known else self.refusal(shape, node)) is None
+        ]
+
+    def _refused(self, selector: Hashable) -> Counter[str]:
+        """Why the others do not, with the number of nodes."""
+        shape = Shape.of(NOTHING, selector)
+        return Counter(
+            filter(None, (self.refusal(shape, node) for node in self._by_name.values() if node.spec))
+        )
+
+    def _tiers(self, selector: Hashable) -> list[Tier]:
+        """The nodes of each static penalty, best first. The last may have several."""
+        penalty = self._rules.static_penalty(selector.selector if isinstance(selector, InPool) else selector)
+        alike: dict[float, list[Node]] = {}
+        for node in self.nodes(selector) if penalty else ():
+            if penalty and node.spec:
+                alike.setdefault(penalty(node.spec), []).append(node)
+        costs = sorted(alike)
+        for cost in costs[_MOST_TIERS:]:
+            alike[costs[_MOST_TIERS - 1]] += alike[cost]
+        return [Tier(dict.fromkeys(alike[cost]), cost) for cost in costs[:_MOST_TIERS]]
+
+    def _group(self, selector: Hashable) -> dict[tuple[str, Resources], list[Node]]:
+        groups: dict[tuple[str, Resources], list[Node]] = {}
+        for node in self.nodes(selector):
+            assert node.spec
+            groups.setdefault((node.pool, node.spec.allocatable), []).append(node)
+        return groups
+
+    def _pools(self, shape: Shape) -> tuple[str, ...]:
+        """Those that could take it, in their order. The nodes that are in none count as one, with no name."""
+        found = {pool for pool, room in self._by_size(shape.selector) if shape.size.fits(room)}
+        return tuple(pool for pool in ("", *self._order) if pool in found)
+
+    def _large_enough(self, shape: Shape) -> frozenset[Node]:
+        groups = self._by_size(shape.selector).items()
+        return frozenset().union(*(nodes for (_, room), nodes in groups if shape.size.fits(room)))
