@@ -121,7 +121,7 @@ def _refusals(
     node_filter = world.rules.filter(need.shape, need.traits)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     size = need.shape.size
-    refusals = world.nodes.eligible.refused(need.shape.selector).copy()
+    refusals: Counter[str] = Counter()
     gaps: dict[Node, Resources] = {}
     too_small: list[Resources] = []
     small = cache(size.beyond)
@@ -153,4 +153,4 @@ def _refusals(
         refusals[
             refusal or (f"are in another {label}" if label else "have room only in another packing")
         ] += 1
-    return refusals, gaps, too_small
+    return refusals + world.nodes.eligible.refused(need.shape.selector), gaps, too_small
