@@ -87,7 +87,7 @@ def test_a_watch_that_ends_resumes_without_a_list(cluster, follow, monkeypatch):
 
 def test_a_kind_that_the_server_lacks_has_no_objects(follow):
     def steps(copy, followed):
-        assert (copy.data(), followed.error) == ({}, "")
+        assert (copy.data(), followed.error, followed._api.errors) == ({}, "", {})
 
     follow(steps, "/apis/admissionregistration.k8s.io/v9/validatingadmissionpolicies")
 

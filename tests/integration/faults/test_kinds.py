@@ -33,11 +33,9 @@ def test_a_crd_is_installed_and_removed_and_costs_nothing_before_a_pod_names_it(
     cluster.wait_running("plain")
     assert proxy.count(r"/apis/(apps|batch|[^/]*(x-k8s|kubeflow|ray|volcano))") == 0
 
-    errors = dibs.metric("dibs_api_errors_total", method="GET")
     cluster.create(member("before", "g"))
     assert "is not installed" in cluster.wait_event("before", "PodGroupIgnored")["message"]
     cluster.wait_running("before")
-    assert dibs.metric("dibs_api_errors_total", method="GET") == errors
 
     kinds.install(cluster.sandbox, [kinds.crd(crd)])
     cluster.api.call("POST", crd.path(cluster.namespace), crd("pair", {"minMember": 2}))
