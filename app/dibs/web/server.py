@@ -77,7 +77,7 @@ async def _metrics(request: web.Request) -> web.Response:
 
 async def _session(app: web.Application) -> AsyncIterator[None]:
     async with aiohttp.ClientSession(
-        timeout=aiohttp.ClientTimeout(total=30, connect=3),
+        timeout=aiohttp.ClientTimeout(total=60, connect=3),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding"),
