@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import nullcontext
+from random import Random
 
 import pytest
 
@@ -10,8 +11,9 @@ from dibs.simulate.workload import Job, Workload
 from dibs_core.decisions import Bind
 from dibs_core.history.runs import Basis
 from dibs_core.queues.policy import PROPERTIES
-from dibs_core.records import NodeSpec, Outcome, User
+from dibs_core.records import NodeSpec, Outcome, Source, User
 from tests.core.builders import config, gang, pods, queue, shape
+from tests.core.owners import Owner, role
 
 HOUR, DAY = 3600, 86_400
 HISTORY, SHORTEST = {"dibs.share": "history"}, {"dibs.order": "shortest"}
@@ -245,6 +247,25 @@ def test_job_with_many_completions_does_not_starve_a_gang(cluster, work, namespa
     assert (big.placed, sweep.placed) == (3, 0)
     cluster.finish(big)
     assert sweep.placed == 3
+
+
+@pytest.mark.parametrize("source", [None, Source.ALL])
+@pytest.mark.parametrize("seconds", [10, 600])
+def test_job_whose_pods_outrun_their_guesses_cannot_starve_a_gang(cluster, seconds, source):
+    random, run_times, big = Random(1), {}, None
+    cluster.add_nodes(20, cpu=1)
+    sweep = Owner(
+        cluster, role("w", 20, cpu=1), source=source or Source.INFERRED, remaining=True, created=None
+    )
+    for step in range(100):
+        sweep.make("w", 20 - len(sweep.pods), independent=True)
+        cluster.advance(seconds / 10)
+        for pod in sweep.pods:
+            run_time = run_times.setdefault(pod.uid, seconds * random.uniform(0.5, 1.5))
+            if pod.node and pod.started + run_time <= cluster.now:
+                cluster.finish(pod)
+        big = big or (cluster.submit(gang(20, cpu=1)) if step == 30 else None)
+    assert big.placed == 20
 
 
 def test_second_job_of_an_application_passes_until_it_works_through_completions(cluster):
