@@ -359,3 +359,15 @@ def test_users_latest_work_shortens_a_guess_by_size_but_not_below_its_shortest_r
     for _ in range(2):
         run_for(cluster, pods(cpu=1), 10)
     assert guess(cluster, pods(cpu=2)) == (500, Basis.SIZE)
+
+
+def test_job_is_held_for_a_head_that_another_applications_end_will_admit(cluster):
+    cluster.reconfigure(config(queue("team", max_applications=2)))
+    cluster.add_nodes(3, cpu=1)
+    sweep = cluster.submit(pods(2, cpu=1).having(independent=True, runs_at_most=600))
+    cluster.submit(pods(cpu=1).having(runs_at_most=300))
+    cluster.submit(gang(3, cpu=1).having(runs_at_most=600))
+    cluster.advance(300)
+    cluster.submit(pods(cpu=1).having(runs_at_most=200))
+    work_through(cluster, sweep, 1)
+    assert sweep.placed == 1

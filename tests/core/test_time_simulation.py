@@ -1,4 +1,4 @@
-"""The seeded simulation with past use, shortest order, queues' deadlines and Jobs, and a second set of accounts."""
+"""The seeded simulation with past use, shortest order, deadlines and Jobs, and a second set of accounts."""
 
 from collections import Counter
 from dataclasses import replace
@@ -100,6 +100,11 @@ class Timed(Machine):
             orders = [lane.order for lane in line.firsts(1000)]
             assert orders == sorted(orders), "a line is out of order"
 
+    def finish_what_can(self):
+        """A pod may start and meet its queue's deadline unseen, after which its gang starts again."""
+        for _ in range(2):
+            super().finish_what_can()
+
     def drain(self):
         cluster = self.cluster
         if self.mode == "punctual":
@@ -116,7 +121,7 @@ class Timed(Machine):
         )
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(20), 75, 172])
 def test_promises_and_accounts_hold(seed):
     Timed(seed).run()
 

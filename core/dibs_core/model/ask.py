@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import reduce
-from itertools import islice, repeat
+from itertools import islice
 from math import inf
 from operator import add
 from typing import Any
@@ -254,14 +254,16 @@ class Ask:
         pod = allocation.task.pod if allocation.task else self.app.first_pod
         return self.first.slot is not None or pod.controller != self.pod.controller
 
-    def respects(self, head: "Ask") -> bool:
-        if (
-            self.next_pod
-            and not head.app.running
-            and any(map(_counts_out, head.app.limited, repeat(self.app)))
-        ):
-            # The head cannot start until an application has ended, and this one cannot end without its pods.
+    def holds_up(self, head: "Ask", counts: Mapping[Account, Tally]) -> bool:
+        """Whether it is a next pod, and by these counts the head waits for its Job or another to end."""
+        if not self.next_pod or head.app.running or head.promise is not None:
             return False
+        shared = (account for account in head.app.limited if account in self.app.limited)
+        return not all(
+            account.allows(ONE_APPLICATION, counts.get(account, account.used)) for account in shared
+        )
+
+    def respects(self, head: "Ask") -> bool:
         return not self.ignores_earmarks or (head.seniority or 0) < self.yields_before
 
     @property
@@ -277,10 +279,6 @@ class Ask:
     def sample_traits(self) -> list[Traits]:
         """The traits of one need of each group and shape, which speak for the others."""
         return list({(n.slot and n.slot.group, n.shape): n.traits for n, _, _ in self.batches}.values())
-
-
-def _counts_out(account: Account, app: Application) -> bool:
-    return account in app.limited and not account.allows(ONE_APPLICATION, account.used)
 
 
 def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> Resources:

@@ -136,7 +136,8 @@ class Plan:
 
     def _earmarks_of(self, ask: Ask, heads: list[Ask]) -> list[Earmark]:
         joining = [mark for mark in self._joined_before(ask) if ask.respects(mark.ask)]
-        return [*joining, *filter(None, (self._earmark(head) for head in heads if ask.respects(head)))]
+        marks = filter(None, (self._earmark(head) for head in heads if ask.respects(head)))
+        return [*joining, *(mark for mark in marks if not ask.holds_up(mark.ask, mark.staying))]
 
     def _earmark(self, head: Ask) -> Earmark | None:
         if head not in self._earmarks:

@@ -105,7 +105,7 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
         ask.queue.policy.order is Discipline.STRICT
         and not ask.ignores_earmarks
         and (head := world.backlog.head_before(ask))
-        and ask.respects(head)
+        and not ask.holds_up(head, {})
     ):
         return Verdict(Cause.STRICT)
     counts = choice.counts(ask)
