@@ -220,7 +220,7 @@ class Checkpoint:
     incomplete: tuple[str, ...] = ()
     """Under a repair timeout, the groups that have never had all their members."""
     admitted: tuple[tuple[str, int], ...] = ()
-    """For each group whose owner has added members that are not admitted yet, how many are."""
+    """Where an owner can add to the gang, how many members of each group have been admitted."""
 
 
 NO_CHECKPOINT = Checkpoint()

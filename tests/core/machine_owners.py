@@ -84,6 +84,9 @@ class OwnersMachine(Machine):
         for job in self.pick(self.owners()):
             old = job.roles["w"]
             count = self.random.choice([1, 2, 3, 6])
+            if count > old.count:
+                # To shrink and grow again unseen is to lose members.
+                self.cluster.settle()
             self.edit(job, role("w", count, old.after, cpu=old.template.shape.size["cpu"] // 1000))
             self.random.choice([self.cluster.delete, self.cluster.terminate])(*job.of("w")[count:])
             self.make(job, self.lacking(job)[: self.random.choice([None, 1, 0])])

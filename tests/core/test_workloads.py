@@ -499,3 +499,21 @@ def test_room_is_not_kept_for_a_gang_that_will_not_restart(cluster, why):
         assert f"Held by team/{job.name.partition('~')[0]}" in other.wait.message
         cluster.describe(job.name, None) if why == "has no owner" else cluster.advance(60)
     assert other.placed == 2
+
+
+@pytest.mark.parametrize("later", [True, False])
+def test_what_an_owner_adds_while_dibs_is_down_starts_whole(cluster, later):
+    cluster.add_nodes(3, cpu=1)
+    job = Owner(cluster, role("log", 1, cpu=1), role("init", 1, cpu=1), role("w", 3, ["init"], cpu=1))
+    (_, init) = job.make("log") + job.make("init")
+    cluster.manual = True
+    if later:
+        cluster.finish(init)
+        job.make("w", 3)
+    else:
+        job.scale("log", 3)
+        job.make("log", 2)
+    cluster.manual = False
+    restart_changes_nothing(cluster)
+    cluster.add_nodes(1, cpu=1)
+    assert job.placed == 4

@@ -6,7 +6,7 @@ from dibs_core.decisions import Save
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import GIVEN_UP, Application, Gang
 from dibs_core.model.states import Stage
-from dibs_core.records import NO_CHECKPOINT, Checkpoint
+from dibs_core.records import NO_CHECKPOINT, Checkpoint, Source
 
 _COPIES = 2
 """One pod may end while no dibs is watching."""
@@ -30,10 +30,10 @@ def save(ctx: Context, app: Application) -> None:
 
 
 def restore_counts(gang: Gang) -> None:
-    for name, count in gang.app.checkpoint.admitted:
-        if (group := gang.groups.get(name)) and count < group.spec.count:
-            group.extra = group.spec.count - count
-            group.cut((), group.extra)
+    admitted = dict(gang.app.checkpoint.admitted)
+    for name, group in gang.groups.items() if admitted.keys() & gang.groups.keys() else ():
+        group.extra = max(0, group.spec.count - admitted.get(name, 0))
+        group.cut((), group.extra)
 
 
 def restore_slots(gang: Gang) -> None:
@@ -56,8 +56,17 @@ def _current(ctx: Context, app: Application) -> Checkpoint:
         incomplete=tuple(name for name, group in gang.groups.items() if not group.complete)
         if gang and repaired
         else (),
-        admitted=tuple((name, g.spec.count) for name, g in gang.groups.items() if g.extra) if gang else (),
+        admitted=_admitted(ctx, gang) if gang and gang.running else (),
     )
+
+
+def _admitted(ctx: Context, gang: Gang) -> tuple[tuple[str, int], ...]:
+    """Its owner may grow while no dibs is watching. A Job's count changes too often to be kept as well."""
+    workload, groups = ctx.registry.workloads.get(gang.app.key), gang.groups
+    counted_by_owner = gang.spec.source > Source.MIN_MEMBER and workload and not workload.remaining
+    if not (counted_by_owner or any(group.extra for group in groups.values())):
+        return ()
+    return tuple((name, group.spec.count) for name, group in groups.items())
 
 
 def _given_up(ctx: Context, gang: Gang) -> tuple[tuple[str, int], ...]:

@@ -52,7 +52,7 @@ def form(ctx: Context, app: Application, spec: GangSpec | None, keep: Sequence[G
     if not old and app.checkpoint.dissolved:
         gang.move(Stage.DISSOLVED)
         return
-    if app.checkpoint.admitted and app.has_bound_pod:
+    if app.checkpoint.admitted and not gang.declared and app.has_bound_pod:
         checkpoints.restore_counts(gang)
     if old and old.stage is Stage.WAITING and old.admitted_at is None and gang.spec.size <= old.spec.size:
         gang.restarts_by = old.restarts_by
