@@ -103,6 +103,9 @@ class OwnersMachine(Machine):
         """The new pods come before the core has seen the old ones go, after that, or never."""
         for job in self.pick(self.owners()):
             self.random.choice([self.cluster.delete, self.cluster.terminate])(job)
+            self.cluster.delete(
+                *(p for p in self.cluster.pods.values() if p.outcome and p.application == job.name)
+            )
             job.stage, job.controller = (), f"controller-{next(self.cluster.serial)}"
             if self.random.random() < 0.6:
                 self.work()
