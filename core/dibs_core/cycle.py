@@ -91,6 +91,8 @@ class Cycle:
                 case Chore.SHARE_PLACEHOLDERS:
                     for gang in self._ctx.registry.shares.even_out():
                         agenda.mark_dirty(gang.app)
+                case Chore.END_WINDOWS:
+                    nodes.end_windows(self._ctx)
                 case Chore.REPLAN:
                     backlog.loosen()
                 case Chore.RECHECK_HEADS:
@@ -224,7 +226,7 @@ class Cycle:
                 backlog.loosen()
                 return True
         first = backlog.heads.first
-        unpromised = first is not None and first.promise is None and world.ends.bounded
+        unpromised = first is not None and first.promise is None and (world.ends.bounded or world.windows)
         if first and unpromised:
             self.plan.earmark(first)
             if first.promise is not None:

@@ -104,6 +104,15 @@ class Notice:
 
 
 @dataclass(frozen=True, slots=True)
+class NodeWarning:
+    """An event on a node."""
+
+    node: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class WakeAt:
     """Call `decide` again by then, even if nothing happens. Comes last, and replaces any earlier one."""
 
@@ -121,5 +130,6 @@ Call = (
     | Fail
     | Save
     | Notice
+    | NodeWarning
 )
 Decision = Call | WakeAt

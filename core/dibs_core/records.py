@@ -3,10 +3,13 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, StrEnum
+from math import inf
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 from dibs_core.resources import NOTHING, Resources
+
+_DAY = 86_400
 
 
 class Reason(StrEnum):
@@ -327,6 +330,20 @@ class NodeCondition(NamedTuple):
     message: str
 
 
+class Window(NamedTuple):
+    """A node's maintenance: an earmark for nobody."""
+
+    start: float
+    end: float
+
+    def last_start(self, duration: float) -> float:
+        """When work that runs so long must have started. Work with no end needs more than a day."""
+        return self.start - (duration if duration < inf else _DAY)
+
+    def bars(self, time: float, duration: float = 0) -> bool:
+        return self.last_start(duration) <= time < self.end
+
+
 @dataclass(frozen=True, slots=True)
 class NodeSpec:
     name: str
@@ -337,6 +354,9 @@ class NodeSpec:
     created: float = 0
     conditions: tuple[NodeCondition, ...] = ()
     """For people. As in Kubernetes, they bear on scheduling only through taints."""
+    window: Window | None = None
+    mistake: str = ""
+    """Why its maintenance annotation is ignored."""
 
 
 @dataclass(frozen=True, slots=True)

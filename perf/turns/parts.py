@@ -6,8 +6,9 @@ from typing import Any
 
 from dibs_core.config import Limit, Pool, QueueConfig
 from dibs_core.facts import WorkloadChanged
-from dibs_core.records import Pod, Role, Source, User, Workload
+from dibs_core.records import Pod, Role, Source, User, Window, Workload
 from dibs_core.resources import CPU, Resources
+from perf.driver import START
 from perf.turns.scene import PREFERRED, Scene
 
 
@@ -85,6 +86,17 @@ def pools(scene: Scene) -> None:
         scene.must_start += scene.arrive(scene.gang(2, "8", queue))
     template = scene.template("4", queues[0])
     scene.questions += scene.arrive([scene.single(template, queue=queue) for queue in queues * 20])[-2:]
+
+
+def maintenance(scene: Scene) -> None:
+    """Half of the nodes are empty and under maintenance, each until another time. Gangs wait for them."""
+    queues, nodes = _leaves(scene, 20), scene.add_nodes(scene.sized(2000, least=40))
+    _fill(scene, nodes[::2], queues, per_node=4)
+    for at in range(1 - len(nodes), 0, 2):
+        scene.nodes[at] = replace(scene.nodes[at], window=Window(START - 60, START + 7200 + at))
+    for at in range(scene.sized(200)):
+        gang = scene.arrive(scene.gang(1 + at % 16, "16", queues[at % 20], activeDeadlineSeconds=600 + at))
+    scene.questions.append(gang[0])
 
 
 def huge_declarations(scene: Scene) -> None:
@@ -231,6 +243,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         outranked,
         priorities,
         pools,
+        maintenance,
         huge_declarations,
         many_placeholders,
         slow_arrivals,

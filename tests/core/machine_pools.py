@@ -1,18 +1,37 @@
-"""The state machine with pools, GPUs, quotas in pools, relabelled nodes and preemption for priority."""
+"""The state machine with pools, GPUs, quotas in pools, relabelling, maintenance and preemption for priority."""
 
 from dataclasses import replace
 
 from dibs_core.config import NodeSort, Pool
+from dibs_core.decisions import Bind
+from dibs_core.records import Window
 from tests.core import promises
+from tests.core.cluster import Cluster
 from tests.core.machine import Machine
 
 GPU = "x/gpu"
 POOLS = (Pool("p", {"rack": "r0"}, NodeSort(True, {GPU: 1})), Pool("q", {"rack": "r1"}))
 
 
+class Watchful(Cluster):
+    def decide(self, budget=200):
+        known = len(self.decided)
+        super().decide(budget)
+        for call in self.decided[known:]:
+            window = isinstance(call, Bind) and call.node in self.nodes and self.nodes[call.node].window
+            assert not (window and window.start <= self.now < window.end), "a pod starts within a window"
+
+
 class PoolsMachine(Machine):
+    def __init__(self, seed):
+        super().__init__(seed, cluster=Watchful)
+
     def actions(self):
-        return super().actions() | ({self.relabel: 0.6} if self.mode == "stormy" else {})
+        return (
+            super().actions()
+            | {self.plan_maintenance: 0.7}
+            | ({self.relabel: 0.6} if self.mode == "stormy" else {})
+        )
 
     def queues(self):
         random, pools = self.random, self.random.choice([POOLS, POOLS, POOLS[1:]])
@@ -46,6 +65,15 @@ class PoolsMachine(Machine):
         self.reloaded = True
         for node in self.pick(self.cluster.nodes):
             self.cluster.change_node(node, labels={"rack": f"r{self.random.randint(0, 1)}"})
+
+    def plan_maintenance(self):
+        """It voids the promises that have been given."""
+        cluster, start = self.cluster, self.cluster.now + self.random.choice([0, 50, 400])
+        for node in self.pick(cluster.nodes):
+            cluster.settle()
+            cluster.change_node(node, window=Window(start, start + self.random.choice([30, 300])))
+            cluster.settle()
+            self.promised.clear()
 
     def check(self):
         super().check()

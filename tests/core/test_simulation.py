@@ -18,6 +18,7 @@ from dibs_core.placement.packing import pack_some
 from dibs_core.planning import verdict
 from dibs_core.planning.backfill import BackfillFilter
 from dibs_core.queues.quota import Account
+from dibs_core.records import Window
 from dibs_core.resources import Resources
 from tests.core import machine
 from tests.core.builders import ToyRules, gang
@@ -67,9 +68,10 @@ def test_promises_hold_in_pools_and_with_preemption_for_priority(seed):
         ("in two pools", Need, "extended", False),
         ("exceeds a quota", Ask, "charge_in", lambda ask, pools: ask.total),
         ("books differ", Ledger, "repool", lambda *_: None),
+        ("within a window", Window, "bars", lambda *_: False),
     ],
 )
-def test_checks_notice_a_core_that_ignores_pools(monkeypatch, complaint, owner, name, broken):
+def test_checks_notice_a_core_that_ignores_pools_or_windows(monkeypatch, complaint, owner, name, broken):
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError, match=complaint):
         [machine.run(seed, PoolsMachine) for seed in range(60)]

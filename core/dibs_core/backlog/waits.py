@@ -66,7 +66,10 @@ class Waits:
         if (blocker := self._room.get((counts, kind))) is None:
             blocker = self._room[counts, kind] = Blocker(counts, kind)
             if kind:
-                blocker.family, blocker.bulk = (*kind[:2], counts[0][0].selector), counts[0][0].size.pairs
+                blocker.family, blocker.bulk = (
+                    (*kind[:2], duration < inf, counts[0][0].selector),
+                    counts[0][0].size.pairs,
+                )
         blocker.shortest = min(blocker.shortest, duration)
         if held:
             self.held[blocker] = None

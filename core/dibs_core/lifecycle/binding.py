@@ -66,6 +66,12 @@ def vacate(ctx: Context, task: Task) -> None:
 def still_good(ctx: Context, allocation: Allocation) -> bool:
     """Whether the node is still there, open to the pod, and not overdrawn by others."""
     node, shape = allocation.node, allocation.shape
-    return ctx.world.nodes.refusal(shape, node) is None and all(
-        node.free[name] >= 0 for name, _ in shape.size.pairs
-    )
+    if ctx.world.nodes.refusal(shape, node) is not None or in_maintenance(ctx, allocation):
+        return False
+    return all(node.free[name] >= 0 for name, _ in shape.size.pairs)
+
+
+def in_maintenance(ctx: Context, allocation: Allocation) -> bool:
+    """Room that was given before a window starts nothing within it."""
+    window, task = ctx.world.windows.get(allocation.node), allocation.task
+    return window is not None and window.bars(ctx.now) and not (task and task.pod.daemon)

@@ -2,7 +2,9 @@
 
 from math import inf
 
+from dibs_core.decisions import NodeWarning
 from dibs_core.lifecycle.context import Context
+from dibs_core.lifecycle.timers import Chore
 from dibs_core.planning.earliest import JOINING
 from dibs_core.planning.world import World
 from dibs_core.records import NodeSpec
@@ -19,6 +21,14 @@ def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
         world.new_nodes.pop(node, None)
     world.nodes.describe(node, spec)
     ctx.ledger.repool(node)
+    world.windows.pop(node, None)
+    if spec and spec.window:
+        world.windows[node] = spec.window
+        ctx.agenda.timers.at(spec.window.end, Chore.END_WINDOWS)
+    elif not world.windows:
+        ctx.agenda.timers.cancel(Chore.END_WINDOWS)
+    if spec and spec.mistake and spec.mistake != (before and before.mistake):
+        ctx.outbox.append(NodeWarning(name, "InvalidMaintenance", spec.mistake))
     for allocation in ctx.ledger.on_node(node):
         if allocation.slot:
             ctx.agenda.mark_slot(allocation.slot)
@@ -27,6 +37,14 @@ def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
     changes.freed[node] = changes.grown[node] = None
     changes.rules = changes.replan = True
     changes.shrunk |= before is not None
+
+
+def end_windows(ctx: Context) -> None:
+    windows, changes = ctx.world.windows, ctx.ledger.changes
+    for node in [node for node, window in windows.items() if window.end <= ctx.now]:
+        del windows[node]
+        changes.freed[node], changes.replan = None, True
+    ctx.agenda.timers.at(min((window.end for window in windows.values()), default=inf), Chore.END_WINDOWS)
 
 
 def age(world: World) -> float:

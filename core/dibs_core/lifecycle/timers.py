@@ -16,6 +16,7 @@ class Chore(StrEnum):
     REPLAN = auto()
     SHARE_PLACEHOLDERS = auto()
     REPAIR = auto()
+    END_WINDOWS = auto()
 
 
 Due = Task | Slot | Gang | Ask | Chore

@@ -12,6 +12,7 @@ from dibs_core.placement.trial import Trial
 from dibs_core.planning.nominations import Nominations
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
+from dibs_core.records import Window
 from dibs_core.resources import NOTHING, Resources, Tally
 
 
@@ -31,6 +32,8 @@ class Earmark:
     """What must leave first, the last to do so last."""
     found: Places = field(default_factory=list)
     charge: Resources = NOTHING
+    reopened: Node | None = None
+    """One of its nodes, if it starts when the maintenance there ends."""
     bounded: bool = False
     promisable: bool = False
     promised: bool = False
@@ -40,7 +43,7 @@ class Earmark:
 
 
 class BackfillFilter:
-    """Keeps a trial off the room of earmarks and nominations, for work that would begin at `start`."""
+    """Keeps a trial off earmarks, nominations and maintenance, for work that would begin at `start`."""
 
     def __init__(
         self,
@@ -62,13 +65,14 @@ class BackfillFilter:
         limit = world.ends.time_limit(ask)
         self.duration = world.ends.duration(ask) if limit is None else limit
         self._bounded = limit is not None
+        # As with a cordon: maintenance may need the node's own daemons.
+        self._windows = world.windows if world.windows and not ask.pod.daemon else {}
         self.obstacle: Earmark | None = None
         """The last earmark that left too little."""
 
     def trial(self) -> Trial:
-        trial = Trial(
-            self._world.nodes, self.room if self._earmarks or self._reserved.places else None, self._choice
-        )
+        limited = self._earmarks or self._reserved.places or self._windows
+        trial = Trial(self._world.nodes, self.room if limited else None, self._choice)
         if self._choice.spans:
             trial.affords = lambda more: self.within_quota(self._choice.charge(self._ask) + more)
         return trial
@@ -97,7 +101,14 @@ class BackfillFilter:
                     return False
         return True
 
+    def window_at(self, node: Node) -> Window | None:
+        """The maintenance that keeps the ask off the node."""
+        window = self._windows.get(node)
+        return window if window and window.bars(self.start, self.duration) else None
+
     def room(self, node: Node) -> Mapping[str, int] | None:
+        if self._windows and self.window_at(node):
+            return NOTHING
         here = [mark for mark in self._earmarks if node in mark.places and mark.end > self.start]
         kept = self._reserved.places.get(node)
         self._world.meter.steps += 2 + (6 + node.allocations) * len(here)
@@ -173,7 +184,7 @@ class BackfillFilter:
 
 def open_trial(world: World, ask: Ask, choice: Choice) -> Trial:
     """One that minds neither earmarks nor nominations."""
-    if choice.spans:
+    if choice.spans or world.windows:
         return BackfillFilter(world, ask, (), choice, reserved=False).trial()
     return Trial(world.nodes, None, choice)
 

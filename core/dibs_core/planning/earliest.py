@@ -90,12 +90,15 @@ def _earliest(
         ending: dict[float, list[Node]] = {}
         for other in ahead:
             ending.setdefault(other.end, []).extend(other.places)
+        turning = _turning(world, backfill.duration) if for_room else []
         found: Places | None = None
         summed = Tally(world.nodes.summed_free()) if ask.floor and for_room else None
         for time, leaving, last in moments:
             world.meter.spend(3 + 4 * len(leaving))
             backfill.start = time
             changed = ending.pop(time, [])
+            while turning and turning[-1][0] <= time:
+                changed.append(turning.pop()[1])
             for allocation in gathering.ripe(
                 a for a in leaving if _helps(world, ask, counts if for_room else (), a)
             ):
@@ -146,6 +149,11 @@ def _earliest(
         or (allocation.app and any(account in tight for account in allocation.app.limited))
     ]
     sure = all(account.allows(charge, used) for account, used in mark.staying.items())
+    windows = {node: world.windows[node] for node in mark.places if node in world.windows}
+    mark.reopened = next((node for node, window in windows.items() if window.end == mark.start), None)
+    # A guess can grow, so that the work no longer ends before a window.
+    guessed = ask.finite and world.ends.time_limit(ask) is None
+    sure &= not (guessed and any(window.start > mark.start for window in windows.values()))
     mark.bounded = sure and all(map(world.ends.is_bound, mark.awaited))
     return mark
 
@@ -228,6 +236,13 @@ def _helps(world: World, ask: Ask, counts: Counts, allocation: Allocation) -> bo
     return app is not None and any(account in ask.app.limited for account in app.limited)
 
 
+def _turning(world: World, duration: float) -> list[tuple[float, Node]]:
+    """When each node closes to work that runs so long, and opens again. The last comes first."""
+    world.meter.count(2 * len(world.windows))
+    times = ((t, node) for node, w in world.windows.items() for t in (w.last_start(duration), w.end))
+    return sorted((entry for entry in times if entry[0] > world.now), key=itemgetter(0), reverse=True)
+
+
 def _moments(
     world: World,
     upcoming: Iterator[Entry],
@@ -236,8 +251,9 @@ def _moments(
     before: float,
 ) -> Iterator[_Moment]:
     ends: Iterator[tuple[float, int, Allocation | None]] = upcoming
-    if ahead:
-        others = sorted((mark.end, 0, None) for mark in ahead if world.now < mark.end < inf)
+    if ahead or world.windows:
+        times = {*(mark.end for mark in ahead), *(window.end for window in world.windows.values())}
+        others = sorted((time, 0, None) for time in times if world.now < time < inf)
         ends = merge(ends, others, key=itemgetter(0))
     time, leaving = world.now, list[Allocation]()
     for later, entries in groupby(ends, key=itemgetter(0)):

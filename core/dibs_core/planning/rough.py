@@ -30,6 +30,8 @@ def rough_earmark(world: World, ask: Ask, ahead: Sequence[Earmark], for_room: bo
     if for_room:
         places = ask.earmarked if same else _emptiest(world, ask, choice.counts(ask), ahead)
     start = _drained_at(world, ask, places)
+    for window in sorted({world.windows[node] for node in places if node in world.windows}):
+        start = window.end if window.bars(start, world.ends.duration(ask)) else start
     if ask.promise is not None and places is ask.earmarked:
         start = max(world.now, ask.promise)
     staying = {account: Tally(account.used) for account in ask.app.limited}

@@ -13,7 +13,7 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import Choice
 from dibs_core.placement.topology import best_part
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import open_trial
+from dibs_core.planning.backfill import BackfillFilter, open_trial
 from dibs_core.planning.earliest import tallies
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Resources, Tally
@@ -21,6 +21,7 @@ from dibs_core.words import listing
 
 _STEPS = 100_000
 _FILLED = "have room only for the pods that fit now"
+_IN_WINDOW, _BEFORE_WINDOW = "are under maintenance", "begin maintenance before it would end"
 _CAPPED = "have room, but its quota in their pool has none"
 _FILLED_BY_RULE = "would, with the pods that fit now, {}"
 
@@ -69,7 +70,7 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
         short.add(gap * count)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     inside = [*(node for _, node in places), *(a.node for a in ask.app.allocations if a.slot)]
-    elsewhere = [_CAPPED, *map(outside, trial.choice.pools.values())]
+    elsewhere = [_CAPPED, _IN_WINDOW, _BEFORE_WINDOW, *map(outside, trial.choice.pools.values())]
     return Shortage(
         len(places),
         tuple(rest.items()),
@@ -126,7 +127,7 @@ def _refusals(
     too_small: list[Resources] = []
     small = cache(size.beyond)
     known: dict[tuple[int, ...], tuple[Resources, str]] = {}
-    suited = world.nodes.eligible.nodes(need.shape.selector)
+    suited, backfill = world.nodes.eligible.nodes(need.shape.selector), BackfillFilter(world, ask, ())
     world.meter.steps += 4 * len(suited)
     for node in suited:
         refusal = f"lack the label {label}" if label and node.label(label) is None else None
@@ -135,6 +136,8 @@ def _refusals(
             refusal = _lack(too_small[-1], empty=True)
         if refusal is None and (pool := choice.pools.get(need.shape, node.pool)) != node.pool:
             refusal = outside(pool)
+        if refusal is None and (window := backfill.window_at(node)):
+            refusal = _IN_WINDOW if window.start <= world.now else _BEFORE_WINDOW
         free = node.free
         if node in taken and not placed:
             free = Tally({name: amount - taken[node].get(name, 0) for name, amount in free.items()})

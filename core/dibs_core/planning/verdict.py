@@ -121,7 +121,11 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     counted = bool(world.backlog.heads) and _plain(ask, choice)
     if counted and ask.kind.whole and world.nodes.count(counts[0][0]) < ask.size:
         return Verdict(Cause.ROOM)
-    free = None if counted and ask.kind.whole else _try(ask, open_trial(world, ask, choice))
+    free = (
+        None
+        if counted and ask.kind.whole and not world.windows
+        else _try(ask, open_trial(world, ask, choice))
+    )
     if free and free.cause:
         return free
     for most in plan.stages(world.backlog.head_before(ask)) if counted else (None,):
@@ -166,8 +170,9 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
         return waits.for_quota(verdict.account, charges)
     if verdict.cause not in (Cause.ROOM, Cause.EARMARK):
         return None
-    # Room that a pool's quota keeps from it is not freed again when that quota is.
+    # Room that a pool's quota or a window keeps from it can open without being freed again.
     held = verdict.cause is Cause.EARMARK or verdict.choice.spans or any(v.account for v in verdict.others)
+    held |= bool(world.windows) and world.nodes.may_fit(ask.counts)
     return waits.for_room(ask.counts, _screen_kind(world, ask), world.ends.duration(ask), held)
 
 

@@ -17,6 +17,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.planning.credit import Credit
 from dibs_core.planning.nominations import Nominations
 from dibs_core.queues.tree import Tree
+from dibs_core.records import Window
 from dibs_core.rules import Rules
 
 
@@ -34,6 +35,8 @@ class World:
         self.backlog = Backlog(self.tree.root, self.nodes, self.ends, standing)
         self.nominations = Nominations()
         self.new_nodes: dict[Node, None] = {}
+        self.windows: dict[Node, Window] = {}
+        """The maintenance that is not over yet."""
         self.needs_nodes: dict[Ask, None] = {}
         """Gangs whose turn has come, and that lack nodes."""
         self.eviction_backoff: dict[Task, float] = {}

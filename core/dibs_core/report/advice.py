@@ -1,9 +1,13 @@
 """What would end a wait. Each piece of advice is enough, by itself, to remove the cause that it answers."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from dibs_core.model.ask import Ask
-from dibs_core.planning.backfill import Earmark
+from dibs_core.model.choices import choices
+from dibs_core.placement.topology import find_places
+from dibs_core.planning.backfill import BackfillFilter, Earmark
+from dibs_core.planning.plan import search_steps
 from dibs_core.planning.shortage import Shortage
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS
@@ -38,17 +42,35 @@ def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str)
     if barred := [phrase for phrase, _ in lack.refusals if phrase not in lack.for_room]:
         change = f"Change its constraints, or the nodes that {barred[0]}."
         fixes.insert(bool(lack.short), change)
+    fixes[:0] = () if behind else _before_maintenance(world, ask)
     if lack.short and not feasible:
         fixes.append("Ask for less.")
     return tuple(fixes)
 
 
+def _before_maintenance(world: World, ask: Ask) -> tuple[str, ...]:
+    """If it would fit now, with the nodes whose maintenance is yet to begin."""
+    coming = [window.start for window in world.windows.values() if window.start > world.now]
+    for choice in choices(world.nodes, ask) if coming and ask.app.within_quota(ask.charge) else ():
+        brief = BackfillFilter(world, ask, (), choice)
+        brief.duration = 0
+        with brief.trial() as trial:
+            places = trial.attempt(search_steps(ask), partial(find_places, trial, ask))
+        if starts := [world.windows[node].start for _, node in places or () if node in world.windows]:
+            return _deadline(world, ask, min(starts))
+    return ()
+
+
 def backfill(world: World, ask: Ask, ahead: Sequence[Earmark]) -> tuple[str, ...]:
+    return _deadline(world, ask, min(mark.start for mark in ahead))
+
+
+def _deadline(world: World, ask: Ask, end: float) -> tuple[str, ...]:
     """A deadline bounds neither a gang with missing members nor work that waits for volumes."""
     members = list(ask.members)
     if len(members) < ask.size or any(world.rules.needs_preparing(t.pod.traits, False) for t in members):
         return ()
-    seconds = int(min(mark.start for mark in ahead) - world.now) - _START_SLACK
+    seconds = int(end - world.now) - _START_SLACK
     if seconds <= 0:
         return ()
     return (f"Set activeDeadlineSeconds so that, with the grace period, it ends within {seconds} s.",)

@@ -41,6 +41,8 @@ class Forecast:
         last = mark.awaited[-1] if mark.awaited else None
         whose = (last.app or (last.task and last.task.pod.name)) if last else None
         when = f", when {whose} ends" if last and whose and world.ends.expected(last) == mark.start else ""
+        if mark.reopened:
+            when = f", when the maintenance of {mark.reopened.name} ends"
         if mark.promised:
             waits = any(world.rules.needs_preparing(traits, False) for traits in ask.sample_traits())
             verb = "gets its room" if waits else "starts"

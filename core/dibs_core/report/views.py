@@ -230,6 +230,22 @@ class Views:
             else []
         )
 
+    def overruns(self, name: str, now: float) -> list[tuple[AllocationRow, float, bool]]:
+        """The work that is expected to be on the node when its maintenance starts, or is there within it.
+
+        Each comes with its end, which may be infinite, and whether that is a bound.
+        """
+        node, world = self._world.nodes.by_name.get(name), self._world
+        window = world.windows.get(node) if node else None
+        if not (node and window) or window.end <= now:
+            return []
+        ends = world.ends.at(max(now, world.now))
+        return [
+            (freeze.allocation(held, held.task, world.backlog), ends.expected(held), ends.is_bound(held))
+            for held in world.ledger.on_node(node)
+            if ends.expected(held) > window.start and not (held.task and held.task.pod.daemon)
+        ]
+
     def capacity(self) -> dict[str, int]:
         return dict(self._world.nodes.capacity)
 

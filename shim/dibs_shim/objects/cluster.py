@@ -7,7 +7,9 @@ from dibs_core.devices import DEVICES
 from dibs_core.records import NodeCondition, NodeSpec
 from dibs_core.resources import CPU, MEMORY, PODS, Resources
 from dibs_shim.objects.constraints import label_selector
+from dibs_shim.objects.maintenance import read_window
 from dibs_shim.objects.models.cluster import BudgetObject, NodeObject, QuotaObject
+from dibs_shim.objects.names import MAINTENANCE
 from dibs_shim.objects.quantity import capped
 from dibs_shim.rules.budgets import Budget
 from dibs_shim.rules.labels import Requirement
@@ -19,6 +21,12 @@ _COMPUTE = (CPU, MEMORY, "ephemeral-storage")
 
 def read_node(node: NodeObject) -> NodeSpec:
     taints = [Taint(taint.key, taint.value, taint.effect) for taint in node.spec.taints]
+    window, mistake = None, ""
+    if text := node.metadata.annotations.get(MAINTENANCE, "").strip():
+        try:
+            window = read_window(text)
+        except ValueError as error:
+            mistake = f"{error}. The node is scheduled as if it had no window."
     return NodeSpec(
         sys.intern(node.metadata.name),
         _allocatable(tuple(node.status.allocatable.items())),
@@ -31,6 +39,8 @@ def read_node(node: NodeObject) -> NodeSpec:
         ),
         node.metadata.created(),
         tuple(_condition(c.type, c.status, c.reason, c.message) for c in node.status.conditions),
+        window,
+        mistake,
     )
 
 

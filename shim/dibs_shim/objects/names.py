@@ -26,6 +26,7 @@ YUNIKORN_PLACEHOLDER_LABEL = "placeholder"
 MIN_MEMBER = "dibs/min-member"
 TOPOLOGY = "dibs/topology"
 PREFERRED_TOPOLOGY = "dibs/preferred-topology"
+MAINTENANCE = "dibs/maintenance"
 SETTINGS = (MIN_MEMBER, TOPOLOGY, PREFERRED_TOPOLOGY)
 ADMITTED_AT = "dibs/admitted-at"
 ADMITTED_TO = "dibs/queue"

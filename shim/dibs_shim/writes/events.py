@@ -1,4 +1,4 @@
-"""Events on pods, written when the API server has time for them."""
+"""Events on pods and nodes, written when the API server has time for them."""
 
 import asyncio
 import secrets
@@ -55,6 +55,11 @@ class Events:
         backlog.append(_Event(pod.uid, pod.namespace, pod.name, reason, note, warning, time.time()))
         self._posted.set()
 
+    def warn_node(self, name: str, reason: str, note: str) -> None:
+        """The kubelet too gives a node's name as its uid, and kubectl looks for that."""
+        self._news.append(_Event(name, "", name, reason, note, True, time.time()))
+        self._posted.set()
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as writers:
             for _ in range(_WRITERS):
@@ -77,7 +82,7 @@ class Events:
             "metadata": {"name": f"{event.name[:230].rstrip('-.')}.{secrets.token_hex(8)}"},
             "regarding": {
                 "apiVersion": "v1",
-                "kind": "Pod",
+                "kind": "Pod" if event.namespace else "Node",
                 "namespace": event.namespace,
                 "name": event.name,
                 "uid": event.uid,
@@ -90,7 +95,7 @@ class Events:
             "reportingController": "dibs",
             "reportingInstance": self._instance,
         }
-        path = f"/apis/events.k8s.io/v1/namespaces/{event.namespace}/events"
+        path = f"/apis/events.k8s.io/v1/namespaces/{event.namespace or 'default'}/events"
         reply = await self._api.call("POST", path, body, background=True)
         if reply.ok or reply.status in (404, 409):
             self._refusal = 0

@@ -15,6 +15,7 @@ from dibs_core.decisions import (
     DeletePlaceholder,
     Evict,
     Fail,
+    NodeWarning,
     Notice,
     Prepare,
     Preview,
@@ -101,6 +102,8 @@ class Writer:
                 self._call(decision, partial(self._fail, decision))
             case Save(pod):
                 self._in_turn(decision, pod.uid, partial(checkpoints.save, self._api, decision))
+            case NodeWarning(node, reason, message):
+                self._events.warn_node(node, reason, message)
             case Notice(pod, reason, message, warning):
                 self._events.post(pod, reason, message, warning=warning)
             case _:
