@@ -1,4 +1,4 @@
-"""The state machine with pools, GPUs, quotas in pools, relabelling, maintenance and preemption for priority."""
+"""The state machine with pools and their quotas, GPUs, relabelling, maintenance and preemption for priority."""
 
 from dataclasses import replace
 
@@ -82,6 +82,10 @@ class PoolsMachine(Machine):
             if pod.group and GPU in pod.shape.size:
                 pool = cluster.config.pool_of(cluster.nodes[pod.node].labels)
                 assert pools.setdefault((pod.application, pod.group), pool) == pool, "a group is in two pools"
+
+    def drain(self):
+        self.cluster.advance(700)
+        super().drain()
 
     def feasible(self, job):
         """Judged pool by pool, by counting."""

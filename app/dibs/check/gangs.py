@@ -66,8 +66,8 @@ def check_gangs(
         _check_member(member, own, spot, policy.mismatch, findings)
     if len(sound) == len(members) and not (own and own.source is Source.TASK_GROUPS):
         for member in members:
-            if (named := member.annotation(names.TASK_GROUP_NAME)) is not member.spot:
-                findings.warn(named, f"no pod of this application in these files has {names.TASK_GROUPS}")
+            if (where := member.annotation(names.TASK_GROUP_NAME)) is not member.spot:
+                findings.warn(where, f"no pod of this application in these files has {names.TASK_GROUPS}")
     for gang in gangs:
         for group in gang.groups:
             _check_count(members, gang, group, findings)
