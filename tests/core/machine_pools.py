@@ -1,4 +1,4 @@
-"""The state machine with pools and their quotas, GPUs, relabelling, maintenance and preemption for priority."""
+"""The state machine with pools, GPUs, relabelling, maintenance and preemption for priority."""
 
 from dataclasses import replace
 
