@@ -10,8 +10,9 @@ from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources
 from dibs_core.rules import NodeFilter
 from dibs_shim.rules.devices.amounts import Counted, amounts
-from dibs_shim.rules.devices.holds import SPARE_TRIES, Holds, Need
+from dibs_shim.rules.devices.holds import Holds, Need
 from dibs_shim.rules.devices.inventory import Inventory
+from dibs_shim.rules.devices.judge import Judge, Misses
 from dibs_shim.rules.devices.records import DeviceId, Grant
 from dibs_shim.rules.devices.requests import ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.devices.reservations import Reservations
@@ -19,7 +20,6 @@ from dibs_shim.rules.devices.search import Miss
 from dibs_shim.rules.traits import Charges, PodTraits
 
 MOST_CONSUMERS = 256
-_SPARE_TRIES_FOR_ALL_NODES = 4 * SPARE_TRIES
 _NODES_ASKED = 100
 """On how many nodes an explanation looks for those who hold devices."""
 
@@ -34,6 +34,7 @@ class Devices:
         """By uid, of the pods that have claims."""
         self.nodes = nodes
         self._spend = spend
+        self._misses = Misses(self.inventory, self.holds)
 
     def of_missing_member(
         self, uses: tuple[DeviceUse, ...]
@@ -78,26 +79,16 @@ class Devices:
             elif use.spec:
                 needs[use.claim or at] = Need(use.spec, users)
             else:
-                what = (
-                    f"ResourceClaim {name}"
-                    if name
-                    else f"ResourceClaimTemplate {use.template.partition('/')[2]}"
-                )
+                what = f"claim {name}" if name else f"template {use.template.partition('/')[2]}"
                 return _always(f"cannot give a member its devices while {what} does not exist")
-        until = holds.tries + _SPARE_TRIES_FOR_ALL_NODES
+        judge = Judge(self._misses, needs)
 
         def node_filter(node: NodeSpec) -> str | None:
+            self._spend(4)
             for name, grant in grants:
                 if not grant.reaches(node):
                     return f"cannot reach the devices of claim {name}"
-            if not needs:
-                return None
-            here = {
-                holder: Need(spec, {node.name: 1, **dict.fromkeys(on)})
-                for holder, (spec, on) in needs.items()
-            }
-            found = holds.arrange(here, max(0, min(SPARE_TRIES, until - holds.tries)))
-            if not isinstance(found, Miss):
+            if not (needs and (found := judge.miss(node))):
                 return None
             for holder, need in needs.items():
                 if need.nodes and node.name not in need.nodes and found.request in need.spec.requests:

@@ -59,6 +59,7 @@ class _Selection:
 class Inventory:
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
+        self.revision = 0
         self.steps = 0
         """The work that selectors have done so far."""
         self._slices: dict[_PoolKey, dict[str, Slice]] = {}
@@ -70,7 +71,6 @@ class Inventory:
         self._of_option: WeakKeyDictionary[Option, _Selection] = WeakKeyDictionary()
         self._rivals: dict[str, set[str]] | None = None
         self._local: dict[str, bool] = {}
-        self._revision = 0
 
     def set_class(self, name: str, device_class: DeviceClass | None) -> bool:
         """Tells whether other devices may suit it now."""
@@ -152,7 +152,7 @@ class Inventory:
         return selection.survey, current
 
     def _survey(self, selection: _Selection, until: float) -> bool:
-        if selection.revision == self._revision:
+        if selection.revision == self.revision:
             return True
         if self.steps >= until or (selection.of_class and not self._survey(selection.of_class, until)):
             return False
@@ -167,7 +167,7 @@ class Inventory:
         of_class = selection.of_class and selection.of_class.survey
         own, beyond = [count for node, count in counts.items() if node], counts[""]
         selection.revision, selection.survey = (
-            self._revision,
+            self.revision,
             Survey(
                 counts,
                 {node: fault for each in found for node, fault in each.faults.items()},
@@ -180,7 +180,7 @@ class Inventory:
         return True
 
     def _changed(self, beyond_nodes: bool) -> None:
-        self._revision += 1
+        self.revision += 1
         self._rivals = None
         if beyond_nodes:
             self._reached.clear()

@@ -104,7 +104,7 @@ class Search:
             for at, constraint in enumerate(self._wants[claim].spec.constraints)
             if option.is_among(constraint.requests)
         }
-        self.steps += 5 + len(offered) * (1 + len(fields))
+        self.steps += 10 + len(offered) * (1 + len(fields))
         if not fields:
             yield offered
             return
