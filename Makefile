@@ -16,6 +16,7 @@ perf: $(INSTALLED)
 	$(BIN)/python -m perf $(ARGS)
 
 test: lint
+	$(BIN)/python -m compileall -q core shim app
 	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-alone test-on-a-cluster
 
 test-alone: $(INSTALLED)
