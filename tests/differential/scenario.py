@@ -1,5 +1,6 @@
 """A seeded random cluster on a control plane without controllers or kubelet, where nothing moves."""
 
+import json
 from random import Random
 
 from dibs.sandbox.api import MERGE
@@ -38,6 +39,8 @@ API_VERSIONS = {kind: version for version, kinds in VERSIONS.items() for kind in
 
 
 class Scenario(Constraints):
+    kinds = tuple(API_VERSIONS)
+
     def __init__(self, api, seed):
         random = Random(seed)
         super().__init__(random, [f"node-{n}" for n in range(random.randint(4, 10))])
@@ -64,8 +67,11 @@ class Scenario(Constraints):
                 f"waiting-{n}", self.namespace(), spec | {"schedulerName": "dibs"}, 0.2 if n % 2 else 0.95
             )
 
+    def describe(self, pod):
+        return json.dumps(pod["spec"])
+
     def remove(self):
-        for kind in API_VERSIONS:
+        for kind in self.kinds:
             for namespace in {item["metadata"].get("namespace") for item in self.api.items(kind)}:
                 self.api.call("DELETE", self.api.path(kind, "", namespace), {"gracePeriodSeconds": 0})
             for item in self.api.items(kind):

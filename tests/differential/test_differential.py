@@ -3,7 +3,6 @@
 `make differential SEEDS=100-199` runs other clusters than the few of `make test`.
 """
 
-import json
 import os
 from collections import Counter
 from random import Random
@@ -11,18 +10,21 @@ from random import Random
 import pytest
 
 from dibs.sandbox.cluster import open_sandbox
+from dibs.sandbox.gpus import H100, gpu, gpu_slice
 from dibs_core.config import Config
 from dibs_core.decisions import Bind, Prepare
 from dibs_core.scheduler import Scheduler
-from dibs_shim.objects.kinds import KINDS, PODS
-from dibs_shim.translate import Translator
+from dibs_shim.objects.kinds import DEVICE_KINDS, KINDS, PODS
+from dibs_shim.translate import REVIEWS_PER_TURN, Translator
+from tests.differential.claims import ClaimScenario
 from tests.differential.constraints import HOST, REQUIRED
 from tests.differential.scenario import CAREFREE, Scenario
 from tests.differential.stock import suitable_nodes
+from tests.integration.devices import AMPERE, claiming, first_available, option
 
 FIRST, _, LAST = os.environ.get("SEEDS", "0-2").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
-PODS_PER_CLUSTER = 200
+PODS_PER_CLUSTER = {"nodes and volumes": 200, "claims": 120}
 
 REFUSALS = [
     "node selector",
@@ -44,6 +46,16 @@ REFUSALS = [
     "have disk",
     "its volumes yet",
 ]
+CLAIM_REFUSALS = [
+    "have no devices",
+    "too few devices",
+    "too few free devices",
+    "with one",
+    "all their devices",
+    "cannot reach the devices",
+    "Key not found",
+    "does not exist",
+]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +64,7 @@ def frozen():
         yield sandbox
 
 
-def ask_dibs(api, seed, refusals):
+def ask_dibs(api, seed, refusals, kinds=KINDS):
     """Gives the core one waiting pod at a time. Yields each, its suitable nodes and the chosen one."""
     translator = Translator(["dibs"], trust_user_annotation=False)
     core, rules = Scheduler(Config(), translator.rules), translator.rules
@@ -60,8 +72,10 @@ def ask_dibs(api, seed, refusals):
     def tell(facts):
         for fact in facts:
             core.apply(fact)
+        if translator.behind:
+            tell(translator.review(REVIEWS_PER_TURN))
 
-    objects = [(kind, item) for kind in KINDS for item in api.call("GET", kind.path)["items"]]
+    objects = [(kind, item) for kind in kinds for item in api.call("GET", kind.path)["items"]]
     Random(seed).shuffle(objects)
     waiting = []
     for kind, item in objects:
@@ -73,9 +87,9 @@ def ask_dibs(api, seed, refusals):
     for item in waiting:
         tell(translator.changed(PODS, PODS.model.model_validate(item)))
         pod = translator.pods[item["metadata"]["uid"]]
-        judge = rules.filter(pod.shape, pod.traits)
+        judge, problem = rules.filter(pod.shape, pod.traits), pod.problem and pod.problem.message
         verdicts = {
-            node.name: rules.static_filter(pod.shape.selector, node) or (judge and judge(node))
+            node.name: problem or rules.static_filter(pod.shape.selector, node) or (judge and judge(node))
             for node in core.views.nodes()
         }
         allowed = (name for name, refusal in verdicts.items() if not refusal)
@@ -92,33 +106,42 @@ def ask_dibs(api, seed, refusals):
 
 
 @pytest.mark.timeout(120 + 30 * len(SEEDS))
-def test_dibs_agrees_with_kube_scheduler(frozen, capsys):
+@pytest.mark.parametrize("subject", PODS_PER_CLUSTER)
+def test_dibs_agrees_with_kube_scheduler(frozen, capsys, subject):
+    build, kinds, expected_refusals = Scenario, KINDS, REFUSALS
+    if subject == "claims":
+        if not frozen.api.serves("resource.k8s.io/v1"):
+            pytest.skip("Resource claims came with Kubernetes 1.34")
+        build, kinds, expected_refusals = ClaimScenario, (*KINDS, *DEVICE_KINDS), CLAIM_REFUSALS
     refusals, counts, disagreements = set(), Counter(), []
     for seed in SEEDS:
-        scenario = Scenario(frozen.api, seed)
-        scenario.build(PODS_PER_CLUSTER)
+        scenario = build(frozen.api, seed)
+        scenario.build(PODS_PER_CLUSTER[subject])
         stock = suitable_nodes(frozen)
-        for pod, suitable, chosen in ask_dibs(frozen.api, seed, refusals):
+        for pod, suitable, chosen in ask_dibs(frozen.api, seed, refusals, kinds):
             name = pod["metadata"]["name"]
             expected, why = stock[name]
             counts.update(pods=1, placed=bool(chosen), pairs=len(scenario.nodes), suitable=len(suitable))
             if suitable != expected or chosen not in (expected or [None]):
                 disagreements.append(
                     f"Seed {seed}, {name}: dibs allows {sorted(suitable)} and chose {chosen}; "
-                    f"kube-scheduler allows {sorted(expected)} ({why})\n{json.dumps(pod['spec'])}"
+                    f"kube-scheduler allows {sorted(expected)} ({why})\n{scenario.describe(pod)}"
                 )
         scenario.remove()
 
     with capsys.disabled():
         print(
-            f"\n{len(SEEDS)} clusters, {counts['pods']:,} pods ({counts['placed']:,} placed), "
+            f"\n{subject.capitalize()}: {len(SEEDS)} clusters, "
+            f"{counts['pods']:,} pods ({counts['placed']:,} placed), "
             f"{counts['pairs']:,} pairs of pod and node ({counts['suitable']:,} suitable): "
             f"{len(disagreements)} disagreements"
         )
     assert not disagreements, "\n".join(disagreements[:5])
-    assert counts["pods"] == len(SEEDS) * PODS_PER_CLUSTER
+    assert counts["pods"] == len(SEEDS) * PODS_PER_CLUSTER[subject]
     if len(SEEDS) > 2:
-        assert [words for words in REFUSALS if not any(words in (each or "") for each in refusals)] == []
+        assert [
+            words for words in expected_refusals if not any(words in (each or "") for each in refusals)
+        ] == []
 
 
 def test_only_dibs_honors_a_namespace_selector_that_merely_excludes(frozen):
@@ -136,3 +159,22 @@ def test_only_dibs_honors_a_namespace_selector_that_merely_excludes(frozen):
     [(_, suitable, _)] = ask_dibs(frozen.api, 0, set())
     scenario.remove()
     assert (stock, suitable) == (set(), {"a"})
+
+
+def test_only_dibs_takes_all_to_mean_all_in_a_later_alternative(frozen):
+    """After the first device, kube-scheduler 1.34 goes on by the count of the first alternative."""
+    if not frozen.api.serves("resource.k8s.io/v1"):
+        pytest.skip("Resource claims came with Kubernetes 1.34")
+    scenario = ClaimScenario(frozen.api, 0)
+    scenario.begin()
+    scenario.create("Node", "a", status={"allocatable": {"pods": "9"}})
+    frozen.api.create(gpu_slice("a", H100, H100))
+    scenario.add_holder("a", gpu("a", 1), admin=False)
+    scenario.add_claim("both", [first_available(old=option(1, AMPERE), every=option("All"))])
+    spec = CAREFREE | {"schedulerName": "dibs", "resourceClaims": claiming("both")}
+    scenario.create("Pod", "waiting", {"namespace": "red"}, spec=spec)
+
+    stock, _ = suitable_nodes(frozen)["waiting"]
+    [(_, suitable, _)] = ask_dibs(frozen.api, 0, set(), (*KINDS, *DEVICE_KINDS))
+    scenario.remove()
+    assert (stock, suitable) == ({"a"}, set())
