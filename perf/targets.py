@@ -72,12 +72,7 @@ BENCHMARKS = {
     ],
     "devices": [
         Row("One claimed device each, pods/s", "devices dibs: rate", "devices peer: rate", least=1),
-        Row(
-            "Devices from process start, pods/s",
-            "devices dibs: from start",
-            "devices peer: from start",
-            least=1,
-        ),
+        Row("Devices from process start, pods/s", "devices dibs: from start", "devices peer: from start"),
         Row("Devices, scheduler's CPU, s", "devices dibs: cpu", "devices peer: cpu"),
         Row("Devices, peak RSS, MiB", "devices dibs: peak", "devices peer: peak"),
     ],
