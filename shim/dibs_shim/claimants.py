@@ -177,7 +177,8 @@ class Claimants:
         reservations = self._reservations
         claim = reservations.claims.get(use.claim)
         # A gang's missing members will name the same claim.
-        shared = len(reservations.users.get(use.claim, ())) > 1 or not (use.template or pod.group is None)
+        for_gang = not use.template and (pod.gang is not None or pod.group is not None)
+        shared = for_gang or len(reservations.users.get(use.claim, ())) > 1
         # While its allocation is being written, a pod stays what it was when it got its room.
         placed = pod.uid in reservations.wanted.get(use.claim, ()) and not shared
         grant = None if placed else reservations.in_force(use.claim)

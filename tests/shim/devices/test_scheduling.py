@@ -90,13 +90,25 @@ def test_task_groups_can_declare_the_devices_of_members_that_come_later(rig):
     assert set(rig.placed) == {"driver", "worker-0", "worker-1"}
 
 
-def test_an_owners_members_are_sized_by_their_template_once_it_exists(rig):
-    rig.add_nodes([H100] * 4)
-    owner = rig.server.create(job("train", 3, min_member="all", **using("two")))
-    member = pod("train-0", min_member="all", **using("two"))
+def job_with_one_of_three(rig, **fields):
+    owner = rig.server.create(job("train", 3, min_member="all", **fields))
+    member = pod("train-0", min_member="all", **fields)
     reference = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "controller": True}
     member["metadata"]["ownerReferences"] = [reference | {"uid": owner["metadata"]["uid"]}]
     rig.create(member)
+
+
+def test_an_owners_missing_members_share_the_claim_that_its_template_names(rig):
+    rig.add_nodes([H100])
+    rig.create(device_claim("ours"))
+    job_with_one_of_three(rig, resourceClaims=claiming("ours"))
+    rig.wait(2)
+    assert (set(rig.placed), rig.used()) == ({"train-0"}, 1)
+
+
+def test_an_owners_members_are_sized_by_their_template_once_it_exists(rig):
+    rig.add_nodes([H100] * 4)
+    job_with_one_of_three(rig, **using("two"))
     assert "ResourceClaimTemplate two does not exist" in rig.why("train-0").message
 
     rig.create(claim_template("two", request(2)))
