@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # The last patch of each supported minor version that conda-forge has.
 VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 
-.PHONY: demo sandbox perf test test-alone test-on-a-cluster versions soak differential lint lock manifest
+.PHONY: demo sandbox perf test test-alone test-on-a-cluster versions soak differential operators lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -39,6 +39,9 @@ soak: $(INSTALLED)
 
 differential: $(INSTALLED)
 	SEEDS=$(or $(SEEDS),0-49) $(BIN)/pytest tests/differential
+
+operators: $(INSTALLED)
+	$(BIN)/pytest tests/operators $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

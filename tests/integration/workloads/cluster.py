@@ -17,12 +17,14 @@ from tests.integration.workloads.kinds import KINDS, Kind
 PLACE = "1Gi"
 INFER = {"dibs.gang.infer": "enabled"}
 PLAIN = "root.plain"
-"""The one queue that infers no gangs."""
+"""It infers no gangs."""
 QUEUES = queue_file(
     queue("default"),
     queue("other"),
     queue("small", max={"memory": "2Gi"}),
     queue("plain", properties={"dibs.gang.infer": "disabled"}),
+    queue("adjust", properties={"dibs.gang.infer": "disabled", "dibs.gang.mismatch": "adjust"}),
+    queue("owed", guaranteed={"memory": "3Gi"}, properties={"preemption.delay": "1s"}),
     properties=INFER,
 )
 SCHEDULER_NAMES = ("dibs", "volcano", "yunikorn", "scheduler-plugins-scheduler", "kai-scheduler")

@@ -90,3 +90,12 @@ def test_a_wait_that_will_outlast_the_jobs_deadline_says_so(cluster):
     cluster.wait_pods("running", 1, "Running")
     cluster.create(bounded_job("doomed", 120))
     cluster.wait_saying("doomed", "activeDeadlineSeconds")
+
+
+def test_kueues_queue_label_on_a_job_names_the_queue_of_its_pods(cluster):
+    cluster.add_places(1)
+    manifest = job("sweep", 1, memory=PLACE)
+    manifest["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "other"}
+    cluster.create(manifest)
+    (name,) = cluster.wait_pods("sweep", 1, "Running")
+    assert cluster.pod(name)["metadata"]["annotations"]["dibs/queue"] == "root.other"

@@ -86,3 +86,25 @@ def test_a_restarted_set_keeps_its_place_in_line(cluster):
     cluster.add_places(3)
     cluster.wait_pods("zulu", 2, "Running")
     cluster.wait_short("alfa", 1)
+
+
+def test_a_running_set_that_restarts_keeps_its_room_until_it_is_deleted(cluster):
+    cluster.add_places(2)
+    owner = cluster.create(jobset("set", replicated_job("workers", 2)))
+    cluster.create(*jobs_of(owner))
+    cluster.wait_pods("set", 2, "Running")
+    cluster.create(job("next", 1, memory=PLACE))
+    cluster.wait_saying("next", "memory")
+
+    def delete_its_job():
+        cluster.delete("Job", "set-workers-0")
+        cluster.wait_pods("set", 0)
+
+    delete_its_job()
+    cluster.create(*jobs_of(owner, attempt=1))
+    cluster.wait_pods("set", 2, "Running")
+    assert cluster.holding("next") == []
+
+    delete_its_job()
+    cluster.remove(owner)
+    cluster.wait_pods("next", 1, "Running")
