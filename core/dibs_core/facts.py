@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from dibs_core.config import Config
+from dibs_core.controls import Control
 from dibs_core.records import GroupSpec, NamespaceSpec, NodeSpec, Pod, Workload
 
 
@@ -70,6 +71,13 @@ class ConfigReplaced:
 
 
 @dataclass(frozen=True, slots=True)
+class ControlsChanged:
+    """All the holds and boosts that there are."""
+
+    controls: tuple[Control, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Prepared:
     """The answer to `Prepare`: the pod can be bound to that node."""
 
@@ -124,6 +132,7 @@ Fact = (
     | NamespaceQuotaChanged
     | RulesChanged
     | ConfigReplaced
+    | ControlsChanged
     | Prepared
     | BindFailed
     | PlaceholderRefused

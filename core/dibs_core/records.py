@@ -27,6 +27,7 @@ class Reason(StrEnum):
     WAITING_FOR_VOLUMES = "WaitingForVolumes"
     WAITING_FOR_DEVICES = "WaitingForDevices"
     WAITING_FOR_MEMBERS = "WaitingForMembers"
+    HELD = "Held"
     SET_ASIDE = "SetAside"
 
 

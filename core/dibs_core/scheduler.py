@@ -5,15 +5,16 @@ from typing import assert_never
 
 from dibs_core import facts
 from dibs_core.config import Config
+from dibs_core.controls import Control
 from dibs_core.cycle import Cycle
 from dibs_core.decisions import Decision, WakeAt
 from dibs_core.faults import on_behalf
 from dibs_core.history.history import History
-from dibs_core.lifecycle import eviction, nodes, placeholders, pods, queues, workloads
+from dibs_core.lifecycle import controls, eviction, nodes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
 from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.world import World
-from dibs_core.records import NodeSpec, Pod, Progress
+from dibs_core.records import NodeSpec, Outcome, Pod, Progress
 from dibs_core.report.audit import audit
 from dibs_core.report.explain import Explainer, Wait
 from dibs_core.report.views import Views
@@ -85,6 +86,8 @@ class Scheduler:
             case facts.ConfigReplaced():
                 queues.configure(ctx, fact.config)
                 self._cycle.plan.forget()
+            case facts.ControlsChanged():
+                controls.changed(ctx, fact.controls)
             case _:
                 assert_never(fact)
         if ctx.registry.recovering:
@@ -125,6 +128,16 @@ class Scheduler:
     def progress(self, namespace: str, application: str) -> Progress:
         """Costs one pass over the application's pods."""
         return workloads.progress(self._ctx, (namespace, application))
+
+    def in_force(self, control: Control) -> bool:
+        """Whether its application is there. A queue may yet come."""
+        app = self._ctx.registry.apps.get(control.key)
+        return not control.namespace or (app is not None and controls.names(control, app, app.tasks))
+
+    def may_retry(self, control: Control) -> bool:
+        """Whether a pod of its application has failed, which the controller may replace after a pause."""
+        finished = self._ctx.registry.finished.get(control.key, {}).values()
+        return any(pod.outcome is Outcome.FAILED and pod.controller in control.uids for pod in finished)
 
     def audit(self) -> list[str]:
         return audit(self._ctx.world, self._ctx.registry)

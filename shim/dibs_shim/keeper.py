@@ -11,7 +11,7 @@ import structlog
 
 from dibs_core.config import Config
 from dibs_core.decisions import Bind, Decision, WakeAt
-from dibs_core.facts import ConfigReplaced, Fact, PodChanged
+from dibs_core.facts import ConfigReplaced, ControlsChanged, Fact, PodChanged
 from dibs_core.faults import ApplicationFault
 from dibs_core.records import Pod
 from dibs_core.report.explain import Wait
@@ -43,6 +43,7 @@ class Keeper:
         """Clear while a new core has yet to hear everything. It must not decide or be asked until then."""
         self.sound.set()
         self._config = config
+        self._controls = ControlsChanged()
         self._translator = translator
         self._meters = meters
         self._disown = disown
@@ -56,6 +57,8 @@ class Keeper:
     def apply(self, fact: Fact) -> None:
         if isinstance(fact, ConfigReplaced):
             self._config = fact.config
+        elif isinstance(fact, ControlsChanged):
+            self._controls = fact
         for meant in self._binds.follow(fact):
             if self.sound.is_set():
                 self._apply(meant)
@@ -115,7 +118,9 @@ class Keeper:
         self._translator.rules.forget_placements()
         self.scheduler.reset(self._config)
         self.isolation.recount()
-        self._replay = chain(self._translator.surroundings(), map(PodChanged, self._binds.hand_over()))
+        self._replay = chain(
+            [self._controls], self._translator.surroundings(), map(PodChanged, self._binds.hand_over())
+        )
         self._held.clear()
 
     async def _rebuild(self) -> None:

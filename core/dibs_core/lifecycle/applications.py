@@ -1,7 +1,7 @@
 """Bringing an application up to date with its pods: its gang, what it has in line, and its end."""
 
 from dibs_core.decisions import Notice
-from dibs_core.lifecycle import asks, binding, checkpoints, declarations, gangs, queues, story
+from dibs_core.lifecycle import asks, binding, checkpoints, controls, declarations, gangs, queues, story
 from dibs_core.lifecycle.agenda import News
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import GATHERING, Application, Batch, Need, Step, Task
@@ -20,6 +20,8 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
         return 1
     if app.queue is None:
         return 1
+    if ctx.registry.controls or app.control or app.hold:
+        controls.follow(ctx, app, news)
     if news.redeclared:
         declarations.review(ctx, app, news)
         if more := ctx.agenda.dirty.get(app):
@@ -71,7 +73,7 @@ def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
 
 def _may_go(ctx: Context, app: Application, task: Task) -> bool:
     pod, gang = task.pod, app.gang
-    if pod.problem or (task.refusal and task.backing_off(ctx.now)):
+    if pod.problem or (app.hold and app.is_held(task)) or (task.refusal and task.backing_off(ctx.now)):
         return False
     if app.awaited and app.hindrance(ctx.now):
         ctx.agenda.timers.at(app.awaited.until, task)

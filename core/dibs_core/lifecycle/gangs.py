@@ -241,7 +241,7 @@ def _recover(ctx: Context, gang: Gang, tasks: Iterable[Task]) -> bool:
 
 
 def _held_up(ctx: Context, gang: Gang) -> bool:
-    """Whether a refusal, or one of its pods, keeps a gang that has not started out of line."""
+    """Whether a hold, a refusal or one of its pods keeps a gang that has not started out of line."""
     gathered = not gang.running and ctx.now >= gang.gathered_at
     if gathered and (quotas := namespace_quota.locked_out(ctx, gang)):
         message = f"The missing members of gang {gang.app.name} would exceed ResourceQuota {listing(quotas)}."
@@ -259,8 +259,9 @@ def _held_up(ctx: Context, gang: Gang) -> bool:
     if gang.running:
         return False
     gang.obstacle = members.obstacle(ctx, gang)
+    refused = gang.refusal and gang.refusal.pending(ctx.now)
     lacks_members = gang.pod_group and gang.missing
-    return bool(gang.obstacle or lacks_members or (gang.refusal and gang.refusal.pending(ctx.now)))
+    return bool(gang.app.hold or gang.obstacle or lacks_members or refused)
 
 
 def _wait(ctx: Context, gang: Gang, news: News) -> None:
@@ -332,9 +333,9 @@ def _reconcile_slots(ctx: Context, gang: Gang, news: News) -> None:
     if lacking or unmade:
         _ask(ctx, gang, [*(Batch(slot.need) for slot in lacking), *unmade], news)
         return
-    if resizing.stands(ctx, gang, news):
+    if not gang.app.hold and resizing.stands(ctx, gang, news):
         return
-    if gang.stage is Stage.RUNNING and (added := resizing.addition(ctx, gang)):
+    if gang.stage is Stage.RUNNING and not gang.app.hold and (added := resizing.addition(ctx, gang)):
         _ask(ctx, gang, added, news, Kind.ADDITION)
         return
     asks.withdraw(ctx, gang)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 from itertools import count
 
+from dibs_core.controls import Control
 from dibs_core.lifecycle.shares import Shares
 from dibs_core.model.application import Application, Gang, Key, Slot, Task
 from dibs_core.records import Pod, Workload
@@ -25,6 +26,7 @@ class Registry:
         """The placeholder that bears each slot's name."""
         self.apps: dict[Key, Application] = {}
         self.workloads: dict[Key, Workload] = {}
+        self.controls: dict[Key, Control] = {}
         self.ended: deque[Application] = deque(maxlen=_ENDED_KEPT)
         self.gangs: dict[str, dict[Gang, None]] = {}
         """By namespace."""

@@ -11,6 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
+from dibs_core.controls import Action, Control
 from dibs_core.model import states
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.model.refusal import Refusal
@@ -185,6 +186,10 @@ class Application:
     declarer: Task | None = None
     """The pod from whose declaration the gang follows, or would."""
     awaited: Awaited | None = None
+    control: Control | None = None
+    """The one that names it."""
+    hold: Control | None = None
+    """Its own, or that of a queue above it."""
     queue: Queue | None = None
     rejection: Problem | None = None
     pinned: bool = False
@@ -232,6 +237,22 @@ class Application:
     @property
     def has_bound_pod(self) -> bool:
         return any(task.step >= Step.BINDING for task in self.tasks)
+
+    @property
+    def boosted(self) -> bool:
+        return self.control is not None and self.control.action is Action.BOOST
+
+    def is_held(self, task: Task) -> bool:
+        """A hold stops new work. What runs still gets its members, and a driver its workers."""
+        if self.hold is None:
+            return False
+        if not self.running or (self.gang and self.gang.stage in (Stage.WAITING, Stage.RESERVING)):
+            return True
+        if task.slot:
+            return False
+        pod = task.pod
+        of_a_job = pod.controller == self.routing_pod.controller or pod.controller in self.worked_through
+        return bool(task.group and task.group.extra) or (pod.independent and of_a_job)
 
     def hindrance(self, now: float) -> Problem | None:
         return (

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from math import inf
+from shlex import quote
 
 from dibs_core.backlog.line import Lane
+from dibs_core.controls import Control
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Gang, Step, Task
@@ -159,6 +161,8 @@ class Explainer:
         app = task.app
         if app is None or task not in self._registry.unbound:
             return None
+        if app.hold and app.is_held(task) and not self._world.backlog.in_line(task):
+            return _of_hold(app.hold)
         if (
             problem := task.pod.problem
             or app.rejection
@@ -324,6 +328,7 @@ class Explainer:
         prospect = self._outlook(ask)
         parts = (
             need + what,
+            str(ask.app.control) if ask.app.boosted else "",
             self._held_by(found),
             found.elsewhere,
             precedence(self._world, ask, head) if found.possible else "",
@@ -462,6 +467,12 @@ def _filled_before(ask: Ask, lane: Lane, charge: Resources) -> Account | None:
 
 def _verb(start: Start) -> str:
     return start.text if start.promised else f"is {start.text}"
+
+
+def _of_hold(hold: Control) -> Wait:
+    target = f"{quote(f'app/{hold.name}')} -n {hold.namespace}" if hold.namespace else f"queue/{hold.name}"
+    message = f"{hold} It blocks no one, and keeps its place in line."
+    return Wait(Reason.HELD, message, f"held {hold}", fixes=(f"An operator can run: dibs release {target}",))
 
 
 def _of_problem(problem: Problem) -> Wait:

@@ -44,6 +44,7 @@ def application(app: Application) -> AppRow:
         first_pod=app.first_pod.name,
         outcome=app.ending.fate if app.ending and not app.tasks else None,
         cause="" if app.tasks else _cause(app),
+        control=(app.hold or app.control) if app.tasks else None,
     )
 
 

@@ -3,6 +3,7 @@
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from dibs_core.controls import Control
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Fate, GroupSpec, Pod, Problem, Shape, User
 from dibs_core.resources import Resources
@@ -52,6 +53,7 @@ class AppRow(NamedTuple):
     outcome: Fate | None
     """Once it has no pod left."""
     cause: str
+    control: Control | None = None
 
     @property
     def address(self) -> str:

@@ -23,7 +23,13 @@ from dibs_shim.writes.events import Events
 
 log = structlog.get_logger()
 
-_ORDINARY = (Reason.WAITING_IN_QUEUE, Reason.QUOTA_EXCEEDED, Reason.WAITING_FOR_VOLUMES)
+_ORDINARY = (
+    Reason.WAITING_IN_QUEUE,
+    Reason.QUOTA_EXCEEDED,
+    Reason.WAITING_FOR_VOLUMES,
+    Reason.WAITING_FOR_DEVICES,
+    Reason.HELD,
+)
 _SHARE, _BUSY_SHARE = 0.2, 0.02
 """Of the CPU, for working out explanations: on a quiet cluster, and while binds are queueing."""
 _ROUND_SECONDS = 0.02

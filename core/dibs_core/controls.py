@@ -1,0 +1,37 @@
+"""What an operator has ordered for an application or a queue."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+
+
+class Action(StrEnum):
+    HOLD = "hold"
+    BOOST = "boost"
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    action: Action
+    namespace: str
+    """Empty for a queue."""
+    name: str
+    """An application's id, or a queue's path."""
+    since: float
+    reason: str = ""
+    uids: frozenset[str] = frozenset()
+    """Of the application's controllers and bare pods. They tell it from a later one with the same id."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.namespace, self.name
+
+    @property
+    def subject(self) -> str:
+        return f"application {self.namespace}/{self.name}" if self.namespace else f"queue {self.name}"
+
+    def __str__(self) -> str:
+        done = "Held" if self.action is Action.HOLD else "Boosted"
+        scope = "" if self.namespace else f" with queue {self.name}"
+        since = datetime.fromtimestamp(self.since, UTC).strftime("%Y-%m-%d %H:%M UTC")
+        return f"{done}{scope} since {since}{': ' * bool(self.reason)}{self.reason.rstrip('.')}."

@@ -1,0 +1,1 @@
+"""An operator's holds and boosts, in the ConfigMap beside the Lease."""
