@@ -58,10 +58,12 @@ class Runs:
     def guess(self, kinds: Likeness) -> Guess:
         for kind in kinds:
             if guess := self._guesses.get(kind):
-                recent = self._guesses.get(kinds[-1], guess).longest
-                if kind.basis is Basis.SIZE and recent < guess.longest:
-                    # Where runs of one size differ, the user's latest work tells which sort this is.
-                    return guess._replace(longest=max(recent, min(guess.runs)))
+                if kind.basis is not Basis.SIZE:
+                    return guess
+                # Where runs of one size differ, the user's latest work tells which sort this is.
+                recent, least = self._guesses.get(kinds[-1], guess).longest, min(guess.runs)
+                if recent < guess.longest or (recent > guess.longest and max(guess.runs) > 2 * least):
+                    return guess._replace(longest=max(recent, least))
                 return guess
         return _UNKNOWN
 
