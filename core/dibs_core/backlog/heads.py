@@ -22,6 +22,8 @@ MOST_EARMARKS = 8
 """How many other leaves' earmarks an ask must leave whole, of all, of its kind of node, and on each quota."""
 
 _PROMISED, _GUARANTEED, _ORDINARY = range(3)
+_BOOST = 1 << 64
+"""Beyond any priority with its offsets. It counts in ranks alone, so it evicts nothing."""
 _ALL, _ROOM, _TURN = "all", "room", "turn"
 
 
@@ -146,6 +148,8 @@ class Heads:
         for queue in ask.queue.lineage:
             if queue.parent:
                 priority = queue.shown(priority) if queue.parent.policy.priority_first else 0
+        if ask.app.boosted:
+            priority += _BOOST
         turn = self._turn(ask)
         tier = _PROMISED if ask.promise is not None else self._tier(ask, turn)
         return not ask.pressing, -priority, tier, turn

@@ -41,11 +41,12 @@ def order_of(ask: Ask) -> SortKey:
     created, arrival = (
         (ask.since, ask.serial) if ask.next_pod or ask.scales_up else (app.created, app.arrival)
     )
+    tier = 0 if ask.kind.urgent else 1 if app.boosted else 2
     if ask.queue.policy.priority_first:
-        return (not ask.kind.urgent, -ask.priority, unpromised), (created, arrival, ask.since, ask.serial)
+        return (tier, -ask.priority, unpromised), (created, arrival, ask.since, ask.serial)
     if ask.queue.policy.fair:
-        return (not ask.kind.urgent, 0, unpromised), (-ask.priority, created, arrival, ask.serial)
-    return (not ask.kind.urgent, 0, unpromised), (created, -ask.priority, arrival, ask.serial)
+        return (tier, 0, unpromised), (-ask.priority, created, arrival, ask.serial)
+    return (tier, 0, unpromised), (created, -ask.priority, arrival, ask.serial)
 
 
 def lane_key(ask: Ask) -> Hashable:
@@ -68,6 +69,7 @@ def lane_key(ask: Ask) -> Hashable:
         ask.counts,
         ask.kind.whole,
         ask.kind.urgent,
+        app.boosted,
         ask.priority,
         ask.time_limit,
         ask.ends_by,
