@@ -517,3 +517,20 @@ def test_what_an_owner_adds_while_dibs_is_down_starts_whole(cluster, later):
     restart_changes_nothing(cluster)
     cluster.add_nodes(1, cpu=1)
     assert job.placed == 4
+
+
+@pytest.mark.parametrize("gap", [0, 1])
+def test_room_stays_kept_if_the_first_new_pod_is_deleted_too(cluster, gap):
+    """A LeaderWorkerSet deletes the new leader when it sees an old worker go."""
+    cluster.add_nodes(3, cpu=1)
+    job = Owner(cluster, role("w", 3, cpu=1))
+    old = job.make("w", 3)
+    rival = cluster.submit(gang(2, cpu=1))
+    cluster.delete(*old)
+    first = job.make("w", controller="again")
+    cluster.advance(gap)
+    cluster.delete(*first)
+    cluster.advance(1)
+    job.make("w", 3, controller="third")
+    cluster.advance(1)
+    assert (job.placed, rival.placed) == (3, 0)

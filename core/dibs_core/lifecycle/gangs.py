@@ -151,7 +151,7 @@ def wind_up(ctx: Context, gang: Gang, news: News) -> None:
     """Its application has ended."""
     restarting, key = ctx.registry.restarting, gang.app.key
     kept = restarting.get(key) is gang
-    for task in news.tasks if key in ctx.registry.workloads and gang.running and not kept else ():
+    for task in news.tasks if key in ctx.registry.workloads and gang.admitted and not kept else ():
         members.follow(ctx, gang, task)
     if not restarts.expected(ctx, gang) or (ctx.now >= gang.restarts_by if kept else key in restarting):
         if kept:

@@ -9,8 +9,11 @@ from dibs_core.model.states import SlotState
 def expected(ctx: Context, gang: Gang) -> bool:
     """Of a gang whose last running member has gone: whether it was lost, and its owner will start anew."""
     app, workload = gang.app, ctx.registry.workloads.get(gang.app.key)
-    if not (gang.running and workload and workload.created is not None):
+    if not (workload and workload.created is not None):
         return False
+    if not gang.running:
+        # A LeaderWorkerSet may delete its new leader too, before that has started.
+        return gang.admitted and ctx.now < gang.restarts_by
     ended_by_right = app.cut_short or (app.ending is not None and app.ending.pod.expelled)
     return not ended_by_right and any(slot.state is SlotState.REPLACING for slot in gang.slots)
 
