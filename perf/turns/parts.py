@@ -9,6 +9,7 @@ from dibs_core.facts import WorkloadChanged
 from dibs_core.records import Pod, Role, Source, User, Window, Workload
 from dibs_core.resources import CPU, Resources
 from perf.driver import START
+from perf.turns.devices import device_search, devices
 from perf.turns.scene import PREFERRED, Scene
 
 
@@ -254,6 +255,8 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         forged_admission,
         scaling_owner,
         min_resources,
+        devices,
+        device_search,
         past_use,
         shortest_first,
     )

@@ -10,7 +10,6 @@ from typing import TypeVar
 from dibs.simulate.cluster import VirtualCluster
 from dibs_core.decisions import Bind, Evict
 from dibs_core.records import Outcome, Pod
-from dibs_shim.rules.kubernetes import KubernetesRules
 from perf import Sample, require
 from perf.driver import START
 from perf.turns.parts import scene_of
@@ -38,7 +37,7 @@ class Play(VirtualCluster):
         seconds: float = _SECONDS,
         completions: int = _COMPLETIONS,
     ) -> None:
-        super().__init__(scene.config(), KubernetesRules(), START)
+        super().__init__(scene.config(), scene.translator.rules, START)
         self._scene, self._clock, self._seconds, self._completions = scene, clock, seconds, completions
         self.spent = self.longest_turn = self.longest_wait = 0.0
         self.most_placeholders = self.evicted = 0

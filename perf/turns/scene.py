@@ -15,6 +15,7 @@ from dibs_core.resources import CPU, MEMORY, PODS, Resources
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.objects.pod import PodReader
 from dibs_shim.rules.taints import NodeTaints
+from dibs_shim.translate import Translator
 from perf.driver import START
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -36,6 +37,8 @@ class Scene:
     """The pods and other facts that arrive between one round and the next."""
     questions: list[Pod] = field(default_factory=list)
     must_start: list[Pod] = field(default_factory=list)
+    translator: Translator = field(default_factory=partial(Translator, ["dibs"], False))
+    """Its rules know the objects that no fact tells of, such as claims."""
     _numbers: "count[int]" = field(default_factory=count)
     _jobs: int = 0
     _random: Random = field(default_factory=partial(Random, 0))
