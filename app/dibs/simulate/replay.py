@@ -56,11 +56,16 @@ class Replay(VirtualCluster):
 
     def play(self, progress: Callable[[int], object] = lambda settled: None) -> list[Run]:
         arrivals, events = self.runs[::-1], self._events
+        reopenings = sorted({node.window.end for node in self.nodes.values() if node.window}, reverse=True)
         idle_wakes = 0
         while idle_wakes < _PATIENCE:
             while events and events[0][2].over:
                 heappop(events)
             due = min(arrivals[-1].job.submit if arrivals else inf, events[0][0] if events else inf)
+            while reopenings and reopenings[-1] <= self.now:
+                reopenings.pop()
+            if reopenings and self._attempts:
+                due = min(due, reopenings[-1])
             if (now := due if self.wake_at is None else min(due, self.wake_at)) == inf:
                 break
             idle_wakes = idle_wakes + 1 if due == inf else 0

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dibs.simulate.constraints import labels_at, selector_of, taints_of
-from dibs.simulate.values import check_keys, entries, resources_of, text_at, time_at, whole_at
+from dibs.simulate.values import check_keys, entries, resources_of, text_at, time_at, whole_at, window_at
 from dibs.simulate.workload import LATEST, MOST_JOBS, MOST_MEMBERS, MOST_NODES, Job, TraceError, Workload
 from dibs_core.records import NodeSpec, User
 from dibs_core.resources import PODS, Resources
@@ -41,12 +41,13 @@ def read_scenario(path: Path) -> Workload:
 def _nodes(spot: Spot) -> list[NodeSpec]:
     nodes: list[NodeSpec] = []
     for entry in entries(spot, "nodes"):
-        check_keys(entry, "a node", "resources count labels taints", required=1)
+        check_keys(entry, "a node", "resources count labels taints maintenance", required=1)
         count = whole_at(entry, "count", default=1, least=0)
         if len(nodes) + count > MOST_NODES:
             raise entry.at("count").error(f"more nodes than the limit of {MOST_NODES:,}")
         allocatable = Resources({PODS: _PODS_OF_A_NODE, **resources_of(entry)})
-        nodes += [NodeSpec("", allocatable, labels_at(entry, "labels"), taints_of(entry))] * count
+        labels, window = labels_at(entry, "labels"), window_at(entry, "maintenance")
+        nodes += [NodeSpec("", allocatable, labels, taints_of(entry), window=window)] * count
     if not nodes:
         raise spot.error("a scenario needs at least one node")
     return nodes

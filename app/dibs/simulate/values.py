@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dibs.simulate.workload import LATEST
+from dibs_core.records import Window
 from dibs_shim.queuefile.amounts import read_amounts
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
 
@@ -65,8 +66,23 @@ def whole_at(entry: Spot, key: str, default: int, least: int) -> int:
 
 
 def time_at(entry: Spot, key: str, positive: bool = False) -> float | None:
+    text = text_at(entry, key)
+    return _seconds(entry, key, text, positive) if text else None
+
+
+def window_at(entry: Spot, key: str) -> Window | None:
     if not (text := text_at(entry, key)):
         return None
+    parts = [part.strip() for part in text.split("/")]
+    if len(parts) != 2 or not all(parts):
+        raise entry.at(key).error(f"{key!r} must be START/END, such as 2h/6h, not {quoted(text)}")
+    start, end = (_seconds(entry, key, part) for part in parts)
+    if end <= start:
+        raise entry.at(key).error(f"{key!r} must end after it starts, which {quoted(text)} does not")
+    return Window(start, end)
+
+
+def _seconds(entry: Spot, key: str, text: str, positive: bool = False) -> float:
     spelt = f"{text}s" if text.replace(".", "").isdecimal() else text.lower()
     parts = _TIME_PART.findall(spelt)
     if _TIME_PART.sub("", spelt) or any(unit not in _UNITS for _, unit in parts):

@@ -22,7 +22,7 @@ from dibs.web.views.amounts import (
 )
 from dibs.web.views.health import Health
 from dibs.web.views.records import WaitView
-from dibs.web.views.times import last_run_label, run_time, span, start_label
+from dibs.web.views.times import end_label, last_run_label, run_time, span, start_label, window_label
 from dibs_core.report.bill import describe_use, figure
 from dibs_core.report.phrases import clock
 from dibs_core.words import counted
@@ -62,6 +62,7 @@ class Dashboard:
             clock,
             counted,
             describe_use,
+            end_label,
             figure,
             last_run_label,
             queue_figure,
@@ -74,6 +75,7 @@ class Dashboard:
             sizes,
             span,
             start_label,
+            window_label,
         )
         self._templates.globals.update({function.__name__.lstrip("_"): function for function in functions})
 

@@ -100,12 +100,14 @@ class Pages:
         }
 
     def _cluster(self) -> Steps[dict[str, Any]]:
-        """The overview's totals, and its nodes: the unwell first, then the earmarked, then the fullest."""
+        """The overview's totals, and its nodes: those that need attention first, then the fullest."""
         views = self._views
-        found, marks = (yield from nodes.entries(views)), (yield from nodes.earmarks(views, self.now))
+        found = yield from nodes.entries(views, self.now)
+        marks = yield from nodes.earmarks(views, self.now)
         taken, stranded, rank = Tally(), Tally(), {}
         pools = {pool.name: PoolView() for pool in views.tree.config.pools}
-        for spec, states, pool in found:
+        for node in found:
+            spec, states, pool, _ = node
             # A node that has gone in a pause has nothing free, and nothing on it.
             offered, free = spec.allocatable, views.free(spec.name)
             used = Resources({name: offered.get(name, 0) - left for name, left in free.items()})
@@ -114,11 +116,12 @@ class Pages:
                 pools.setdefault(pool, PoolView()).add(offered, used)
             share = max((n / offered[name] for name, n in used.pairs if name in offered), default=0)
             grave = _UNWELL.index(states[0]) if states[0] in _UNWELL else len(_UNWELL)
-            rank[spec.name] = (grave, spec.name not in marks, NodeState.CORDONED not in states, -share)
+            notable = (node.annotated, spec.name in marks, NodeState.CORDONED in states)
+            rank[spec.name] = (grave, *(not it for it in notable), -share)
             yield
         front = _front(found, _FRONT_NODES, lambda node: rank[node.spec.name])
         return {
-            "nodes": Part((yield from nodes.described(views, front, marks)), 1, 1, len(found)),
+            "nodes": Part((yield from nodes.described(views, front, marks, self.now)), 1, 1, len(found)),
             "taken": taken,
             "pools": pools,
             "stranded": stranded,
@@ -206,7 +209,7 @@ class Pages:
     def _nodes(self) -> Steps[Page]:
         views, state = self._views, self._query.get("state", "").lower()
         marks, found = (yield from nodes.earmarks(views, self.now)), []
-        for node in (yield from nodes.entries(views)):
+        for node in (yield from nodes.entries(views, self.now)):
             if self._query.get("pool", node.pool) == node.pool and self._search.finds_node(node):
                 found.append(node)
             yield
@@ -215,9 +218,10 @@ class Pages:
             for node in found
             if (not state or state in map(str.lower, node.states))
             and ("earmarked" not in self._query or node.spec.name in marks)
+            and ("windows" not in self._query or node.annotated)
         ]
         part = self._part(chosen, _NODES)
-        tiles = yield from nodes.described(views, part.rows, marks)
+        tiles = yield from nodes.described(views, part.rows, marks, self.now)
         return "nodes.html", {
             "nodes": Part(tiles, part.number, part.pages, part.total),
             "pools": [pool.name for pool in views.tree.config.pools],
@@ -226,12 +230,12 @@ class Pages:
 
     def _node(self, name: str) -> Steps[Page]:
         marks = yield from nodes.earmarks(self._views, self.now)
-        node = nodes.entry(self._views, name)
+        node = nodes.entry(self._views, name, self.now)
         if node is None:
             return _missing(f"There is no node {name}.")
         allocations = self._views.allocations_on(name)
         return "node.html", {
-            "node": nodes.node_view(node, allocations, marks),
+            "node": nodes.node_view(self._views, node, allocations, marks, self.now),
             "allocations": self._part(allocations, _NODES),
         }
 
@@ -262,6 +266,7 @@ class Pages:
         return {
             "states": {state: counts[state] for state in NodeState if counts[state]},
             "earmarked": sum(node.spec.name in marks for node in found),
+            "windows": sum(node.annotated for node in found),
             "meters": in_order([CPU, MEMORY, *devices])[:_METERS],
         }
 

@@ -1,5 +1,6 @@
 """YuniKorn's Node and Partition."""
 
+import time
 from collections import Counter
 
 from dibs.web.pace import Steps
@@ -17,12 +18,13 @@ def node(views: Views, name: str, marks: Earmarks) -> Object | None:
     if spec is None:
         return None
     allocations, free = views.allocations_on(name), views.free(name)
-    view = node_view(entry_of(views, spec), allocations, marks)
+    now = time.time()
+    view = node_view(views, entry_of(views, spec, now), allocations, marks, now)
     allocated = Counter(view.pods) + Counter(view.placeholders)
     here = list(occupants(allocations))
     return {
         "nodeID": view.name,
-        "schedulable": NodeState.CORDONED not in view.states,
+        "schedulable": {NodeState.CORDONED, NodeState.MAINTENANCE}.isdisjoint(view.states),
         "isReserved": bool(view.earmarks),
     } | filled(
         hostName=view.name,

@@ -188,9 +188,10 @@ class Rest:
         return (view for view in found)
 
     def _own_nodes(self, _: web.Request) -> Steps[object]:
-        marks = yield from earmarks(self._views, time.time())
-        found = yield from node_views.entries(self._views)
-        return (node_views.node_view(n, self._views.allocations_on(n.spec.name), marks) for n in found)
+        views, now = self._views, time.time()
+        marks = yield from earmarks(views, now)
+        found = yield from node_views.entries(views, now)
+        return (node_views.node_view(views, n, views.allocations_on(n.spec.name), marks, now) for n in found)
 
     async def _own_usage(self, request: web.Request) -> web.StreamResponse:
         query = request.query

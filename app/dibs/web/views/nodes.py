@@ -1,12 +1,13 @@
 """Nodes: how they are, who has their room, and for whom it is earmarked."""
 
 from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple
 
 from dibs.web.pace import Steps
 from dibs.web.views.amounts import total
-from dibs.web.views.records import Condition, EarmarkView, NodeState, NodeView
-from dibs_core.records import NodeCondition, NodeSpec, Shape
+from dibs.web.views.records import Condition, EarmarkView, NodeState, NodeView, Overrun, WindowView
+from dibs_core.records import NodeCondition, NodeSpec, Shape, Window
 from dibs_core.report.rows import AllocationRow, EarmarkRow, Occupant
 from dibs_core.report.views import Views
 from dibs_shim.rules.taints import taints_of
@@ -33,6 +34,12 @@ class Entry(NamedTuple):
     spec: NodeSpec
     states: list[NodeState]
     pool: str = ""
+    window: Window | None = None
+    """Unless it is over."""
+
+    @property
+    def annotated(self) -> bool:
+        return bool(self.window or self.spec.mistake)
 
 
 def earmarks(views: Views, now: float) -> Steps[Earmarks]:
@@ -43,32 +50,35 @@ def earmarks(views: Views, now: float) -> Steps[Earmarks]:
     return found
 
 
-def entries(views: Views) -> Steps[list[Entry]]:
+def entries(views: Views, now: float) -> Steps[list[Entry]]:
     """By name, with the deleted nodes that still have pods."""
     found = [Entry(spec, [NodeState.DELETED]) for spec in views.deleted_nodes()]
     for spec in views.nodes():
-        found.append(entry_of(views, spec))
+        found.append(entry_of(views, spec, now))
         yield
     # By length first, so that node-10 comes after node-9.
     found.sort(key=lambda e: (e.spec.name.rstrip("0123456789"), len(e.spec.name), e.spec.name))
     return found
 
 
-def entry(views: Views, name: str) -> Entry | None:
+def entry(views: Views, name: str, now: float) -> Entry | None:
     if spec := views.node(name):
-        return entry_of(views, spec)
+        return entry_of(views, spec, now)
     return next(
         (Entry(spec, [NodeState.DELETED]) for spec in views.deleted_nodes() if spec.name == name), None
     )
 
 
-def entry_of(views: Views, spec: NodeSpec) -> Entry:
-    return Entry(spec, _states(spec), views.tree.config.pool_of(spec.labels))
+def entry_of(views: Views, spec: NodeSpec, now: float) -> Entry:
+    window = spec.window if spec.window and now < spec.window.end else None
+    return Entry(spec, _states(spec, now), views.tree.config.pool_of(spec.labels), window)
 
 
-def _states(spec: NodeSpec) -> list[NodeState]:
+def _states(spec: NodeSpec, now: float) -> list[NodeState]:
     taints = taints_of(spec)
     found = {state for condition in spec.conditions if (state := _trouble(condition))}
+    if spec.window and spec.window.bars(now):
+        found.add(NodeState.MAINTENANCE)
     if taints.cordoned:
         found.add(NodeState.CORDONED)
     if any(_ECHOES.get(taint.key) not in found for taint in taints.hard):
@@ -82,15 +92,17 @@ def _trouble(condition: NodeCondition) -> NodeState | None:
     return NodeState.PRESSURE if condition.status == "True" and condition.type in _PRESSURES else None
 
 
-def described(views: Views, found: Iterable[Entry], marks: Earmarks) -> Steps[list[NodeView]]:
+def described(views: Views, found: Iterable[Entry], marks: Earmarks, now: float) -> Steps[list[NodeView]]:
     shown = []
     for node in found:
-        shown.append(node_view(node, views.allocations_on(node.spec.name), marks))
+        shown.append(node_view(views, node, views.allocations_on(node.spec.name), marks, now))
         yield
     return shown
 
 
-def node_view(node: Entry, allocations: list[AllocationRow], marks: Earmarks) -> NodeView:
+def node_view(
+    views: Views, node: Entry, allocations: list[AllocationRow], marks: Earmarks, now: float
+) -> NodeView:
     spec, taints = node.spec, taints_of(node.spec)
     shapes: dict[Occupant, list[Shape]] = {kind: [] for kind in Occupant}
     for allocation in allocations:
@@ -112,4 +124,19 @@ def node_view(node: Entry, allocations: list[AllocationRow], marks: Earmarks) ->
             for mark in marks.get(spec.name, ())
         ],
         pool=node.pool or None,
+        maintenance=WindowView(*node.window, _overruns(views, spec.name, now)) if node.window else None,
+        maintenance_error=spec.mistake or None,
     )
+
+
+def _overruns(views: Views, name: str, now: float) -> list[Overrun]:
+    """The last to end comes first."""
+    return [
+        Overrun(
+            f"{held.occupant.pod.namespace}/{held.occupant.pod.name}" if held.occupant else None,
+            "/".join(held.run.key) if held.run else None,
+            end if end < inf else None,
+            bounded,
+        )
+        for held, end, bounded in sorted(views.overruns(name, now), key=lambda overrun: -overrun[1])
+    ]

@@ -1,6 +1,6 @@
 """Times as people read them."""
 
-from dibs.web.views.records import AppView, PastRun
+from dibs.web.views.records import AppView, Overrun, PastRun, WindowView
 from dibs_core.report.phrases import clock
 from dibs_core.report.rows import AppRow
 
@@ -22,6 +22,19 @@ def start_label(app: AppView, now: float) -> str:
     if not app.waits:
         return ""
     return f"no estimate, {app.place - 1:,} ahead" if app.place else "no estimate"
+
+
+def window_label(window: WindowView, now: float) -> str:
+    if window.start <= now:
+        return f"until {clock(window.end, now)}"
+    # The start is rounded down, so that the times shown cover the window.
+    return f"{clock(window.start // 60 * 60, now).removesuffix(' UTC')} to {clock(window.end, now)}"
+
+
+def end_label(work: Overrun, now: float) -> str:
+    if work.end is None:
+        return "no known end"
+    return f"by {clock(work.end, now)}" if work.bounded else f"about {clock(work.end, now)} (guess)"
 
 
 def run_time(app: AppView | AppRow) -> str:
