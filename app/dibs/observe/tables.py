@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from dibs.observe.maintenance import maintenance_tables
 from dibs.observe.printing import Cell, table
 from dibs.web.views.amounts import (
     CLUSTER,
@@ -26,6 +27,7 @@ _COLOURS: dict[str, str] = {
     Fate.SUCCEEDED: "green",
     Fate.PREEMPTED: "red",
     NodeState.READY: "green",
+    NodeState.MAINTENANCE: "yellow",
     NodeState.CORDONED: "yellow",
     NodeState.TAINTED: "yellow",
     NodeState.PRESSURE: "red",
@@ -142,7 +144,9 @@ def node_table(nodes: list[NodeView]) -> list[str]:
     pooled = any(node.pool for node in nodes)
     header = ("NODE", "STATE", *["POOL"] * pooled, *map(str.upper, names), "HELD", "EARMARKED FOR", "TAINTS")
     lines = table(header, (_node_row(node, names, pooled) for node in nodes))
-    return [*lines, "", *_pool_table(nodes, names)] if pooled else lines
+    if pooled:
+        lines += ["", *_pool_table(nodes, names)]
+    return [*lines, *maintenance_tables(nodes, time.time())]
 
 
 def _node_row(node: NodeView, names: list[str], pooled: bool) -> list[Cell]:

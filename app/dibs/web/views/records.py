@@ -144,6 +144,7 @@ class NodeState(StrEnum):
     DELETED = "Deleted"
     NOT_READY = "NotReady"
     PRESSURE = "Pressure"
+    MAINTENANCE = "Maintenance"
     CORDONED = "Cordoned"
     TAINTED = "Tainted"
     READY = "Ready"
@@ -166,6 +167,23 @@ class EarmarkView:
 
 
 @dataclass(slots=True)
+class Overrun:
+    pod: str | None
+    """None for a slot between two pods."""
+    application: str | None
+    end: float | None
+    """None for work with no known end."""
+    bounded: bool
+
+
+@dataclass(slots=True)
+class WindowView:
+    start: float
+    end: float
+    overruns: list[Overrun]
+
+
+@dataclass(slots=True)
 class NodeView:
     name: str
     states: list[NodeState]
@@ -179,6 +197,9 @@ class NodeView:
     foreign: Amounts
     earmarks: list[EarmarkView]
     pool: str | None = None
+    maintenance: WindowView | None = None
+    """Its window, until that is over."""
+    maintenance_error: str | None = None
 
     @property
     def used(self) -> Amounts:
