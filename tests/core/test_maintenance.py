@@ -47,7 +47,7 @@ def test_head_is_promised_the_end_of_the_window_and_short_work_fills_the_nodes_u
     nodes = cluster.add_nodes(4, cpu=1)
     plan(cluster, nodes[:2], HOUR)
     head = cluster.submit(gang(4, cpu=1).having(runs_at_most=5 * HOUR))
-    assert "2 begin maintenance before it would end" in head.wait.message
+    assert "2 begin maintenance while it would still run" in head.wait.message
     assert "starts by 16:47 UTC, when the maintenance of" in head.wait.message
     assert "ends within 3598 s" in head.wait.fixes[0]
 
@@ -112,6 +112,25 @@ def test_owner_preempts_on_an_open_node_while_the_free_one_is_closed(cluster):
     job = cluster.submit(pods(cpu=1).having(queue="owner"))
     cluster.advance(60)
     assert (job.nodes, sum(isinstance(call, Evict) for call in cluster.decided)) == ([usable], 1)
+
+
+@pytest.mark.parametrize(("limit", "evicted"), [(HOUR - 61, 1), (HOUR - 59, 0), (HOUR - 20, 0)])
+def test_nobody_is_evicted_or_expected_to_be_if_the_node_closes_before_the_victims_have_left(
+    cluster, limit, evicted
+):
+    cluster.reconfigure(config(queue("owner", guaranteed={"cpu": 1})))
+    nodes = cluster.add_nodes(1, cpu=1)
+    borrower = cluster.submit(pods(cpu=1).having(finite=False))
+    plan(cluster, nodes, HOUR)
+    job = cluster.submit(pods(cpu=1).having(queue="owner", runs_at_most=limit))
+    assert ("so it preempts" in job.wait.message) == evicted
+    cluster.advance(90)
+    assert (job.placed, borrower.placed) == (evicted, 1 - evicted)
+
+
+def test_service_is_not_advised_to_set_a_deadline(cluster):
+    plan(cluster, cluster.add_nodes(1, cpu=1), HOUR)
+    assert [fix.split()[0] for fix in cluster.submit(pods(cpu=1).having(finite=False)).wait.fixes] == ["Add"]
 
 
 def test_mistake_in_the_annotation_is_told_once(cluster):

@@ -238,3 +238,25 @@ def test_plain_guarantee_takes_what_is_borrowed_and_not_what_a_pool_guarantees(c
     job = cluster.submit(pods(2, **gpus(4)).having(queue="b"))
     cluster.advance(200)
     assert (borrowing.placed, owned.placed, job.placed) == (0, 1, 1)
+
+
+def test_head_that_finds_no_victim_does_not_keep_the_guarantee_from_later_work(cluster):
+    setup(cluster, queue("a", guaranteed={GPU: 4}), queue("b", guaranteed=on(h100=4)), nodes=1)
+    cluster.submit(pods(2, **gpus(4)).having(queue="b"))
+    head, later = (cluster.submit(pods(1, where, **gpus(4)).having(queue="a")) for where in (H100, None))
+    cluster.advance(90)
+    assert (head.placed, models(cluster, later)) == (0, {"a100": 1})
+
+
+def test_wait_names_the_maximum_that_closes_a_pool_with_room(cluster):
+    setup(cluster, queue("a", max=on(a100=0)), nodes=1)
+    message = cluster.submit(pods(2, **gpus(4)).having(queue="a")).wait.message
+    assert f"There is room in pool a100, but it would exceed queue root.a ({GPU}@a100 0)." in message
+
+
+def test_wait_says_which_part_of_the_guarantee_keeps_it_from_preempting(cluster):
+    setup(cluster, queue("a", guaranteed={**on(h100=4), "cpu": 1}), nodes=1)
+    cluster.submit(pods(1, {"model": "a100"}, **gpus(4)).having(queue="a"))
+    cluster.submit(pods(**gpus(4)))
+    message = cluster.submit(pods(1, H100, **gpus(4)).having(queue="a")).wait.message
+    assert "It cannot claim the guarantee of root.a, which it would exceed (cpu 1)." in message

@@ -53,6 +53,7 @@ def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds:
     steps = max(0, world.meter.steps - began - int(earned - world.credit.left(now)))
     world.credit.charge(now, steps)
     ask.give_ups += found is Miss.GAVE_UP
+    ask.no_victims = found in (Miss.NOBODY, Miss.IN_VAIN)
     if isinstance(found, Found):
         _preempt(ctx, ask, found)
         ask.next_search = now + _RETRY

@@ -54,6 +54,8 @@ class Ask:
     rough_until: float = -inf
     next_search: float = 0
     """For victims."""
+    no_victims: bool = False
+    """Its last search found none, so it keeps no one behind it from the guarantee."""
     put_off: bool = False
     """Its last packing or victim search had to wait for credit."""
     give_ups: int = 0

@@ -34,7 +34,8 @@ class Trial:
         self.choice = choice
         self.affords: Callable[[Resources], bool] | None = None
         """Where pods may go to any pool, whether the quotas allow this much in the pools."""
-        self._spent, self._afforded = [NOTHING], dict[tuple[Resources, Shape, str], bool]()
+        self._spent = [NOTHING]
+        self._afforded: dict[tuple[Resources, Shape, str], bool] = {}
         self.refused_by_rule = False
         """Whether a stateful rule has refused a node that had room."""
         self.meter = nodes.meter

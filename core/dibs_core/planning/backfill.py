@@ -65,6 +65,8 @@ class BackfillFilter:
         limit = world.ends.time_limit(ask)
         self.duration = world.ends.duration(ask) if limit is None else limit
         self._bounded = limit is not None
+        self.delay = 0.0
+        """How much later than `start` it may begin, as when victims have to leave."""
         # As with a cordon: maintenance may need the node's own daemons.
         self._windows = world.windows if world.windows and not ask.pod.daemon else {}
         self.obstacle: Earmark | None = None
@@ -104,7 +106,7 @@ class BackfillFilter:
     def window_at(self, node: Node) -> Window | None:
         """The maintenance that keeps the ask off the node."""
         window = self._windows.get(node)
-        return window if window and window.bars(self.start, self.duration) else None
+        return window if window and window.bars(self.start, self.delay + self.duration) else None
 
     def room(self, node: Node) -> Mapping[str, int] | None:
         if self._windows and self.window_at(node):

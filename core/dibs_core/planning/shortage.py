@@ -21,7 +21,7 @@ from dibs_core.words import listing
 
 _STEPS = 100_000
 _FILLED = "have room only for the pods that fit now"
-_IN_WINDOW, _BEFORE_WINDOW = "are under maintenance", "begin maintenance before it would end"
+_IN_WINDOW, _BEFORE_WINDOW = "are under maintenance", "begin maintenance while it would still run"
 _CAPPED = "have room, but its quota in their pool has none"
 _FILLED_BY_RULE = "would, with the pods that fit now, {}"
 

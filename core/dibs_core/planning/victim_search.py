@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
+from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
@@ -77,6 +78,7 @@ def find_victims(
         # Room that is taken for priority is not owed to the ask, so it must not delay earlier heads.
         ahead = plan.ahead_of(ask) if claim.ground is Ground.PRIORITY else ()
         backfill = BackfillFilter(world, ask, ahead, claim.choice)
+        backfill.delay = time - world.now + USUAL_GRACE
         found = _Search(world, ask, claim, backfill, purpose, time).run(candidates)
         if found is Miss.LISTING:
             return found

@@ -11,18 +11,22 @@ from dibs_core.resources import POOL, Resources
 
 def within_guarantee(queue: Queue, more: Resources, charged: bool = False) -> bool:
     """Whether the queue's own guarantee covers `more`, on top of what it uses or as a part of that."""
+    return any(name in more for name in queue.guaranteed) and not exceeded(queue, more, charged)
+
+
+def exceeded(queue: Queue, more: Resources, charged: bool = False) -> list[str]:
+    """The plain resources whose guarantee does not cover `more`."""
     used, guaranteed = queue.account.used, queue.guaranteed
-    if not any(name in more for name in guaranteed):
-        return False
     after = used if charged else {name: used.get(name, 0) + more.get(name, 0) for name in guaranteed}
     if not queue.in_pools:
-        return all(after.get(name, 0) <= amount for name, amount in guaranteed.items())
-    return all(
-        _beyond(queue, name, after) <= 0
-        or (name in more and more[name] == sum(more.get(part, 0) for part in _kept(queue, name, after)))
+        return [name for name, amount in guaranteed.items() if after.get(name, 0) > amount]
+    return [
+        name
         for name in guaranteed
         if POOL not in name
-    )
+        and _beyond(queue, name, after) > 0
+        and not (name in more and more[name] == sum(more.get(part, 0) for part in _kept(queue, name, after)))
+    ]
 
 
 def borrowed(queue: Queue, name: str, pool: str = "") -> int:

@@ -38,11 +38,11 @@ def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str)
     backlog = world.backlog
     behind = not ask.ignores_earmarks and bool(backlog.head_before(ask) or backlog.heads.before(ask))
     room = phrases.pods(lack.rest or ask.counts) + (apart or "") + ", besides the work ahead of it" * behind
-    fixes = [f"Add nodes that suit it{pool}{where}, with room for {room}."]
+    fixes = [f"Add nodes that suit it{pool.replace(' and ', ' or ')}{where}, with room for {room}."]
     if barred := [phrase for phrase, _ in lack.refusals if phrase not in lack.for_room]:
         change = f"Change its constraints, or the nodes that {barred[0]}."
         fixes.insert(bool(lack.short), change)
-    fixes[:0] = () if behind else _before_maintenance(world, ask)
+    fixes[:0] = _before_maintenance(world, ask) if ask.finite and not behind else ()
     if lack.short and not feasible:
         fixes.append("Ask for less.")
     return tuple(fixes)

@@ -31,7 +31,7 @@ from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Problem, Reason
 from dibs_core.report import advice, phrases, pools
 from dibs_core.report.forecast import Forecast, Start
-from dibs_core.report.outlook import Outlook, outlook
+from dibs_core.report.outlook import Outlook, beyond_guarantee, outlook
 from dibs_core.report.precedence import precedence
 from dibs_core.resources import NOTHING, Resources, describe
 from dibs_core.words import counted, listing
@@ -332,7 +332,7 @@ class Explainer:
             self._held_by(found),
             found.elsewhere,
             precedence(self._world, ask, head) if found.possible else "",
-            prospect.text(ask, self._world.now) if prospect else "",
+            prospect.text(ask, self._world.now) if prospect else beyond_guarantee(ask, verdict, found.short),
             None if prospect and prospect.victims else self._place_in_line(ask, head, found.possible),
         )
         cause = f"{reason} {verdict.cause.name} {found.possible} {head is None} {prospect and prospect.kind}"
@@ -341,7 +341,7 @@ class Explainer:
         ahead, until = str(first.app) if first else None, start.time + _LATE if start else inf
         if prospect:
             until = min(until, ask.preempts_at + _LATE if prospect.victims else prospect.until)
-            fixes = (*prospect.fixes, *fixes)
+            fixes = () if prospect.victims else (*prospect.fixes, *fixes)
         return Wait(reason, message, cause, found.short, found.holders, ahead, fixes, until)
 
     def _find(self, ask: Ask) -> _Finding:

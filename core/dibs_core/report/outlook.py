@@ -8,13 +8,14 @@ from dibs_core.model.ask import Ask
 from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.claims import Claim, Ground, claims
 from dibs_core.planning.plan import Plan
-from dibs_core.planning.verdict import Verdict
+from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.victim_search import TO_EXPLAIN, Found, Miss, find_victims
 from dibs_core.planning.victims import Protection, Shield, Victim
 from dibs_core.planning.world import World
+from dibs_core.queues.guarantee import exceeded
 from dibs_core.queues.policy import Reach
 from dibs_core.report import phrases
-from dibs_core.resources import describe
+from dibs_core.resources import POOL, Resources, describe, plain_name
 from dibs_core.words import listing
 
 _SHOWN = 4
@@ -75,8 +76,24 @@ def outlook(
         unknown = "whether eviction can make room is not known yet: the search is long, and goes on"
         return Outlook(first, "unknown", hindrance=unknown)
     if first.ground is Ground.GUARANTEE:
-        return Outlook(first, "in vain", hindrance="evicting what other queues borrow would not make room")
+        meanwhile = " on the nodes that maintenance leaves it" * bool(world.windows)
+        return Outlook(
+            first, "in vain", hindrance=f"evicting what other queues borrow would not make room{meanwhile}"
+        )
     return Outlook(first, "in vain", hindrance="that would not make room") if found is Miss.IN_VAIN else None
+
+
+def beyond_guarantee(ask: Ask, verdict: Verdict, short: Resources) -> str:
+    """Why it does not preempt, although its queue has less than its guarantee of what it is short of."""
+    queue, charge = ask.queue.guarantor, verdict.choice.charge(ask)
+    if queue is None or verdict.cause is not Cause.ROOM:
+        return ""
+    named = {name: most for name, most in queue.guaranteed.items() if POOL not in name or name in charge}
+    unmet = (name for name, most in named.items() if queue.account.used.get(name, 0) < most)
+    over = {name: named[name] for name in exceeded(queue, charge)}
+    if not (over and any(plain_name(name) in short for name in unmet)):
+        return ""
+    return f"It cannot claim the guarantee of {queue.path}, which it would exceed ({describe(over)})."
 
 
 def _if_enabled(ask: Ask, found: Found | Miss) -> Outlook | None:

@@ -1,9 +1,11 @@
 """What a wait says about pools: where the ask is short, and how it stands in the others."""
 
 from dibs_core.model.ask import Ask
+from dibs_core.planning.backfill import BackfillFilter
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.world import World
-from dibs_core.resources import describe
+from dibs_core.queues.quota import Account
+from dibs_core.resources import Resources, describe
 from dibs_core.words import listing
 
 _SHOWN = 3
@@ -30,20 +32,26 @@ def elsewhere(world: World, ask: Ask, verdict: Verdict) -> str:
         return ""
     others = [_standing(world, ask, other) for other in verdict.others[:_SHOWN]]
     tried = {pool for each in (verdict, *verdict.others) for pool in tried_in(world, ask, each)}
-    if roomy := [pool for pool in _with_room(world, ask) if pool not in tried]:
-        others.append(f"There is room in {_pools(roomy)}, but not on nodes that it may use.")
+    unsuited = []
+    for pool in (pool for pool in _with_room(world, ask) if pool not in tried):
+        charge = ask.charge_in({shape: pool for shape, _ in ask.counts})
+        if account := next((a for a in ask.app.limited if not a.allows(charge, a.used)), None):
+            others.append(f"There is room in pool {pool}, but {_exceeding(account, charge)}.")
+        else:
+            unsuited.append(pool)
+    if unsuited:
+        others.append(f"There is room in {_pools(unsuited)}, but not on nodes that it may use.")
+    if ask.size > 1 and any(other.cause is Cause.ROOM for other in verdict.others) and ask.first.extended:
+        others.append("A group with extended resources or devices stays in one pool.")
     return " ".join(others)
 
 
 def _standing(world: World, ask: Ask, verdict: Verdict) -> str:
     there = _pools(tried_in(world, ask, verdict))
     if account := verdict.account:
-        limit = describe(
-            {n: account.limit[n] for n in account.excess(verdict.choice.charge(ask), account.used)}
-        )
         roomy = all(world.nodes.count(shape) >= count for shape, count in verdict.choice.counts(ask))
         start = f"There is room in {there}, but" if roomy else f"In {there},"
-        return f"{start} it would exceed {account} ({limit})."
+        return f"{start} {_exceeding(account, verdict.choice.charge(ask))}."
     return (
         f"The room in {there} is earmarked."
         if verdict.cause is Cause.EARMARK
@@ -51,10 +59,16 @@ def _standing(world: World, ask: Ask, verdict: Verdict) -> str:
     )
 
 
+def _exceeding(account: Account, charge: Resources) -> str:
+    limit = describe({name: account.limit[name] for name in account.excess(charge, account.used)})
+    return f"it would exceed {account} ({limit})"
+
+
 def _with_room(world: World, ask: Ask) -> list[str]:
-    """By sizes alone."""
+    """By sizes and maintenance alone."""
+    backfill = BackfillFilter(world, ask, ())
     lacking = {pool: dict(ask.counts) for pool in world.nodes.pools}
-    for node in (node for node in world.nodes.by_name.values() if node.pool):
+    for node in (node for node in world.nodes.by_name.values() if node.pool and not backfill.window_at(node)):
         for shape in lacking[node.pool]:
             lacking[node.pool][shape] -= shape.size.copies(node.free)
     return [pool for pool, counts in lacking.items() if max(counts.values()) <= 0]
