@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
-from perf import Sample, core, memory, replay
+from perf import Sample, core, memory, plan, replay
 from perf.cluster import OnCluster
 from perf.turns import play
 from perf.turns.parts import PARTS
@@ -47,6 +47,7 @@ def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
         "gang fits": partial(core.large_gang, scale, fits=True),
         "gang waits": partial(core.large_gang, scale, fits=False),
         "memory": partial(memory.large_cluster, scale),
+        "plan": partial(plan.large_plan, scale),
         "replay": partial(replay.many_queues, scale),
         **{
             f"{name}{tenth}": partial(play.run, names, scale / divisor)

@@ -97,6 +97,10 @@ BENCHMARKS = {
         Row("Core: large gang that does not fit, s", "gang waits: seconds", most=0.5),
     ],
     "memory": [Row("Large cluster, peak RSS, MiB", "memory: peak", most=1024)],
+    "plan": [
+        Row("A plan for 50,000 pods, s", "plan: seconds", most=60),
+        Row("Waits that it explains, %", "plan: explained"),
+    ],
     "replay": [Row("Simulating 3,000 jobs in 30 queues, s", "replay: seconds", most=20)],
     "turns": [
         *(row for name in (*PARTS, "all together") for row in _turns(name)),

@@ -1,0 +1,1 @@
+"""`dibs plan`: what a queue file would do to a cluster as it is now."""

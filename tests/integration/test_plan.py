@@ -1,0 +1,147 @@
+"""`dibs plan`, run by someone who may only read."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from dibs_core.controls import Action, Control
+from dibs_shim.controls import stored
+from tests.integration.history import name_of, node_of
+from tests.integration.manifests import gang, group, pod, queue, queue_file
+from tests.integration.test_preemption import evicted
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+@pytest.fixture
+def plan(cluster, tmp_path):
+    """Its user may get, list and watch `resources`, and nothing else."""
+    name = f"reader-{cluster.namespace}"
+    cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})
+    token = cluster.control_plane.service_account_token(cluster.namespace, name)
+    kubeconfig = cluster.control_plane.write_kubeconfig(name, token)
+
+    def allow(resources=("*",)):
+        head = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": name}}
+        rule = {"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list", "watch"]}
+        subject = {"kind": "ServiceAccount", "name": name, "namespace": cluster.namespace}
+        role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
+        cluster.create(head | {"kind": "ClusterRole", "rules": [rule]})
+        cluster.create(head | {"kind": "ClusterRoleBinding", "subjects": [subject], "roleRef": role})
+
+    def run(queues, *options):
+        (tmp_path / "queues.yaml").write_text(queues)
+        command = ["plan", "--queues", tmp_path / "queues.yaml", "--kubeconfig", kubeconfig, *options]
+        env = {"PATH": os.defpath}
+        return subprocess.run(
+            [sys.executable, "-m", "dibs", *command], env=env, capture_output=True, text=True
+        )
+
+    run.allow = allow
+    return run
+
+
+def parsed(done):
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def pods_that(report, part):
+    return sorted(name for each in report["queues"] for effect in each[part] for name in effect["pods"])
+
+
+def versions(cluster):
+    return {name_of(each): each["metadata"]["resourceVersion"] for each in cluster.api.items("Pod")}
+
+
+def test_the_file_when_applied_starts_and_evicts_what_the_plan_said(cluster, plan):
+    def file(*queues):
+        return queue_file(*queues, properties={"preemption.delay": "100ms"})
+
+    before = file(queue("owner"), queue("borrower"), queue("old"), queue("small", max={"cpu": 1}))
+    after = file(
+        queue("owner", guaranteed={"memory": "2Gi"}),
+        queue("borrower", max={"memory": "1Gi"}),
+        queue("small", max={"cpu": 2}),
+        queue("new"),
+    )
+    plan.allow()
+    metadata = {"name": "queues", "labels": {"app.kubernetes.io/name": "dibs"}}
+    cluster.create(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"queues.yaml": before}}
+    )
+    cluster.add_nodes(4)
+    dibs = cluster.start_dibs(before)
+    cluster.create(*gang("study", 2, memory="1Gi", queue="borrower"), pod("legacy", cpu=1, queue="old"))
+    cluster.create(*(pod(f"own-{n}", memory="1Gi", queue="small") for n in range(2)))
+    cluster.wait_running("study-0", "study-1", "legacy", "own-0", "own-1")
+    cluster.create(*gang("claim", 2, memory="1Gi", queue="owner"), pod("wide", cpu=2, queue="small"))
+    cluster.create(pod("early", cpu=1, queue="new"), pod("huge", cpu=100, queue="new"))
+    cluster.wait_reason("huge", "QueueRejected")
+    running = {name_of(each) for each in cluster.pods() if node_of(each)}
+
+    report = parsed(plan(after, "--dibs-namespace", cluster.namespace, "-o", "json"))
+    moves = {
+        m["application"]: (m["before"], m["after"], m["stays"]) for q in report["queues"] for m in q["moves"]
+    }
+    assert moves == {
+        "early": (None, "root.new", False),
+        "huge": (None, "root.new", False),
+        "legacy": ("root.old", None, True),
+    }
+    assert [(q["queue"], q["over_max"]) for q in report["queues"] if q["over_max"]] == [
+        ("root.borrower", [{"holder": "", "resource": "memory", "used": 2 << 30, "max": 1 << 30}])
+    ]
+    starts, victims = pods_that(report, "starts"), pods_that(report, "evicted")
+    assert starts == ["claim-0", "claim-1", "early", "wide"]
+    assert victims
+    assert all(each["queue"] for each in report["queues"])
+    assert (report["complete"], report["notes"]) == (True, [])
+
+    dibs.write_queues(after)
+    cluster.wait_running(*starts)
+    for wait in (wait for each in report["queues"] for wait in each["waits"]):
+        cluster.wait_reason(min(wait["pods"]), wait["reason"])
+    assert evicted(cluster) == victims
+    assert sorted({name_of(each) for each in cluster.pods() if node_of(each)} - running) == starts
+    assert [name_of(each) for each in cluster.pods() if not node_of(each)] == pods_that(report, "waits")
+
+
+def test_a_migration_is_rehearsed_with_no_dibs_and_nothing_is_written(cluster, plan):
+    plan.allow()
+    cluster.add_nodes(3)
+    theirs = {"memory": "1Gi", "queue": "a", "schedulerName": "yunikorn"}
+    groups = [group("all", 2, memory="1Gi")]
+    cluster.create(pod("runs", **theirs), pod("driver", app="spark", group="all", groups=groups, **theirs))
+    cluster.create(pod("last", annotations={"yunikorn.apache.org/app-id": "x\x1b[2J"}, **theirs))
+    cluster.bind("runs", "node-1")
+    cluster.wait_running("runs")
+    cluster.create(pod("held", queue="b", schedulerName="yunikorn"))
+    hold = Control(Action.HOLD, "", "root.b", 1e9, "incident", frozenset())
+    data = {"format": stored.FORMAT, stored.key_of(hold): stored.text_of(hold)}
+    cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": stored.NAME}, "data": data})
+    before = versions(cluster)
+
+    options = "--scheduler-name", "yunikorn", "--dibs-namespace", cluster.namespace
+    done = plan(queue_file(queue("a"), queue("b")), *options)
+    assert done.returncode == 0, done.stderr
+    summary, details = done.stdout.split("\nroot.a\n")
+    assert "Plan for 4 applications of yunikorn on 3 nodes" in summary
+    assert "  Start         1 application, 1 pod\n  Wait          2 applications, 2 pods\n" in summary
+    start, wait, _, _, held = details.splitlines()
+    assert "(1 pod): Held: " in held
+    assert "incident" in held
+    assert start.startswith(f"  starts   {cluster.namespace}/spark (1 pod")
+    assert wait.startswith(f"  waits    {cluster.namespace}/x\\x1b[2J (1 pod): Unschedulable: ")
+    assert versions(cluster) == before
+
+
+def test_missing_rights_are_named_in_one_line(plan):
+    plan.allow(["pods"])
+    done = plan(queue_file(queue("a")))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "a plan needs the right to list and watch" in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
