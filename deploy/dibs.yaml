@@ -45,6 +45,20 @@ data:
             submitacl: '*'
 
 ---
+# Source: dibs/templates/operator.yaml
+# To find the application that a target means.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dibs-operator
+  labels:
+    app.kubernetes.io/name: dibs
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+
+---
 # Source: dibs/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -140,6 +154,27 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: dibs}
 subjects:
   - {kind: ServiceAccount, name: dibs, namespace: "dibs"}
 ---
+# Source: dibs/templates/operator.yaml
+# Bind both to people who may use `dibs hold`, `boost` and `release`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dibs-operator
+  namespace: "dibs"
+  labels:
+    app.kubernetes.io/name: dibs
+rules:
+  # The commands create it by an apply, which a name does limit.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [dibs-controls]
+    verbs: [get, create, patch]
+  # To check that a queue exists.
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["dibs:http"]
+    verbs: [get]
+---
 # Source: dibs/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -196,6 +231,11 @@ rules:
       - dibs-usage-28
       - dibs-usage-29
     verbs: [get, update]
+  # Holds and boosts. The patch removes those whose application has ended.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [dibs-controls]
+    verbs: [list, watch, patch]
 ---
 # Source: dibs/templates/service.yaml
 # Bind this to people who may see the dashboard and use `dibs queues`, `apps` and `why`.

@@ -7,7 +7,9 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from dibs.commands.check import check
+from dibs.commands.controls import boost, hold, release
 from dibs.commands.observe import apps, nodes, queues, usage, why
+from dibs.commands.plan import plan
 from dibs.commands.run import run
 from dibs.commands.sandbox import demo, sandbox
 from dibs.commands.simulate import simulate
@@ -33,7 +35,8 @@ def _without_types(params: list[Any]) -> list[Any]:
 
 
 app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (run, webhook, demo, sandbox, check, queues, apps, nodes, usage, why, simulate):
+_SERVING, _ASKING = (run, webhook, demo, sandbox), (check, queues, apps, nodes, usage, why)
+for _command in (*_SERVING, *_ASKING, hold, boost, release, plan, simulate):
     app.command(cls=_Command)(_command)
 
 

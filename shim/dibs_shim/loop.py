@@ -9,6 +9,7 @@ from dibs_core.decisions import Bind, Notice, WakeAt
 from dibs_core.facts import Fact
 from dibs_core.faults import ApplicationFault
 from dibs_shim.api.client import Client, wait_for
+from dibs_shim.controls.follower import Follower
 from dibs_shim.feed import Feed
 from dibs_shim.keeper import Keeper
 from dibs_shim.meters import Meters
@@ -60,6 +61,7 @@ class Loop:
             api, self.scheduler, self.translator.workloads, scheduler_names, self._decided
         )
         self.feed = Feed(api, self.translator, self.status, meters, self.tell, self._stirred.set)
+        self.controls = Follower(api, self.keeper, self.tell, self._hears_all)
 
     @property
     def stalled_for(self) -> float:
@@ -91,7 +93,17 @@ class Loop:
             self._meters.pause.observe(max(0, time.monotonic() - due))
 
     async def decide(self) -> None:
-        """The leader's part. The facts that have come since one round are the next one's batch."""
+        """The leader's part."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self.controls.run())
+            await self.controls.answered.wait()
+            await self._rounds()
+
+    def _hears_all(self) -> bool:
+        return self.feed.current and not any(watch.cut_off_at for watch in self.feed.watches)
+
+    async def _rounds(self) -> None:
+        """The facts that have come since one round are the next one's batch."""
         wake_at: float | None = 0
         while True:
             await asyncio.sleep(0)

@@ -7,6 +7,7 @@ from itertools import takewhile
 from dibs.simulate.cluster import VirtualCluster
 from dibs_core import decisions as do
 from dibs_core import facts
+from dibs_core.controls import Control
 from dibs_core.records import NodeSpec, Outcome, Pod
 from dibs_core.resources import Resources, Tally
 from dibs_core.scheduler import Scheduler
@@ -78,7 +79,7 @@ class Cluster(VirtualCluster):
         self.manual = manual
         self.allowances, self.workloads = {}, {}
         self.allowed_evictions, self.given_room = {}, {}
-        self.calls = []
+        self.controls, self.calls = {}, []
         self.decided, self.overcommitted = [], []
         self.refuse_binds, self.refuse_evictions, self.finalized = set(), set(), set()
         self.refuse_placeholders = None
@@ -152,6 +153,16 @@ class Cluster(VirtualCluster):
         self.workloads[application] = facts.WorkloadChanged("team", application, workload)
         self.tell(self.workloads[application])
 
+    def control(self, target, action, reason=""):
+        """`target` is a job or a queue's path. Without an action, it is released."""
+        key, uids = (
+            (("team", target.name), [target.controller]) if isinstance(target, Job) else (("", target), [])
+        )
+        self.controls.pop(key, None)
+        if action:
+            self.controls[key] = Control(action, *key, self.now, reason, frozenset(uids))
+        self.tell(facts.ControlsChanged(tuple(self.controls.values())))
+
     def tell(self, fact):
         self.unheard.append(fact)
         self._react()
@@ -164,6 +175,7 @@ class Cluster(VirtualCluster):
             *map(facts.NodeChanged, self.nodes.values()),
             *(facts.NamespaceQuotaChanged(*pair) for pair in self.allowances.items()),
             *self.workloads.values(),
+            *([facts.ControlsChanged(tuple(self.controls.values()))] if self.controls else ()),
         ]
         shuffle(listed)
         self.calls.clear()

@@ -358,13 +358,15 @@ def run(seed, kind=Machine):
 
 
 if __name__ == "__main__":
+    from tests.core.machine_controls import ControlsMachine
     from tests.core.machine_owners import OwnersMachine
     from tests.core.machine_pools import PoolsMachine
 
     end, done = time.monotonic() + float(sys.argv[1]), Counter()
     for runs in count(1):
         done += run(runs).done + run(runs, OwnersMachine).done + run(runs, PoolsMachine).done
+        done += run(runs, ControlsMachine).done
         if time.monotonic() > end:
             break
-    print(f"{3 * runs} runs, {done.total()} steps, every promise kept")
+    print(f"{4 * runs} runs, {done.total()} steps, every promise kept")
     print(", ".join(f"{name} {times}" for name, times in done.most_common()))

@@ -148,6 +148,14 @@ def why(
     from dibs.observe.printing import show
     from dibs.web.views.records import Why
 
+    kind, name = read_subject(subject, "POD")
+    query = {kind: name} if kind in ("pod", "job", "app") else {"owner": f"{kind}/{name}"}
+    query |= {"namespace": namespace} if namespace else {}
+    raise typer.Exit(show(server, "why", query, Why, answer, output is Format.JSON))
+
+
+def read_subject(subject: str, hint: str) -> tuple[str, str]:
+    """The kind, which is `pod`, `app` or an owner's in lower case, and the name."""
     spelling, slash, name = subject.strip().partition("/")
     # Any other kind comes with its API group, as kubectl prints it, which tells it from a namespace.
     word, dot, _ = spelling.lower().partition(".")
@@ -156,8 +164,6 @@ def why(
         raise typer.BadParameter(
             f"{subject!r} is not a pod's name, app/ID, job/NAME, deploy/NAME or KIND.GROUP/NAME. "
             "A namespace goes after -n.",
-            param_hint="POD",
+            param_hint=hint,
         )
-    query = {kind: name} if kind in ("pod", "job", "app") else {"owner": f"{kind}/{name}"}
-    query |= {"namespace": namespace} if namespace else {}
-    raise typer.Exit(show(server, "why", query, Why, answer, output is Format.JSON))
+    return kind, name

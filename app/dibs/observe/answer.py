@@ -22,6 +22,7 @@ def answer(why: Why) -> Iterator[str]:
     app, now = why.application, time.time()
     if app:
         yield from _field("Application", [_application(app, now)])
+        yield from _field("Control", [app.control] if app.control else [])
         yield from _field("Cause", [app.cause] if app.cause else [])
         yield from _field("Last run", [last_run_label(app.last_run, now)] if app.last_run else [])
     yield from _field("Also", why.notes)

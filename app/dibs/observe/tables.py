@@ -100,6 +100,8 @@ def app_table(apps: list[AppView]) -> list[str]:
         "USED",
     )
     now = time.time()
+    if any(app.control for app in apps):
+        return table((*header, "CONTROL"), ([*_app_row(app, now), app.control or "-"] for app in apps))
     return table(header, (_app_row(app, now) for app in apps))
 
 

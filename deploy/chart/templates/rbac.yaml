@@ -129,6 +129,11 @@ rules:
       - dibs-usage-{{ printf "%02d" . }}
       {{- end }}
     verbs: [get, update]
+  # Holds and boosts. The patch removes those whose application has ended.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [dibs-controls]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

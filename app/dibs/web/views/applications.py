@@ -101,6 +101,7 @@ def _app_view(detail: AppDetail, place: int | None) -> AppView:
         run=app.address,
         outcome=app.outcome,
         cause=app.cause,
+        control=str(app.control or ""),
     )
 
 

@@ -31,6 +31,12 @@ class Health:
         cut_off = self._cut_off()
         return [
             *self._replica.checks(),
+            Check(
+                "controls",
+                "The holds and boosts can be read",
+                self._replica.loop.controls.problem,
+                vital=False,
+            ),
             Check("API server", "The API server can be reached", cut_off and cut_off[1], vital=False),
             Check("books", "The books agree with the pods", "; ".join(self._faults[:_MOST_FAULTS]) or None),
         ]
@@ -42,7 +48,9 @@ class Health:
         if self._absent.config is not views.tree.config:
             self._absent = Absent(views.tree.config)
         warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity())
-        return Alerts(failing, warnings, time.time() - cut_off[0] if cut_off else None)
+        latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
+        controls = [f"{control.subject}: {control}" for control in latest]
+        return Alerts(failing, warnings, time.time() - cut_off[0] if cut_off else None, controls)
 
     def _cut_off(self) -> tuple[float, str] | None:
         """For how many seconds the figures may have been out of date, and why."""

@@ -99,6 +99,8 @@ class AppView:
     cause: str = ""
     last_run: PastRun | None = None
     """For one that has not started, the last run of its name that has ended."""
+    control: str = ""
+    """Its hold or boost, with the time and the reason."""
 
     @property
     def key(self) -> str:
@@ -232,6 +234,8 @@ class Alerts:
     """About the queue file in force."""
     as_of: float | None
     """While the API server cannot be watched, when it was last heard."""
+    controls: list[str] = field(default_factory=list)
+    """The holds and boosts, the latest first."""
 
 
 @dataclass(slots=True)

@@ -1,0 +1,1 @@
+"""What `dibs hold`, `dibs boost` and `dibs release` do."""

@@ -1,0 +1,116 @@
+"""Writes an operator's order to the ConfigMap, under the operator's own rights."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from dibs.control import targets
+from dibs.printable import printable
+from dibs_core.controls import Action, Control
+from dibs_shim.api.client import MERGE_PATCH, Client
+from dibs_shim.api.credentials import Credentials, KubeconfigError
+from dibs_shim.controls import stored
+from dibs_shim.controls.stored import Trouble
+
+_APPLY = "application/apply-patch+yaml"
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    action: Action | None
+    """None releases."""
+    kind: str
+    name: str
+    namespace: str | None
+    reason: str
+    dibs_namespace: str
+    server: str | None = None
+
+
+def carry_out(order: Order, kubeconfig: Path | None) -> int:
+    try:
+        lines = asyncio.run(_carry_out(order, kubeconfig))
+    except (Trouble, KubeconfigError) as error:
+        typer.echo(f"dibs: {printable(' '.join(str(error).split()))}", err=True)
+        return 1
+    for line in lines:
+        typer.echo(printable(line))
+    return 0
+
+
+async def _carry_out(order: Order, kubeconfig: Path | None) -> list[str]:
+    credentials = await Credentials.load(kubeconfig)
+    namespace = order.namespace or credentials.namespace
+    async with Client(credentials) as api:
+        found = await stored.read(api, order.dibs_namespace)
+        if order.action:
+            changes, lines = await _impose(api, order, order.action, namespace)
+            if found is None:
+                await _create(api, order.dibs_namespace)
+        else:
+            changes, lines = await _release(api, order, namespace, found.controls if found else {})
+        await _patch(api, order.dibs_namespace, {"data": changes}, MERGE_PATCH)
+    return [*lines, f"Warning: {found.problem}."] if found and found.problem else lines
+
+
+async def _impose(
+    api: Client, order: Order, action: Action, namespace: str
+) -> tuple[Mapping[str, str | None], list[str]]:
+    now, notes = time.time(), []
+    if order.kind == "queue":
+        path = targets.queue_path(order.name)
+        if not await targets.check_queue(api, order.dibs_namespace, order.server, path):
+            notes.append("dibs did not answer, so whether there is such a queue has not been checked.")
+        controls = [Control(action, "", path, now, order.reason)]
+    else:
+        found = await targets.applications(api, namespace, order.kind, order.name)
+        controls = [Control(action, namespace, name, now, order.reason, uids) for name, uids in found.items()]
+    done = "Held {}. What runs goes on." if action is Action.HOLD else "Boosted {}. It goes first in line."
+    lines = [done.format(control.subject) for control in controls]
+    return {stored.key_of(control): stored.text_of(control) for control in controls}, lines + notes
+
+
+async def _release(
+    api: Client, order: Order, namespace: str, controls: Mapping[str, Control]
+) -> tuple[Mapping[str, str | None], list[str]]:
+    here = {control.name for control in controls.values() if control.namespace == namespace}
+    if order.kind == "queue":
+        namespace, names = "", {targets.queue_path(order.name)}
+    elif order.kind == "app":
+        names = here & {order.name} or {name for name in here if targets.is_called(name, order.name)}
+    else:
+        names = set(await targets.applications(api, namespace, order.kind, order.name))
+    lifted = {key: c for key, c in controls.items() if c.namespace == namespace and c.name in names}
+    if not lifted:
+        where = f" in namespace {namespace}" if namespace else ""
+        queues = sorted(f"queue/{c.name}" for c in controls.values() if not c.namespace)
+        hint = f"; these queues are held: {', '.join(queues)}" if queues else ""
+        raise Trouble(f"{order.kind}/{order.name}{where} has no hold or boost of its own{hint}")
+    return dict.fromkeys(lifted), [f"Released {control.subject}." for control in lifted.values()]
+
+
+async def _create(api: Client, namespace: str) -> None:
+    """Unlike a POST, an apply can be allowed for one name, and two at once both succeed."""
+    body = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": stored.NAME},
+        "data": {"format": stored.FORMAT},
+    }
+    await _patch(api, namespace, body, _APPLY, fieldManager="dibs-format")
+
+
+async def _patch(api: Client, namespace: str, body: object, content_type: str, **params: str) -> None:
+    path = f"{stored.collection(namespace)}/{stored.NAME}"
+    reply = await api.send("PATCH", path, body, params=params, content_type=content_type)
+    if not reply.ok:
+        hints = {
+            403: "; ask for the Role dibs-operator",
+            404: "; if dibs is elsewhere, give --dibs-namespace",
+        }
+        what = "cannot be written" if reply.definite else "may not have been written"
+        raise Trouble(f"ConfigMap {stored.NAME} {what}: {reply.message}{hints.get(reply.status, '')}")

@@ -1,0 +1,107 @@
+"""From what an operator names to the applications or the queue that are meant."""
+
+import re
+from difflib import get_close_matches
+from typing import Any
+
+from dibs.observe.connection import NoAnswer, fetch
+from dibs_core.words import listing
+from dibs_shim.api.client import Client, Reply
+from dibs_shim.controls.stored import Trouble
+from dibs_shim.objects.annotations import is_placeholder
+from dibs_shim.objects.models.base import Metadata
+from dibs_shim.objects.owners import owners
+from dibs_shim.workloads.membership import membership
+
+_MOST_UIDS = 20
+_LIST_SECONDS, _PROXY_SECONDS = 60, 5
+_PATH = re.compile(r"root(\.[^.\s]+)*")
+_STOCK = "default-scheduler"
+
+
+def is_called(application: str, name: str) -> bool:
+    return name in (application, application.rpartition("~")[0])
+
+
+async def applications(api: Client, namespace: str, kind: str, name: str) -> dict[str, frozenset[str]]:
+    """The ids, each with the uids that tell this run. Pods are read directly, so dibs need not be up."""
+    members: dict[str, list[Metadata]] = {}
+    meant: dict[str, dict[str, Any]] = {}
+    for pod in await _live_pods(api, namespace):
+        meta = Metadata.model_validate(pod["metadata"])
+        if meta.deletion_timestamp or is_placeholder(meta):
+            continue
+        application = membership(meta, meta.controller()).application
+        members.setdefault(application, []).append(meta)
+        if _is_meant(meta, application, kind, name):
+            meant.setdefault(application, pod["spec"])
+            if not pod["spec"].get("schedulingGates"):
+                meant[application] = pod["spec"]
+    if not meant:
+        what = {"pod": "pod", "app": "application"}.get(kind, f"pod of {kind}")
+        raise Trouble(f"no {what} {name} waits or runs in namespace {namespace}")
+    if kind == "app" and len(meant) > 1:
+        if name not in meant:
+            raise Trouble(f"app/{name} could be {listing([f'app/{found}' for found in meant], 5)}")
+        meant = {name: meant[name]}
+    for spec in meant.values():
+        if spec.get("schedulerName") == _STOCK:
+            raise Trouble(f"{kind}/{name} is for {_STOCK}, not for dibs")
+        if spec.get("schedulingGates"):
+            raise Trouble(f"{kind}/{name} has scheduling gates, so it is not in line yet")
+    return {application: _uids(members[application]) for application in meant}
+
+
+def queue_path(name: str) -> str:
+    path = name.lower()
+    path = path if path.partition(".")[0] == "root" else f"root.{path}"
+    if not _PATH.fullmatch(path):
+        raise Trouble(f"{name!r} is not a queue's path, such as root.team")
+    return path
+
+
+async def check_queue(api: Client, dibs_namespace: str, server: str | None, path: str) -> bool:
+    """Only a running dibs knows the dynamic queues. False if none answers."""
+    if server:
+        try:
+            reply = Reply(200, (await fetch(server, "queues", {"namespace": ""}))[0])
+        except NoAnswer as error:
+            raise Trouble(str(error)) from None
+    else:
+        route = f"/api/v1/namespaces/{dibs_namespace}/services/dibs:http/proxy/ws/v1/dibs/queues"
+        reply = await api.send("GET", route, timeout=_PROXY_SECONDS)
+    try:
+        paths = [queue["path"] for queue in reply.json()] if reply.ok else []
+    except (ValueError, KeyError, TypeError):
+        raise Trouble(f"{server or 'the Service dibs'} does not answer as dibs does") from None
+    if paths and path not in paths:
+        near = "".join(f"; did you mean queue/{other}?" for other in get_close_matches(path, paths, 1, 0.8))
+        raise Trouble(f"there is no queue {path}{near}")
+    return bool(paths)
+
+
+async def _live_pods(api: Client, namespace: str) -> list[dict[str, Any]]:
+    params = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+    reply = await api.send(
+        "GET", f"/api/v1/namespaces/{namespace}/pods", params=params, timeout=_LIST_SECONDS
+    )
+    if not reply.ok:
+        hint = "; ask for the ClusterRole dibs-operator" * (reply.status == 403)
+        raise Trouble(f"the pods of namespace {namespace} cannot be listed: {reply.message}{hint}")
+    return reply.json()["items"] or []
+
+
+def _is_meant(meta: Metadata, application: str, kind: str, name: str) -> bool:
+    if kind == "pod":
+        return meta.name == name
+    if kind == "app":
+        return is_called(application, name)
+    owner = meta.controller()
+    return f"{kind}/{name}" in owners(owner.kind if owner else "", owner.name if owner else "", meta.labels)
+
+
+def _uids(pods: list[Metadata]) -> frozenset[str]:
+    """Of many, the oldest, which lead, and the youngest, which are likely to be there last."""
+    by_age = sorted(pods, key=Metadata.created)
+    uids = list(dict.fromkeys((meta.controller() or meta).uid for meta in by_age))
+    return frozenset(uids[: _MOST_UIDS // 2] + uids[-_MOST_UIDS // 2 :])
