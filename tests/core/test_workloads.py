@@ -346,7 +346,9 @@ def test_min_resources_must_fit_the_summed_room_and_is_not_starved(cluster):
     assert job.placed == 1
 
 
-def test_min_resources_beyond_the_cluster_blocks_no_one_until_nodes_come(cluster):
+@pytest.mark.parametrize("order", ["backfill", "strict"])
+def test_min_resources_beyond_the_cluster_blocks_no_one_until_nodes_come(cluster, order):
+    cluster.reconfigure(config(properties={"dibs.order": order}))
     cluster.add_nodes(2, cpu=1)
     job = pod_group(cluster, 1, cpu=3)
     job.make(size=ONE)

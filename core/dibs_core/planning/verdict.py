@@ -238,10 +238,8 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
     if verdict.cause is Cause.OBSTACLE or ask.feasible == (False, world.gains):
         return False
     options = [choice for choice in choices(world.nodes, ask) if could_hold(world, ask, choice)]
-    if not options:
+    if not options or (ask.floor and not ask.floor.fits(world.nodes.summed_after_finite())):
         return False
-        if ask.floor and not ask.floor.fits(world.nodes.summed_after_finite()):
-            return False
     counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
     if (
         (any(_plain(ask, choice) for choice in options) and not counted)

@@ -77,7 +77,7 @@ class Lease:
                 async with asyncio.timeout(self._valid_until - time.monotonic()):
                     await asyncio.sleep(_RENEW_SECONDS if renewed else _POLL_SECONDS)
                     if not self.held:
-                        break
+                        break  # type: ignore[unreachable]
                     renewed = await self._write(self.identity)
                     if not renewed and await self._read() and self._holder != self.identity:
                         raise LeadershipLost(f"the lease has gone to {self._holder or 'no one'}")
