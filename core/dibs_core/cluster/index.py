@@ -174,6 +174,15 @@ class Nodes:
             fit.cursor, fit.copies, fit.total = inf, {}, 0
             self._learn(shape, 0)
 
+    def best(self, shape: Shape) -> Node | None:
+        """The first of `fitting`, which on a cluster with room is the first of all."""
+        if self.touched:
+            self._rerank()
+        node = self._ranked[next(iter(self._ranks))] if self._ranked else None
+        if node and shape.size.fits(node.free) and self.refusal(shape, node) is None:
+            return node
+        return next(self.fitting(shape), None)
+
     def _by_rank(self, shape: Shape, fit: _Fit) -> Iterator[Node]:
         """From the cursor on. Once the scan has grown long, only those that may suit, if they are few."""
         ranks, ranked, meter = self._ranks, self._ranked, self.meter

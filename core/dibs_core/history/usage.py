@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
 from math import inf
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class Payer(NamedTuple):
 Sheet = dict[Payer, Use]
 
 
-class Part(Enum):
+class Part(IntEnum):
     WORK = auto()
     PLACEHOLDER = auto()
     PREEMPTED = auto()
@@ -161,8 +161,9 @@ class Usage:
 
     def _change(self, tab: Tab, at: float, pods: int) -> None:
         """So many more pods have been on the tab since `at`."""
-        tab.advance(max(at, self.now))
-        tab.count(at, tab.counted_to, pods)
+        if not at == self.now == tab.counted_to:
+            tab.advance(max(at, self.now))
+            tab.count(at, tab.counted_to, pods)
         tab.pods += pods
         for average in tab.averages if pods else ():
             average.change(tab.size, pods, at, self.now)

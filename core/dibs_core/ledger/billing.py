@@ -4,7 +4,8 @@ Facts come with no time, and at a start before their applications have queues. S
 which allocations have changed, and the cycle has them read.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
 
 from dibs_core.faults import on_behalf
 from dibs_core.history.history import Bill, History
@@ -19,7 +20,8 @@ _SEEN_LATE = 10.0
 """A pod's own finish is believed if it was seen so many seconds later, as after an outage."""
 
 
-class _Stint(NamedTuple):
+@dataclass(slots=True)
+class _Stint:
     """A pod on its room, for as long as what it pays, and who, stay the same."""
 
     app: Application
@@ -28,6 +30,9 @@ class _Stint(NamedTuple):
     began: float
     counted_from: float
     shares: tuple[Share, ...]
+
+
+_payer = lru_cache(8192)(Payer)
 
 
 def preempted(pod: Pod) -> bool:
@@ -90,8 +95,10 @@ class Billing:
                 self._share(allocation, old.shares, ())
                 self._close(old)
             return
-        size = self._share(allocation, old.shares if old else (), allocation.shares)
-        payer = Payer(app.queue.path, app.routing_pod.user.name, app.key[0], allocation.pool)
+        size = allocation.charge
+        if allocation.shares or (old and old.shares):
+            size = self._share(allocation, old.shares if old else (), allocation.shares)
+        payer = _payer(app.queue.path, app.routing_pod.user.name, app.key[0], allocation.pool)
         same_pod = old is not None and old.task is task
         if old and same_pod and (old.tab.payer, old.tab.size, old.shares) == (payer, size, allocation.shares):
             self._stints[allocation] = old
@@ -123,11 +130,11 @@ class Billing:
         return size
 
     def _close(self, stint: _Stint) -> None:
-        app, task, tab, began, counted_from, _ = stint
+        app, task, tab, began = stint.app, stint.task, stint.tab, stint.began
         pod, end = task.pod, self._usage.now
         if pod.finished is not None and pod.finished < end - _SEEN_LATE:
             end = max(began, pod.finished)
-        self._usage.close(tab, max(end, counted_from))
+        self._usage.close(tab, max(end, stint.counted_from))
         app.use = app.use or new_use()
         book(app.use, tab.size, tab.part, end - began)
         if pod.placeholder or task.allocation:

@@ -60,6 +60,8 @@ def routed(ctx: Context, app: Application) -> None:
 def overruled(ctx: Context, app: Application, task: Task) -> None:
     """Warns a pod whose own queue or gang does not count, since another pod speaks for its application."""
     pod, first, speaker = task.pod, app.routing_pod, app.declarer
+    if not speaker and pod.queue == first.queue:
+        return
     found = {}
     other = pod.queue and pod.queue != first.queue and task.warn(f"{_IGNORED} {pod.queue}")
     if other and app.queue and ctx.world.tree.route(pod) != app.queue.path:

@@ -128,10 +128,12 @@ class Trial:
     ) -> Node | None:
         """The node that the pod prefers among the first `most`, and of those the first by the sort policy."""
         node_filter, penalty = self.rules.filter(shape, traits), self.rules.penalty(shape, traits)
-        allows = self._allows if among is None else self.accepts
-        best, least = None, inf
         self.meter.spend(15 if node_filter or penalty else 3)
         here = self.choice.shapes.get(shape, shape)
+        if among is None and not (node_filter or penalty or self.limit or self.affords):
+            return self.nodes.best(here)
+        allows = self._allows if among is None else self.accepts
+        best, least = None, inf
         for floor, tier in self.nodes.tiers(here) if penalty and among is None else ((0, here),):
             for node in (self.nodes.fitting(tier) if among is None else among) if floor < least else ():
                 cost = penalty(node.spec) if penalty and node.spec else 0
@@ -184,7 +186,7 @@ def _discount(app: Application, allocation: Allocation) -> None:
     was_empty = app.vacated == len(app.allocations)
     app.vacated += 1 if vacated else -1
     flips = app.running and was_empty != (app.vacated == len(app.allocations))
-    for account in app.accounts:
+    for account in app.accounts if app.queue and app.queue.guarantor else app.limited:
         change = account.used.subtract if vacated else account.used.add
         change(allocation.charge)
         if allocation.shares:

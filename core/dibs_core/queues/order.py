@@ -13,21 +13,22 @@ Bid = tuple[int, int, int]
 """What a queue has to try: the priority, the pods that wait, and the arrival of the first."""
 
 _Entry = tuple[Any, ...]
-
-
-def share(queue: Queue, capacity: Mapping[str, int]) -> float:
-    """The largest fraction that the queue uses of its guarantee, else its maximum, else the cluster."""
-    return share_of(queue, queue.account.used, capacity)
+"""What a child is sorted by, then the priority that it shows, its best leaf and itself."""
+_NO_PAST = False, 0.0
 
 
 def share_of(queue: Queue, amounts: Mapping[str, float], capacity: Mapping[str, int]) -> float:
+    """The largest fraction that these are of the queue's guarantee, else its maximum, else the cluster."""
     largest = 0.0
     measure = queue.measure
     for name, used in amounts.items():
         if used and name != APPLICATIONS:
-            if POOL in name and name not in measure and plain_name(name) in measure:
+            if name in measure:
+                whole = measure[name] or 1
+            elif POOL in name and plain_name(name) in measure:
                 continue
-            whole = (measure[name] if name in measure else capacity.get(name)) or 1
+            else:
+                whole = capacity.get(name) or 1
             if used > largest * whole:
                 largest = used / whole
     return largest
@@ -73,15 +74,14 @@ class QueueOrder:
         # A leaf that a reload has made a parent still has its applications.
         if queue.applications and (bid := self._own_bid(queue)):
             return queue, bid
-        if queue not in self._heaps:
+        if (heap := self._heaps.get(queue)) is None:
             return None
-        heap = self._heaps[queue]
         while heap and self._entries.get(heap[0][-1]) is not heap[0]:
             heappop(heap)
         if not heap:
             del self._heaps[queue], self._waiting[queue]
             return None
-        *_, arrival, _, priority, leaf, _ = heap[0]
+        _, _, _, _, _, arrival, _, priority, leaf, _ = heap[0]
         return leaf, (priority, self._waiting[queue], arrival)
 
     def _enter(self, parent: Queue, child: Queue) -> None:
@@ -89,14 +89,16 @@ class QueueOrder:
             self._waiting[parent] += old[4]
         if best := self._best(child):
             leaf, (priority, waiting, arrival) = best
-            priority, used = child.shown(priority), share(child, self._capacity)
-            shares = (False, 0.0, used)
-            if parent.policy.history:
+            priority, used = child.shown(priority), share_of(child, child.account.used, self._capacity)
+            policy, past = parent.policy, _NO_PAST
+            if policy.history:
                 # Room that a sibling has yet to get of its guarantee would only be taken back.
-                shares = (used >= 1 or not child.guaranteed, self._past_share(child), used)
-            ranks = (-priority, *shares) if parent.policy.priority_first else (*shares, -priority)
-            entry = (*ranks, -waiting, arrival, next(self._serial), priority, leaf, child)
+                past = used >= 1 or not child.guaranteed, self._past_share(child)
+            first, serial = -priority if policy.priority_first else 0, next(self._serial)
+            entry = (first, past, used, -priority, -waiting, arrival, serial, priority, leaf, child)
             self._entries[child] = entry
-            self._waiting[parent] = self._waiting.get(parent, 0) + waiting
-            heap = self._heaps.setdefault(parent, [])
-            (heapreplace if heap and heap[0] is old else heappush)(heap, entry)
+            if heap := self._heaps.get(parent):
+                self._waiting[parent] += waiting
+                (heapreplace if heap[0] is old else heappush)(heap, entry)
+            else:
+                self._heaps[parent], self._waiting[parent] = [entry], waiting
