@@ -92,18 +92,11 @@ class Loop:
             await asyncio.sleep(_PULSE)
             self._meters.pause.observe(max(0, time.monotonic() - due))
 
-    async def decide(self) -> None:
-        """The leader's part."""
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self.controls.run())
-            await self.controls.answered.wait()
-            await self._rounds()
-
     def _hears_all(self) -> bool:
         return self.feed.current and not any(watch.cut_off_at for watch in self.feed.watches)
 
-    async def _rounds(self) -> None:
-        """The facts that have come since one round are the next one's batch."""
+    async def decide(self) -> None:
+        """The leader's part. The facts that have come since one round are the next one's batch."""
         wake_at: float | None = 0
         while True:
             await asyncio.sleep(0)

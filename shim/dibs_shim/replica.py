@@ -165,7 +165,9 @@ class Replica:
     async def _decide(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.accounts.run())
+            group.create_task(self.loop.controls.run())
             await self.loop.feed.listed.wait()
+            await self.loop.controls.answered.wait()
             await wait_for(self.accounts.recalled, _RECALL_SECONDS)
             log.info("scheduling", names=list(self.settings.scheduler_names))
             group.create_task(self.loop.decide())
