@@ -50,10 +50,13 @@ def test_the_sandbox_works_as_it_says_and_leaves_nothing(scratch):
             said = "".join(takewhile(lambda line: "Ctrl-C" not in line, sandbox.stdout))
             script = (
                 "\n".join(re.findall("export .*", said))
+                + f"\ndibs() {{ {sys.executable} -m dibs $*; }}"
                 + """
                 kubectl get nodes -o name
                 kubectl apply -f examples/init-container.yaml
                 kubectl wait job/unpack --for=jsonpath={.status.ready}=2 --timeout=30s
+                dibs hold queue/root
+                timeout 30 sh -c 'until kubectl get configmap dibs-usage -n dibs; do sleep 1; done'
                 echo "$DIBS_SERVER"
             """
             )
@@ -63,6 +66,7 @@ def test_the_sandbox_works_as_it_says_and_leaves_nothing(scratch):
             ).splitlines()
             assert lines[:3] == ["node/node-1", "node/node-2", "job.batch/unpack created"]
             assert urllib3.request("GET", f"{lines[-1]}/readyz").status == 200
+            assert b"Held with queue root" in urllib3.request("GET", f"{lines[-1]}/ws/v1/dibs/apps").data
             assert Path(re.search(r"Queues: +(\S+)", said)[1]).is_file()
         finally:
             sandbox.send_signal(signal.SIGTERM)

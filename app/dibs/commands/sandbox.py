@@ -47,7 +47,8 @@ def sandbox(
             cluster.add_nodes(nodes, gpus)
             kubeconfig = cluster.control_plane.kubeconfig
             queues = files("dibs.sandbox").joinpath("queues.yaml").read_text(encoding="utf-8")
-            scheduler = SchedulerProcess(cluster.processes, kubeconfig, queues)
+            # Where `dibs hold` and `dibs plan` look for its ConfigMaps.
+            scheduler = SchedulerProcess(cluster.processes, cluster.control_plane.settle_in("dibs"), queues)
             scheduler.wait_until_ready()
             typer.echo(
                 f"\nThe sandbox is up (nodes: {nodes}). To use it, in another terminal:\n\n"

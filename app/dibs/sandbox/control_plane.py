@@ -105,14 +105,22 @@ class ControlPlane:
         # With no port it has no health check, so its log has to tell. Older versions word it differently.
         child.wait_until(lambda: bool(re.search(r'Caches are synced(" controller="| for )job', child.log)))
 
-    def write_kubeconfig(self, name: str, token: str, server: str | None = None) -> Path:
+    def settle_in(self, namespace: str) -> Path:
+        """Makes the namespace, and a kubeconfig with all rights whose context is in it."""
+        self.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+        return self.write_kubeconfig(f"kubeconfig-in-{namespace}", self._token, namespace=namespace)
+
+    def write_kubeconfig(self, name: str, token: str, server: str | None = None, namespace: str = "") -> Path:
+        context = {"cluster": "dibs-sandbox", "user": "sandbox"}
+        if namespace:
+            context["namespace"] = namespace
         cluster = {"server": server or self.server, "certificate-authority": str(self.certificate)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "dibs-sandbox", "cluster": cluster}],
             "users": [{"name": "sandbox", "user": {"token": token}}],
-            "contexts": [{"name": "dibs-sandbox", "context": {"cluster": "dibs-sandbox", "user": "sandbox"}}],
+            "contexts": [{"name": "dibs-sandbox", "context": context}],
             "current-context": "dibs-sandbox",
         }
         path = self._directory / name
