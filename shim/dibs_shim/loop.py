@@ -61,7 +61,7 @@ class Loop:
             api, self.scheduler, self.translator.workloads, scheduler_names, self._decided
         )
         self.feed = Feed(api, self.translator, self.status, meters, self.tell, self._stirred.set)
-        self.controls = Follower(api, self.keeper, self.tell, self._hears_all)
+        self.controls = Follower(api, self.keeper, self.translator.workloads, self.tell, self._hears_all)
 
     @property
     def stalled_for(self) -> float:

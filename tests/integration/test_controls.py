@@ -94,6 +94,20 @@ def test_controls_outlast_a_failover_show_everywhere_and_go_with_their_applicati
     assert not failing(standby)
 
 
+def test_a_hold_outlasts_the_pause_of_a_job_whose_pod_was_deleted(cluster, operator):
+    cluster.add_node()
+    cluster.start_dibs()
+    cluster.create(job("train", 1))
+    (first,) = cluster.wait_pods("train", 1, "Running")
+    assert operator("hold", "job/train").exit_code == 0
+    cluster.delete("Pod", first)
+    cluster.wait_gone(first)
+    (second,) = cluster.wait_pods("train", 1)
+    cluster.wait_reason(second, "Held")
+    cluster.delete("Job", "train", propagationPolicy="Background")
+    cluster.wait_for(lambda: entries(cluster) == [])
+
+
 def test_operators_at_once_lose_no_write_and_a_tenant_can_write_none(cluster, operator):
     names = [f"p{number}" for number in range(6)]
     cluster.create(*map(pod, names), pod("stock", schedulerName="default-scheduler"))

@@ -14,12 +14,13 @@ from dibs_shim.api.watch import Failed, Unreadable, Watch
 from dibs_shim.controls import stored
 from dibs_shim.keeper import Keeper
 from dibs_shim.objects.models.base import ApiObject
+from dibs_shim.workloads.tracker import Tracker
 
 log = structlog.get_logger()
 
 _TICK = 1
-_GRACE, _RETRY_GRACE = 5, 400
-"""Seconds without a pod. A Job makes its next one at once, or after up to 6 minutes if one has failed."""
+_GRACE, _RETRY_GRACE = 5, 660
+"""Seconds without a pod. A Job makes its next one at once, or after up to 10 minutes if one has failed."""
 _FORBIDDEN_PAUSE = 10
 
 
@@ -44,13 +45,19 @@ class Follower:
     model = _ConfigMap
 
     def __init__(
-        self, api: Client, keeper: Keeper, tell: Callable[[Fact], None], current: Callable[[], bool]
+        self,
+        api: Client,
+        keeper: Keeper,
+        owners: Tracker,
+        tell: Callable[[Fact], None],
+        current: Callable[[], bool],
     ) -> None:
         """`current` tells whether every pod has been heard of."""
         self.answered = asyncio.Event()
         """Until it is set, nothing may start: it could be held."""
         self.controls: dict[str, Control] = {}
         self._api, self._keeper, self._tell, self._current = api, keeper, tell, current
+        self._owners = owners
         self._collection = stored.collection(api.credentials.namespace)
         path = f"{self._collection}?fieldSelector=metadata.name%3D{stored.NAME}"
         self._watch = _Watch(api, path, self, self.answered.set)
@@ -105,6 +112,8 @@ class Follower:
             control: self._unmatched.get(control, now)
             for control in self.controls.values()
             if not (keeper.scheduler.in_force(control) or keeper.isolation.level(control.key))
+            # A Job pauses after a pod is deleted or evicted too, and that leaves no failed pod to see.
+            and not any(map(self._owners.at_work, control.uids))
         }
         ended = {
             control

@@ -99,6 +99,10 @@ class Tracker:
     def kept(self, address: Address) -> Kept:
         return self._kept[address]
 
+    def at_work(self, uid: str) -> bool:
+        """Whether that owner is known to want pods."""
+        return uid in self._addresses
+
     def pod_changed(self, pod: Pod, ties: Ties | None) -> tuple[list[Fact], News]:
         """What must be told before the pod, so that it does not start alone, and what after."""
         old, source = self._entries.get(pod.uid), pod.gang.source if pod.gang else None
