@@ -131,8 +131,7 @@ class Scheduler:
 
     def in_force(self, control: Control) -> bool:
         """Whether its application is there. A queue may yet come."""
-        app = self._ctx.registry.apps.get(control.key)
-        return not control.namespace or (app is not None and controls.names(control, app, app.tasks))
+        return not control.namespace or controls.in_force(self._ctx, control)
 
     def may_retry(self, control: Control) -> bool:
         """Whether a pod of its application has failed, which the controller may replace after a pause."""

@@ -9,6 +9,7 @@ from dibs_core.records import Reason, Style
 from tests.core import machine
 from tests.core.builders import config, gang, gang_of, group, pods, queue
 from tests.core.machine_controls import ControlsMachine
+from tests.core.owners import INFERRING, Owner, role
 
 HOLD, BOOST = Action.HOLD, Action.BOOST
 either = pytest.mark.parametrize("work", [pods(cpu=2), gang(2, cpu=1)], ids=["pod", "gang"])
@@ -58,6 +59,24 @@ def test_a_hold_never_catches_a_later_application_of_the_same_id(cluster):
     cluster.add_nodes(1, cpu=1)
     assert later.placed == 1
     assert not cluster.scheduler.in_force(cluster.controls["team", "nightly"])
+
+
+@pytest.mark.parametrize("same_owner", [True, False])
+def test_a_hold_stays_with_an_owner_that_restarts_its_gang_under_new_controllers(cluster, same_owner):
+    cluster.reconfigure(INFERRING)
+    cluster.add_nodes(2, cpu=1)
+    job = Owner(cluster, role("w", 2, cpu=1))
+    job.make("w", 2)
+    cluster.advance(5)
+    cluster.control(job, HOLD)
+    cluster.delete(job)
+    cluster.advance(10)
+    if not same_owner:
+        job.change(created=cluster.now)
+    assert cluster.scheduler.in_force(cluster.controls["team", job.name]) == same_owner
+    job.make("w", 2, controller="again")
+    cluster.advance(61)
+    assert (job.placed, bool(cluster.usage())) == ((0, False) if same_owner else (2, True))
 
 
 def test_a_running_gang_gets_its_members_but_a_job_not_its_next_pods(cluster):

@@ -22,7 +22,18 @@ def changed(ctx: Context, controls: Iterable[Control]) -> None:
             ctx.agenda.mark_dirty(app, app.tasks)
 
 
-def names(control: Control, app: Application, tasks: Iterable[Task]) -> bool:
+def in_force(ctx: Context, control: Control) -> bool:
+    app = ctx.registry.apps.get(control.key)
+    return _same_owner(ctx, control) or (app is not None and _names(control, app, app.tasks))
+
+
+def _same_owner(ctx: Context, control: Control) -> bool:
+    """An owner that restarts its gang makes new controllers, whose uids the control cannot have."""
+    workload = ctx.registry.workloads.get(control.key)
+    return workload is not None and workload.created is not None and workload.created < control.since
+
+
+def _names(control: Control, app: Application, tasks: Iterable[Task]) -> bool:
     """Whether it is for this run of the id, going by these pods or by those seen before."""
     return control == app.control or any((t.pod.controller or t.pod.uid) in control.uids for t in tasks)
 
@@ -32,7 +43,7 @@ def follow(ctx: Context, app: Application, news: News) -> None:
     assert app.queue
     controls = ctx.registry.controls
     own = controls.get(app.key)
-    if own and not names(own, app, news.tasks):
+    if own and not (_names(own, app, news.tasks) or _same_owner(ctx, own)):
         own = None
     above = (controls.get(("", queue.path)) for queue in app.queue.lineage)
     hold = own if own and own.action is Action.HOLD else next(filter(None, above), None)
