@@ -137,6 +137,15 @@ def test_a_boost_neither_passes_a_quota_nor_evicts(cluster):
     assert limited.wait.reason is Reason.QUOTA_EXCEEDED
 
 
+def test_work_that_a_boost_keeps_from_preempting_is_told_so(cluster):
+    cluster.reconfigure(config(properties={"dibs.preemption.priority": "queue"}))
+    running, boosted = line_up(cluster, pods(cpu=2))
+    cluster.control(boosted, BOOST)
+    urgent = cluster.submit(pods(cpu=2).having(priority=9))
+    cluster.advance(60)
+    assert running.placed and "but that would not make room beside the boosted" in urgent.wait.message
+
+
 @pytest.mark.parametrize("seed", [seed for seed in range(32) if seed % 4])
 def test_promises_hold_while_an_operator_holds_and_boosts(seed):
     assert machine.run(seed, ControlsMachine).done["operate"]

@@ -80,7 +80,11 @@ def outlook(
         return Outlook(
             first, "in vain", hindrance=f"evicting what other queues borrow would not make room{meanwhile}"
         )
-    return Outlook(first, "in vain", hindrance="that would not make room") if found is Miss.IN_VAIN else None
+    if found is not Miss.IN_VAIN:
+        return None
+    boosted = next((mark.ask.app for mark in plan.ahead_of(ask) if mark.ask.app.boosted), None)
+    beside = f" beside the boosted {boosted}" if boosted else ""
+    return Outlook(first, "in vain", hindrance=f"that would not make room{beside}")
 
 
 def beyond_guarantee(ask: Ask, verdict: Verdict, short: Resources) -> str:
