@@ -49,7 +49,7 @@ class Health:
             self._absent = Absent(views.tree.config)
         warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity())
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
-        controls = [f"{control.subject}: {control}" for control in latest]
+        controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
         return Alerts(failing, warnings, time.time() - cut_off[0] if cut_off else None, controls)
 
     def _cut_off(self) -> tuple[float, str] | None:
