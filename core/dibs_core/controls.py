@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from dibs_core.words import shown_id
+
 
 class Action(StrEnum):
     HOLD = "hold"
@@ -28,7 +30,9 @@ class Control:
 
     @property
     def subject(self) -> str:
-        return f"application {self.namespace}/{self.name}" if self.namespace else f"queue {self.name}"
+        return (
+            f"application {self.namespace}/{shown_id(self.name)}" if self.namespace else f"queue {self.name}"
+        )
 
     def __str__(self) -> str:
         done = "Held" if self.action is Action.HOLD else "Boosted"

@@ -62,6 +62,27 @@ def test_head_is_promised_the_end_of_the_window_and_short_work_fills_the_nodes_u
     assert head.placed == 4
 
 
+def test_work_without_deadlines_is_not_idled_by_a_gang_that_waits_for_a_window(cluster):
+    plan(cluster, cluster.add_nodes(10, cpu=1)[:1], 0, hours=72)
+    head, small = cluster.submit(gang(10, cpu=1)), cluster.submit(pods(9, cpu=1))
+    assert small.placed == 9
+    assert "estimated to start" in head.wait.message
+    cluster.finish(small)
+    cluster.advance(3 * DAY)
+    assert head.placed == 10
+
+
+@pytest.mark.parametrize(("start", "limit", "placed"), [(2 * HOUR, 10 * HOUR, 0), (HOUR / 2, 60, 1)])
+def test_drivers_deadline_speaks_for_its_missing_workers(cluster, start, limit, placed):
+    plan(cluster, cluster.add_nodes(2, cpu=1), start)
+    job = cluster.submit(gang(2, present=1, cpu=1).having(runs_at_most=limit))
+    cluster.advance(5)
+    assert job.placed == placed
+    assert placed or "2 begin maintenance while it would still run" in job.wait.message
+    cluster.advance(start + 2 * HOUR if not placed else 0)
+    assert job.placed == 1
+
+
 def test_head_starts_before_the_window_if_its_room_comes_in_time(cluster):
     nodes = cluster.add_nodes(2, cpu=1)
     cluster.submit(pods(2, cpu=1).having(runs_at_most=600))

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from dibs.observe.connection import NoAnswer, fetch
-from dibs_core.words import listing
+from dibs_core.words import listing, shown_id
 from dibs_shim.api.client import Client, Reply
 from dibs_shim.controls.stored import Trouble
 from dibs_shim.objects.annotations import is_placeholder
@@ -20,7 +20,7 @@ _STOCK = "default-scheduler"
 
 
 def is_called(application: str, name: str) -> bool:
-    return name in (application, application.rpartition("~")[0])
+    return name in (application, shown_id(application))
 
 
 async def applications(api: Client, namespace: str, kind: str, name: str) -> dict[str, frozenset[str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import OrderedDict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
@@ -32,6 +31,7 @@ from dibs_core.records import (
     Workload,
 )
 from dibs_core.resources import NOTHING, Resources, is_extended
+from dibs_core.words import shown_id
 
 Key = tuple[str, str]
 """A namespace and an application id."""
@@ -47,8 +47,6 @@ GIVEN_UP = "given up"
 """The kinds of slot that lack a member."""
 
 _STORY_LINES = 40
-_DISTINCTION = re.compile(r"~[0-9a-f]{6}$")
-"""Ends an id that was made from an object's name, to tell it from namesakes. People are not shown it."""
 
 
 class Step(IntEnum):
@@ -227,7 +225,7 @@ class Application:
 
     @property
     def name(self) -> str:
-        return _DISTINCTION.sub("", self.key[1])
+        return shown_id(self.key[1])
 
     @property
     def running(self) -> bool:

@@ -93,6 +93,8 @@ class Ask:
     finite: bool = field(init=False)
     since: float = field(init=False)
     time_limit: float | None = field(init=False)
+    members_limit: float | None = field(init=False)
+    """That of the pods that exist. It promises nothing, but the missing ones hardly outlast their driver."""
     ends_by: float | None = field(init=False)
     """When its owner will have stopped all its pods, whenever they start."""
 
@@ -112,7 +114,7 @@ class Ask:
                 self.total |= self.floor
             self.priority, self.finite, self.since = pod.priority, pod.ends, pod.created
             self.time_limit, self._needs = time_limit_of(task) if task else None, (self.first,)
-            self.ends_by = pod.ends_by
+            self.ends_by, self.members_limit = pod.ends_by, self.time_limit
             if traits.charges:
                 self._count_charges()
             return
@@ -129,7 +131,8 @@ class Ask:
         self.priority = max(pod.priority for pod in pods or [self.app.first_pod])
         self.finite = all(pod.ends for pod in pods or [self.app.first_pod])
         self.since = min(pod.created for pod in pods) if self.scales_up else self.app.submitted
-        self.time_limit = max(limits) if len(limits) == len(batches) else None
+        self.members_limit = max(limits) if limits and len(limits) == len(pods) else None
+        self.time_limit = self.members_limit if len(pods) == len(batches) else None
         ends = [(need.task.pod if need.task else self.app.first_pod).ends_by for need, _, _ in batches]
         self.ends_by = None if None in ends else max(filter(None, ends), default=0)
         if any(need.traits.charges for need, _, _ in batches):
@@ -299,5 +302,5 @@ def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> R
 
 def _summary(ask: Ask) -> Hashable:
     missing = any(need.task is None for need, _, _ in ask.batches)
-    timing = ask.priority, ask.finite, ask.since, ask.time_limit, ask.ends_by, ask.floor, ask.total
+    timing = ask.priority, ask.finite, ask.since, ask.members_limit, ask.ends_by, ask.floor, ask.total
     return ask.kind, frozenset(ask.counts), ask.replaces, ask.exclusion, missing, timing, ask.pod.preempts

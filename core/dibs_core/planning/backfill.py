@@ -64,6 +64,8 @@ class BackfillFilter:
         self.start = world.now
         limit = world.ends.time_limit(ask)
         self.duration = world.ends.duration(ask) if limit is None else limit
+        self.stay = ask.members_limit if limit is None and ask.members_limit else self.duration
+        """The run time that windows go by."""
         self._bounded = limit is not None
         self.delay = 0.0
         """How much later than `start` it may begin, as when victims have to leave."""
@@ -106,7 +108,7 @@ class BackfillFilter:
     def window_at(self, node: Node) -> Window | None:
         """The maintenance that keeps the ask off the node."""
         window = self._windows.get(node)
-        return window if window and window.bars(self.start, self.delay + self.duration) else None
+        return window if window and window.bars(self.start, self.delay + self.stay) else None
 
     def room(self, node: Node) -> Mapping[str, int] | None:
         if self._windows and self.window_at(node):

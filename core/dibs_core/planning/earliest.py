@@ -90,7 +90,7 @@ def _earliest(
         ending: dict[float, list[Node]] = {}
         for other in ahead:
             ending.setdefault(other.end, []).extend(other.places)
-        turning = _turning(world, backfill.duration) if for_room else []
+        turning = _turning(world, backfill.stay) if for_room else []
         found: Places | None = None
         summed = Tally(world.nodes.summed_free()) if ask.floor and for_room else None
         for time, leaving, last in moments:

@@ -194,7 +194,9 @@ class Plan:
         if leads and head.promise and (mark := earliest(self._world, head, ahead, promised_by=head.promise)):
             mark.promised = mark.bounded
         elif mark := earliest(self._world, head, ahead, for_room=for_room):
-            mark.promisable = leads and mark.bounded and bool(mark.awaited or mark.reopened)
+            # Only bounded work passes a promise. Where there is none, a window would idle other nodes.
+            reopens = mark.reopened and head.time_limit is not None
+            mark.promisable = leads and mark.bounded and bool(mark.awaited or reopens)
             if mark.promisable and head.promise is None and self._world.backlog.overtaken(head, mark.start):
                 mark.promisable = False
         return mark

@@ -197,7 +197,7 @@ def might_pass(world: World, plan: Plan, ask: Ask, shortest: float) -> bool:
     firsts = [head for head in heads.firsts() if heads.rank(head)[:2] <= (True, priority)]
     for most in plan.stages():
         backfill = BackfillFilter(world, ask, list(filter(None, map(plan.earmark, firsts[:most]))))
-        backfill.duration = shortest
+        backfill.duration, backfill.stay = shortest, 0
         if not backfill.leaves_room():
             return False
     return True

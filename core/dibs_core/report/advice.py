@@ -53,7 +53,7 @@ def _before_maintenance(world: World, ask: Ask) -> tuple[str, ...]:
     coming = [window.start for window in world.windows.values() if window.start > world.now]
     for choice in choices(world.nodes, ask) if coming and ask.app.within_quota(ask.charge) else ():
         brief = BackfillFilter(world, ask, (), choice)
-        brief.duration = 0
+        brief.duration = brief.stay = 0
         with brief.trial() as trial:
             places = trial.attempt(search_steps(ask), partial(find_places, trial, ask))
         if starts := [world.windows[node].start for _, node in places or () if node in world.windows]:

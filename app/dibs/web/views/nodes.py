@@ -134,7 +134,7 @@ def _overruns(views: Views, name: str, now: float) -> list[Overrun]:
     return [
         Overrun(
             f"{held.occupant.pod.namespace}/{held.occupant.pod.name}" if held.occupant else None,
-            "/".join(held.run.key) if held.run else None,
+            f"{held.run.key[0]}/{held.run.name}" if held.run else None,
             end if end < inf else None,
             bounded,
         )
