@@ -54,7 +54,11 @@ def look(monkeypatch, cluster, paths, pace, accounts=None):
         accounts=accounts,
         checks=list,
         queue_file=SimpleNamespace(warnings=[]),
-        loop=SimpleNamespace(feed=SimpleNamespace(watches=[]), translator=SimpleNamespace(bystanders={})),
+        loop=SimpleNamespace(
+            controls=SimpleNamespace(problem=None, controls={}),
+            feed=SimpleNamespace(watches=[]),
+            translator=SimpleNamespace(bystanders={}),
+        ),
     )
 
     async def ask():

@@ -11,6 +11,7 @@ from dibs.web.views.waits import Waits
 from dibs_core.records import Pod
 from dibs_core.report.rows import PodRow
 from dibs_core.report.views import Views
+from dibs_core.words import shown_id
 from dibs_shim.objects.owners import Bystander, owners
 from dibs_shim.objects.templates import pod_template
 
@@ -61,10 +62,7 @@ def _belongs(pod: Pod, kind: str, name: str) -> bool:
     if pod.application is None or pod.placeholder:
         return False
     if kind == "app":
-        return pod.application.startswith(name) and name in (
-            pod.application,
-            pod.application.rpartition("~")[0],
-        )
+        return pod.application.startswith(name) and name in (pod.application, shown_id(pod.application))
     template = pod_template(pod)
     return f"{kind}/{name}" in owners(template.controller_kind, template.controller_name, template.labels)
 
