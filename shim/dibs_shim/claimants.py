@@ -5,13 +5,13 @@ them as it does any resource, and the rules only have to say which device it is 
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from dibs_core.devices import DEVICES, without_devices
+from dibs_core.devices import DEVICES, only_devices, without_devices
 from dibs_core.facts import Fact, NodeChanged, PodChanged, RulesChanged
-from dibs_core.records import NodeSpec, Pod, Problem, Reason, Shape
+from dibs_core.records import GangSpec, GroupSpec, NodeSpec, Pod, Problem, Reason, Shape
 from dibs_core.resources import Resources
 from dibs_shim.objects import devices as reading
 from dibs_shim.objects import kinds
@@ -31,6 +31,12 @@ _RECORDS_PER_TURN = 200
 
 class _Hindrance(Problem):
     """A problem that is found here, and so is looked at again here."""
+
+
+def expect_devices(catalog: Catalog, groups: Iterable[GroupSpec]) -> None:
+    """Members that claim devices may not be made until their gang has been admitted with those devices."""
+    if any(traits_of(group.traits).devices or only_devices(group.shape.size) for group in groups):
+        catalog.want(*kinds.DEVICE_KINDS)
 
 
 class Claimants:
@@ -54,6 +60,7 @@ class Claimants:
         self._uncounted: dict[str, int] = {}
         """The classes of which some pod takes devices that its size does not show."""
         self._seen: dict[str, object] = {}
+        self._last_gang: GangSpec | None = None
         self._stale_pods: OrderedDict[str, None] = OrderedDict()
         self._stale_nodes: dict[str, None] = {}
         self._waiting_are_stale = self._all_are_stale = self._templates_are_stale = False
@@ -114,6 +121,9 @@ class Claimants:
 
     def pod(self, pod: Pod) -> Pod:
         """With the devices that its claims come to now."""
+        if pod.gang and pod.gang is not self._last_gang and not pod.outcome and pod.uid not in self._pods:
+            self._last_gang = pod.gang
+            expect_devices(self._catalog, pod.gang.groups)
         traits = traits_of(pod.traits)
         if pod.outcome or not traits.devices:
             self.forget(pod.uid)

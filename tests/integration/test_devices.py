@@ -22,7 +22,7 @@ from tests.integration.devices import (
     option,
     request,
 )
-from tests.integration.manifests import gang, pod, queue, queue_file
+from tests.integration.manifests import gang, group, pod, queue, queue_file
 
 ONE = {"resourceClaims": claiming(template="one")}
 
@@ -53,6 +53,16 @@ def test_the_example_runs_whole_and_the_next_gang_gets_its_devices(cluster, clai
     cluster.finish("next-0", "next-1", "next-2")
     wait_for_empty_books(cluster, dibs)
     cluster.wait_for(lambda: claims.held() == {})
+
+
+def test_a_gang_that_declares_devices_starts_though_no_pod_has_a_claim_yet(cluster, claims):
+    claims.add_nodes([H100] * 2)
+    cluster.start_dibs()
+    groups = [group("driver", 1), group("workers", 2, resources={GPUS: 1})]
+    cluster.create(pod("driver", app="etl", group="driver", groups=groups))
+    cluster.wait_running("driver")
+    cluster.create(*(pod(f"worker-{n}", app="etl", group="workers", **ONE) for n in range(2)))
+    cluster.wait_running("worker-0", "worker-1")
 
 
 def test_a_shared_claim_is_charged_once_and_gets_its_config(cluster, claims):

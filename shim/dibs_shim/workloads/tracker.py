@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dibs_core.decisions import Notice
 from dibs_core.facts import Fact, WorkloadChanged
 from dibs_core.records import Pod, Source, Workload
+from dibs_shim.claimants import expect_devices
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.kinds import Catalog, Presence
 from dibs_shim.workloads.describe import Kept, describe
@@ -237,6 +238,8 @@ class Tracker:
         if workload == app.told or (inquiry.waits and app.told and app.told.roles and not app.told.problem):
             return []
         app.told = workload
+        if workload and workload.roles:
+            expect_devices(self._catalog, (role.template for role in workload.roles if role.template))
         return [WorkloadChanged(*app.key, workload)]
 
     def _follow(self, app: _Application, inquiry: "_Inquiry") -> None:

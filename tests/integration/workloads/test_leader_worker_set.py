@@ -2,6 +2,9 @@
 
 import pytest
 
+from dibs.sandbox.gpus import H100
+from tests.integration.claim_log import with_gpus
+from tests.integration.devices import claiming
 from tests.integration.workloads.cluster import PLAIN
 from tests.integration.workloads.owners import leader_worker_set
 from tests.integration.workloads.stand_ins import start_leaders, start_workers
@@ -33,3 +36,14 @@ def test_workers_that_come_once_the_leader_is_ready_are_held_at_their_own_size(c
     start_workers(cluster, lws, leader)
     cluster.wait_running("serve-0-1", "serve-0-2")
     assert cluster.placeholders() == []
+
+
+def test_workers_devices_are_held_though_no_pod_has_a_claim_yet(cluster):
+    with with_gpus(cluster) as claims:
+        claims.add_nodes([H100] * 2)
+        fields = {"memory": "64Mi", "resourceClaims": claiming(template="one")}
+        lws = leader_worker_set("serve", 1, 3, startup="LeaderReady", leader={"resourceClaims": []}, **fields)
+        (leader,) = start_leaders(cluster, lws := cluster.create(lws))
+        cluster.wait_running("serve-0")
+        start_workers(cluster, lws, leader)
+        cluster.wait_running("serve-0-1", "serve-0-2")
