@@ -9,7 +9,7 @@ from dibs_core.rules import NodeFilter, Penalty, Rules
 from dibs_shim.rules.affinity import Affinity
 from dibs_shim.rules.budgets import Budgets
 from dibs_shim.rules.census import Census
-from dibs_shim.rules.devices.devices import Devices
+from dibs_shim.rules.devices.devices import Devices, declared_uses
 from dibs_shim.rules.domains import Layouts
 from dibs_shim.rules.exclusive import Disks
 from dibs_shim.rules.ports import Ports
@@ -164,7 +164,8 @@ class KubernetesRules(Rules):
         self, group: GroupSpec, member: Pod | None, served: Hashable
     ) -> tuple[Hashable, Traits]:
         selector, traits = self._member_template(group, member, served)
-        if not (uses := traits_of(member.traits if member else traits).devices):
+        uses = traits_of(member.traits if member else traits).devices or declared_uses(group.shape.size)
+        if not uses:
             return selector, traits
         uses, _, charges = self.devices_by_claim.of_missing_member(uses)
         own = tuple(use.spec for use in uses if use.spec and not use.claim)

@@ -90,6 +90,25 @@ def test_task_groups_can_declare_the_devices_of_members_that_come_later(rig):
     assert set(rig.placed) == {"driver", "worker-0", "worker-1"}
 
 
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("thief", ["shared", "other-class", "alternative"])
+def test_declared_devices_are_kept_from_claims_that_no_size_shows(rig, thief, restart):
+    rig.add_nodes([H100] * 2)
+    rig.create(device_class("h100", HOPPER), device_claim("shared"))
+    rig.create(claim_template("other-class", request(device_class="h100")))
+    rig.create(claim_template("alternative", first_available(a=option(device_class="h100"), b=option())))
+    groups = [group("driver", 1), group("workers", 2, resources={GPUS: 1})]
+    rig.create(pod("driver", app="etl", group="driver", groups=groups))
+    rig.wait(2)
+    if restart:
+        rig.restart()
+    claims = claiming(thief) if thief == "shared" else claiming(template=thief)
+    rig.create(*(pod(f"thief-{n}", resourceClaims=claims) for n in range(2)))
+    assert (set(rig.placed), rig.used()) == ({"driver"}, 2)
+    rig.create(*(pod(f"worker-{n}", app="etl", group="workers", **ONE) for n in range(2)))
+    assert (set(rig.placed), rig.used()) == ({"driver", "worker-0", "worker-1"}, 2)
+
+
 def job_with_one_of_three(rig, **fields):
     owner = rig.server.create(job("train", 3, min_member="all", **fields))
     member = pod("train-0", min_member="all", **fields)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import islice
 
-from dibs_core.devices import DEVICES
+from dibs_core.devices import DEVICES, only_devices
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources
 from dibs_core.rules import NodeFilter
@@ -14,7 +14,7 @@ from dibs_shim.rules.devices.holds import Holds, Need
 from dibs_shim.rules.devices.inventory import Inventory
 from dibs_shim.rules.devices.judge import Judge, Misses
 from dibs_shim.rules.devices.records import DeviceId, Grant
-from dibs_shim.rules.devices.requests import ClaimSpec, DeviceUse, Option
+from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.devices.reservations import Reservations
 from dibs_shim.rules.devices.search import Miss
 from dibs_shim.rules.traits import Charges, PodTraits
@@ -42,7 +42,7 @@ class Devices:
         """The claims of a pod like one that has these, and what they come to."""
         claims = []
         for use in uses:
-            if use.template:
+            if use.template or not use.claim:
                 claims.append(
                     Counted(DeviceUse("", use.template, use.spec or self.templates.get(use.template)), False)
                 )
@@ -136,6 +136,14 @@ class Devices:
         if len(users) == 1 and key in self.holds.users:
             return f"pod {self.pod_names[next(iter(users))]}"
         return f"claim {key}"
+
+
+@lru_cache(maxsize=1024)
+def declared_uses(size: Resources) -> tuple[DeviceUse, ...]:
+    """Claims for the devices in a `minResource`. A count alone would not stop a claim that no size shows."""
+    classes = ((name.removesuffix(DEVICES), count) for name, count in only_devices(size).pairs)
+    options = (Option(name, name, (), min(count, MOST_DEVICES), admin=False) for name, count in classes)
+    return tuple(DeviceUse("", spec=ClaimSpec(((option,),), (), "")) for option in options)
 
 
 def classes_of(uses: tuple[DeviceUse, ...]) -> set[str]:
