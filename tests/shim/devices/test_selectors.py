@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -52,6 +53,9 @@ def test_selectors_that_tell_an_h100_from_an_a100(expression):
         "isSemver('1.2.3') && !isSemver('v1.2') && isSemver('v1.2', true) && !isSemver('1.02.3')",
         "isQuantity('1.5Gi') && !isQuantity('1.5GB') && !quantity('500m').isInteger()",
         "device.attributes['resource.kubernetes.io'].pcieRoot.startsWith('pci')",
+        "matches('ab', '^a') && 'ab' . matches // it's\n ('b$') && !'ab'.matches('c')",
+        """size('.matches(') + size(r'\\d') + size("'matches(") + size('''a'matches(''') == 30""",
+        "{'matches': true}.matches",
     ],
 )
 def test_what_holds_for_any_gpu(expression):
@@ -62,6 +66,7 @@ def test_what_holds_for_any_gpu(expression):
     ("expression", "words", "unsupported"),
     [
         (f"{A}.profile == '1g.5gb'", 'fails: Key not found in map : "profile"', False),
+        (f"{A}.brand.matches('(')", "'(' is not a regular expression", False),
         (f"{A}.brand", "gives a value of type string, not a bool", False),
         (f"{C}.memory.isLessThan(quantity('80GB'))", "unknown unit 'GB'", False),
         (f"{C}.memory.isLessThan(semver('1.0.0'))", "a quantity was expected", False),
@@ -91,6 +96,14 @@ def test_a_selector_that_is_always_slow_is_given_up(monkeypatch):
     verdict = cel.Expression(f"{A}.size() > 0").verdict
     verdicts = [verdict(NEW) for _ in range(12)]
     assert verdicts[:8] == [True] * 8 and "too costly" in verdicts[-1].message
+
+
+@pytest.mark.parametrize("call", ["q.compareTo(q) == 0", r"!'1'.matches('\\pL{20}')"])
+def test_a_selector_that_would_stall_the_scheduler_is_given_up_at_its_first_device(call):
+    loops = f"cel.bind(l, {list(range(90))}, l.all(a, l.all(b, {' && '.join([call] * 20)})))"
+    expression, began = cel.Expression(f"cel.bind(q, quantity('1'), {loops})"), time.thread_time()
+    assert "too costly" in expression.verdict(NEW).message
+    assert time.thread_time() - began < 5
 
 
 def test_the_library_is_not_loaded_with_the_scheduler():

@@ -9,19 +9,27 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 
-from dibs_shim.rules.devices.cel_types import FUNCTIONS, as_cel
+from dibs_shim.rules.devices.cel_types import FUNCTIONS, MATCHES, Deadline, as_cel
 from dibs_shim.rules.devices.records import Device, Fault, Field
 
 _SLOW_SECONDS = 0.001
 _SLOW_RUNS = 8
 """A selector is given up when so many runs, and one in twenty besides, have been slow."""
+_LONGEST_SECONDS = 0.02
+"""Or at once, when it takes this long twice for one device. Once may be the machine's fault."""
 _STEPS_PER_RUN = 40
+_STEPS_PER_OVERRUN = 20_000
 _MOST_VERDICTS = 256
 
 _DOMAIN = r"""device\s*\.\s*(attributes|capacity)\s*\[\s*['"]([\w.-]+)['"]\s*\]"""
 _INDEXED = re.compile(_DOMAIN)
 _TESTED = re.compile(r"""['"]([\w.-]+)['"]\s+in\s+device\s*\.\s*(attributes|capacity)\b(?!\s*\[)""")
 _FIELD = re.compile(rf"\b(?:{_DOMAIN}\s*\.\??\s*(\w+)\b(?!\s*\()|device\s*\.\s*driver\b)")
+_GAP = r"(?:\s|//.*+)*+"
+_QUOTES = ("'" * 3, '"' * 3, "'", '"')
+_RAW = "|".join(rf"{quote}[\s\S]*?{quote}" for quote in _QUOTES)
+_TEXT = "|".join(rf"{quote}(?:\\.|[^\\])*?{quote}" for quote in _QUOTES)
+_TOKEN = re.compile(rf"(?P<call>(?P<dot>\.{_GAP})?matches(?={_GAP}\())|//.*|[bB]?[rR](?:{_RAW})|{_TEXT}|\w+")
 
 _ENVIRONMENT = cel.NewEnv(
     variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
@@ -46,7 +54,7 @@ class Expression:
             self._fields = [Field(*found) for found in dict.fromkeys(_FIELD.findall(text)) if found[0]]
         self._program: cel.Expression | Fault
         try:
-            self._program = _ENVIRONMENT.compile(text)
+            self._program = _ENVIRONMENT.compile(_TOKEN.sub(_timed, text))
         except RuntimeError as error:
             self._program = self._fault(f"uses CEL that dibs lacks: {_cause(str(error))}", unsupported=True)
 
@@ -69,18 +77,27 @@ class Expression:
             data[section][domain] = {}
         for (section, domain, name), value in device.values.items():
             data[section].setdefault(domain, {})[name] = as_cel(value)
-        began = time.thread_time()
         try:
-            result = self._program.eval(data={"device": data})
+            result = self._evaluate(self._program, data)
         except RuntimeError as error:
             self._program = self._fault(f"is too costly for dibs: {_cause(str(error))}", unsupported=True)
             return self._program
-        self._note_run(time.thread_time() - began)
         if result.type() == cel.Type.BOOL:
             return bool(result.value())
         if result.type() == cel.Type.ERROR:
             return self._fault(f"fails: {_cause(result.value())}")
         return self._fault(f"gives a value of type {result.type().name().lower()}, not a bool")
+
+    def _evaluate(self, program: cel.Expression, data: dict[str, Any]) -> cel.Value:
+        for _ in range(2):
+            began = time.thread_time()
+            Deadline.at = began + _LONGEST_SECONDS
+            result = program.eval(data={"device": data})
+            if (ended := time.thread_time()) <= Deadline.at:
+                self._note_run(ended - began)
+                return result
+            self.steps += _STEPS_PER_OVERRUN
+        raise RuntimeError(f"it takes more than {_LONGEST_SECONDS * 1000:g} ms for one device")
 
     def _note_run(self, seconds: float) -> None:
         self.steps += _STEPS_PER_RUN
@@ -96,6 +113,12 @@ class Expression:
 
 
 compiled = lru_cache(maxsize=256)(Expression)
+
+
+def _timed(token: re.Match[str]) -> str:
+    if not token["call"]:
+        return token[0]
+    return f".{MATCHES}" if token["dot"] else f"{MATCHES}Of"
 
 
 def _cause(error: str) -> str:

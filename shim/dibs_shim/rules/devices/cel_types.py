@@ -5,8 +5,10 @@ is the same for equal values.
 """
 
 import re
+import time
 from collections.abc import Callable
 from fractions import Fraction
+from math import inf
 from typing import Any
 
 from cel_expr_python import cel
@@ -18,6 +20,20 @@ _NUMBER = r"(0|[1-9]\d*)"
 _WORDS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _VERSION = re.compile(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-({_WORDS}))?(?:\+{_WORDS})?", re.ASCII)
 _LOOSE_VERSION = re.compile(r"v?(\d+)(?:\.(\d+)(?:\.(\d+)([-+].*)?)?)?", re.ASCII)
+
+
+MATCHES = "timedMatches"
+"""Stands for `matches`, which compiles its pattern at every call. That can take half a second."""
+_MATCH = cel.NewEnv(variables=dict.fromkeys(("text", "pattern"), cel.Type.STRING)).compile(
+    "text.matches(pattern)"
+)
+
+
+class Deadline:
+    """The library cannot be interrupted, but the functions here can refuse to work."""
+
+    at = inf
+    """In the thread's CPU time."""
 
 
 def as_cel(value: Value) -> object:
@@ -91,16 +107,31 @@ def _contains(these: list[object], those: list[object]) -> bool:
     return all(item in these for item in those)
 
 
+def _matches(text: str, pattern: str) -> bool:
+    result = _MATCH.eval(data={"text": text, "pattern": pattern})
+    if result.type() != cel.Type.BOOL:
+        raise ValueError(f"{pattern!r} is not a regular expression, or is too large")
+    return bool(result.value())
+
+
 def _declare(name: str, signatures: str, run: Callable[..., object], member: bool = True) -> cel.FunctionDecl:
     """A signature is the parameters' types, then the result's."""
+
+    def in_time(*arguments: object) -> object:
+        if time.thread_time() > Deadline.at:
+            raise TimeoutError
+        return run(*arguments)
+
     overloads = []
     for signature in signatures.split(", "):
         *parameters, result = (getattr(cel.Type, word.upper()) for word in signature.split())
-        overloads.append(cel.Overload(f"{name} {signature}", result, parameters, member, run))
+        overloads.append(cel.Overload(f"{name} {signature}", result, parameters, member, in_time))
     return cel.FunctionDecl(name, overloads)
 
 
 FUNCTIONS = [
+    _declare(MATCHES, "string string bool", _matches),
+    _declare(f"{MATCHES}Of", "string string bool", _matches, member=False),
     _declare("quantity", "string bytes", _quantity, member=False),
     _declare("isQuantity", "string bool", _parses(_quantity), member=False),
     _declare("sign", "bytes int", lambda q: _compare(q, b"q0"), member=False),
