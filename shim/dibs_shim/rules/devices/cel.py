@@ -30,6 +30,7 @@ _QUOTES = ("'" * 3, '"' * 3, "'", '"')
 _RAW = "|".join(rf"{quote}[\s\S]*?{quote}" for quote in _QUOTES)
 _TEXT = "|".join(rf"{quote}(?:\\.|[^\\])*?{quote}" for quote in _QUOTES)
 _TOKEN = re.compile(rf"(?P<call>(?P<dot>\.{_GAP})?matches(?={_GAP}\())|//.*|[bB]?[rR](?:{_RAW})|{_TEXT}|\w+")
+_MIXED_NUMBERS = re.compile(r"overload for '_[<>]=?_' applied to '\((?:u?int|double), (?:u?int|double)\)")
 
 _ENVIRONMENT = cel.NewEnv(
     variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
@@ -54,7 +55,7 @@ class Expression:
             self._fields = [Field(*found) for found in dict.fromkeys(_FIELD.findall(text)) if found[0]]
         self._program: cel.Expression | Fault
         try:
-            self._program = _ENVIRONMENT.compile(_TOKEN.sub(_timed, text))
+            self._program = _compile(_TOKEN.sub(_timed, text))
         except RuntimeError as error:
             self._program = self._fault(f"uses CEL that dibs lacks: {_cause(str(error))}", unsupported=True)
 
@@ -113,6 +114,16 @@ class Expression:
 
 
 compiled = lru_cache(maxsize=256)(Expression)
+
+
+def _compile(text: str) -> cel.Expression:
+    try:
+        return _ENVIRONMENT.compile(text)
+    except RuntimeError as error:
+        if not all(map(_MIXED_NUMBERS.search, re.findall(r"ERROR: <input>.*", str(error)) or [""])):
+            raise
+    # Like Kubernetes, the library can compare an int with a double. Only its type checker cannot.
+    return _ENVIRONMENT.compile(text, disable_check=True)
 
 
 def _timed(token: re.Match[str]) -> str:
