@@ -490,6 +490,10 @@ class Gang:
             return self.groups.get(pod.role or "")
         if self.spec.source > Source.MIN_MEMBER and pod.image:
             return next(iter(self.groups.values()))
+        sibling = (declarer := self.app.declarer) and pod.controller == declarer.pod.controller
+        if sibling and pod.role and not (pod.gang or self.declared):
+            # A rollout is adding the gang to its controller's template, or taking it off.
+            return next(iter(self.groups.values()), None)
         return self.groups.get(pod.group or "")
 
     def move(self, stage: Stage) -> None:

@@ -7,12 +7,11 @@ from tests.integration.workloads.cluster import PLACE
 from tests.integration.workloads.owners import replicated
 
 
-def roll_out(cluster, kind, name, replicas, **changes):
-    """Changes the container, and waits until only new pods exist and all are ready."""
+def roll_out(cluster, kind, name, replicas, annotations=None, **changes):
+    """Changes the template, and waits until only new pods exist and all are ready."""
     pod_spec = {"containers": [container(memory=PLACE, **changes)]}
-    generation = cluster.patch(kind, name, {"spec": {"template": {"spec": pod_spec}}})["metadata"][
-        "generation"
-    ]
+    template = {"metadata": {"annotations": annotations or {}}, "spec": pod_spec}
+    generation = cluster.patch(kind, name, {"spec": {"template": template}})["metadata"]["generation"]
 
     def done():
         status = cluster.get(kind, name)["status"]
@@ -33,6 +32,14 @@ def test_a_stateful_set_rolls_out_a_new_size(cluster, members, policy):
     cluster.wait_pods("db", 3, "Running")
     roll_out(cluster, "StatefulSet", "db", 3, cpu=2)
     cluster.wait_for(lambda: cluster.dibs.metric("dibs_nodes_allocated", resource="cpu") == 6)
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, "all"), (None, "3"), ("all", None)])
+def test_a_running_stateful_set_gains_or_loses_its_gang_with_no_spare_place(cluster, before, after):
+    cluster.add_places(3)
+    cluster.create(replicated("StatefulSet", "db", 3, min_member=before))
+    cluster.wait_pods("db", 3, "Running")
+    roll_out(cluster, "StatefulSet", "db", 3, {"dibs/min-member": after})
 
 
 @pytest.mark.parametrize("members", [2, "all"])

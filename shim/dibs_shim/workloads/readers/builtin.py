@@ -111,7 +111,9 @@ def member(meta: Metadata, controller: Owner | None, gang: bool) -> Member:
         stem, _, suffix = controller.name.rpartition("-")
         if owner and owner.kind is REPLICA_SETS and suffix == meta.labels.get("pod-template-hash"):
             return Member(DEPLOYMENTS.application(stem), Ref(DEPLOYMENTS, stem), SHORTHAND_GROUP)
-    return Member(generated_id(controller.name, controller.uid), owner, owner and SHORTHAND_GROUP)
+    # A StatefulSet's pod that is in no gang yet counts towards the one that a rollout brings.
+    role = SHORTHAND_GROUP if owner or STATEFUL_SETS.ref(controller) else None
+    return Member(generated_id(controller.name, controller.uid), owner, role)
 
 
 def _roles(count: int, template: Template, owner: Metadata) -> tuple[Role, ...]:
