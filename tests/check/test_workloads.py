@@ -199,6 +199,31 @@ def test_a_gang_that_a_preemption_would_fail_gets_a_warning(check, queues, item,
     assert (status, "podFailurePolicy" in lines[1]) == (0, warns), lines
 
 
+@pytest.mark.parametrize(
+    ("operator", "codes", "first", "warns"),
+    [
+        ("NotIn", [0], True, True),
+        ("In", [1, 137], True, True),
+        ("NotIn", [0], False, False),
+        ("In", [42], True, False),
+        ("NotIn", [137, 143], True, False),
+    ],
+)
+def test_the_first_rule_that_matches_an_evicted_pod_decides(check, operator, codes, first, warns):
+    failing = [{"action": "FailJob", "onExitCodes": {"operator": operator, "values": codes}}]
+    rules = failing + REQUEUE["rules"] if first else REQUEUE["rules"] + failing
+    item = with_spec(job("j", 8, min_member=8), podFailurePolicy={"rules": rules})
+    assert ("the first rule" in check(q=guaranteed(), w=[item])[1][1]) == warns
+
+
+@pytest.mark.parametrize(
+    ("policy", "warns"), [({}, True), ({"maxRestarts": 0}, True), ({"maxRestarts": 3}, False)]
+)
+def test_a_job_set_outlasts_a_preemption_only_with_restarts(check, policy, warns):
+    item = with_spec(operators(template(min_member="all"))[0], failurePolicy=policy)
+    assert ("podFailurePolicy" in check(q=guaranteed(), w=[item])[1][1]) == warns
+
+
 def test_the_advice_on_preemption_ends_the_warning(check):
     fragile = job("j", 8, min_member=8)
     advice = check(q=guaranteed(), w=[fragile])[1][1].partition("restartPolicy: Never and ")[2]

@@ -43,9 +43,14 @@ class _ReplicatedJob(Model):
     depends_on: tuple[_Dependency, ...] = ()
 
 
+class _FailurePolicy(Model):
+    max_restarts: int = 0
+    rules: tuple[Model, ...] = ()
+
+
 class _Spec(Model):
     replicated_jobs: tuple[_ReplicatedJob, ...] = ()
-    failure_policy: Model | None = None
+    failure_policy: _FailurePolicy | None = None
     suspend: bool = False
 
 
@@ -72,8 +77,9 @@ class _JobSetObject(WorkloadObject):
             for name, count in counts.items():
                 roles[name] = Role(name, count * spec.at_once(), template, tuple(sorted(after)))
             own[job.name], before[job.name] = list(counts), after
-        # Without a policy, one failed Job ends the set.
-        jobs = self.spec.replicated_jobs if self.spec.failure_policy is None else ()
+        # Without restarts, one failed Job ends the set.
+        policy = self.spec.failure_policy
+        jobs = () if policy and (policy.max_restarts or policy.rules) else self.spec.replicated_jobs
         fragility = next(filter(None, (job.template.spec.fragility() for job in jobs)), "")
         return Reading(tuple(roles.values()), restarts=1, fragility=fragility)
 
