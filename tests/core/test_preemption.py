@@ -4,8 +4,11 @@ import pytest
 
 from dibs_core.config import Limit
 from dibs_core.decisions import Evict
-from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue
+from dibs_core.records import Source
+from dibs_core.resources import Resources
+from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
+from tests.core.owners import Owner
 
 
 def teams(cluster, nodes=4, owner=None, guest=None, **settings):
@@ -489,3 +492,16 @@ def test_priority_does_not_take_room_that_an_earlier_head_awaits(cluster):
     claim(cluster, pods(cpu=1).having(priority=5))
     cluster.advance(570)
     assert (head.placed, evictions(cluster)) == (2, [])
+
+
+@pytest.mark.parametrize("backlog", [0, 1])
+@pytest.mark.parametrize(("cpu", "placed"), [(1, 2), (2, 2), (4, 0)])
+def test_pod_group_preempts_unless_its_min_resources_exceed_its_pods(cluster, cpu, placed, backlog):
+    teams(cluster)
+    borrow(cluster, pods(4 + backlog, cpu=1))
+    total = Resources({"cpu": 1000 * cpu})
+    job = Owner(cluster, source=Source.POD_GROUP, min_member=2, min_resources=total, queue="root.owner")
+    job.make(number=2, size=shape(cpu=1))
+    cluster.advance(100)
+    assert (job.placed, len(evictions(cluster))) == (placed, placed // 2)
+    assert placed or "does not preempt" in job.wait.message

@@ -86,7 +86,7 @@ class Ask:
     shares: bool = field(init=False)
     """Whether it has charges beyond its pods' sizes, which others may be paying already."""
     floor: Resources = field(init=False)
-    """What must be free on all nodes together: a PodGroup's `minResources`."""
+    """What must be free on all nodes together: a PodGroup's `minResources`, where its pods ask for less."""
     stateful: bool = field(init=False)
     """Whether more than its shapes decides where it fits."""
     priority: int = field(init=False)
@@ -105,6 +105,9 @@ class Ask:
         self.batches, self.first, self.known_places = batches, batches[0].sample, None
         self.size, self._needs = batches[0].size if len(batches) == 1 else sum(b.size for b in batches), None
         self.floor = self.app.gang.floor if kind is Kind.GANG and self.app.gang else NOTHING
+        if self.floor.pairs:
+            own = sum((need.shape.size * size for need, size, _ in batches), NOTHING)
+            self.floor = Resources({name: n for name, n in self.floor.pairs if n > own.get(name, 0)})
         self.shares = False
         if self.size == 1:
             shape, traits, task, _ = self.first

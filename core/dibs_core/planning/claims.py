@@ -35,9 +35,16 @@ def may_claim(ask: Ask) -> bool:
     return ask.queue.guarantor is not None or ask.queue.policy.priority_preemption is not Reach.DISABLED
 
 
+def lacks_min_resources(world: World, ask: Ask) -> bool:
+    """A nomination keeps only its pods' places, so the victims' replacements would take the rest again."""
+    return bool(ask.floor.pairs) and not ask.floor.fits(world.nodes.summed_free())
+
+
 def claims(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Claim]:
     """In the order in which they are tried: a guarantee before priority, and each pool by pool."""
     if ask.room_coming or not (reach or may_claim(ask)):
+        return []
+    if lacks_min_resources(world, ask):
         return []
     head = None if ask.ignores_earmarks else world.backlog.head_before(ask)
     head = head if head and head.pod.preempts else None

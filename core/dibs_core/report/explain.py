@@ -332,7 +332,9 @@ class Explainer:
             self._held_by(found),
             found.elsewhere,
             precedence(self._world, ask, head) if found.possible else "",
-            prospect.text(ask, self._world.now) if prospect else beyond_guarantee(ask, verdict, found.short),
+            prospect.text(ask, self._world.now)
+            if prospect
+            else beyond_guarantee(self._world, ask, verdict, found.short),
             None if prospect and prospect.victims else self._place_in_line(ask, head, found.possible),
         )
         cause = f"{reason} {verdict.cause.name} {found.possible} {head is None} {prospect and prospect.kind}"

@@ -6,7 +6,7 @@ from math import inf
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
 from dibs_core.planning.candidates import Candidates
-from dibs_core.planning.claims import Claim, Ground, claims
+from dibs_core.planning.claims import Claim, Ground, claims, lacks_min_resources, may_claim
 from dibs_core.planning.plan import Plan
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.victim_search import TO_EXPLAIN, Found, Miss, find_victims
@@ -87,8 +87,10 @@ def outlook(
     return Outlook(first, "in vain", hindrance=f"that would not make room{beside}")
 
 
-def beyond_guarantee(ask: Ask, verdict: Verdict, short: Resources) -> str:
+def beyond_guarantee(world: World, ask: Ask, verdict: Verdict, short: Resources) -> str:
     """Why it does not preempt, although its queue has less than its guarantee of what it is short of."""
+    if may_claim(ask) and lacks_min_resources(world, ask):
+        return "It does not preempt, since its minResources is more than its pods ask for."
     queue, charge = ask.queue.guarantor, verdict.choice.charge(ask)
     if queue is None or verdict.cause is not Cause.ROOM:
         return ""
