@@ -4,7 +4,7 @@ import pytest
 
 from dibs_core.config import Limit
 from dibs_core.decisions import Evict
-from dibs_core.records import Source
+from dibs_core.records import Source, Style
 from dibs_core.resources import Resources
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
@@ -505,3 +505,19 @@ def test_pod_group_preempts_unless_its_min_resources_exceed_its_pods(cluster, cp
     cluster.advance(100)
     assert (job.placed, len(evictions(cluster))) == (placed, placed // 2)
     assert placed or "does not preempt" in job.wait.message
+
+
+def test_gang_does_not_time_out_while_its_victims_leave(cluster):
+    teams(cluster)
+    borrow(cluster, gang(4, cpu=1))
+    job = claim(cluster, gang_of(group("workers", 2, cpu=1), timeout=40, style=Style.HARD))
+    cluster.advance(30)
+    assert job.placed == 2
+
+
+def test_gang_times_out_once_its_victims_prove_stuck(cluster):
+    teams(cluster)
+    cluster.finalized.update(pod.uid for pod in borrow(cluster, gang(4, cpu=1)).pods)
+    job = claim(cluster, gang_of(group("workers", 2, cpu=1), timeout=40, style=Style.HARD))
+    cluster.advance(600)
+    assert job.pods == []

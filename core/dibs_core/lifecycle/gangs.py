@@ -28,6 +28,7 @@ from dibs_core.words import listing
 
 TIMEOUT_REASON = "ResourceReservationTimeout"
 _MOST_AT_ONCE = 2000
+_NOMINATED_PAUSE = 5.0
 
 
 def form(ctx: Context, app: Application, spec: GangSpec | None, keep: Sequence[GroupSpec] = ()) -> None:
@@ -270,6 +271,9 @@ def _wait(ctx: Context, gang: Gang, news: News) -> None:
     if gang.turn_at is not None and gang.spec.style and ask and gang.tried:
         if ctx.now < (due := gang.turn_at + gang.spec.timeout):
             ctx.agenda.timers.at(due, gang)
+        elif ask.nominated:
+            # Else its victims would have gone in vain.
+            ctx.agenda.timers.at(ctx.now + _NOMINATED_PAUSE, gang)
         elif ask.status is not Status.IDLE and not gang.app.within_quota(ask.charge):
             # Others have filled its quota since, so its turn is yet to come.
             gang.turn_at = None
