@@ -521,3 +521,26 @@ def test_gang_times_out_once_its_victims_prove_stuck(cluster):
     job = claim(cluster, gang_of(group("workers", 2, cpu=1), timeout=40, style=Style.HARD))
     cluster.advance(600)
     assert job.pods == []
+
+
+@pytest.mark.parametrize("refused", ["placeholders", "binds"])
+def test_preemptor_that_the_server_refuses_evicts_ever_more_seldom(cluster, refused):
+    def run(minutes):
+        for _ in range(6 * minutes):
+            cluster.advance(10)
+            for _ in range(4 - len(guest.pods)):
+                guest.add("workers")
+
+    teams(cluster)
+    guest = borrow(cluster, gang(4, cpu=1))
+    job = cluster.submit(gang(2, present=1 + (refused == "binds"), cpu=1).having(queue="owner"))
+    if refused == "binds":
+        cluster.refuse_binds.update(pod.uid for pod in job.pods)
+    else:
+        cluster.refuse_placeholders = "denied by policy"
+    run(60)
+    assert len(evictions(cluster)) <= 6
+
+    cluster.refuse_binds, cluster.refuse_placeholders = set(), None
+    run(62)
+    assert job.placed == len(job.pods)

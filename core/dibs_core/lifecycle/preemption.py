@@ -16,6 +16,7 @@ from dibs_core.words import counted, listing
 _RETRY = 15.0
 _LONGEST_RETRY = 300.0
 """For the many that wait with nothing of lower priority running."""
+_REFUSED_PAUSE = 300.0
 _PROMPT_RETRIES = 8
 _SECONDS_PER_STEP = 1e-4
 """A search that was long and fruitless is repeated less often."""
@@ -88,6 +89,9 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
     ctx.backlog.nominate(ask, places)
     if not victims:
         return
+    if (ask.app.gang and ask.app.gang.refusal) or any(task.refusal for task in ask.members):
+        # It will probably be refused again, and its victims come back. Only a try can tell.
+        ask.app.preempts_from = ctx.now + max(_REFUSED_PAUSE, ctx.now - ask.since)
     ask.app.reclaimed |= any(taken.contested for taken in victims.values())
     names = listing(list(dict.fromkeys(str(victim.app) for victim in victims)), 8)
     pods = counted(sum(len(victim.tasks) for victim in victims), "pod")

@@ -204,6 +204,8 @@ class Application:
     backfilled_at: int = 0
     """If it started ahead of a head, when that was, on the scale of arrivals and seniority."""
     ended_at: float | None = None
+    preempts_from: float = 0
+    """It last evicted although the server had refused it, and pauses until then."""
     reclaimed: bool = False
     """It has evicted work that was within all that its guarantee names, and cannot lose its room that way.
 

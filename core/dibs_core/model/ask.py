@@ -218,7 +218,7 @@ class Ask:
 
     @property
     def preempts_at(self) -> float:
-        return max(self.since + self.queue.policy.preemption_delay, self.next_search)
+        return max(self.since + self.queue.policy.preemption_delay, self.next_search, self.app.preempts_from)
 
     @property
     def pressing(self) -> bool:
