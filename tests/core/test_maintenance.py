@@ -105,6 +105,17 @@ def test_nothing_is_evicted_for_it_and_what_will_overrun_is_listed(cluster):
     assert cluster.scheduler.views.overruns(node, cluster.now) == []
 
 
+def test_work_starts_before_the_window_once_like_runs_have_proved_short(cluster):
+    cluster.add_nodes(1, cpu=1)
+    first = cluster.submit(pods(cpu=1))
+    cluster.advance(1)
+    plan(cluster, cluster.add_nodes(1, cpu=2), 1800)
+    waiting = cluster.submit(pods(cpu=2))
+    assert not waiting.placed
+    cluster.finish(first)
+    assert waiting.placed
+
+
 def test_window_that_is_called_off_frees_the_node_at_once(cluster):
     (node,) = cluster.add_nodes(1, cpu=1)
     plan(cluster, [node], 0)

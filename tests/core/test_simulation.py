@@ -13,7 +13,7 @@ from dibs_core.ledger.ledger import Ledger
 from dibs_core.lifecycle import placeholders, resizing, slots
 from dibs_core.model import states
 from dibs_core.model.application import Gang, Need
-from dibs_core.model.ask import Ask
+from dibs_core.model.choices import Choice
 from dibs_core.placement.packing import pack_some
 from dibs_core.planning import verdict
 from dibs_core.planning.backfill import BackfillFilter
@@ -66,7 +66,7 @@ def test_promises_hold_in_pools_and_with_preemption_for_priority(seed):
     ("complaint", "owner", "name", "broken"),
     [
         ("in two pools", Need, "extended", False),
-        ("exceeds a quota", Ask, "charge_in", lambda ask, pools: ask.total),
+        ("exceeds a quota", Choice, "charge", lambda _, ask: ask.charge),
         ("books differ", Ledger, "repool", lambda *_: None),
         ("within a window", Window, "bars", lambda *_: False),
     ],
@@ -174,7 +174,8 @@ def test_checks_notice_a_core_that_is_broken_on_purpose(monkeypatch, complaint):
     SABOTAGE[complaint](monkeypatch)
 
     def complaints():
-        for seed in range(60):
+        # Only these two are known to break a promise early.
+        for seed in (*(44, 56) * ("promise" in complaint), *range(200)):
             try:
                 machine.run(seed)
             except Exception as error:

@@ -1,6 +1,7 @@
 """All waiting lines together: which ask is tried next."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from heapq import heappop, heappush
 from itertools import count, filterfalse, islice
 from operator import attrgetter
@@ -24,8 +25,15 @@ from dibs_core.queues.tree import Queue
 
 _FEW_WAKES = 16
 
-Screen = Callable[[Ask, float], bool]
-"""False if the first earmarks keep the room from this ask even for so short a run."""
+
+class Screened(Enum):
+    PASSES = auto()
+    HELD = auto()
+    """The first earmarks keep the room from the ask, even for so short a run."""
+    NO_ROOM = auto()
+
+
+Screen = Callable[[Ask, float], Screened]
 
 
 class Backlog:
@@ -150,12 +158,14 @@ class Backlog:
                 self._offer_senior(lane)
 
     def shorten(self, lane: Lane) -> None:
-        """Its first ask is expected to end sooner than it was, which matters only if an earmark holds it."""
+        """Its first ask is expected to end sooner than it was, which matters to earmarks and windows."""
         if blocker := self.waits.blocker_of.get(lane):
             blocker.shortest = min(blocker.shortest, self._ends.duration(lane.first))
-            if blocker in self.waits.held:
+            if blocker in self.waits.held or blocker.before_window:
                 self.waits.opened[blocker] = None
                 self.waits.turned_away = {}
+                if lane in blocker.fronts:
+                    self._offer_senior(lane)
 
     def park(self, lane: Lane, blocker: Blocker | None, infeasible: bool) -> None:
         lane.line.set_state(lane, LaneState.INFEASIBLE if infeasible else LaneState.BLOCKED)
@@ -381,8 +391,9 @@ class Backlog:
             waits.turn_away(blocker, held=False)
             return False
         ask = next(iter(blocker.lanes)).first
-        if screen and blocker.kind and not on_behalf(ask.app.key, screen, ask, blocker.shortest):
-            waits.turn_away(blocker, held=True)
+        found = on_behalf(ask.app.key, screen, ask, blocker.shortest) if screen and blocker.kind else None
+        if found in (Screened.HELD, Screened.NO_ROOM):
+            waits.turn_away(blocker, held=found is Screened.HELD)
             return False
         return True
 

@@ -37,6 +37,8 @@ class Blocker:
     charges: tuple[Resources, ...] = ()
     total: Resources | None = None
     """What must be free on all nodes together."""
+    before_window: bool = False
+    """Whether maintenance may keep room from it that shorter work could have."""
     lanes: dict[Lane, None] = field(default_factory=dict)
     fronts: dict[Lane, None] = field(default_factory=dict)
     """The lanes that get the first go. If they use up what was freed, the others never wake."""
@@ -154,6 +156,10 @@ class Waits:
         return list(blockers)
 
     def _reached(self, blockers: Collection[Blocker], nodes: Collection[Node]) -> list[Blocker]:
+        if len(nodes) == 1:
+            (node,), refusal = nodes, self._nodes.refusal
+            fitting = ((b, shape) for b in blockers for shape, _ in b.counts if shape.size.fits(node.free))
+            return [blocker for blocker, shape in fitting if refusal(shape, node) is None]
         rooms = Frontier(node.free for node in nodes).rooms if blockers else ()
         return [b for room in rooms for b in blockers for shape, _ in b.counts if shape.size.fits(room)]
 

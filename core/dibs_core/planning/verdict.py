@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from math import floor, inf, log2
 
+from dibs_core.backlog.backlog import Screened
 from dibs_core.backlog.waits import Blocker, ScreenKind
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.model.ask import Ask, Places
@@ -170,10 +171,11 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
         return waits.for_quota(verdict.account, charges)
     if verdict.cause not in (Cause.ROOM, Cause.EARMARK):
         return None
-    # Room that a pool's quota or a window keeps from it can open without being freed again.
+    # Room that a pool's quota keeps from it can open without being freed again.
     held = verdict.cause is Cause.EARMARK or verdict.choice.spans or any(v.account for v in verdict.others)
-    held |= bool(world.windows) and world.nodes.may_fit(ask.counts)
-    return waits.for_room(ask.counts, _screen_kind(world, ask), world.ends.duration(ask), held)
+    blocker = waits.for_room(ask.counts, _screen_kind(world, ask), world.ends.duration(ask), held)
+    blocker.before_window = bool(world.windows)
+    return blocker
 
 
 def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
@@ -191,7 +193,7 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     return heads.rank(ask)[1], ask.time_limit is not None, duration < inf and floor(4 * log2(1 + duration))
 
 
-def might_pass(world: World, plan: Plan, ask: Ask, shortest: float) -> bool:
+def might_pass(world: World, plan: Plan, ask: Ask, shortest: float) -> Screened:
     heads = world.backlog.heads
     priority = heads.rank(ask)[1]
     firsts = [head for head in heads.firsts() if heads.rank(head)[:2] <= (True, priority)]
@@ -199,8 +201,8 @@ def might_pass(world: World, plan: Plan, ask: Ask, shortest: float) -> bool:
         backfill = BackfillFilter(world, ask, list(filter(None, map(plan.earmark, firsts[:most]))))
         backfill.duration, backfill.stay = shortest, 0
         if not backfill.leaves_room():
-            return False
-    return True
+            return Screened.HELD if backfill.obstacle or world.nominations.by_ask else Screened.NO_ROOM
+    return Screened.PASSES
 
 
 def _try(ask: Ask, trial: Trial) -> Verdict:
