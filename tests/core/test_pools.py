@@ -260,3 +260,10 @@ def test_wait_says_which_part_of_the_guarantee_keeps_it_from_preempting(cluster)
     cluster.submit(pods(**gpus(4)))
     message = cluster.submit(pods(1, H100, **gpus(4)).having(queue="a")).wait.message
     assert "It cannot claim the guarantee of root.a, which it would exceed (cpu 1)." in message
+
+
+def test_wait_does_not_speak_of_a_guarantee_in_another_pool(cluster):
+    setup(cluster, queue("a", guaranteed=on(h100=4)), nodes=1)
+    cluster.submit(pods(2, **gpus(4)))
+    job = cluster.submit(pods(1, {"model": "a100"}, **gpus(4)).having(queue="a"))
+    assert "guarantee" not in job.wait.message

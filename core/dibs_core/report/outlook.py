@@ -95,6 +95,8 @@ def beyond_guarantee(world: World, ask: Ask, verdict: Verdict, short: Resources)
     if queue is None or verdict.cause is not Cause.ROOM:
         return ""
     named = {name: most for name, most in queue.guaranteed.items() if POOL not in name or name in charge}
+    for name, parts in queue.in_pools.items():
+        named[name] -= sum(queue.guaranteed[part] for part in parts if part not in charge)
     unmet = (name for name, most in named.items() if queue.account.used.get(name, 0) < most)
     over = {name: named[name] for name in exceeded(queue, charge)}
     if not (over and any(plain_name(name) in short for name in unmet)):
