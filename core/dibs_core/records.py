@@ -67,6 +67,17 @@ Charge = tuple[Hashable | None, Resources]
 """What counts against quotas, but is on no node. Those who share a key pay once; with none, each pays."""
 
 
+@dataclass(frozen=True, slots=True)
+class Spared:
+    """As the key of a charge: in this pool the pod pays so much less."""
+
+    pool: str
+
+
+Kept = tuple[tuple[Hashable, tuple[str, ...]], ...]
+"""The alternatives that a pod may take, each with the pools that could give it. None means all, anywhere."""
+
+
 class Traits(Protocol):
     """All that the stateful node rules look at: labels, ports, affinity, volumes. Compared by value."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from dibs_core.records import GroupSpec, NodeSpec, Pod, Shape, Traits
+from dibs_core.records import GroupSpec, Kept, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 
 NodeFilter = Callable[[NodeSpec], str | None]
@@ -73,6 +73,14 @@ class Rules:
     def devices(self, traits: Traits) -> Resources:
         """What the claims of a missing member with these traits add to its size."""
         return NOTHING
+
+    def alternatives(self, shape: Shape, traits: Traits) -> list[tuple[Hashable, ...]]:
+        """For each choice of devices, the best first, as selectors of the nodes that could give them."""
+        return []
+
+    def narrowed(self, shape: Shape, traits: Traits, kept: Kept) -> Traits:
+        """The traits with which it takes, and is charged for, only these of all its alternatives."""
+        return traits
 
     def free_devices(self, names: Iterable[str]) -> Mapping[str, int]:
         """How many are free, of those of these resources that are devices and that no node counts."""

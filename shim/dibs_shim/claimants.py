@@ -155,7 +155,9 @@ class Claimants:
             shape=Shape.of(
                 without_devices(pod.shape.size) + size, selector_of(pod.shape.selector).with_devices(wanted)
             ),
-            traits=traits.with_devices(tuple(claim.use for claim in claims), charges, picky or bool(charges)),
+            traits=traits.with_devices(
+                tuple(claim.marked for claim in claims), charges, picky or bool(charges)
+            ),
             problem=problem,
         )
 
@@ -206,7 +208,7 @@ class Claimants:
     def _is_plain(self, claim: Counted, surveys: dict[Option, Survey | None]) -> bool:
         """Whether any node that has suitable devices, and by count has room, has them free."""
         spec = claim.use.spec
-        if not spec or claim.grant or spec.constraints or len(spec.options) > len(spec.requests):
+        if not spec or claim.grant or spec.constraints or spec.has_alternatives:
             return False
         return all(
             option.count is not None

@@ -9,7 +9,7 @@ from math import inf
 from operator import or_
 
 from dibs_core.decisions import Notice
-from dibs_core.devices import only_devices
+from dibs_core.devices import only_devices, without_devices
 from dibs_core.lifecycle import asks, binding, placeholders, slots, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import (
@@ -31,6 +31,7 @@ from dibs_core.placement.trial import Trial
 from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Mismatch
 from dibs_core.records import GroupSpec, Pod, Reason, Shape, Source
+from dibs_core.resources import Resources
 
 _SLOTS_TRIED = 64
 
@@ -159,7 +160,7 @@ def _set_size(ctx: Context, group: Group, members: list[Batch]) -> None:
         pod = task.pod if (task := members[0].sample.task) else None
         if pod and pod.image and not group.spec.templated:
             make_like(ctx, group, pod.image, pod if pod.typical else None)
-    sizes = [batch.sample.shape.size for batch in members]
+    sizes = [_expected(group, batch.sample) for batch in members]
     if group.gang.declared and _setting(group) is not Mismatch.ADJUST:
         # No declaration names devices, so they count under any setting.
         sizes = list(map(only_devices, sizes))
@@ -168,6 +169,12 @@ def _set_size(ctx: Context, group: Group, members: list[Batch]) -> None:
         group.enlarged = size != group.spec.shape.size or (group.enlarged and not group.gang.declared)
         group.size = size
         placeholders.remodel(ctx, group)
+
+
+def _expected(group: Group, need: Need) -> Resources:
+    """A bound member's size has the devices that it got, and the missing ones will ask as its claims do."""
+    bound = need.task and need.task.pod is group.typical and need.task.pod.node
+    return without_devices(need.shape.size) if bound else need.shape.size
 
 
 def obstacle(ctx: Context, gang: Gang) -> Task | None:

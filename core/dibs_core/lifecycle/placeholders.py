@@ -31,6 +31,10 @@ def name_of(pod: Pod) -> tuple[Key, str | None, int | None]:
 def set_member_template(ctx: Context, group: Group) -> None:
     selector, traits = ctx.world.rules.member_template(group.spec, group.typical, group.served)
     shape = Shape.of(group.size | ctx.world.rules.devices(traits), selector)
+    if not ctx.world.rules.alternatives(shape, traits):
+        ctx.registry.kept.pop(group, None)
+    elif kept := ctx.registry.kept.setdefault(group, ()):
+        traits = ctx.world.rules.narrowed(shape, traits, kept)
     before, group.member_template = group.member_template, Need(shape, traits)
     if before.shape is not shape or before.traits.charges != traits.charges:
         ctx.agenda.mark_dirty(group.gang.app)

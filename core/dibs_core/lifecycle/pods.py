@@ -30,6 +30,8 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     told, workload = pod, ctx.registry.workloads.get(pod.key) if ctx.registry.workloads else None
     if workload and not pod.placeholder:
         pod = _within(workload, pod)
+    if pod.traits.stateful or pod.uid in ctx.registry.kept:
+        pod = _narrowed(ctx, pod)
     if task is None:
         task = _admit(ctx, pod)
         before = replace(pod, node=None, problem=None) if pod.problem and pod.node else pod
@@ -67,6 +69,7 @@ def pod_gone(ctx: Context, uid: str) -> None:
             del ctx.registry.finished[key]
     if (task := ctx.registry.tasks.pop(uid, None)) is None:
         return
+    ctx.registry.kept.pop(uid, None)
     _count_unreadable(ctx, task.pod, -1)
     if task.live:
         leave(ctx, task)
@@ -185,6 +188,15 @@ def _within(workload: Workload, pod: Pod) -> Pod:
     deadlines = [time for key in (None, pod.controller) if (time := workload.deadlines.get(key)) is not None]
     queue, ends_by = pod.queue or workload.queue, min(deadlines) + pod.grace if deadlines else None
     return pod if (queue, ends_by) == (pod.queue, pod.ends_by) else replace(pod, queue=queue, ends_by=ends_by)
+
+
+def _narrowed(ctx: Context, pod: Pod) -> Pod:
+    rules = ctx.world.rules
+    if pod.node or not rules.alternatives(pod.shape, pod.traits):
+        ctx.registry.kept.pop(pod.uid, None)
+    elif kept := ctx.registry.kept.setdefault(pod.uid, ()):
+        return replace(pod, traits=rules.narrowed(pod.shape, pod.traits, kept))
+    return pod
 
 
 def _node_of(task: Task) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from dibs_core.records import Charge
+from dibs_core.records import Charge, Spared
 from dibs_core.resources import Resources, Tally, by_plain_name, with_pool
 
 APPLICATIONS = "applications"
@@ -27,7 +27,12 @@ Share = tuple[Hashable, str, int]
 def cost(size: Resources, charges: tuple[Charge, ...], pool: str) -> tuple[Resources, tuple[Share, ...]]:
     """What a pod in that pool is charged: by itself, and together with others."""
     own = sum((amounts for key, amounts in charges if key is None), size)
-    shared = ((key, with_pool(amounts, pool)) for key, amounts in charges if key is not None)
+    shared = []
+    for key, amounts in charges:
+        if key == Spared(pool):
+            own = own.beyond(amounts)
+        elif not (key is None or isinstance(key, Spared)):
+            shared.append((key, with_pool(amounts, pool)))
     return with_pool(own, pool), tuple((key, *pair) for key, amounts in shared for pair in amounts.pairs)
 
 

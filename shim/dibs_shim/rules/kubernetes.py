@@ -3,12 +3,13 @@
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 
-from dibs_core.records import GroupSpec, NodeSpec, Pod, Shape, Traits
+from dibs_core.records import GroupSpec, Kept, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import NodeFilter, Penalty, Rules
 from dibs_shim.rules.affinity import Affinity
 from dibs_shim.rules.budgets import Budgets
 from dibs_shim.rules.census import Census
+from dibs_shim.rules.devices.alternatives import alternatives, narrowed
 from dibs_shim.rules.devices.devices import Devices, declared_uses
 from dibs_shim.rules.domains import Layouts
 from dibs_shim.rules.exclusive import Disks
@@ -174,6 +175,13 @@ class KubernetesRules(Rules):
     def devices(self, traits: Traits) -> Resources:
         uses = traits_of(traits).devices
         return self.devices_by_claim.of_missing_member(uses)[1] if uses else NOTHING
+
+    def alternatives(self, shape: Shape, traits: Traits) -> list[tuple[Hashable, ...]]:
+        pod = traits_of(traits)
+        return alternatives(selector_of(shape.selector), pod) if pod.devices else []
+
+    def narrowed(self, shape: Shape, traits: Traits, kept: Kept) -> Traits:
+        return narrowed(self.devices_by_claim.inventory, selector_of(shape.selector), traits_of(traits), kept)
 
     def free_devices(self, names: Iterable[str]) -> Mapping[str, int]:
         return self.devices_by_claim.free(names)

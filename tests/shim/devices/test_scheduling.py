@@ -239,7 +239,7 @@ def test_a_shared_claim_keeps_its_pods_together_and_is_charged_once(rig):
     ("asked", "needed", "charged"),
     [
         (request("All"), 4, 2),
-        (first_available(new=option(3, HOPPER), old=option(1, AMPERE)), 3, 1),
+        (first_available(new=option(3, HOPPER), old=option(1, AMPERE)), 1, 1),
         (request(2, adminAccess=True), 0, 0),
     ],
 )
@@ -254,12 +254,16 @@ def test_a_quota_must_cover_what_a_claim_may_get_and_is_charged_what_it_got(rig,
     assert (rig.placed, rig.used()) == ({"p": "a"}, charged)
 
 
-def test_a_quota_on_a_pools_devices_sends_work_to_another_pool(rig):
-    queues = yaml.safe_load(queue_file(queue("default", max={f"{GPUS}@new": 2})))
-    queues["partitions"][0]["pools"] = [
+def with_pools(*queues):
+    file = yaml.safe_load(queue_file(*queues))
+    file["partitions"][0]["pools"] = [
         {"name": name, "nodeselector": {"age": name}} for name in ("new", "old")
     ]
-    rig.restart(yaml.safe_dump(queues))
+    return yaml.safe_dump(file)
+
+
+def test_a_quota_on_a_pools_devices_sends_work_to_another_pool(rig):
+    rig.restart(with_pools(queue("default", max={f"{GPUS}@new": 2})))
     rig.add_nodes([H100] * 4, labels={"age": "new"})
     rig.add_nodes([A100] * 4, labels={"age": "old"})
     rig.create(*gang("three", 3, **ONE))

@@ -18,6 +18,13 @@ class Counted(NamedTuple):
     grant: Grant | None = None
     """What it has been given. Without, it counts for what it may be given."""
 
+    @property
+    def marked(self) -> DeviceUse:
+        spec = self.use.spec
+        return self.use._replace(
+            undecided=bool(spec and spec.has_alternatives and not (self.shared or self.grant))
+        )
+
 
 def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources, Charges]:
     """What is sure to be taken from the pod's own node, and what quotas are charged besides."""
@@ -25,12 +32,18 @@ def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources,
     for use, shared, grant in claims:
         if use.spec is None:
             continue
-        least, most = _given(use.spec, grant) if grant else _asked(inventory, use.spec)
+        least, most = _given(use.spec, grant) if grant else _asked(inventory, use.spec.requests)
         own = Counter({name: n for name, n in least.items() if not shared and inventory.is_local(name)})
         size += _named(own)
         if rest := most - own:
             charges.append((use.claim or None, _named(rest)))
     return size, tuple(charges)
+
+
+def beyond_size(inventory: Inventory, spec: ClaimSpec, requests: Iterable[tuple[Option, ...]]) -> Resources:
+    """What a pod's own claim is charged if it can take only these of its alternatives."""
+    size, _ = amounts(inventory, [Counted(DeviceUse("", spec=spec), shared=False)])
+    return _named(_asked(inventory, requests)[1]).beyond(size)
 
 
 def _given(spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
@@ -41,10 +54,10 @@ def _given(spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
     return counts, counts
 
 
-def _asked(inventory: Inventory, spec: ClaimSpec) -> tuple[Counter[str], Counter[str]]:
+def _asked(inventory: Inventory, requests: Iterable[tuple[Option, ...]]) -> tuple[Counter[str], Counter[str]]:
     least: Counter[str] = Counter()
     most: Counter[str] = Counter()
-    for request in spec.requests:
+    for request in requests:
         ranges = [_range(inventory, option) for option in request]
         for name in {option.device_class for option in request}:
             pairs = zip(request, ranges, strict=True)

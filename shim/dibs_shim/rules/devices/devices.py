@@ -43,14 +43,13 @@ class Devices:
         claims = []
         for use in uses:
             if use.template or not use.claim:
-                claims.append(
-                    Counted(DeviceUse("", use.template, use.spec or self.templates.get(use.template)), False)
-                )
+                spec = (use.spec.whole or use.spec) if use.spec else self.templates.get(use.template)
+                claims.append(Counted(DeviceUse("", use.template, spec), False))
             else:
                 claim = self.reservations.claims.get(use.claim)
                 named = use._replace(spec=claim.spec if claim else None)
                 claims.append(Counted(named, True, self.reservations.in_force(use.claim)))
-        return tuple(claim.use for claim in claims), *amounts(self.inventory, claims)
+        return tuple(claim.marked for claim in claims), *amounts(self.inventory, claims)
 
     def static_refusal(self, specs: tuple[ClaimSpec, ...], node: NodeSpec) -> str | None:
         began, refusal = self.inventory.steps, None
@@ -82,6 +81,8 @@ class Devices:
                 what = f"claim {name}" if name else f"template {use.template.partition('/')[2]}"
                 return _always(f"cannot give a member its devices while {what} does not exist")
         judge = Judge(self._misses, needs)
+        narrowed = any(need.spec.whole for need in needs.values())
+        closed = " (a quota rules out the claim's other alternatives)" if narrowed else ""
 
         def node_filter(node: NodeSpec) -> str | None:
             self._spend(4)
@@ -93,7 +94,7 @@ class Devices:
             for holder, need in needs.items():
                 if need.nodes and node.name not in need.nodes and found.request in need.spec.requests:
                     return f"cannot reach the devices of claim {str(holder).partition('/')[2]}"
-            return _refusal(found)
+            return _refusal(found) + closed
 
         return node_filter
 

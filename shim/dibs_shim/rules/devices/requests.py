@@ -45,6 +45,12 @@ class ClaimSpec:
     constraints: tuple[Constraint, ...]
     unsupported: str
     """A feature that it needs and dibs lacks."""
+    whole: "ClaimSpec | None" = None
+    """The claim as it is written, if quotas have closed some of its alternatives."""
+
+    @property
+    def has_alternatives(self) -> bool:
+        return any(len(request) > 1 for request in self.requests)
 
     @property
     def options(self) -> list[Option]:
@@ -60,3 +66,5 @@ class DeviceUse(NamedTuple):
     """`namespace/name`, where each pod has a claim of its own."""
     spec: ClaimSpec | None = None
     """None until the claim or the template is known."""
+    undecided: bool = False
+    """Whether it has alternatives, and which it takes is up to this pod alone."""
