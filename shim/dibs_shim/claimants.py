@@ -19,13 +19,13 @@ from dibs_shim.objects.kinds import Catalog, Kind, Presence
 from dibs_shim.objects.models import devices as spelled
 from dibs_shim.rules.counts import bump
 from dibs_shim.rules.devices.amounts import Counted, amounts
+from dibs_shim.rules.devices.devices import STEPS_PER_TURN
 from dibs_shim.rules.devices.inventory import Survey
 from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.kubernetes import KubernetesRules
 from dibs_shim.rules.selectors import selector_of
 from dibs_shim.rules.traits import Charges, traits_of
 
-_STEPS_PER_TURN = 20_000
 _RECORDS_PER_TURN = 200
 
 
@@ -52,7 +52,7 @@ class Claimants:
         }
         self.stir: Callable[[], None] = lambda: None
         """Asks for a `review` after a change that no watch has brought, such as a write that is undone."""
-        self._rules, self._catalog, self._pods, self._nodes = rules, catalog, pods, nodes
+        self._catalog, self._pods, self._nodes = catalog, pods, nodes
         self._devices = rules.devices_by_claim
         self._inventory, self._reservations = self._devices.inventory, self._devices.reservations
         self._uses: dict[str, tuple[frozenset[str], frozenset[str]]] = {}
@@ -65,9 +65,10 @@ class Claimants:
         self._stale_nodes: dict[str, None] = {}
         self._waiting_are_stale = self._all_are_stale = self._templates_are_stale = False
         self._revision = 0
-        self._until = _STEPS_PER_TURN
+        self._until = STEPS_PER_TURN
         """How far selectors may work before the next turn, so that a costly one holds up only its pods."""
         self._reservations.listeners.append(self._claim_changed)
+        self._devices.caps.outdated = self._caps_changed
 
     @property
     def behind(self) -> bool:
@@ -79,7 +80,7 @@ class Claimants:
 
     def review(self) -> list[Fact]:
         """Takes one turn at what other objects' changes have outdated."""
-        self._until = self._inventory.steps + _STEPS_PER_TURN
+        self._until = self._inventory.steps + STEPS_PER_TURN
         if self._all_are_stale:
             self._stale_nodes = dict.fromkeys(self._nodes)
             self._stale_pods.update(dict.fromkeys(uid for uid in self._uses if self._pods[uid].node))
@@ -194,7 +195,10 @@ class Claimants:
         # While its allocation is being written, a pod stays what it was when it got its room.
         placed = pod.uid in reservations.wanted.get(use.claim, ()) and not shared
         grant = None if placed else reservations.in_force(use.claim)
-        return Counted(use._replace(spec=claim.spec if claim else None), shared, grant)
+        use = use._replace(spec=claim.spec if claim else None, caps=())
+        if not grant:
+            use = self._devices.caps.capped(use, selector_of(pod.shape.selector), self._until)
+        return Counted(use, shared, grant)
 
     def _surveys(self, pod: Pod, claims: list[Counted]) -> dict[Option, Survey | None]:
         surveys = {}
@@ -272,7 +276,7 @@ class Claimants:
                 return _waiting(f"The selectors of {who} are still being run on the devices.", brief=True)
             for name, fault in survey.faults.items():
                 node = self._nodes.get(name)
-                if not name or (node and not self._rules.node_refusal(pod.shape.selector, node)):
+                if not name or (node and not selector_of(pod.shape.selector).refusal(node)):
                     where = f"Request {option.name} of {who} (class {option.device_class})"
                     if fault.unsupported:
                         return _unsupported(f"{where}: selector {fault.message}.")
@@ -294,6 +298,10 @@ class Claimants:
                 self._stale_pods.update(dict.fromkeys(users))
         if self.behind:
             self.stir()
+
+    def _caps_changed(self) -> None:
+        self._waiting_are_stale = self._templates_are_stale = True
+        self.stir()
 
     def _class(self, name: str, obj: spelled.DeviceClassObject | None) -> list[Fact]:
         if self._inventory.set_class(name, reading.read_class(obj) if obj else None):

@@ -17,7 +17,7 @@ from dibs_shim.rules.ports import Ports
 from dibs_shim.rules.quotas import Quotas
 from dibs_shim.rules.selectors import Selector, preference_penalty, selector_of
 from dibs_shim.rules.spread import Spreading
-from dibs_shim.rules.taints import taint_penalty, taint_refusal, taints_of
+from dibs_shim.rules.taints import taint_penalty, taints_of
 from dibs_shim.rules.traits import Neighbours, PodTraits, traits_of
 from dibs_shim.rules.volumes import Volumes
 
@@ -71,6 +71,7 @@ class KubernetesRules(Rules):
         self._softly_tainted.discard(name)
         self._layouts.forget()
         self.devices_by_claim.inventory.node_changed(name)
+        self.devices_by_claim.caps.node_changed()
         self._node_penalties.cache_clear()
 
     def add(self, traits: Traits, node: str) -> None:
@@ -80,14 +81,9 @@ class KubernetesRules(Rules):
         self._count(traits_of(traits), node, -1)
 
     def static_filter(self, selector: Hashable, node: NodeSpec) -> str | None:
-        claims = selector_of(selector).devices
-        refusal = self.node_refusal(selector, node)
-        return refusal or (self.devices_by_claim.static_refusal(claims, node) if claims else None)
-
-    def node_refusal(self, selector: Hashable, node: NodeSpec) -> str | None:
-        """The static rules, but for devices."""
         own = selector_of(selector)
-        return taint_refusal(own.tolerations, node) or own.demands.refusal(node) or own.feature_refusal(node)
+        claims, refusal = own.devices, own.refusal(node)
+        return refusal or (self.devices_by_claim.static_refusal(claims, node) if claims else None)
 
     def obstacle(self, traits: Traits) -> str | None:
         return self.volumes.obstacle(traits_of(traits)) if traits.stateful else None
@@ -168,13 +164,13 @@ class KubernetesRules(Rules):
         uses = traits_of(member.traits if member else traits).devices or declared_uses(group.shape.size)
         if not uses:
             return selector, traits
-        uses, _, charges = self.devices_by_claim.of_missing_member(uses)
+        uses, _, charges = self.devices_by_claim.of_missing_member(uses, selector)
         own = tuple(use.spec for use in uses if use.spec and not use.claim)
         return selector.with_devices(own), traits_of(traits).with_devices(uses, charges, picky=True)
 
     def devices(self, traits: Traits) -> Resources:
         uses = traits_of(traits).devices
-        return self.devices_by_claim.of_missing_member(uses)[1] if uses else NOTHING
+        return self.devices_by_claim.of_missing_member(uses, None)[1] if uses else NOTHING
 
     def alternatives(self, shape: Shape, traits: Traits) -> list[tuple[Hashable, ...]]:
         pod = traits_of(traits)

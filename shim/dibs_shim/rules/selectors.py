@@ -9,7 +9,7 @@ from dibs_core.records import NodeSpec
 from dibs_core.rules import Penalty
 from dibs_shim.rules.devices.requests import ClaimSpec
 from dibs_shim.rules.labels import Requirements, meets
-from dibs_shim.rules.taints import Tolerations, taints_of
+from dibs_shim.rules.taints import Tolerations, taint_refusal, taints_of
 
 
 class NodeTerm(NamedTuple):
@@ -81,6 +81,12 @@ class Selector:
 
     def with_devices(self, devices: tuple[ClaimSpec, ...]) -> "Selector":
         return Selector.of(self.demands, self.tolerations, self.preferences, self.features, devices)
+
+    def refusal(self, node: NodeSpec) -> str | None:
+        """The static rules, but for devices."""
+        return (
+            taint_refusal(self.tolerations, node) or self.demands.refusal(node) or self.feature_refusal(node)
+        )
 
     def feature_refusal(self, node: NodeSpec) -> str | None:
         for feature in self.features:

@@ -238,7 +238,7 @@ def test_a_shared_claim_keeps_its_pods_together_and_is_charged_once(rig):
 @pytest.mark.parametrize(
     ("asked", "needed", "charged"),
     [
-        (request("All"), 4, 2),
+        (request("All"), 2, 2),
         (first_available(new=option(3, HOPPER), old=option(1, AMPERE)), 1, 1),
         (request(2, adminAccess=True), 0, 0),
     ],
@@ -252,6 +252,30 @@ def test_a_quota_must_cover_what_a_claim_may_get_and_is_charged_what_it_got(rig,
     rig.restart(queue_file(queue("default", max={GPUS: needed})))
     rig.settle()
     assert (rig.placed, rig.used()) == ({"p": "a"}, charged)
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_all_is_sized_by_the_nodes_that_the_pod_may_use(rig, members):
+    rig.restart(queue_file(queue("default", max={GPUS: 4 * members})))
+    rig.add_nodes([H100] * 8)
+    rig.add_nodes([A100] * 4, [A100] * 4, labels={"age": "old"})
+    rig.create(claim_template("all", request("All")))
+    rig.create(pod("p", app="p", min_member=members, **using("all", nodeSelector={"age": "old"})))
+    rig.wait(2)
+    assert (set(rig.placed), rig.used()) == ({"p"}, 4 * members)
+
+
+def test_all_is_sized_anew_when_the_pod_may_use_other_nodes(rig):
+    rig.restart(queue_file(queue("default", max={GPUS: 4})))
+    rig.add_nodes([A100] * 4, [H100] * 8, labels={"use": "no"})
+    rig.create(claim_template("all", request("All")), pod("p", **using("all", nodeSelector={"use": "yes"})))
+    rig.server.patch("Node", "b", {"metadata": {"labels": {"use": "yes"}}})
+    rig.settle()
+    assert rig.why("p").reason == "QuotaExceeded"
+    rig.server.patch("Node", "b", {"metadata": {"labels": {"use": "no"}}})
+    rig.server.patch("Node", "a", {"metadata": {"labels": {"use": "yes"}}})
+    rig.settle()
+    assert (rig.placed, rig.used()) == ({"p": "a"}, 4)
 
 
 def with_pools(*queues):

@@ -31,11 +31,12 @@ def narrowed(inventory: Inventory, selector: Selector, pod: PodTraits, kept: Kep
         pools = {each: offers[key] for each in spec.options if (key := _taking(selector, each)) in offers}
         requests = tuple(tuple(filter(pools.__contains__, request)) or request for request in spec.requests)
         uses[at] = use._replace(spec=_with(spec, requests))
-        most = beyond_size(inventory, spec, requests)
+        whole = use._replace(spec=spec)
+        most = beyond_size(inventory, whole, requests)
         charges.append((None, most))
         for pool in sorted({pool for each in pools.values() for pool in each if pool}):
             there = (tuple(o for o in request if pool in pools.get(o, ())) or request for request in requests)
-            charges.append((Spared(pool), most.beyond(beyond_size(inventory, spec, there))))
+            charges.append((Spared(pool), most.beyond(beyond_size(inventory, whole, there))))
     return pod.with_devices(tuple(uses), tuple(each for each in charges if each[1]), picky=True)
 
 

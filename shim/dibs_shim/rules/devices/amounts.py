@@ -32,7 +32,7 @@ def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources,
     for use, shared, grant in claims:
         if use.spec is None:
             continue
-        least, most = _given(use.spec, grant) if grant else _asked(inventory, use.spec.requests)
+        least, most = _given(use.spec, grant) if grant else _asked(inventory, use, use.spec.requests)
         own = Counter({name: n for name, n in least.items() if not shared and inventory.is_local(name)})
         size += _named(own)
         if rest := most - own:
@@ -40,10 +40,10 @@ def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources,
     return size, tuple(charges)
 
 
-def beyond_size(inventory: Inventory, spec: ClaimSpec, requests: Iterable[tuple[Option, ...]]) -> Resources:
+def beyond_size(inventory: Inventory, use: DeviceUse, requests: Iterable[tuple[Option, ...]]) -> Resources:
     """What a pod's own claim is charged if it can take only these of its alternatives."""
-    size, _ = amounts(inventory, [Counted(DeviceUse("", spec=spec), shared=False)])
-    return _named(_asked(inventory, requests)[1]).beyond(size)
+    size, _ = amounts(inventory, [Counted(use, shared=False)])
+    return _named(_asked(inventory, use, requests)[1]).beyond(size)
 
 
 def _given(spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
@@ -54,11 +54,13 @@ def _given(spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
     return counts, counts
 
 
-def _asked(inventory: Inventory, requests: Iterable[tuple[Option, ...]]) -> tuple[Counter[str], Counter[str]]:
+def _asked(
+    inventory: Inventory, use: DeviceUse, requests: Iterable[tuple[Option, ...]]
+) -> tuple[Counter[str], Counter[str]]:
     least: Counter[str] = Counter()
     most: Counter[str] = Counter()
     for request in requests:
-        ranges = [_range(inventory, option) for option in request]
+        ranges = [_range(inventory, use, option) for option in request]
         for name in {option.device_class for option in request}:
             pairs = zip(request, ranges, strict=True)
             lows, highs = zip(*(r if each.device_class == name else (0, 0) for each, r in pairs), strict=True)
@@ -67,13 +69,14 @@ def _asked(inventory: Inventory, requests: Iterable[tuple[Option, ...]]) -> tupl
     return least, most
 
 
-def _range(inventory: Inventory, option: Option) -> tuple[int, int]:
+def _range(inventory: Inventory, use: DeviceUse, option: Option) -> tuple[int, int]:
     if option.admin:
         return 0, 0
     if option.count is not None:
         return option.count, option.count
-    survey, _ = inventory.survey(option, inventory.steps + 20_000)
-    return (min(survey.least, MOST_DEVICES), min(survey.most, MOST_DEVICES)) if survey else (1, MOST_DEVICES)
+    survey, _ = inventory.survey(option, until=0)
+    most = dict(use.caps).get(option, MOST_DEVICES)
+    return min(survey.least if survey else 1, most), most
 
 
 def _named(counts: Counter[str]) -> Resources:

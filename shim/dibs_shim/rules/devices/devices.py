@@ -10,6 +10,7 @@ from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources
 from dibs_core.rules import NodeFilter
 from dibs_shim.rules.devices.amounts import Counted, amounts
+from dibs_shim.rules.devices.caps import Caps
 from dibs_shim.rules.devices.holds import Holds, Need
 from dibs_shim.rules.devices.inventory import Inventory
 from dibs_shim.rules.devices.judge import Judge, Misses
@@ -17,9 +18,11 @@ from dibs_shim.rules.devices.records import DeviceId, Grant
 from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.devices.reservations import Reservations
 from dibs_shim.rules.devices.search import Miss
+from dibs_shim.rules.selectors import Selector
 from dibs_shim.rules.traits import Charges, PodTraits
 
 MOST_CONSUMERS = 256
+STEPS_PER_TURN = 20_000
 _NODES_ASKED = 100
 """On how many nodes an explanation looks for those who hold devices."""
 
@@ -29,6 +32,7 @@ class Devices:
         self.inventory = Inventory()
         self.reservations = Reservations()
         self.holds = Holds(self.inventory, self.reservations, nodes, spend)
+        self.caps = Caps(self.inventory, nodes)
         self.templates: dict[str, ClaimSpec] = {}
         self.pod_names: dict[str, str] = {}
         """By uid, of the pods that have claims."""
@@ -37,9 +41,9 @@ class Devices:
         self._misses = Misses(self.inventory, self.holds)
 
     def of_missing_member(
-        self, uses: tuple[DeviceUse, ...]
+        self, uses: tuple[DeviceUse, ...], selector: Selector | None
     ) -> tuple[tuple[DeviceUse, ...], Resources, Charges]:
-        """The claims of a pod like one that has these, and what they come to."""
+        """The claims of a pod like one that has these, and what they come to. Its size needs no selector."""
         claims = []
         for use in uses:
             if use.template or not use.claim:
@@ -49,6 +53,9 @@ class Devices:
                 claim = self.reservations.claims.get(use.claim)
                 named = use._replace(spec=claim.spec if claim else None)
                 claims.append(Counted(named, True, self.reservations.in_force(use.claim)))
+        if selector:
+            until = self.inventory.steps + STEPS_PER_TURN
+            claims = [claim._replace(use=self.caps.capped(claim.use, selector, until)) for claim in claims]
         return tuple(claim.marked for claim in claims), *amounts(self.inventory, claims)
 
     def static_refusal(self, specs: tuple[ClaimSpec, ...], node: NodeSpec) -> str | None:
@@ -80,6 +87,7 @@ class Devices:
             else:
                 what = f"claim {name}" if name else f"template {use.template.partition('/')[2]}"
                 return _always(f"cannot give a member its devices while {what} does not exist")
+        caps = [cap for use in pod.devices if not self.reservations.grant(use.claim) for cap in use.caps]
         judge = Judge(self._misses, needs)
         narrowed = any(need.spec.whole for need in needs.values())
         closed = " (a quota rules out the claim's other alternatives)" if narrowed else ""
@@ -89,6 +97,10 @@ class Devices:
             for name, grant in grants:
                 if not grant.reaches(node):
                     return f"cannot reach the devices of claim {name}"
+            # The core hears of a larger node before the pod's charge has grown.
+            for option, most in caps:
+                if most < min(len(self.inventory.suiting(option, node)), MOST_DEVICES):
+                    return f"have more devices {option} than the pod has been counted for"
             if not (needs and (found := judge.miss(node))):
                 return None
             for holder, need in needs.items():

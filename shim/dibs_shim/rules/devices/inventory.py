@@ -39,8 +39,7 @@ class Survey(NamedTuple):
     passed_over: str
     """A feature that dibs lacks, and that some device which matches needs."""
     least: int
-    most: int
-    """How many a node reaches, of those that reach any."""
+    """The fewest that a node reaches, of those that reach any."""
     whole: bool
     """Whether on each node it has all the devices of its class, or none."""
 
@@ -173,7 +172,6 @@ class Inventory:
                 {node: fault for each in found for node, fault in each.faults.items()},
                 next((each.passed_over for each in found if each.passed_over), ""),
                 1 if beyond else min(own, default=1),
-                max(1, max(own, default=0) + beyond),
                 not of_class or all(of_class.counts[node] == count for node, count in counts.items()),
             ),
         )

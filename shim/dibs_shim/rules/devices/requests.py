@@ -68,3 +68,5 @@ class DeviceUse(NamedTuple):
     """None until the claim or the template is known."""
     undecided: bool = False
     """Whether it has alternatives, and which it takes is up to this pod alone."""
+    caps: tuple[tuple[Option, int], ...] = ()
+    """For each `All`, the most that a node which the pod may use could give. It is charged for no more."""
