@@ -134,6 +134,8 @@ class Claimants:
         for use in traits.devices:
             if use.claim:
                 self._reservations.enter(use.claim, pod.uid, bound=pod.node is not None)
+        if (pod.gang or pod.group is not None) and self._devices.sharing.note(pod, traits.devices):
+            self._waiting_are_stale = self._templates_are_stale = True
         self._stale_pods.pop(pod.uid, None)
         claims = [self._counted(pod, use) for use in traits.devices]
         problem = None if isinstance(pod.problem, _Hindrance) else pod.problem
@@ -168,6 +170,7 @@ class Claimants:
             for key in followed[0]:
                 self._reservations.leave(key, uid)
             self._stale_pods.pop(uid, None)
+            self._devices.sharing.forget(uid)
             del self._devices.pod_names[uid]
 
     def _follow(self, pod: Pod, claims: frozenset[str], charges: Charges) -> None:
@@ -189,8 +192,7 @@ class Claimants:
     def _counted(self, pod: Pod, use: DeviceUse) -> Counted:
         reservations = self._reservations
         claim = reservations.claims.get(use.claim)
-        # A gang's missing members will name the same claim.
-        for_gang = not use.template and (pod.gang is not None or pod.group is not None)
+        for_gang = self._devices.sharing.may_share(pod, use.claim)
         shared = for_gang or len(reservations.users.get(use.claim, ())) > 1
         # While its allocation is being written, a pod stays what it was when it got its room.
         placed = pod.uid in reservations.wanted.get(use.claim, ()) and not shared

@@ -164,6 +164,8 @@ class KubernetesRules(Rules):
         uses = traits_of(member.traits if member else traits).devices or declared_uses(group.shape.size)
         if not uses:
             return selector, traits
+        if member:
+            uses = tuple(self.devices_by_claim.sharing.expected(member, uses))
         uses, _, charges = self.devices_by_claim.of_missing_member(uses, selector)
         own = tuple(use.spec for use in uses if use.spec and not use.claim)
         return selector.with_devices(own), traits_of(traits).with_devices(uses, charges, picky=True)

@@ -125,6 +125,43 @@ def test_an_owners_missing_members_share_the_claim_that_its_template_names(rig):
     assert (set(rig.placed), rig.used()) == ({"train-0"}, 1)
 
 
+@pytest.fixture(params=[{"min_member": 3}, {"group": "w", "groups": [group("w", 3)]}])
+def naming(request):
+    return lambda claim, n: pod(f"m-{n}", app="m", resourceClaims=claiming(claim), **request.param)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_members_that_each_name_a_claim_start_only_with_devices_for_all(rig, naming, restart):
+    rig.add_nodes([H100], [H100])
+    rig.create(*(device_claim(f"c{n}") for n in range(3)))
+    for n in range(2):
+        rig.create(naming(f"c{n}", n))
+        rig.wait(2)
+        assert rig.placed == {}
+    rig.add_nodes([H100])
+    rig.wait(2)
+    if restart:
+        rig.restart()
+    rig.create(pod("thief", **ONE))
+    rig.wait(2)
+    assert (set(rig.placed), rig.used()) == ({"m-0", "m-1"}, 3)
+    rig.create(naming("c2", 2))
+    assert (set(rig.placed), rig.used()) == ({"m-0", "m-1", "m-2"}, 3)
+
+
+@pytest.mark.parametrize("devices", [1, 3])
+def test_a_second_member_that_names_the_same_claim_shows_that_it_is_shared(rig, naming, devices):
+    rig.add_nodes([H100] * devices)
+    rig.create(device_claim("ours"), naming("ours", 0))
+    rig.wait(2)
+    assert bool(rig.placed) == (devices == 3)
+    rig.create(naming("ours", 1))
+    rig.wait(2)
+    assert set(rig.placed) == {"m-0", "m-1"}
+    rig.create(naming("ours", 2))
+    assert (rig.held, rig.used()) == ({"m-0 m-1 m-2": ["a/gpu-0"]}, 1)
+
+
 def test_an_owners_members_are_sized_by_their_template_once_it_exists(rig):
     rig.add_nodes([H100] * 4)
     job_with_one_of_three(rig, **using("two"))

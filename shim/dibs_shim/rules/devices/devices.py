@@ -18,6 +18,7 @@ from dibs_shim.rules.devices.records import DeviceId, Grant
 from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.devices.reservations import Reservations
 from dibs_shim.rules.devices.search import Miss
+from dibs_shim.rules.devices.sharing import Sharing
 from dibs_shim.rules.selectors import Selector
 from dibs_shim.rules.traits import Charges, PodTraits
 
@@ -33,6 +34,7 @@ class Devices:
         self.reservations = Reservations()
         self.holds = Holds(self.inventory, self.reservations, nodes, spend)
         self.caps = Caps(self.inventory, nodes)
+        self.sharing = Sharing()
         self.templates: dict[str, ClaimSpec] = {}
         self.pod_names: dict[str, str] = {}
         """By uid, of the pods that have claims."""
