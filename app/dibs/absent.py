@@ -1,9 +1,10 @@
 """Warnings about what a queue file names and the nodes do not have."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from dibs.web.views.amounts import is_claimed
 from dibs_core.config import Config, QueueConfig
+from dibs_core.devices import DEVICES
 from dibs_core.resources import PODS, POOL, is_extended, plain_name
 from dibs_core.words import listing
 from dibs_shim.queuefile.source import quoted
@@ -20,8 +21,8 @@ class Absent:
             for name in _named(queue):
                 self._queues.setdefault(name, {})[path] = None
 
-    def warnings(self, capacity: Mapping[str, int]) -> list[str]:
-        """None about a cluster with no nodes, where all is absent."""
+    def warnings(self, capacity: Mapping[str, int], classes: Collection[str] | None = None) -> list[str]:
+        """None about a cluster with no nodes, where all is absent. `classes` are of devices, if known."""
         if not capacity.get(PODS):
             return []
         pools = (pool for pool in self.config.pools if not capacity.get(PODS + POOL + pool.name))
@@ -34,19 +35,34 @@ class Absent:
         offered = f"; the nodes have {listing(devices, 6)}" if devices else ""
         for name, queues in self._queues.items():
             pool = name.partition(POOL)[2]
-            if not (capacity.get(name) or pool in empty or len(found) >= _MOST):
+            if not (is_claimed(name) or capacity.get(name) or pool in empty or len(found) >= _MOST):
                 where = f" of pool {pool}" if pool else ""
                 found.append(
                     f"no node{where} has {quoted(plain_name(name))}, "
                     f"which is in the quota of {listing(list(queues), 2)}{offered}"
                 )
+        if classes is not None:
+            found += self._unknown_classes(classes)
         return found[:_MOST]
+
+    def _unknown_classes(self, classes: Collection[str]) -> Iterator[str]:
+        unknown: dict[str, dict[str, None]] = {}
+        for name, queues in self._queues.items():
+            if is_claimed(name) and (device_class := plain_name(name).removesuffix(DEVICES)) not in classes:
+                unknown.setdefault(device_class, {}).update(queues)
+        known = f"; the cluster has {listing(sorted(classes), 6)}" if classes else ""
+        for name, queues in unknown.items():
+            where = listing(list(queues), 2)
+            yield f"there is no DeviceClass {quoted(name)}, which is in the quota of {where}{known}"
 
 
 def _named(queue: QueueConfig) -> Iterator[str]:
-    """A zero asks nothing of the nodes, and the file's reader has warned of names that no pod can have."""
+    """A zero asks nothing of the nodes, and the file's reader has warned of names that no pod can have.
+
+    A zero for a misspelt class of devices leaves the real one open.
+    """
     quotas = [queue.guaranteed, queue.max, *(limit.max for limit in queue.limits)]
     quotas += [queue.template.guaranteed, queue.template.max] if queue.template else []
     for name, amount in (pair for quota in quotas for pair in quota.items()):
-        if amount and (is_extended(name) or name.startswith("hugepages-")) and not is_claimed(name):
+        if is_claimed(name) or (amount and (is_extended(name) or name.startswith("hugepages-"))):
             yield name

@@ -5,7 +5,7 @@ them as it does any resource, and the rules only have to say which device it is 
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -77,6 +77,11 @@ class Claimants:
         return bool(
             stale or self._stale_pods or self._stale_nodes or self._revision != self._devices.holds.revision
         )
+
+    @property
+    def device_classes(self) -> Collection[str] | None:
+        """None unless they are being watched."""
+        return self._inventory.classes if self._catalog[kinds.DEVICE_CLASSES] is Presence.SERVED else None
 
     def review(self) -> list[Fact]:
         """Takes one turn at what other objects' changes have outdated."""

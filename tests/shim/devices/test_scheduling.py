@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from dibs.absent import Absent
 from dibs.sandbox.gpus import A100, DRIVER, H100, gpu_slice
 from dibs_core.decisions import Unprepare
 from tests.integration.devices import (
@@ -321,6 +322,25 @@ def with_pools(*queues):
         {"name": name, "nodeselector": {"age": name}} for name in ("new", "old")
     ]
     return yaml.safe_dump(file)
+
+
+def test_a_quota_of_a_class_that_does_not_exist_is_a_warning_once_classes_are_watched(rig):
+    def warnings():
+        views = rig.core.views
+        return Absent(views.tree.config).warnings(views.capacity(), rig.translator.claimants.device_classes)
+
+    typo = GPUS.replace(".com.", ".con.")
+    rig.restart(with_pools(queue("default", max={typo: 0, f"{typo}@new": 0, f"{GPUS}@old": 1})))
+    rig.add_nodes([H100], labels={"age": "new"})
+    rig.add_nodes([], labels={"age": "old"})
+    assert warnings() == []
+    rig.create(pod("p", **ONE))
+    assert warnings() == [
+        f"there is no DeviceClass 'gpu.nvidia.con', which is in the quota of root.default; "
+        f"the cluster has {DRIVER}"
+    ]
+    rig.create(device_class("gpu.nvidia.con", "false"))
+    assert warnings() == []
 
 
 def test_a_quota_on_a_pools_devices_sends_work_to_another_pool(rig):

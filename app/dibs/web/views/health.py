@@ -47,7 +47,8 @@ class Health:
         views = self._replica.scheduler.views
         if self._absent.config is not views.tree.config:
             self._absent = Absent(views.tree.config)
-        warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity())
+        classes = self._replica.loop.translator.claimants.device_classes
+        warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity(), classes)
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
         controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
         return Alerts(failing, warnings, time.time() - cut_off[0] if cut_off else None, controls)
