@@ -146,7 +146,8 @@ class Claimants:
         problem = None if isinstance(pod.problem, _Hindrance) else pod.problem
         if pod.node:
             # It makes no difference any more, and a change would have the books charge it anew.
-            picky = traits_of(self._pods.get(pod.uid, pod).traits).picky
+            before = traits_of(self._pods.get(pod.uid, pod).traits)
+            picky = before.picky and not before.charges
         else:
             surveys = self._surveys(pod, claims)
             problem = problem or self._hindrance(pod, claims, surveys)
@@ -205,11 +206,11 @@ class Claimants:
         use = use._replace(spec=claim.spec if claim else None, caps=())
         if not grant:
             use = self._devices.caps.capped(use, selector_of(pod.shape.selector), self._until)
-        return Counted(use, shared, grant)
+        return Counted(use, shared, grant, bound=pod.node is not None)
 
     def _surveys(self, pod: Pod, claims: list[Counted]) -> dict[Option, Survey | None]:
         surveys = {}
-        for use, _, grant in claims:
+        for use, _, grant, _ in claims:
             for option in use.spec.options if use.spec and not grant else ():
                 surveys[option], current = self._inventory.survey(option, self._until)
                 if not current:
@@ -238,9 +239,11 @@ class Claimants:
             if (presence := self._catalog[kind]).lacking:
                 need = "They need Kubernetes 1.34 or later, and the ClusterRole of dibs' chart."
                 return _unsupported(f"The pod has resourceClaims, but {kind.title} {presence.value}. {need}")
-        found = [self._of_claim(pod, use) for use, _, _ in claims]
+        found = [self._of_claim(pod, use) for use, *_ in claims]
         found += [
-            self._of_spec(pod, use, use.spec, surveys) for use, _, grant in claims if use.spec and not grant
+            self._of_spec(pod, use, use.spec, surveys)
+            for use, _, grant, _ in claims
+            if use.spec and not grant
         ]
         return min(filter(None, found), key=lambda problem: problem.brief, default=None)
 
@@ -318,6 +321,8 @@ class Claimants:
     def _slice(self, name: str, obj: spelled.SliceObject | None) -> list[Fact]:
         for pool in self._inventory.set_slice(name, reading.read_slice(obj) if obj else None):
             self._stale_nodes.update(dict.fromkeys(pool.nodes))
+            for key in (key for each in pool.devices for key in self._reservations.listing.get(each.id, ())):
+                self._stale_pods.update(dict.fromkeys(self._reservations.users.get(key, ())))
             self._all_are_stale |= "" in pool.nodes
             self._waiting_are_stale = self._templates_are_stale = True
         return []

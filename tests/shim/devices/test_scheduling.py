@@ -246,6 +246,28 @@ def test_a_wait_names_the_selector_that_is_short_and_who_holds_its_devices(rig):
     assert rig.held == {"second": ["a/gpu-0"]}
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_device_that_is_withdrawn_while_in_use_keeps_no_other_idle(rig, restart):
+    def publish(first):
+        spec = gpu_slice("a", H100, H100)["spec"]
+        rig.server.patch(
+            "ResourceSlice", f"a-{DRIVER}", {"spec": spec | {"devices": spec["devices"][first:]}}
+        )
+        rig.settle()
+
+    rig.add_nodes([H100] * 2)
+    rig.create(pod("p", **ONE))
+    publish(1)
+    if restart:
+        rig.restart()
+    rig.create(pod("q", **ONE), pod("r", **ONE))
+    assert (rig.held, rig.used()) == ({"p": ["a/gpu-0"], "q": ["a/gpu-1"]}, 2)
+    publish(0)
+    assert (set(rig.placed), rig.core.views.free("a")[GPUS]) == ({"p", "q"}, 0)
+    rig.finish("p")
+    assert rig.held == {"q": ["a/gpu-1"], "r": ["a/gpu-0"]}
+
+
 def test_new_devices_end_a_wait(rig):
     rig.add_nodes([A100])
     rig.create(claim_template("hopper", request(selector=HOPPER)), pod("p", **using("hopper")))

@@ -17,6 +17,7 @@ class Counted(NamedTuple):
     shared: bool
     grant: Grant | None = None
     """What it has been given. Without, it counts for what it may be given."""
+    bound: bool = False
 
     @property
     def marked(self) -> DeviceUse:
@@ -29,14 +30,16 @@ class Counted(NamedTuple):
 def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources, Charges]:
     """What is sure to be taken from the pod's own node, and what quotas are charged besides."""
     size, charges = NOTHING, []
-    for use, shared, grant in claims:
+    for use, shared, grant, bound in claims:
         if use.spec is None:
             continue
-        least, most = _given(use.spec, grant) if grant else _asked(inventory, use, use.spec.requests)
+        least, most = (
+            _given(inventory, use.spec, grant) if grant else _asked(inventory, use, use.spec.requests)
+        )
         own = Counter({name: n for name, n in least.items() if not shared and inventory.is_local(name)})
         size += _named(own)
         if rest := most - own:
-            charges.append((use.claim or None, _named(rest)))
+            charges.append((None if bound and not shared else use.claim or None, _named(rest)))
     return size, tuple(charges)
 
 
@@ -46,12 +49,12 @@ def beyond_size(inventory: Inventory, use: DeviceUse, requests: Iterable[tuple[O
     return _named(_asked(inventory, use, requests)[1]).beyond(size)
 
 
-def _given(spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
+def _given(inventory: Inventory, spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
+    """A device that its node no longer offers takes nothing from those that it does."""
     classes = {option.name: option.device_class for option in spec.options}
-    counts = Counter(
-        classes[each.option] for each in grant.results if not each.admin and each.option in classes
-    )
-    return counts, counts
+    given = [(classes[r.option], r.device) for r in grant.results if not r.admin and r.option in classes]
+    offered = Counter(name for name, device in given if inventory.has(name, device))
+    return offered, Counter(name for name, _ in given)
 
 
 def _asked(

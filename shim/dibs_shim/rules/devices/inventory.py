@@ -118,6 +118,12 @@ class Inventory:
         selection = self._class(name)
         return [device for pool in self._pools.values() for device in self._find(selection, pool).devices]
 
+    def has(self, name: str, device: DeviceId) -> bool:
+        pool = self._pools.get(device[:2]) if name in self.classes else None
+        return pool is not None and any(
+            each.id == device for each in self._find(self._class(name), pool).devices
+        )
+
     def counts(self, node: NodeSpec) -> dict[str, int]:
         """By class, of the classes that can be counted node by node."""
         local = filter(self.is_local, self.classes) if node.name in self._on_node else ()
