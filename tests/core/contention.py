@@ -245,10 +245,10 @@ class Contention:
 
 _NAMES = r"((?:team/job\d+(?:, | and )?)+)"
 SHIELDS = {
-    "priority": f"{_NAMES} ranks higher",
-    "fence": f"{_NAMES} is outside the fence",
-    "policy": f"{_NAMES} is protected by preemption.policy",
-    "minruntime": f"{_NAMES} has a minimum run time",
+    "priority": f"{_NAMES} ranks? higher",
+    "fence": f"{_NAMES} (?:is|are) outside the fence",
+    "policy": f"{_NAMES} (?:is|are) protected by preemption.policy",
+    "minruntime": f"{_NAMES} (?:has|have) a minimum run time",
     "budget": f"budget none protects {_NAMES}",
 }
 

@@ -143,6 +143,8 @@ def _protection(world: World, claim: Claim, cases: list[tuple[Victim, Protection
     """What it is, and the change that would lift it."""
     victims, (shield, name, _) = [victim for victim, _ in cases], cases[0][1]
     whom, until = _names(victims), max(protection.until for _, protection in cases)
+    several = len({str(victim.app) for victim in victims}) > 1
+    are, have, rank = ("are", "have", "rank") if several else ("is", "has", "ranks")
     match shield:
         case Shield.PRIORITY:
             top, most = victims[0].terms[:2]
@@ -151,23 +153,23 @@ def _protection(world: World, claim: Claim, cases: list[tuple[Victim, Protection
             offset = f"priority.offset to {most} and " if top.policy.priority_offset > most else ""
             lifted = any(q.policy.priority_offset or q.policy.priority_fence for q in (top, *claim.above))
             return (
-                f"{whom} ranks higher, with priority {priority}"
+                f"{whom} {rank} higher, with priority {priority}"
                 + " and the queues' offsets and fences" * lifted,
                 f"set {offset}priority.policy to fence on {name}",
             )
         case Shield.FENCE:
             return (
-                f"{whom} is outside the fence of {name} (preemption.policy)",
+                f"{whom} {are} outside the fence of {name} (preemption.policy)",
                 f"set preemption.policy to default on {name} and the queues below it",
             )
         case Shield.POLICY:
             return (
-                f"{whom} is protected by preemption.policy: disabled on {name}",
+                f"{whom} {are} protected by preemption.policy: disabled on {name}",
                 f"set preemption.policy to default on {name}",
             )
         case Shield.MIN_RUNTIME:
             return (
-                f"{whom} has a minimum run time until {phrases.second(until, world.now)}",
+                f"{whom} {have} a minimum run time until {phrases.second(until, world.now)}",
                 f"set dibs.preemption.minruntime to 0s on {name}",
             )
         case Shield.BUDGET:
@@ -178,7 +180,7 @@ def _protection(world: World, claim: Claim, cases: list[tuple[Victim, Protection
         case Shield.REFUSAL:
             return f"the API server has refused to evict {whom}, which is tried again shortly", ""
         case Shield.GUARANTEE:
-            return f"{whom} is within all that the guarantee of {name} names", ""
+            return f"{whom} {are} within all that the guarantee of {name} names", ""
 
 
 def _names(victims: list[Victim]) -> str:

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from math import ceil
 
 from dibs_core.cluster.index import Counts
+from dibs_core.devices import only_devices
 from dibs_core.model.ask import Ask, Kind
-from dibs_core.resources import Resources
+from dibs_core.resources import NOTHING, Resources
 from dibs_core.words import listing
 
 _DAY = 86_400
@@ -38,13 +39,20 @@ def second(time: float, now: float) -> str:
 def demand(ask: Ask) -> str:
     """As in "Gang train needs 8 x (cpu 4)"."""
     if ask.kind is Kind.ADDITION:
-        return f"Gang {ask.app.name} needs a further {pods(ask.counts)}"
+        return f"Gang {ask.app.name} needs a further {pods(ask.counts)}{_claimed(ask)}"
     if ask.kind.whole:
         floor = f", and a minResources of {ask.floor}" if ask.floor else ""
-        return f"Gang {ask.app.name} needs {pods(ask.counts)}{floor}"
+        return f"Gang {ask.app.name} needs {pods(ask.counts)}{_claimed(ask)}{floor}"
     if slot := ask.first.slot:
         return f"This member of gang {ask.app.name} (group {slot.group.spec.name}) needs {ask.total}"
     return f"The pod needs {ask.total}"
+
+
+def _claimed(ask: Ask) -> str:
+    """What its claims come to that no pod's size shows."""
+    sizes = sum((shape.size * count for shape, count in ask.counts), NOTHING)
+    rest = only_devices(ask.total.beyond(sizes)) if ask.shares else NOTHING
+    return f", with claims for {rest}" if rest else ""
 
 
 def pods(counts: Counts) -> str:

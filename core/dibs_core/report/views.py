@@ -9,10 +9,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 
+from dibs_core.cluster.node import Node
+from dibs_core.devices import DEVICES
 from dibs_core.history.runs import Guess
 from dibs_core.lifecycle.registry import Registry
-from dibs_core.model.application import Application, Key
+from dibs_core.model.application import Allocation, Application, Key
 from dibs_core.planning.world import World
+from dibs_core.queues.quota import Share
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import NodeSpec, Pod, Shape, Use
 from dibs_core.report import freeze
@@ -217,18 +220,37 @@ class Views:
 
     def free(self, name: str) -> dict[str, int]:
         node = self._world.nodes.by_name.get(name)
-        return dict(node.free) if node else {}
+        return dict(self._free(node)) if node else {}
 
     def allocations_on(self, name: str) -> list[AllocationRow]:
         node = self._world.nodes.by_name.get(name)
-        return (
-            [
-                freeze.allocation(held, held.task, self._world.backlog)
-                for held in self._world.ledger.on_node(node)
-            ]
-            if node
-            else []
-        )
+        if node is None:
+            return []
+        rows = {
+            held: freeze.allocation(held, held.task, self._world.backlog)
+            for held in self._world.ledger.on_node(node)
+        }
+        for held, shared in self._shared(node):
+            shape = rows[held].shape
+            rows[held] = rows[held]._replace(shape=Shape.of(shape.size + shared, shape.selector))
+        return list(rows.values())
+
+    def _free(self, node: Node) -> Tally:
+        free = Tally(node.free)
+        for _, shared in self._shared(node):
+            free.subtract(shared)
+        return free
+
+    def _shared(self, node: Node) -> Iterator[tuple[Allocation, Resources]]:
+        """The node's devices that shared claims have, which no size shows. Each goes to its first holder."""
+        left = {name: free for name, free in node.free.items() if name.endswith(DEVICES) and free > 0}
+        seen: set[Share] = set()
+        for held in self._world.ledger.on_node(node) if left else ():
+            for share in held.shares:
+                if share not in seen and (amount := min(share[2], left.get(share[1], 0))):
+                    seen.add(share)
+                    left[share[1]] -= amount
+                    yield held, Resources({share[1]: amount})
 
     def overruns(self, name: str, now: float) -> list[tuple[AllocationRow, float, bool]]:
         """The work that is expected to be on the node when its maintenance starts, or is there within it.
@@ -253,7 +275,7 @@ class Views:
         """What is charged to all nodes, also to those that are gone."""
         taken = Tally(self._world.nodes.capacity)
         for node in self._world.nodes.by_name.values():
-            for name, free in node.free.items():
+            for name, free in self._free(node).items():
                 for key in (name, name + POOL + node.pool) if node.pool else (name,):
                     taken[key] = taken.get(key, 0) - free
         return taken

@@ -459,3 +459,24 @@ def test_missing_members_that_a_resource_quota_would_refuse_keep_the_gang_from_s
     rig.wait(2)
     assert (rig.placed, rig.held) == ({}, {})
     assert f"would exceed ResourceQuota q: {GPUS}" in rig.why("m-0").message
+
+
+def test_a_shared_claims_devices_show_in_a_gangs_wait_and_on_their_node(rig):
+    rig.add_nodes([H100] * 4)
+    rig.create(*(device_claim(name, request(3)) for name in ("first", "second")))
+    for name in ("first", "second"):
+        rig.create(*gang(name, 2, cpu=1, resourceClaims=claiming(name)))
+    assert f"needs 2 x (cpu 1), with claims for {GPUS} 3" in rig.why("second-0").message
+    views = rig.core.views
+    assert (views.free("a")[GPUS], views.allocated()[GPUS]) == (1, 3)
+    assert [row.shape.size.get(GPUS, 0) for row in views.allocations_on("a")] == [3, 0]
+
+
+def test_several_protected_applications_take_a_plural_verb(rig):
+    protected = queue("default", properties={"preemption.policy": "disabled"})
+    rig.restart(queue_file(queue("owner", guaranteed={GPUS: 2}), protected))
+    rig.add_nodes([H100] * 2)
+    rig.create(pod("b0", **ONE), pod("b1", **ONE))
+    rig.create(*gang("owner", 2, queue="root.owner", **ONE))
+    rig.wait(40)
+    assert " are protected by preemption.policy" in rig.why("owner-0").message
