@@ -6,8 +6,14 @@ import yaml
 from dibs.absent import Absent
 from dibs.sandbox.gpus import A100, DRIVER, H100, gpu_slice
 from dibs_core.decisions import Unprepare
+from dibs_core.records import PLAIN, GroupSpec, Shape
+from dibs_core.resources import NOTHING
+from dibs_shim.rules.devices.devices import STEPS_PER_TURN
+from dibs_shim.rules.devices.requests import DeviceUse
+from dibs_shim.rules.traits import traits_of
 from tests.integration.devices import (
     AMPERE,
+    ATTRIBUTES,
     FINALIZER,
     GPUS,
     HOPPER,
@@ -480,3 +486,22 @@ def test_several_protected_applications_take_a_plural_verb(rig):
     rig.create(*gang("owner", 2, queue="root.owner", **ONE))
     rig.wait(40)
     assert " are protected by preemption.policy" in rig.why("owner-0").message
+
+
+def test_a_missing_members_selectors_are_run_a_turn_at_a_time(rig):
+    rig.add_nodes(*[[H100] * 8] * 20)
+    asked = [request("All" if n % 2 else 1, f"{ATTRIBUTES}.uuid != '{n}'", name=f"r{n}") for n in range(32)]
+    rig.create(claim_template("slow", *asked))
+    rules, inventory = rig.translator.rules, rig.translator.rules.devices_by_claim.inventory
+    traits = traits_of(PLAIN).with_devices((DeviceUse("", "ml/slow"),), (), picky=False)
+    workers, turns = GroupSpec("workers", 2, Shape.of(NOTHING, None), traits), []
+    while not turns or turns[-1] > STEPS_PER_TURN:
+        began = inventory.steps
+        selector, _ = rules.member_template(workers, None, None)
+        for node in rig.core.views.nodes():
+            rules.static_filter(selector, node)
+        turns.append(inventory.steps - began)
+        assert rig.translator.behind
+    assert len(turns) > 2
+    assert max(turns) < 1.5 * STEPS_PER_TURN
+    assert selector.devices

@@ -13,7 +13,7 @@ _MOST_KEPT = 1024
 class Caps:
     def __init__(self, inventory: Inventory, nodes: Mapping[str, NodeSpec]) -> None:
         self.outdated: Callable[[], None] = lambda: None
-        """Called when a node's labels or taints may have changed a cap that was given out."""
+        """Called when a node's labels or taints may have changed a cap, or one has yet to be worked out."""
         self._inventory, self._nodes = inventory, nodes
         self._known: dict[tuple[Option, Selector], tuple[Survey, int]] = {}
 

@@ -57,8 +57,17 @@ class Devices:
                 claims.append(Counted(named, True, self.reservations.in_force(use.claim)))
         if selector:
             until = self.inventory.steps + STEPS_PER_TURN
-            claims = [claim._replace(use=self.caps.capped(claim.use, selector, until)) for claim in claims]
+            claims = [self._surveyed(claim, selector, until) for claim in claims]
         return tuple(claim.marked for claim in claims), *amounts(self.inventory, claims)
+
+    def _surveyed(self, claim: Counted, selector: Selector, until: float) -> Counted:
+        """The core keeps the static rules' answers, so they cannot put off running a selector."""
+        use = claim.use
+        options = use.spec.options if use.spec and not claim.grant else ()
+        if all(self.inventory.survey(option, until)[0] for option in options):
+            return claim._replace(use=self.caps.capped(use, selector, until))
+        self.caps.outdated()
+        return claim._replace(use=use._replace(spec=None, unsurveyed=True))
 
     def static_refusal(self, specs: tuple[ClaimSpec, ...], node: NodeSpec) -> str | None:
         began, refusal = self.inventory.steps, None
@@ -86,6 +95,8 @@ class Devices:
                 grants.append((name, grant))
             elif use.spec:
                 needs[use.claim or at] = Need(use.spec, users)
+            elif use.unsurveyed:
+                return _always("cannot give a member its devices while its selectors are still being run")
             else:
                 what = f"claim {name}" if name else f"template {use.template.partition('/')[2]}"
                 return _always(f"cannot give a member its devices while {what} does not exist")

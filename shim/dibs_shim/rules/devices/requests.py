@@ -70,3 +70,5 @@ class DeviceUse(NamedTuple):
     """Whether it has alternatives, and which it takes is up to this pod alone."""
     caps: tuple[tuple[Option, int], ...] = ()
     """For each `All`, the most that a node which the pod may use could give. It is charged for no more."""
+    unsurveyed: bool = False
+    """Its spec is left out until its selectors have been run on all devices, a turn at a time."""
