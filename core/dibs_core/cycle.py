@@ -17,6 +17,7 @@ from dibs_core.lifecycle import (
     queues,
     slots,
 )
+from dibs_core.lifecycle.alternatives import Reviews
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.promises import BindingPlan
 from dibs_core.lifecycle.repair import Repair
@@ -44,6 +45,7 @@ class Cycle:
         self._might_pass = partial(might_pass, ctx.world, self.plan)
         self._candidates = Candidates()
         self._repair = Repair(ctx)
+        self._alternatives = Reviews(ctx)
         self._rechecked_at = -inf
         self._earmarks_may_move = False
         self._begun = False
@@ -54,6 +56,9 @@ class Cycle:
         """Tells whether there is more to do."""
         self.worked = False
         self._keep_time()
+        # Quotas may have changed since the last round, and the asks should know before they are tried.
+        self._alternatives.owed |= self._world.ledger.changes.replan
+        self._alternatives.run()
         meter = self._world.meter
         while budget > 0:
             began = meter.steps
@@ -65,8 +70,13 @@ class Cycle:
                 elif not self._wrap_up():
                     return False
             budget -= max(1, spent, (meter.steps - began) // _STEPS_PER_POD)
-            self.worked = True
+            self.worked = self._alternatives.owed = True
         return True
+
+    def next_at(self) -> float | None:
+        """When it must run again, if no fact comes."""
+        times = self._ctx.agenda.timers.next(), self._alternatives.due_at
+        return min((time for time in times if time is not None), default=None)
 
     def _keep_time(self) -> None:
         agenda, backlog, world = self._ctx.agenda, self._backlog, self._world
@@ -212,7 +222,7 @@ class Cycle:
         if undecided:
             ask.give_ups += verdict.cause is Cause.GAVE_UP
             ctx.agenda.timers.at(world.credit.next_slot(world.now), ask)
-        backlog.park(lane, blocker_for(world, ask, verdict), infeasible)
+        backlog.park(lane, blocker_for(world, ask, verdict), infeasible, verdict.by_count)
 
     def _wrap_up(self) -> bool:
         """What is left for when no lane is active. Tells whether that woke one."""
@@ -231,7 +241,7 @@ class Cycle:
             self.plan.earmark(first)
             if first.promise is not None:
                 return True
-        if self._repair.review():
+        if self._repair.review() or self._alternatives.run():
             return True
         if not (backlog.waits.held or (unpromised and self.plan.stale)):
             timers.cancel(Chore.REPLAN)

@@ -10,7 +10,7 @@ from dibs_core.cycle import Cycle
 from dibs_core.decisions import Decision, WakeAt
 from dibs_core.faults import on_behalf
 from dibs_core.history.history import History
-from dibs_core.lifecycle import alternatives, controls, eviction, nodes, placeholders, pods, queues, workloads
+from dibs_core.lifecycle import controls, eviction, nodes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
 from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.world import World
@@ -100,10 +100,7 @@ class Scheduler:
         if ctx.registry.recovering:
             ctx.registry.recovering = False
             placeholders.rehome(ctx)
-        if ctx.registry.kept:
-            alternatives.review(ctx)
-        more = cycle.run(budget) or (ctx.registry.kept and alternatives.review(ctx))
-        wake_at = now if more else ctx.agenda.timers.next()
+        wake_at = now if cycle.run(budget) else cycle.next_at()
         self.revision += cycle.worked
         decisions, ctx.outbox = ctx.outbox, []
         if wake_at is not None:

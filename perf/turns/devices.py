@@ -37,6 +37,20 @@ def devices(scene: Scene) -> None:
     scene.must_start += scene.arrive([_claiming(scene, scene.single(template, queue=owner), pair)])
 
 
+def device_alternatives(scene: Scene) -> None:
+    """Pods wait for two GPUs, or else one. Each end makes the quota allow two, until the next start."""
+    number = scene.sized(500, least=4)
+    (queue,) = scene.add_queues([QueueConfig("q", max={gpus.DRIVER + DEVICES: 8 * number + 1})])
+    template = scene.template("1", queue)
+    for node in _add_nodes(scene, number, 8):
+        for at in range(8):
+            scene.run(_claiming(scene, scene.single(template, node=node), _asking(1), f"gpu-{at}"), node)
+    ways = [{"name": f"of{count}", "deviceClassName": gpus.DRIVER, "count": count} for count in (2, 1)]
+    spec = {"requests": [{"name": "gpu", "firstAvailable": ways}]}
+    pods = [_claiming(scene, scene.single(template), spec) for _ in range(scene.sized(2000))]
+    scene.questions.append(scene.arrive(pods)[-1])
+
+
 def device_search(scene: Scene) -> None:
     """Each claim wants nine pairs, each on one PCIe root. Every node has eight roots of three GPUs."""
     (queue,) = scene.add_queues([QueueConfig("q")])

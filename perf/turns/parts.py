@@ -9,7 +9,7 @@ from dibs_core.facts import WorkloadChanged
 from dibs_core.records import Pod, Role, Source, User, Window, Workload
 from dibs_core.resources import CPU, Resources
 from perf.driver import START
-from perf.turns.devices import device_search, devices
+from perf.turns.devices import device_alternatives, device_search, devices
 from perf.turns.scene import PREFERRED, Scene
 
 
@@ -256,6 +256,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         scaling_owner,
         min_resources,
         devices,
+        device_alternatives,
         device_search,
         past_use,
         shortest_first,

@@ -167,9 +167,9 @@ class Backlog:
                 if lane in blocker.fronts:
                     self._offer_senior(lane)
 
-    def park(self, lane: Lane, blocker: Blocker | None, infeasible: bool) -> None:
+    def park(self, lane: Lane, blocker: Blocker | None, infeasible: bool, by_count: bool) -> None:
         lane.line.set_state(lane, LaneState.INFEASIBLE if infeasible else LaneState.BLOCKED)
-        self.waits.park(lane, blocker, lane.line.head is lane.first or lane.first.pressing)
+        self.waits.park(lane, blocker, lane.line.head is lane.first or lane.first.pressing, by_count)
         self._changed[lane.line] = None
 
     def set_head(self, line: Line, ask: Ask, for_room: bool) -> bool:

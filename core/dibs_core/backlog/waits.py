@@ -116,13 +116,14 @@ class Waits:
                 return True
         return False
 
-    def park(self, lane: Lane, blocker: Blocker | None, front: bool) -> None:
+    def park(self, lane: Lane, blocker: Blocker | None, front: bool, by_count: bool) -> None:
+        """If counting alone has stopped it, neighbours matter only once it is first."""
         if blocker:
             self.blocker_of[lane] = blocker
             blocker.lanes[lane] = None
             if front:
                 blocker.fronts[lane] = self._fronted[blocker] = None
-        if lane.first.stateful:
+        if lane.first.stateful and (front or not by_count or lane.state is LaneState.INFEASIBLE):
             self._neighbours[lane] = lane.first.sample_traits()
         if lane.state is LaneState.INFEASIBLE:
             self._infeasible[lane] = None

@@ -5,6 +5,7 @@ An ask is charged for whichever of them it may get, so a wrong choice here only 
 
 from collections.abc import Hashable
 from itertools import chain, islice, product
+from math import inf
 
 from dibs_core.faults import on_behalf
 from dibs_core.lifecycle import placeholders, pods
@@ -16,10 +17,35 @@ from dibs_core.records import Kept, Shape
 from dibs_core.resources import NOTHING
 
 _MOST_TRIED = 32
+_FEW = 100
+_PAUSE_PER_HOLDER = 60e-6
+"""Ten times what a look at one takes."""
 
 
-def review(ctx: Context) -> bool:
-    """Tells whether any ask is to change."""
+class Reviews:
+    """Where many wait, a review is followed by a pause, and changes only the oldest few."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._next = -inf
+        self.owed = False
+
+    @property
+    def due_at(self) -> float | None:
+        return self._next if self.owed and self._ctx.registry.kept else None
+
+    def run(self) -> bool:
+        """Tells whether any ask is to change."""
+        ctx = self._ctx
+        if (due_at := self.due_at) is None or ctx.now < due_at:
+            return False
+        if len(ctx.registry.kept) > _FEW:
+            self._next = ctx.now + _PAUSE_PER_HOLDER * len(ctx.registry.kept)
+        self.owed = _review(ctx)
+        return self.owed
+
+
+def _review(ctx: Context) -> bool:
     holders: dict[Ask, list[str | Group]] = {}
     for holder, kept in list(ctx.registry.kept.items()):
         for ask in filter(None, map(ctx.backlog.in_line, _subjects(ctx, holder))):
@@ -27,7 +53,8 @@ def review(ctx: Context) -> bool:
                 holders.setdefault(ask, []).append(holder)
                 break
     known: dict[Hashable, Kept] = {}
-    return sum(on_behalf(ask.app.key, _narrow, ctx, ask, each, known) for ask, each in holders.items()) > 0
+    changed = (on_behalf(ask.app.key, _narrow, ctx, ask, each, known) for ask, each in holders.items())
+    return bool(list(islice(filter(None, changed), _FEW)))
 
 
 def _subjects(ctx: Context, holder: str | Group) -> list[Subject]:

@@ -66,6 +66,12 @@ class Verdict:
     others: Sequence["Verdict"] = ()
     """In the other pools that suit it."""
 
+    @property
+    def by_count(self) -> bool:
+        """Whether it lacks room or quota, whatever the stateful rules say."""
+        short = self.cause in (Cause.ROOM, Cause.QUOTA) and not self.refused_by_rule
+        return short and all(other.by_count for other in self.others)
+
 
 def assess(world: World, plan: Plan, ask: Ask) -> Verdict:
     if not ask.nominated:

@@ -144,8 +144,9 @@ class Devices:
     def holders(self, pods: Iterable[PodTraits]) -> list[tuple[str, Resources]]:
         uses = [use for pod in pods for use in pod.devices]
         suiting: dict[DeviceId, str] = {}
+        nodes = list(filter(self.inventory.pools, self.nodes.values())) if uses else []
         for option in dict.fromkeys(option for use in uses if use.spec for option in use.spec.options):
-            on_nodes = filter(None, (self.inventory.suiting(option, node) for node in self.nodes.values()))
+            on_nodes = filter(None, (self.inventory.suiting(option, node) for node in nodes))
             for devices in islice(on_nodes, _NODES_ASKED):
                 suiting |= {device.id: option.device_class + DEVICES for device in devices}
         held: dict[str, Counter[str]] = {}
