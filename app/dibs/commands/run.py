@@ -67,9 +67,7 @@ def run(
     ] = False,
 ) -> None:
     """Run the scheduler."""
-    names = tuple(name for given in scheduler_name or () for name in given.replace(",", " ").split())
-    for name in names if names or not scheduler_name else ("",):
-        check_scheduler_name(name)
+    names = scheduler_names(scheduler_name)
     if len(placeholder_image.split()) != 1:
         raise typer.BadParameter(f"{placeholder_image!r} is not an image", param_hint="--placeholder-image")
 
@@ -79,8 +77,15 @@ def run(
 
     # Most of what is made from here on stays, and a full collection over a large cluster takes seconds.
     gc.set_threshold(20_000, 20, 50)
-    settings = Settings(names or ("dibs",), placeholder_image.strip(), trust_user_annotation)
+    settings = Settings(names, placeholder_image.strip(), trust_user_annotation)
     raise typer.Exit(run_daemon(kubeconfig, queues, listen, leader_elect, settings))
+
+
+def scheduler_names(options: list[str] | None) -> tuple[str, ...]:
+    names = tuple(name for given in options or ["dibs"] for name in given.replace(",", " ").split())
+    for name in names or ("",):
+        check_scheduler_name(name)
+    return names
 
 
 def check_scheduler_name(name: str) -> None:
