@@ -3,8 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 # The last patch of each supported minor version that conda-forge has.
 VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
+# The integration tests mostly wait, so they run in two halves, each on its own control plane.
+WITH_FAULTS := tests/integration/faults tests/integration/observing
 
-.PHONY: demo sandbox perf test test-alone test-on-a-cluster versions soak differential operators lint lock manifest
+.PHONY: demo sandbox perf test test-alone test-on-a-cluster test-with-faults versions soak differential operators lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -17,13 +19,16 @@ perf: $(INSTALLED)
 
 test: lint
 	$(BIN)/python -m compileall -q core shim app
-	$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-alone test-on-a-cluster
+	$(MAKE) --no-print-directory --jobs 3 --keep-going --output-sync test-alone test-on-a-cluster test-with-faults
 
 test-alone: $(INSTALLED)
 	$(BIN)/pytest --ignore tests/integration
 
 test-on-a-cluster: $(INSTALLED)
-	$(BIN)/pytest tests/integration
+	$(BIN)/pytest tests/integration $(addprefix --ignore ,$(WITH_FAULTS))
+
+test-with-faults: $(INSTALLED)
+	$(BIN)/pytest $(WITH_FAULTS)
 
 versions: $(INSTALLED)
 	@for version in $(VERSIONS); do \
