@@ -544,3 +544,12 @@ def test_preemptor_that_the_server_refuses_evicts_ever_more_seldom(cluster, refu
     cluster.refuse_binds, cluster.refuse_placeholders = set(), None
     run(62)
     assert job.placed == len(job.pods)
+
+
+def test_work_that_asks_for_nothing_guaranteed_gains_no_right_from_a_preemptor_of_its_queue(cluster):
+    cluster.reconfigure(config(queue("owner", guaranteed={"cpu": 1})))
+    cluster.add_nodes(1, cpu=1, memory=1)
+    borrowers = [cluster.submit(pods(**{name: 1}).having(finite=False)) for name in ("cpu", "memory")]
+    jobs = [cluster.submit(pods(**{name: 1}).having(queue="owner")) for name in ("cpu", "memory")]
+    cluster.advance(120)
+    assert [job.placed for job in (*borrowers, *jobs)] == [0, 1, 1, 0]

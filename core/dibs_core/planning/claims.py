@@ -7,7 +7,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.model.choices import Choice, choices
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.world import World
-from dibs_core.queues.guarantee import within_guarantee
+from dibs_core.queues.guarantee import exceeded, within_guarantee
 from dibs_core.queues.policy import Reach
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
@@ -86,7 +86,8 @@ def _lacks_room(ask: Ask, verdict: Verdict) -> bool:
 
 def _entitled(world: World, queue: Queue, charge: Resources) -> bool:
     """Whether the queue stays within its guarantee, counting what is already being freed for it."""
-    return within_guarantee(queue, charge + Resources(world.nominations.quota.get(queue.account)))
+    coming = world.nominations.quota.get(queue.account)
+    return within_guarantee(queue, charge) and not (coming and exceeded(queue, charge + Resources(coming)))
 
 
 def _covered_charge(world: World, other: Ask, ours: Choice) -> Resources | None:
