@@ -235,7 +235,10 @@ class Cycle:
             if backlog.waits.held:
                 backlog.loosen()
                 return True
-        first = backlog.heads.first
+        first, forgotten, self.plan.forgotten = backlog.heads.first, self.plan.forgotten, False
+        if first and first.promise is not None and forgotten:
+            self.plan.earmark(first)
+            return True
         unpromised = first is not None and first.promise is None and (world.ends.bounded or world.windows)
         if first and unpromised:
             self.plan.earmark(first)

@@ -144,7 +144,8 @@ class Contention:
         for job in filter(self.entitled, () if self.pooled else waiting):
             message = job.wait.message
             if "unmet guarantee" not in message:
-                assert re.search("behind|maximum|allows|would delay|is kept for", message), (
+                by_priority = "Its priority of" in message and not self.plainly_reachable(job)
+                assert by_priority or re.search("behind|maximum|allows|would delay|is kept for", message), (
                     f"its guarantee is not named: {message}"
                 )
                 continue

@@ -116,6 +116,15 @@ def test_work_starts_before_the_window_once_like_runs_have_proved_short(cluster)
     assert waiting.placed
 
 
+def test_promise_moves_as_soon_as_a_window_is_added(cluster):
+    nodes = cluster.add_nodes(1, cpu=1)
+    for _ in range(2):
+        cluster.submit(pods(cpu=1).having(runs_at_most=HOUR))
+    assert cluster.scheduler.views.promise().time == cluster.now + HOUR
+    plan(cluster, nodes, HOUR + 60)
+    assert cluster.scheduler.views.promise().time == cluster.now + 3 * HOUR + 60
+
+
 def test_window_that_is_called_off_frees_the_node_at_once(cluster):
     (node,) = cluster.add_nodes(1, cpu=1)
     plan(cluster, [node], 0)

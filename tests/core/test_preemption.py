@@ -553,3 +553,19 @@ def test_work_that_asks_for_nothing_guaranteed_gains_no_right_from_a_preemptor_o
     jobs = [cluster.submit(pods(**{name: 1}).having(queue="owner")) for name in ("cpu", "memory")]
     cluster.advance(120)
     assert [job.placed for job in (*borrowers, *jobs)] == [0, 1, 1, 0]
+
+
+def test_second_preemptor_on_a_node_waits_for_its_own_victim(cluster):
+    urgent = queue("urgent", properties={"dibs.preemption.priority": "queue"})
+    cluster.reconfigure(config(queue("owner", guaranteed={"cpu": 1}), urgent))
+    cluster.add_nodes(1, cpu=2)
+    for path in ("urgent", "team"):
+        cluster.submit(pods(cpu=1).having(queue=path, finite=False))
+        cluster.advance(1)
+    first = cluster.submit(pods(cpu=1).having(queue="owner"))
+    cluster.advance(10)
+    second = cluster.submit(pods(cpu=1).having(queue="urgent", priority=5))
+    cluster.advance(51)
+    assert (first.placed, second.placed) == (1, 0)
+    cluster.advance(10)
+    assert second.placed == 1

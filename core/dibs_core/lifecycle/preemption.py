@@ -69,7 +69,11 @@ def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds:
 
 def _watch(ctx: Context, ask: Ask) -> None:
     """A preemptor that has not got its room when the victims are gone, or stuck, plans again."""
-    awaited = [a for a in ctx.world.nominations.by_ask[ask].awaited if a in ctx.ledger.on_node(a.node)]
+    nominations, on_node = ctx.world.nominations, ctx.ledger.on_node
+    own = nominations.by_ask[ask]
+    # Preemptors on one node share what is freed there, so its own victims' room may have gone to another.
+    beside = (a for _, node in own.places for a in on_node(node) if nominations.awaits(a))
+    awaited = [a for a in own.awaited if a in on_node(a.node)] or list(beside)
     if awaited and all(ctx.world.ends.on_its_way(allocation) for allocation in awaited):
         ctx.agenda.timers.at(ctx.now + _RETRY, ask)
     else:
@@ -83,7 +87,9 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
         *(room for victim in victims for room in victim.rooms),
         *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.app.limited))),
     ]
-    nomination = Nomination(places, ask.app.accounts, ask.charge_at(places), awaited or leaving)
+    nomination = Nomination(
+        places, ask.app.accounts, ask.charge_at(places), dict.fromkeys(awaited or leaving)
+    )
     ctx.world.nominations.add(ask, nomination)
     ctx.ledger.changes.replan = True
     ctx.backlog.nominate(ask, places)

@@ -18,9 +18,11 @@ class BindingPlan(Plan):
         super().__init__(world)
         self._kept: dict[Ask, tuple[Earmark, float]] = {}
         """Costly earmarks of heads behind the first. Each may serve for half of its wait, while it holds."""
+        self.forgotten = False
 
     def forget(self) -> None:
-        """Nodes or quotas have changed, so no earmark holds."""
+        """Nodes or quotas have changed, so no earmark holds, and perhaps no promise."""
+        self.forgotten = True
         self._kept.clear()
         self.clear()
 

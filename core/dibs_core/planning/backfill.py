@@ -122,7 +122,8 @@ class BackfillFilter:
         if kept and any(map(self._clashes_with, self._reserved.asks[node])):
             return NOTHING
         if kept:
-            rooms.append(_left(node, [a for a in self._world.ledger.on_node(node) if a.leaving], [kept]))
+            leaving = (a for a in self._world.ledger.on_node(node) if a.leaving)
+            rooms.append(_left(node, list(filter(self._reserved.awaits, leaving)), [kept]))
         for mark in here:
             if not self._overlaps(mark):
                 continue

@@ -1,6 +1,6 @@
 """Room that preemption is freeing. It is kept for the preemptor against everyone, running or not."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Nomination:
     places: Places
     accounts: tuple[Account, ...]
     charge: Resources
-    awaited: list[Allocation]
+    awaited: Collection[Allocation]
 
 
 class Nominations:
@@ -32,6 +32,10 @@ class Nominations:
 
     def pop(self, ask: Ask) -> None:
         self._discount(ask, self.by_ask.pop(ask))
+
+    def awaits(self, allocation: Allocation) -> bool:
+        """Whether one of those that have places on its node counts on its leaving."""
+        return any(allocation in self.by_ask[ask].awaited for ask in self.asks.get(allocation.node, ()))
 
     @contextmanager
     def without(self, ask: Ask) -> Iterator[None]:
