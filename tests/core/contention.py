@@ -151,15 +151,19 @@ class Contention:
                 continue
             self.seen["unmet"] += 1
             assert "so it preempts" not in message, f"a guarantee is not reached: {message}"
-            assert not (self.exact and "would not make room" in message), (
-                f"a guarantee is not reached: {message}"
-            )
+            if self.exact and not self.takes_parent_past_its_guarantee(job):
+                assert "would not make room" not in message, f"a guarantee is not reached: {message}"
             assert not self.plainly_reachable(job), f"a guarantee is not reached: {message}"
             for shield, pattern in SHIELDS.items():
                 for names in re.findall(pattern, message):
                     for name in re.findall(r"job\d+", names):
                         assert shield in self.shields(job, self.jobs[name].pods[0]), f"untrue: {message}"
                         self.seen[shield] += 1
+
+    def takes_parent_past_its_guarantee(self, job):
+        parent = self.lineage(job.pods[0].queue).get("root.org")
+        after = Resources(self.used("root.org")) + job.pods[0].shape.size * len(job.pending)
+        return parent and any(after.get(name, 0) > most for name, most in parent.guaranteed.items())
 
     def lineage(self, path):
         parts = path.split(".")

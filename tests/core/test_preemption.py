@@ -569,3 +569,14 @@ def test_second_preemptor_on_a_node_waits_for_its_own_victim(cluster):
     assert (first.placed, second.placed) == (1, 0)
     cluster.advance(10)
     assert second.placed == 1
+
+
+def test_large_victim_goes_where_a_small_one_would_only_end_the_borrowing(cluster):
+    cluster.reconfigure(config(queue("owner", guaranteed={"cpu": 3}), queue("b", guaranteed={"cpu": 3})))
+    cluster.add_nodes(1, cpu=5)
+    large = cluster.submit(pods(cpu=3).having(queue="b"))
+    cluster.advance(1)
+    small = cluster.submit(pods(cpu=2).having(queue="b"))
+    job = cluster.submit(pods(cpu=3).having(queue="owner"))
+    cluster.advance(61)
+    assert (job.placed, small.placed, large.placed) == (1, 1, 0)

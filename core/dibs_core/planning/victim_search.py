@@ -1,6 +1,6 @@
 """Finding the victims that make room for an ask, and none that it can do without."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
 from itertools import chain, islice
@@ -248,22 +248,33 @@ class _Search:
                 yield node
 
     def _empty(self, nodes: Iterable[Node], count: FitCount) -> Iterator[None]:
-        meter = self._trial.meter
         for node in nodes:
-            idle, began, before = list[Victim](), meter.steps, count.nodes.get(node)
-            meter.spend(3 + 4 * node.allocations)
+            began = self._trial.meter.steps
+            self._trial.meter.spend(3 + 4 * node.allocations)
             left = list(self._as_victims(sorted(entries(self._world.ledger.on_node(node), set()))))
-            # What the ask is short of changes as the node empties, and with it who borrows that.
-            for _ in self._ask.total if any(victim.terms.guarantees for victim in left) else (None,):
-                taken = len(self._victims.taken)
-                for victim in self._taking(left, count):
-                    idle.append(victim)
-                    if count.nodes.get(node) != before:
-                        idle, began, before = [], self._forgive(began), count.nodes.get(node)
-                        yield None
-                if taken == len(self._victims.taken):
-                    break
-            self._spare(idle, count)
+            idle = yield from self._empty_one(node, left, count, began)
+            # Small victims can use up what their queue borrows, where a large one alone would have done.
+            if any(victim.terms.guarantees for victim in idle) and len(idle) < len(left):
+                others = [victim for victim in left if victim not in idle]
+                yield from self._empty_one(node, others, count, self._trial.meter.steps)
+
+    def _empty_one(
+        self, node: Node, victims: list[Victim], count: FitCount, began: int
+    ) -> Generator[None, None, list[Victim]]:
+        """Returns those that it took and gave back, as they made no room."""
+        idle, before = list[Victim](), count.nodes.get(node)
+        # What the ask is short of changes as the node empties, and with it who borrows that.
+        for _ in self._ask.total if any(victim.terms.guarantees for victim in victims) else (None,):
+            taken = len(self._victims.taken)
+            for victim in self._taking(victims, count):
+                idle.append(victim)
+                if count.nodes.get(node) != before:
+                    idle, began, before = [], self._forgive(began), count.nodes.get(node)
+                    yield None
+            if taken == len(self._victims.taken):
+                break
+        self._spare(idle, count)
+        return idle
 
     def _spare(self, victims: Iterable[Victim], count: FitCount) -> None:
         for victim in reversed(list(victims)):
