@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # The last patch of each supported minor version that conda-forge has.
 VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 # The integration tests mostly wait, so they run in two halves, each on its own control plane.
-WITH_FAULTS := tests/integration/faults tests/integration/observing
+WITH_FAULTS := $(addprefix tests/integration/,faults observing test_volumes.py test_webhook.py)
 
 .PHONY: demo sandbox perf test test-alone test-on-a-cluster test-with-faults versions soak differential operators lint lock manifest
 

@@ -38,6 +38,7 @@ from dibs.sandbox.api import MERGE, ApiError
 from dibs.sandbox.programs import program
 from dibs.sandbox.scheduler import SchedulerProcess
 from tests.integration import chart, manifests
+from tests.integration.forks import Forks
 from tests.integration.history import History, is_placeholder, name_of, node_of, scheduled_condition
 
 PATIENCE = 30
@@ -85,6 +86,8 @@ class Dibs(SchedulerProcess):
 
 
 class Cluster:
+    forks = True
+
     def __init__(self, sandbox, namespace):
         self.sandbox = sandbox
         self.api = sandbox.api
@@ -115,7 +118,8 @@ class Cluster:
         if all(dibs.child.process.poll() is not None for dibs in self.schedulers):
             self.release.forget_leader()
         kubeconfig = kubeconfig or usual_kubeconfig
-        dibs = Dibs(self.sandbox.processes, kubeconfig, queues, [*usual_args, *args], env, program)
+        processes = Forks(self.sandbox.processes) if self.forks and not env else self.sandbox.processes
+        dibs = Dibs(processes, kubeconfig, queues, [*usual_args, *args], env, program)
         self.schedulers.append(dibs)
         if wait:
             dibs.wait_until_ready()

@@ -66,7 +66,8 @@ def test_the_sandbox_works_as_it_says_and_leaves_nothing(scratch):
             ).splitlines()
             assert lines[:3] == ["node/node-1", "node/node-2", "job.batch/unpack created"]
             assert urllib3.request("GET", f"{lines[-1]}/readyz").status == 200
-            assert b"Held with queue root" in urllib3.request("GET", f"{lines[-1]}/ws/v1/dibs/apps").data
+            while b"queue root" not in urllib3.request("GET", f"{lines[-1]}/ws/v1/dibs/alerts").data:
+                assert sandbox.poll() is None
             assert Path(re.search(r"Queues: +(\S+)", said)[1]).is_file()
         finally:
             sandbox.send_signal(signal.SIGTERM)

@@ -19,6 +19,8 @@ options = parser.parse_args()
 
 with open_sandbox() as sandbox, Proxy(sandbox.control_plane) as first, Proxy(sandbox.control_plane) as second:
     cluster = Cluster(sandbox, "soak")
+    # A fork shares pages with its parent, which would blur its memory.
+    cluster.forks = False
     try:
         soak = Soak(cluster, (first, second), options.seed)
         soak.run(options.seconds)
@@ -29,6 +31,6 @@ with open_sandbox() as sandbox, Proxy(sandbox.control_plane) as first, Proxy(san
     print(f"{len(soak.churn.submitted)} applications: {listed(soak.churn.outcomes)}")
     print(f"{binds} pods bound, {placeholders} placeholders")
     print(f"{soak.survived.total()} faults survived: {listed(soak.survived)}")
-    soak.memory.check()
+    soak.memory.check(len(soak.churn.submitted) // 2)
     cluster.close()
 print(f"Every promise kept, with seed {options.seed}")

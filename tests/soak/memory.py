@@ -4,8 +4,8 @@ import subprocess
 import time
 from statistics import median
 
-MOST_GROWTH = 4.0
-"""MiB, over the second half of the run."""
+_SLACK, _PER_APPLICATION, _REMEMBERED = 1.5, 0.009, 1000
+"""In MiB. dibs remembers so many ended applications."""
 
 
 class Memory:
@@ -23,9 +23,10 @@ class Memory:
         sizes = [size for _, size in self._samples]
         return [median(sizes[len(sizes) * n // 10 : len(sizes) * (n + 1) // 10]) for n in range(10)]
 
-    def check(self):
-        tenths = self.tenths()
+    def check(self, applications):
+        """So many have come in the second half."""
+        tenths, most = self.tenths(), _SLACK + _PER_APPLICATION * min(applications, _REMEMBERED)
         growth = tenths[9] - tenths[4]
         print("Resident MiB by tenth of the run:", *(f"{size:.1f}" for size in tenths))
-        print(f"Growth over the second half: {growth:.1f} MiB; the bound is {MOST_GROWTH:g}")
-        assert growth <= MOST_GROWTH, "memory is not flat"
+        print(f"Growth over the second half: {growth:.1f} MiB; the bound is {most:.1f}")
+        assert growth <= most, "memory grows too fast"
