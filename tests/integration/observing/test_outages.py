@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
-from tests.integration.faults.proxy import ALL_BUT_LEASE, POD_WATCH, Proxy
+from tests.integration.faults.proxy import POD_WATCH, Proxy
 from tests.integration.manifests import pod, queue, queue_file
 from tests.integration.observing.command import error, run
 from tests.integration.observing.prefix import PREFIX, under_prefix
@@ -19,7 +19,8 @@ def test_every_failing_check_is_shown_and_old_figures_are_not_stamped_as_new(clu
         page.goto(dibs.url)
         expect(page.locator("#alerts .alert")).to_have_count(0)
 
-        outage = proxy.answer(ALL_BUT_LEASE, 503)
+        # The lease is spared, and so are the usage accounts, which may or may not be stored by now.
+        outage = proxy.answer(r"^(?!.*/namespaces/dibs/)", 503)
         proxy.cut_watches()
         dibs.write_queues("partitions: [\n")
         expect(page.locator("#alerts .alert")).to_contain_text(["is refused", "“API server” fails"])
