@@ -13,8 +13,7 @@ def like(queue: str, pod: Pod, members: int = 1) -> Likeness:
 
 
 def likeness_of(app: Application) -> Likeness:
-    members = sum(group.count for group in app.gang.spec.groups) if app.gang else 1
-    return like(app.queue.path, app.routing_pod, members) if app.queue else ()
+    return like(app.queue.path, app.routing_pod, app.gang.spec.size if app.gang else 1) if app.queue else ()
 
 
 class Predictor:

@@ -1,6 +1,7 @@
 """From a pod as the API shows it to the core's record."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from sys import intern
 
 from dibs_core.records import GangSpec, Outcome, Pod, Problem, Reason, Shape, Source, User
@@ -85,7 +86,7 @@ class PodReader:
         template = PodTemplate(
             intern(spec.scheduler_name),
             intern(spec.priority_class_name),
-            tuple([secret.name for secret in spec.image_pull_secrets]),
+            _shared(*[secret.name for secret in spec.image_pull_secrets]),
             intern(controller.kind) if controller else "",
             intern(controller.name) if controller else "",
             traits.labels,
@@ -139,6 +140,11 @@ class PodReader:
         if self._trust_user_annotation and (text := pod.metadata.annotations.get(names.USER_INFO)):
             return annotations.annotated_user(text)
         return annotations.service_account(pod.metadata.namespace, pod.spec.service_account_name)
+
+
+@lru_cache(maxsize=256)
+def _shared(*secrets: str) -> tuple[str, ...]:
+    return secrets
 
 
 def _expelled(status: PodStatus) -> bool:

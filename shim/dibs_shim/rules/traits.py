@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, cast
 from weakref import WeakValueDictionary
 
@@ -130,11 +131,11 @@ class PodTraits:
         charges: Charges = (),
         picky: bool = False,
     ) -> "PodTraits":
-        # One flat tuple, since pods with an index label each keep a key of their own.
+        # Pods with an index label each keep a key of their own, so all but the values is shared.
         names = sorted(labels)
         values = [sys.intern(labels[name]) for name in names]
         parts = (neighbours, ports, claims, disks, terminating, devices, charges, picky)
-        key = (namespace, *parts, *names, *values)
+        key = (_shared(namespace, *parts, *names), *values)
         traits = _TRAITS.get(key)
         if traits is None:
             stateful = picky or any(
@@ -157,6 +158,11 @@ def _exclusion(
         if all(namespace in scope.names for scope in term.pods.scopes) and meets(labels, term.pods.labels):
             return term.key, term
     return (None, ports[0]) if ports else None
+
+
+@lru_cache(maxsize=256)
+def _shared(*parts: Hashable) -> Hashable:
+    return parts
 
 
 _TRAITS: WeakValueDictionary[Hashable, PodTraits] = WeakValueDictionary()

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -66,6 +67,10 @@ class _Entry(NamedTuple):
     live: bool
 
 
+_shared_entry = lru_cache(64)(_Entry)
+"""The pods of one controller come together, and are all alike."""
+
+
 class Tracker:
     def __init__(self, catalog: Catalog, pods: Mapping[str, Pod]) -> None:
         self.clock: Callable[[], float] = time.time
@@ -125,7 +130,7 @@ class Tracker:
             changed |= _leave(old, pod.uid)
         if live and not pod.node and source is Source.POD_GROUP:
             app.unwarned.add(pod.uid)
-        self._entries[pod.uid] = _Entry(app, link, live)
+        self._entries[pod.uid] = _shared_entry(app, link, live)
         before = self._describe(app) if waits else self._touch(app) if changed else []
         return before, [*after, *self._warn(app)]
 
