@@ -69,7 +69,9 @@ class _Server(Client):
     async def note(self, method: str, response: Any) -> Reply:
         return Reply(200, response.body)
 
-    async def _attempt(self, method: str, *_: Any) -> Reply:
+    async def _attempt(self, method: str, path: str, *_: Any) -> Reply:
+        if "/configmaps" in path:
+            return Reply(404 if method == "GET" else 200, b'{"metadata": {}}')
         self.patches += method == "PATCH"
         return Reply(200, b"{}")
 
