@@ -10,7 +10,7 @@ from dibs_core.records import Pod, Role, Source, User, Window, Workload
 from dibs_core.resources import CPU, Resources
 from perf.driver import START
 from perf.turns.devices import device_alternatives, device_search, devices
-from perf.turns.scene import PREFERRED, Scene
+from perf.turns.scene import PREFERRED, Scene, Started
 
 
 def _leaves(scene: Scene, number: int) -> list[str]:
@@ -189,7 +189,8 @@ def scaling_owner(scene: Scene) -> None:
     pod = _owned(scene, queue, Source.ALL)
     for count in (size // 2, size):
         _describe(scene, pod, roles=(Role("", count),))
-        scene.must_start += scene.arrive([scene.copy(pod) for _ in range(size // 2)])
+        added = scene.arrive([scene.copy(pod) for _ in range(size // 2)])
+        scene.batches.append([Started(added)])
     for count in range(size, size - 20, -1):
         _describe(scene, pod, roles=(Role("", count),))
     _describe(scene, pod, roles=(Role("", 2 * size),))

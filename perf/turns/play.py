@@ -13,7 +13,7 @@ from dibs_core.records import Outcome, Pod
 from perf import Sample, require
 from perf.driver import START
 from perf.turns.parts import scene_of
-from perf.turns.scene import Scene
+from perf.turns.scene import Scene, Started
 from perf.usage import peak_mib
 
 _Result = TypeVar("_Result")
@@ -58,6 +58,8 @@ class Play(VirtualCluster):
             for news in batch:
                 if isinstance(news, Pod):
                     self.store(news)
+                elif isinstance(news, Started):
+                    self._await(news.pods, every=0.1)
                 else:
                     self.unheard.append(news)
             self._rest()
@@ -67,9 +69,7 @@ class Play(VirtualCluster):
                 self._turn(partial(question, pod.uid, self.now))
                 self._round()
         self._pass(self._seconds)
-        while not all(self.pods[pod.uid].node for pod in scene.must_start):
-            require(self.now < START + _PATIENCE, "work that should start did not")
-            self._pass(10)
+        self._await(scene.must_start, every=10)
         running = [pod for pod in scene.running if pod.uid in self.pods]
         costs = [
             self._complete(pod.uid)
@@ -133,6 +133,11 @@ class Play(VirtualCluster):
                 for pod in [pod for pod in self.pods.values() if pod.leaves_by and pod.leaves_by <= self.now]:
                     self.remove(pod.uid)
             self._rest()
+
+    def _await(self, pods: list[Pod], every: float) -> None:
+        while not all(self.pods[pod.uid].node for pod in pods):
+            require(self.now < START + _PATIENCE, "work that should start did not")
+            self._pass(every)
 
     def _complete(self, uid: str) -> float:
         self._pass(1)

@@ -24,6 +24,13 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 @dataclass
+class Started:
+    """The scene goes on once these pods are bound."""
+
+    pods: list[Pod]
+
+
+@dataclass
 class Scene:
     """Each part has a subtree of queues and nodes of its own, so that all can share one cluster."""
 
@@ -33,7 +40,7 @@ class Scene:
     pools: list[Pool] = field(default_factory=list)
     nodes: list[NodeSpec] = field(default_factory=list)
     running: list[Pod] = field(default_factory=list)
-    batches: list[Sequence[Pod | Fact]] = field(default_factory=list)
+    batches: list[Sequence[Pod | Fact | Started]] = field(default_factory=list)
     """The pods and other facts that arrive between one round and the next."""
     questions: list[Pod] = field(default_factory=list)
     must_start: list[Pod] = field(default_factory=list)
