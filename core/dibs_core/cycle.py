@@ -27,7 +27,7 @@ from dibs_core.model.ask import Ask, Kind, Places
 from dibs_core.model.states import Stage, Status
 from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.credit import PUT_OFF
-from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, might_pass
+from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, screen
 from dibs_core.queues.policy import Discipline
 
 _STEPS_PER_POD = 80
@@ -42,12 +42,12 @@ class Cycle:
         self._ctx = ctx
         self._world, self._backlog = ctx.world, ctx.backlog
         self.plan = BindingPlan(ctx.world)
-        self._might_pass = partial(might_pass, ctx.world, self.plan)
+        self._screen = partial(screen, ctx.world, self.plan)
         self._candidates = Candidates()
         self._repair = Repair(ctx)
         self._alternatives = Reviews(ctx)
         self._rechecked_at = -inf
-        self._earmarks_may_move = False
+        self._new_heads = False
         self._begun = False
         self.age_nodes_at = 0.0
         self.worked = False
@@ -65,7 +65,7 @@ class Cycle:
             if not (spent := self._reconcile() or self._review()):
                 budget -= self._world.ledger.billing.catch_up(_BILLED_AT_ONCE) // _BILLED_PER_POD
                 self._wake()
-                if lane := self._backlog.next(self._might_pass):
+                if lane := self._backlog.next(self._screen):
                     spent = on_behalf(lane.first.app.key, self._try, lane)
                 elif not self._wrap_up():
                     return False
@@ -171,7 +171,6 @@ class Cycle:
 
     def _start(self, ask: Ask, places: Places, passes: bool) -> None:
         ctx, app, first = self._ctx, ask.app, ask.first
-        self._earmarks_may_move = True
         self.plan.started(ask, places)
         if ask.kind is Kind.POD and first.task:
             asks.forget(ctx, first.task)
@@ -216,7 +215,7 @@ class Cycle:
                 asks.set_needs_nodes(ctx, former, False)
             # Backfill may fill a promised head's quota for a while. Its nodes must not go meanwhile.
             for_room = verdict.cause is not Cause.QUOTA or ask.promise is not None
-            self._earmarks_may_move |= backlog.set_head(lane.line, ask, for_room)
+            self._new_heads |= backlog.set_head(lane.line, ask, for_room)
         if ask.kind is Kind.GANG and ask.app.gang and not undecided:
             gangs.keep_waiting(ctx, ask.app.gang, ask, turn, verdict.cause)
         if undecided:
@@ -229,9 +228,8 @@ class Cycle:
         world, backlog, timers = self._world, self._backlog, self._ctx.agenda.timers
         if world.ledger.billing.behind or backlog.heads.outdated:
             return True
-        if self._earmarks_may_move:
-            # An earmark can move, say to free room that short work has taken and gives back in time.
-            self._earmarks_may_move, self.plan.stale = False, True
+        if self.plan.may_move() or self._new_heads:
+            self._new_heads = False
             if backlog.waits.held:
                 backlog.loosen()
                 return True

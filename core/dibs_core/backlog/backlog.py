@@ -1,7 +1,6 @@
 """All waiting lines together: which ask is tried next."""
 
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
 from heapq import heappop, heappush
 from itertools import count, filterfalse, islice
 from operator import attrgetter
@@ -9,7 +8,7 @@ from operator import attrgetter
 from dibs_core.backlog.heads import MOST_EARMARKS, Heads, Rank
 from dibs_core.backlog.line import Lane, LaneState, Line
 from dibs_core.backlog.standing import Standing, reorders
-from dibs_core.backlog.waits import Blocker, Waits
+from dibs_core.backlog.waits import Blocker, Shortfall, Waits
 from dibs_core.cluster.index import Nodes
 from dibs_core.faults import on_behalf
 from dibs_core.history.runs import Basis
@@ -25,15 +24,8 @@ from dibs_core.queues.tree import Queue
 
 _FEW_WAKES = 16
 
-
-class Screened(Enum):
-    PASSES = auto()
-    HELD = auto()
-    """The first earmarks keep the room from the ask, even for so short a run."""
-    NO_ROOM = auto()
-
-
-Screen = Callable[[Ask, float], Screened]
+Screen = Callable[[Ask, float], Shortfall | None]
+"""What the first earmarks leave too little of for the ask, even if it runs only so long."""
 
 
 class Backlog:
@@ -388,14 +380,13 @@ class Backlog:
         if screen and waits.outdone(blocker):
             return False
         if not waits.cleared(blocker):
-            waits.turn_away(blocker, held=False)
+            waits.turn_away(blocker)
             return False
         ask = next(iter(blocker.lanes)).first
         found = on_behalf(ask.app.key, screen, ask, blocker.shortest) if screen and blocker.kind else None
-        if found in (Screened.HELD, Screened.NO_ROOM):
-            waits.turn_away(blocker, held=found is Screened.HELD)
-            return False
-        return True
+        if found:
+            waits.turn_away(blocker, found)
+        return not found
 
     def _offer_senior(self, lane: Lane) -> None:
         heappush(self._seniors, (self.heads.rank(lane.first), next(self._serial), lane))

@@ -1,7 +1,7 @@
 """The heads of all leaves, in the order in which their earmarks count."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from itertools import islice, takewhile
+from itertools import islice
 from math import inf
 
 from sortedcontainers import SortedList
@@ -121,14 +121,17 @@ class Heads:
         own = self.rank(ask)
         found: dict[Ask, Rank] = {}
         for key in (_ROOM, *_node_kinds(ask), *ask.app.limited):
-            if key in self._lists:
-                firsts = self._lists[key].islice(0, MOST_EARMARKS)
-                found.update((head, rank) for rank, head in takewhile(lambda e: e[0] < own, firsts))
-        return sorted((head for head in found if head.queue is not ask.queue), key=found.__getitem__)
+            for rank, head in islice(self._lists.get(key, ()), MOST_EARMARKS):
+                if rank >= own:
+                    break
+                if head.queue is not ask.queue:
+                    found[head] = rank
+        return sorted(found, key=found.__getitem__)
 
-    def firsts(self) -> list[Ask]:
-        """The heads whose places all later work must leave whole."""
-        return [ask for _, ask in islice(self._lists.get(_ROOM, ()), MOST_EARMARKS)]
+    def firsts(self, level: float = inf) -> list[Ask]:
+        """The heads whose places all later work must leave whole, down to that rank of priority."""
+        rooms = islice(self._lists.get(_ROOM, ()), MOST_EARMARKS)
+        return [ask for rank, ask in rooms if not rank[0] or rank[1] <= level]
 
     def beyond_the_first(self, rank: Rank) -> bool:
         rooms = self._lists.get(_ROOM, ())

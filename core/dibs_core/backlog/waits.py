@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
 from dibs_core.backlog.line import Lane, LaneState
 from dibs_core.cluster.frontier import Frontier
@@ -20,6 +21,15 @@ _WORTH_TESTING = 20_000
 
 ScreenKind = tuple[int, bool, int]
 """A rank of priority, whether the run time is a bound, and that time, roughly."""
+
+
+class Shortfall(NamedTuple):
+    """There is no room for so many pods of this size."""
+
+    size: Resources
+    pods: int
+    shortest: float | None = None
+    """If earmarks keep the room from them, for runs of this length and more."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -59,7 +69,7 @@ class Waits:
         """Blockers with lanes that an earmark holds back."""
         self.opened: dict[Blocker, None] = {}
         self.deferred: dict[Blocker, None] = {}
-        self.turned_away: dict[Hashable, list[tuple[Resources, int, float]]] = {}
+        self.turned_away: dict[Hashable, list[Shortfall]] = {}
         """By family, the least sizes, numbers and run times that have failed since anything last loosened."""
         self.freed: dict[Node, None] = {}
         self._fronted: dict[Blocker, None] = {}
@@ -95,23 +105,20 @@ class Waits:
             return any(account.allows(charge, account.used) for charge in blocker.charges)
         return self._nodes.may_fit(blocker.counts)
 
-    def turn_away(self, blocker: Blocker, held: bool) -> None:
-        """It lacks room, however short it is, or an earmark holds it."""
-        if held:
+    def turn_away(self, blocker: Blocker, shortfall: Shortfall | None = None) -> None:
+        """With no shortfall given, it lacks room whatever the earmarks are."""
+        if shortfall and shortfall.shortest is not None:
             self.held[blocker] = None
         if blocker.family and blocker.lanes:
             (shape, count), known = blocker.counts[0], self.turned_away.get(blocker.family, [])
-            self.turned_away[blocker.family] = [
-                (shape.size, count, blocker.shortest if held else -1),
-                *known[:_KEPT],
-            ]
+            self.turned_away[blocker.family] = [shortfall or Shortfall(shape.size, count), *known[:_KEPT]]
 
     def outdone(self, blocker: Blocker) -> bool:
         """Whether less than this has just been turned away. Then it waits as that does."""
-        for size, count, shortest in self.turned_away.get(blocker.family, ()):
+        for size, pods, shortest in self.turned_away.get(blocker.family, ()):
             shape, wanted = blocker.counts[0]
-            if count <= wanted and shortest <= blocker.shortest and size.fits(shape.size):
-                if shortest >= 0:
+            if pods <= wanted and (shortest or 0) <= blocker.shortest and size.fits(shape.size):
+                if shortest is not None:
                     self.held[blocker] = None
                 return True
         return False

@@ -114,6 +114,7 @@ class Nodes:
         for tally in (node.free, node.free_after_finite):
             tally.subtract(before)
             tally.add(after)
+        node.revision += 1
         self.capacity.subtract(with_pool(before, node.pool))
         node.spec, node.pool = spec, self._config.pool_of(spec.labels) if spec else ""
         self.capacity.add(with_pool(after, node.pool))

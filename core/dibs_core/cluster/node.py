@@ -21,6 +21,10 @@ class Node:
     """Pods here whose size is unknown."""
     logged: tuple[int, ...] | None = None
     """What was free when it was last noted as changed."""
+    revision: int = 0
+    """Grows when its size changes, or what is charged to it, or when that ends."""
+    tried: int = 0
+    """How many steps of the trial under way have changed its room."""
     arrival: int = 0
     weights: tuple[tuple[str, int], ...] = ()
     empty_rank: int = 0

@@ -250,6 +250,7 @@ class Ledger:
         self.billing.note_freed(allocation)
 
     def _enter_end(self, allocation: Allocation, sign: int) -> None:
+        allocation.node.revision += 1
         if allocation.end < inf:
             (self._ends.add if sign > 0 else self._ends.remove)(allocation)
             return

@@ -34,5 +34,5 @@ def set_needs_nodes(ctx: Context, ask: Ask, needs: bool) -> None:
             ctx.world.needs_nodes[ask] = None
         else:
             del ctx.world.needs_nodes[ask]
-        ctx.ledger.changes.replan = True
+        ctx.ledger.changes.replan |= bool(ctx.world.new_nodes)
         ctx.agenda.mark_dirty(ask.app)

@@ -10,7 +10,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation, Application
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import ANYWHERE, Choice
-from dibs_core.queues.quota import ONE_APPLICATION
+from dibs_core.queues.quota import ONE_APPLICATION, Account
 from dibs_core.records import Shape, Traits
 from dibs_core.resources import NOTHING, Resources, with_pool
 from dibs_core.rules import NodeFilter
@@ -34,6 +34,8 @@ class Trial:
         self.choice = choice
         self.affords: Callable[[Resources], bool] | None = None
         """Where pods may go to any pool, whether the quotas allow this much in the pools."""
+        self.accounts: set[Account] | None = None
+        """If set, the only ones whose use it must follow."""
         self._spent = [NOTHING]
         self._afforded: dict[tuple[Resources, Shape, str], bool] = {}
         self.refused_by_rule = False
@@ -55,8 +57,10 @@ class Trial:
             step = self._undo.pop()
             if isinstance(step, Allocation):
                 self._toggle(step)
+                step.node.tried -= 1
             else:
                 self._give(*step)
+                step[2].tried -= 1
                 if self.affords:
                     self._spent.pop()
 
@@ -75,6 +79,7 @@ class Trial:
         self.meter.spend(_MOVE)
         self._take(shape.size, traits, node)
         self._undo.append((shape.size, traits, node))
+        node.tried += 1
         if self.affords:
             self._spent.append(self._spending(shape, node))
 
@@ -84,6 +89,7 @@ class Trial:
             self.meter.spend(_MOVE)
             self._toggle(allocation)
             self._undo.append(allocation)
+            allocation.node.tried += 1
 
     def step_out(self, ask: Ask) -> None:
         """Lets slots that move or grow use the room that they have."""
@@ -96,6 +102,7 @@ class Trial:
             self.meter.steps += _MOVE
             self._toggle(allocation)
             self._undo.append(allocation)
+            allocation.node.tried += 1
 
     def confine(self, shape: Shape) -> Shape:
         """The shape as the node index must be asked about it."""
@@ -165,7 +172,9 @@ class Trial:
         allocation.vacated = not allocation.vacated
         size, app = allocation.shape.size, allocation.app
         (self._give if allocation.vacated else self._take)(size, allocation.traits, allocation.node)
-        if app and (app.limited or (app.queue and app.queue.guarantor)):
+        if app is None or (self.accounts is not None and self.accounts.isdisjoint(app.limited)):
+            return
+        if app.limited or (app.queue and app.queue.guarantor):
             _discount(app, allocation)
             self._afforded.clear()
 

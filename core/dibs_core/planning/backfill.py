@@ -1,7 +1,8 @@
 """What later work may use: it must leave every earlier earmark whole, or end before that one starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from math import inf
 
 from dibs_core.cluster.node import Node
@@ -40,6 +41,20 @@ class Earmark:
     rough: bool = False
     joining: bool = False
     """It keeps nodes that have just joined for a gang that needs more."""
+    beside: dict[Node, tuple[int, float, Tally]] = field(default_factory=dict)
+    """What it leaves of a node at its start. That holds for one revision, until the first end there."""
+    _filled: dict[Resources, set[Node]] = field(default_factory=dict)
+
+    def fills(self, size: Resources) -> set[Node]:
+        """Its nodes that are too small for one more pod of that size, whatever else leaves them."""
+        if size not in self._filled:
+            self._filled[size] = {
+                node
+                for node, taken in self.places.items()
+                if node.spec
+                and any(taken.get(k, 0) + n > node.spec.allocatable.get(k, 0) for k, n in size.pairs)
+            }
+        return self._filled[size]
 
 
 class BackfillFilter:
@@ -84,26 +99,43 @@ class BackfillFilter:
     def within_quota(self, charge: Resources) -> bool:
         return self._ask.app.within_quota(charge) and self.allows_quota(charge)
 
-    def leaves_room(self) -> bool:
-        """By counting, for an ask of one shape."""
-        (shape, lacking), trial = self._choice.counts(self._ask)[0], self.trial()
-        spare = trial.nodes.count(shape) - lacking if lacking > 1 else inf
-        for node in trial.nodes.fitting(shape):
-            copies = trial.copies(shape, node)
-            lacking, spare = lacking - copies, spare - (shape.size.copies(node.free) - copies)
-            if lacking <= 0 or spare < 0:
-                break
-        return lacking <= 0
+    def places_left(self, most: float = inf) -> int:
+        """For an ask of one shape, by counting. It stops once it has found so many."""
+        shape, found = self._choice.counts(self._ask)[0][0], 0
+        copies, met = shape.size.copies, [mark for mark in self._earmarks if self.meets(mark)]
+        filled = [(mark, mark.fills(shape.size)) for mark in met]
+        for node in self._world.nodes.fitting(shape):
+            self._world.meter.steps += 1
+            for mark, nodes in filled:
+                if node in nodes:
+                    self.obstacle = mark
+                    break
+            else:
+                free, room = copies(node.free), self.room(node)
+                if (found := found + (free if room is None else copies(room, free))) >= most:
+                    break
+        return found
+
+    def shortest_alike(self) -> float:
+        """The shortest run that the same earmarks are in the way of, give or take a second."""
+        starts = (mark.start for mark in self._earmarks if self._overlaps(mark))
+        return min(self.duration, max(0, max(starts, default=self.start) - self.start + 1))
 
     def still_leaves(self, mark: Earmark) -> bool:
         """Whether the places that were found for the ask earlier will still be free by their time."""
         self.start = mark.start
+        self._world.meter.steps += 2 * len(mark.places)
+        shared = [other.places for other in self._earmarks if self.meets(other)]
+        contested = mark.places.keys() & chain(self._reserved.places, self._windows, *shared)
         for node, wanted in mark.places.items():
-            gone = [a for a in self._world.ledger.on_node(node) if self._ends.expected(a) <= mark.start]
-            for room in (_left(node, gone, []), self.room(node)):
-                if room is not None and any(room.get(name, 0) < amount for name, amount in wanted.items()):
+            beside, room = self._beside(mark, node), self.room(node) if node in contested else None
+            for name, amount in wanted.items():
+                if beside[name] < 0 or (room is not None and room.get(name, 0) < amount):
                     return False
         return True
+
+    def meets(self, mark: Earmark) -> bool:
+        return mark.end > self.start and self._overlaps(mark)
 
     def window_at(self, node: Node) -> Window | None:
         """The maintenance that keeps the ask off the node."""
@@ -113,40 +145,50 @@ class BackfillFilter:
     def room(self, node: Node) -> Mapping[str, int] | None:
         if self._windows and self.window_at(node):
             return NOTHING
-        here = [mark for mark in self._earmarks if node in mark.places and mark.end > self.start]
-        kept = self._reserved.places.get(node)
-        self._world.meter.steps += 2 + (6 + node.allocations) * len(here)
-        if not (here or kept):
-            return None
-        rooms = []
-        if kept and any(map(self._clashes_with, self._reserved.asks[node])):
-            return NOTHING
-        if kept:
+        start, least = self.start, None
+        here = [mark for mark in self._earmarks if node in mark.places and mark.end > start]
+        self._world.meter.steps += 2 + 4 * len(here)
+        if kept := self._reserved.places.get(node):
+            if any(map(self._clashes_with, self._reserved.asks[node])):
+                return NOTHING
             leaving = (a for a in self._world.ledger.on_node(node) if a.leaving)
-            rooms.append(_left(node, list(filter(self._reserved.awaits, leaving)), [kept]))
+            least = _less(_freed(node, filter(self._reserved.awaits, leaving)), [kept])
         for mark in here:
             if not self._overlaps(mark):
                 continue
-            time, ends = max(self.start, mark.start), self._ends
-            gone = [
-                a
-                for a in self._world.ledger.on_node(node)
-                if ends.expected(a) <= time and (ends.is_bound(a) or not mark.promised)
-            ]
-            taken = [other.places[node] for other in here if other.start <= time < other.end]
-            room = Tally() if self._clashes_with(mark.ask) else _left(node, gone, taken)
-            if self.obstacle is not mark and not (
-                self.obstacle and all(s.size.fits(room) for s, _ in self._ask.counts)
-            ):
+            room = Tally() if self._clashes_with(mark.ask) else self._beside(mark, node)
+            if len(here) > 1:
+                time = max(start, mark.start)
+                room = _less(
+                    room, [m.places[node] for m in here if m is not mark and m.start <= time < m.end]
+                )
+            if self.obstacle is not mark and not (self.obstacle and self._suffices(room)):
                 self.obstacle = mark
-            rooms.append(room)
-        if len(rooms) < 2:
-            return rooms[0] if rooms else None
-        return {name: min(room.get(name, 0) for room in rooms) for name in rooms[0]}
+            least = room if least is None else Tally({k: min(n, room.get(k, 0)) for k, n in least.items()})
+        return least
+
+    def _beside(self, mark: Earmark, node: Node) -> Tally:
+        """What the earmark leaves of one of its nodes."""
+        ends, usual = self._ends, self.start <= mark.start and not node.tried
+        if usual and (known := mark.beside.get(node)) and known[0] == node.revision and ends.now < known[1]:
+            return known[2]
+        time, here = max(self.start, mark.start), self._world.ledger.on_node(node)
+        self._world.meter.steps += 4 + len(here)
+        gone = [a for a in here if ends.expected(a) <= time and (not mark.promised or ends.is_bound(a))]
+        room = _less(_freed(node, gone), [mark.places[node]])
+        if usual:
+            mark.beside[node] = node.revision, min([a.end for a in here], default=inf), room
+        return room
+
+    def _suffices(self, room: Tally) -> bool:
+        counts = self._ask.counts
+        return counts[0][0].size.fits(room) and (
+            len(counts) == 1 or all(s.size.fits(room) for s, _ in counts)
+        )
 
     def allows_quota(self, charge: Resources) -> bool:
         for mark in self._earmarks:
-            spare = mark.spare if mark.spare and mark.end > self.start and self._overlaps(mark) else None
+            spare = mark.spare if mark.spare and self.meets(mark) else None
             if spare and any(charge.get(name, 0) > max(0, left) for name, left in spare.items()):
                 self.obstacle = mark
                 return False
@@ -194,12 +236,17 @@ def open_trial(world: World, ask: Ask, choice: Choice) -> Trial:
     return Trial(world.nodes, None, choice)
 
 
-def _left(node: Node, gone: list[Allocation], taken: list[Tally]) -> Tally:
+def _freed(node: Node, gone: Iterable[Allocation]) -> Tally:
     room = Tally(node.free)
     for allocation in gone:
         if not allocation.vacated:
             room.add(allocation.shape.size)
+    return room
+
+
+def _less(room: Tally, taken: list[Tally]) -> Tally:
     for tally in taken:
+        room = Tally(room)
         for name, amount in tally.items():
             room[name] = room.get(name, 0) - amount
     return room

@@ -1,12 +1,11 @@
 """Finding when and where an ask can start, by letting running work leave in the order of its ends."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from heapq import merge
 from itertools import groupby
 from math import inf
 from operator import itemgetter
 
-from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.ledger.ends import Entry
 from dibs_core.model.application import Allocation
@@ -17,6 +16,7 @@ from dibs_core.placement.packing import pack, pack_some
 from dibs_core.placement.topology import best_part, find_places
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.backfill import BackfillFilter, Earmark
+from dibs_core.planning.departures import Departures
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.resources import PODS, Resources, Tally
@@ -82,10 +82,11 @@ def _earliest(
     backfill = BackfillFilter(world, ask, ahead, choice, reserved)
     charge, limited, counts = choice.charge(ask), ask.app.limited, choice.counts(ask)
     with backfill.trial() as trial:
+        trial.accounts = set(limited)
         trial.step_out(ask)
         fit_count = FitCount.of(trial, ask, counted=for_room)
         free_now: dict[Node, dict[str, int]] = {}
-        gathering = _Gathering(ask, ahead)
+        departures = Departures(world, ask, counts if for_room else (), ahead, backfill)
         vacated: list[Allocation] = []
         ending: dict[float, list[Node]] = {}
         for other in ahead:
@@ -94,14 +95,12 @@ def _earliest(
         found: Places | None = None
         summed = Tally(world.nodes.summed_free()) if ask.floor and for_room else None
         for time, leaving, last in moments:
-            world.meter.spend(3 + 4 * len(leaving))
+            world.meter.spend(3 + 2 * len(leaving))
             backfill.start = time
             changed = ending.pop(time, [])
             while turning and turning[-1][0] <= time:
                 changed.append(turning.pop()[1])
-            for allocation in gathering.ripe(
-                a for a in leaving if _helps(world, ask, counts if for_room else (), a)
-            ):
+            for allocation in departures.ripe(leaving, changed):
                 node = allocation.node
                 if node not in free_now:
                     free_now[node] = node.free.copy()
@@ -158,34 +157,6 @@ def _earliest(
     return mark
 
 
-class _Gathering:
-    """Holds back what leaves a node until it adds up to one more place there: vacating is the costly part."""
-
-    def __init__(self, ask: Ask, ahead: Sequence[Earmark]) -> None:
-        simple = len(ask.counts) == 1 and not (ask.stateful or ask.floor)
-        self._limited = set(ask.app.limited)
-        self._size = ask.first.shape.size if simple else None
-        self._earmarked = {node for mark in ahead for node in mark.places}
-        self._held: dict[Node, tuple[Tally, list[Allocation]]] = {}
-
-    def ripe(self, leaving: Iterable[Allocation]) -> Iterator[Allocation]:
-        for allocation in leaving:
-            node, size = allocation.node, self._size
-            shares_quota = allocation.app and not self._limited.isdisjoint(allocation.app.limited)
-            if size is None or shares_quota or node in self._earmarked:
-                yield from self._held.pop(node, (None, ()))[1]
-                yield allocation
-                continue
-            if node not in self._held and size.fits(allocation.shape.size):
-                yield allocation
-                continue
-            room, held = self._held.get(node) or self._held.setdefault(node, (Tally(node.free), []))
-            room.add(allocation.shape.size)
-            held.append(allocation)
-            if (copies := size.copies(room)) and copies > size.copies(node.free):
-                yield from self._held.pop(node)[1]
-
-
 def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmark | None:
     """Keeps for a gang the nodes that an autoscaler adds for it, or small pods would take them one by one."""
     turn = inf if ask.seniority is None else ask.seniority
@@ -224,16 +195,6 @@ def _staying(account: Account, vacated: list[Allocation]) -> Tally:
         ):
             used.add(ONE_APPLICATION)
     return used
-
-
-def _helps(world: World, ask: Ask, counts: Counts, allocation: Allocation) -> bool:
-    app = allocation.app
-    if ask.depends_on(allocation):
-        return False
-    for shape, _ in counts:
-        if ask.stateful or ask.floor or world.nodes.refusal(shape, allocation.node) is None:
-            return True
-    return app is not None and any(account in ask.app.limited for account in app.limited)
 
 
 def _turning(world: World, duration: float) -> list[tuple[float, Node]]:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from math import floor, inf, log2
 
-from dibs_core.backlog.backlog import Screened
-from dibs_core.backlog.waits import Blocker, ScreenKind
+from dibs_core.backlog.waits import Blocker, ScreenKind, Shortfall
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import ANYWHERE, Choice, choices
@@ -138,7 +137,9 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     for most in plan.stages(world.backlog.head_before(ask)) if counted else (None,):
         ahead = plan.ahead_of(ask, most)
         backfill = BackfillFilter(world, ask, ahead, choice)
-        if not backfill.allows_quota(choice.charge(ask)) or (counted and not backfill.leaves_room()):
+        if not backfill.allows_quota(choice.charge(ask)) or (
+            counted and backfill.places_left(ask.size) < ask.size
+        ):
             return Verdict(Cause.EARMARK, earmark=backfill.obstacle)
     if not (ahead or world.nominations.by_ask):
         return free or _try(ask, open_trial(world, ask, choice))
@@ -199,16 +200,16 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     return heads.rank(ask)[1], ask.time_limit is not None, duration < inf and floor(4 * log2(1 + duration))
 
 
-def might_pass(world: World, plan: Plan, ask: Ask, shortest: float) -> Screened:
+def screen(world: World, plan: Plan, ask: Ask, shortest: float) -> Shortfall | None:
     heads = world.backlog.heads
-    priority = heads.rank(ask)[1]
-    firsts = [head for head in heads.firsts() if heads.rank(head)[:2] <= (True, priority)]
+    firsts = heads.firsts(heads.rank(ask)[1])
     for most in plan.stages():
         backfill = BackfillFilter(world, ask, list(filter(None, map(plan.earmark, firsts[:most]))))
         backfill.duration, backfill.stay = shortest, 0
-        if not backfill.leaves_room():
-            return Screened.HELD if backfill.obstacle or world.nominations.by_ask else Screened.NO_ROOM
-    return Screened.PASSES
+        if (left := backfill.places_left(ask.size)) < ask.size:
+            held = backfill.obstacle or world.nominations.by_ask
+            return Shortfall(ask.first.shape.size, left + 1, backfill.shortest_alike() if held else None)
+    return None
 
 
 def _try(ask: Ask, trial: Trial) -> Verdict:
