@@ -1,12 +1,12 @@
 """All waiting lines together: which ask is tried next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from heapq import heappop, heappush
 from itertools import count, filterfalse, islice
 from operator import attrgetter
 
 from dibs_core.backlog.heads import MOST_EARMARKS, Heads, Rank
-from dibs_core.backlog.line import Lane, LaneState, Line
+from dibs_core.backlog.line import Lane, LaneState, Line, order_of
 from dibs_core.backlog.standing import Standing, reorders
 from dibs_core.backlog.waits import Blocker, Shortfall, Waits
 from dibs_core.cluster.index import Nodes
@@ -129,11 +129,22 @@ class Backlog:
 
     def regroup(self, app: Application) -> None:
         """It has started, so its other pods belong in the lanes of running applications."""
-        others = [ask for task in app.tasks if (ask := self.asks.get(task)) in self.lane_of and ask]
-        for ask in reversed(others):
+        lane_of, firsts = self.lane_of, dict[Hashable, Ask]()
+        others = [
+            (ask, (lane_of[ask], task.pod.controller, task.pod.independent, task.group))
+            for task in app.tasks
+            if (ask := self.asks.get(task)) and ask in lane_of
+        ]
+        for ask, _ in reversed(others):
             self._unlink(ask)
-        for ask in others:
-            self._link(ask)
+        for ask, kind in others:
+            if (first := firsts.setdefault(kind, ask)) is ask:
+                self._link(ask)
+            else:
+                # Siblings that shared a lane do so again, which is costly to work out for each.
+                ask.next_pod, ask.series, lane_of[ask] = first.next_pod, first.series, lane_of[first]
+                ask.order = order_of(ask)
+                lane_of[ask].line.join(ask, lane_of[ask])
 
     def nominate(self, ask: Ask, places: Places | None) -> None:
         """With no places, it waits like any other again."""
@@ -297,7 +308,8 @@ class Backlog:
         line = self.by_queue.get(ask.queue)
         if line is None:
             line = self.by_queue[ask.queue] = Line(ask.queue, self.standing)
-        ask.next_pod, ask.series = ask.is_next_pod(), self._series(ask)
+        app = ask.app
+        ask.next_pod, ask.series = app.running and ask.is_next_pod(), app.routing_pod.series and self._series(ask)
         lane = self.lane_of[ask] = line.add(ask)
         if len(lane.asks) == 1:
             self.wake(lane)
@@ -308,7 +320,7 @@ class Backlog:
     def _series(self, ask: Ask) -> str:
         """Most series are never seen again, and a lane for each would be costly."""
         series, shortest = ask.app.routing_pod.series, ask.queue.policy.order is Discipline.SHORTEST
-        if series and ask.time_limit is None and not shortest:
+        if ask.time_limit is None and not shortest:
             return series if self._ends.predictor.guess(ask.app).basis is Basis.SERIES else ""
         return series if shortest else ""
 

@@ -11,6 +11,7 @@ from heapq import heappop, heappush, merge
 from dibs_core.backlog.standing import NO_PLACE, Place, Standing
 from dibs_core.model.application import Application
 from dibs_core.model.ask import Ask, Kind, SortKey
+from dibs_core.model.states import Status
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
@@ -39,9 +40,9 @@ def order_of(ask: Ask) -> SortKey:
     """Two parts, between which goes its lane's place by shares and expected work."""
     app, unpromised = ask.app, ask.promise is None
     created, arrival = (
-        (ask.since, ask.serial) if ask.next_pod or ask.scales_up else (app.created, app.arrival)
+        (ask.since, ask.serial) if ask.next_pod or (ask.kind.whole and ask.scales_up) else (app.created, app.arrival)
     )
-    tier = 0 if ask.kind.urgent else 1 if app.boosted else 2
+    tier = 0 if ask.kind.urgent else 1 if app.control and app.boosted else 2
     if ask.queue.policy.priority_first:
         return (tier, -ask.priority, unpromised), (created, arrival, ask.since, ask.serial)
     if ask.queue.policy.fair:
@@ -63,7 +64,7 @@ def lane_key(ask: Ask) -> Hashable:
         own = ask
     elif ask.stateful:
         own = need.traits
-    if ask.nominated:
+    if ask.status is Status.NOMINATED:
         own = ask
     return (
         ask.counts,
@@ -122,6 +123,10 @@ class Line:
             if ask.app.running and ask.app.own:
                 self._sharing.setdefault(ask.app, {})[lane] = None
         ask.order = order_of(ask)
+        self.join(ask, lane)
+        return lane
+
+    def join(self, ask: Ask, lane: Lane) -> None:
         if lane.asks and ask.order < lane.asks[-1][0]:
             insort(lane.asks, (ask.order, ask))
         else:
@@ -129,7 +134,6 @@ class Line:
         self.pods += ask.size
         if not lane.order or ask.order < lane.first.order:
             self._sort(lane)
-        return lane
 
     def remove(self, ask: Ask, lane: Lane) -> None:
         self.pods -= ask.size

@@ -1,5 +1,6 @@
 """All nodes, ranked by the sort policy, and where each shape fits on them."""
 
+from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,8 +9,6 @@ from heapq import heappop, heappush
 from itertools import chain
 from math import inf
 from operator import attrgetter
-
-from sortedcontainers import SortedList
 
 from dibs_core.cluster.eligible import MOST_SELECTORS, Eligible, InPool
 from dibs_core.cluster.frontier import Frontier
@@ -60,7 +59,7 @@ class Nodes:
         """Nodes whose room has changed since they were last ranked."""
         self._config = Config()
         self._sorts: dict[str, NodeSort] = {}
-        self._ranks: SortedList[float] = SortedList()
+        self._ranks: list[float] = []
         self._ranked: dict[float, Node] = {}
         self._log: list[Node] = []
         self._log_start = 0
@@ -179,7 +178,7 @@ class Nodes:
         """The first of `fitting`, which on a cluster with room is the first of all."""
         if self.touched:
             self._rerank()
-        node = self._ranked[next(iter(self._ranks))] if self._ranked else None
+        node = self._ranked[self._ranks[0]] if self._ranks else None
         if node and shape.size.fits(node.free) and self.refusal(shape, node) is None:
             return node
         return next(self.fitting(shape), None)
@@ -187,12 +186,12 @@ class Nodes:
     def _by_rank(self, shape: Shape, fit: _Fit) -> Iterator[Node]:
         """From the cursor on. Once the scan has grown long, only those that may suit, if they are few."""
         ranks, ranked, meter = self._ranks, self._ranked, self.meter
-        scan = ranks.irange(fit.cursor) if ranked and ranks[0] < fit.cursor else ranks
+        least, beyond = fit.cursor, inf
         if isinstance(shape.selector, InPool):
             middle = self.pools.get(shape.selector.pool, 0)
-            scan = ranks.irange(max(fit.cursor, middle - _POOL // 2), middle + _POOL // 2)
+            least, beyond = max(least, middle - _POOL // 2), middle + _POOL // 2
         patience = _FEW + (len(ranked) // 32 if fit.copies is None else len(fit.copies) // 4)
-        for rank in scan:
+        for rank in map(ranks.__getitem__, range(bisect_left(ranks, least), bisect_left(ranks, beyond))):
             meter.steps += 1
             if (patience := patience - 1) == 0:
                 few = self.eligible.nodes(shape.selector) if fit.copies is None else fit.copies
@@ -318,10 +317,9 @@ class Nodes:
                     rank -= node.free.get(name, 0) * weight
             if rank != node.rank:
                 if node.rank != inf:
-                    ranks.remove(node.rank)
-                    del ranked[node.rank]
+                    del ranks[bisect_left(ranks, node.rank)], ranked[node.rank]
                 if node.spec:
-                    ranks.add(rank)
+                    insort(ranks, rank)
                     ranked[rank] = node
                 node.rank = rank
         self.touched.clear()

@@ -152,7 +152,7 @@ class Ledger:
         if backfilled_at is not None:
             app.backfilled_at = backfilled_at
         if app.started_at is None:
-            app.started_at = since
+            app.started_at, app.running = since, app.ended_at is None
             if app.running:
                 self._count(app, 1)
 
@@ -160,6 +160,7 @@ class Ledger:
         """The application has ended or, with no time given, is back to waiting."""
         if app.running:
             self._count(app, -1)
+            app.running = False
         if ended_at is None:
             app.started_at = None
         elif app.queue:
@@ -205,7 +206,9 @@ class Ledger:
         allocation.charge, allocation.shares = (
             cost(size, charges, node.pool) if node.pool or charges else (size, ())
         )
-        self._on_node.setdefault(node, {})[allocation] = None
+        if not node.allocations:
+            self._on_node[node] = {}
+        self._on_node[node][allocation] = None
         node.allocations += 1
         node.free.subtract(size)
         self._nodes.touched[node] = None
@@ -220,8 +223,8 @@ class Ledger:
                 account.used.add(allocation.charge)
                 if allocation.shares:
                     account.share(allocation.shares, 1)
+            self.billing.note(allocation)
         self._enter_end(allocation, 1)
-        self.billing.note(allocation)
 
     def _strike(self, allocation: Allocation) -> None:
         node, size, app = allocation.node, allocation.shape.size, allocation.app

@@ -26,7 +26,7 @@ class Predictor:
         return self.runs.guess(likeness_of(app))
 
     def predict(self, app: Application) -> float:
-        return self.guess(app).longest
+        return self.runs.guess(likeness_of(app)).longest
 
     def application_ended(self, app: Application, now: float) -> None:
         fates = app.journal.fates if app.journal else {}

@@ -128,7 +128,7 @@ class Allocation:
 
     @property
     def leaving(self) -> bool:
-        return self.task is not None and self.task.leaving and self.slot is None
+        return self.slot is None and self.task is not None and self.task.leaving
 
 
 class Need(NamedTuple):
@@ -201,6 +201,8 @@ class Application:
     allocations: dict[Allocation, None] = field(default_factory=dict)
     vacated: int = 0
     started_at: float | None = None
+    running: bool = False
+    """It has started and not ended, so it counts against `maxapplications`, and passes earmarks."""
     backfilled_at: int = 0
     """If it started ahead of a head, when that was, on the scale of arrivals and seniority."""
     ended_at: float | None = None
@@ -228,11 +230,6 @@ class Application:
     @property
     def name(self) -> str:
         return shown_id(self.key[1])
-
-    @property
-    def running(self) -> bool:
-        """Whether it counts against `maxapplications`, and is past being held back by earmarks."""
-        return self.started_at is not None and self.ended_at is None
 
     @property
     def has_bound_pod(self) -> bool:

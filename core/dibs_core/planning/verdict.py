@@ -73,7 +73,7 @@ class Verdict:
 
 
 def assess(world: World, plan: Plan, ask: Ask) -> Verdict:
-    if not ask.nominated:
+    if ask not in world.nominations.by_ask:
         return _in_pools(world, plan, ask) if world.nodes.pools else _assess(world, plan, ask, ANYWHERE)
     with world.nominations.without(ask):
         return _in_pools(world, plan, ask)
@@ -215,7 +215,10 @@ def screen(world: World, plan: Plan, ask: Ask, shortest: float) -> Shortfall | N
 def _try(ask: Ask, trial: Trial) -> Verdict:
     if ask.size == 1:
         # One pod takes one pass over the nodes at most.
-        return _place(ask, trial)
+        need, simple = ask.first, not (ask.replaces or ask.app.gang)
+        if simple and (node := trial.choose(need.shape, need.traits)):
+            return Verdict(None, [(need, node)], refused_by_rule=trial.refused_by_rule)
+        return _unplaced(ask, trial) if simple else _place(ask, trial)
     try:
         with trial.meter.at_most(
             (_PACKING_STEPS + _STEPS_PER_MEMBER * ask.size) << min(ask.give_ups, _DOUBLINGS)
@@ -229,10 +232,13 @@ def _place(ask: Ask, trial: Trial) -> Verdict:
     with trial:
         trial.step_out(ask)
         places = find_places(trial, ask)
-    if places is None:
-        for shape, _ in trial.choice.counts(ask):
-            trial.nodes.count(shape)
-    return Verdict(None if places else Cause.ROOM, places, refused_by_rule=trial.refused_by_rule)
+    return Verdict(None, places, refused_by_rule=trial.refused_by_rule) if places else _unplaced(ask, trial)
+
+
+def _unplaced(ask: Ask, trial: Trial) -> Verdict:
+    for shape, _ in trial.choice.counts(ask):
+        trial.nodes.count(shape)
+    return Verdict(Cause.ROOM, refused_by_rule=trial.refused_by_rule)
 
 
 def _plain(ask: Ask, choice: Choice = ANYWHERE) -> bool:

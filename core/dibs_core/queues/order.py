@@ -22,15 +22,16 @@ def share_of(queue: Queue, amounts: Mapping[str, float], capacity: Mapping[str, 
     largest = 0.0
     measure = queue.measure
     for name, used in amounts.items():
-        if used and name != APPLICATIONS:
-            if name in measure:
-                whole = measure[name] or 1
-            elif POOL in name and plain_name(name) in measure:
-                continue
-            else:
-                whole = capacity.get(name) or 1
-            if used > largest * whole:
-                largest = used / whole
+        if name == APPLICATIONS:
+            continue
+        if name in measure:
+            share = used / (measure[name] or 1)
+        elif POOL in name and plain_name(name) in measure:
+            continue
+        else:
+            share = used / (capacity.get(name) or 1)
+        if share > largest:
+            largest = share
     return largest
 
 
