@@ -144,6 +144,8 @@ class Line:
         self._sort(lane)
         if not lane.asks:
             del self.by_key[lane.key]
+            if not self.by_key:
+                self._behind.clear()
             self.infeasible.pop(lane, None)
             self.active -= lane.state is LaneState.ACTIVE
             lane.state = LaneState.BLOCKED

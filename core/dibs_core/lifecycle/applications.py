@@ -103,5 +103,7 @@ def _wind_up(ctx: Context, app: Application, news: News) -> None:
         ctx.registry.ended.append(app)
     if app.gang:
         gangs.wind_up(ctx, app.gang, news)
+    if not app.gang:
+        app.declarer, app.carriers = None, ()
     if app.queue and not app.allocations and app in ctx.ledger.in_queue(app.queue):
         queues.leave(ctx, app, app.queue)

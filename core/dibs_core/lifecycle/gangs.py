@@ -36,6 +36,7 @@ def form(ctx: Context, app: Application, spec: GangSpec | None, keep: Sequence[G
     gangs = ctx.registry.gangs
     if old := app.gang:
         _disband(ctx, old, keep)
+        old.dismantle()
         del gangs[app.key[0]][old]
         if not gangs[app.key[0]]:
             del gangs[app.key[0]]
@@ -73,10 +74,10 @@ def advance(ctx: Context, gang: Gang, news: News) -> None:
     losses = [members.follow(ctx, gang, task) for task in news.tasks]
     if any(losses) and not any(task.group and task.step >= Step.BINDING for task in app.tasks):
         app.tell(ctx.now, "No member runs any more, so the gang waits to start whole again.")
-        restarted = restarts.expected(ctx, gang)
+        members_before, restarted = gang.members, restarts.expected(ctx, gang)
         _start_afresh(ctx, gang)
         if restarted and app.gang:
-            restarts.go_first(ctx, app.gang, gang)
+            restarts.go_first(ctx, app.gang, members_before)
         return
     placeholders.adopt(ctx, gang)
     recovered = not gang.running and _recover(ctx, gang, news.tasks)
@@ -165,8 +166,8 @@ def wind_up(ctx: Context, gang: Gang, news: News) -> None:
 def succeed(ctx: Context, app: Application) -> None:
     """It takes over from the application of the same id whose room was kept."""
     old = ctx.registry.restarting.pop(app.key)
-    if app.gang:
-        restarts.go_first(ctx, app.gang, old)
+    if app.gang and app.queue is old.app.queue:
+        restarts.go_first(ctx, app.gang, old.members)
     form(ctx, old.app, None)
     ctx.agenda.mark_dirty(old.app)
 

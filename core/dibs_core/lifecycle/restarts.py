@@ -35,7 +35,7 @@ def keep_room(ctx: Context, gang: Gang) -> None:
     gang.app.tell(ctx.now, f"Its room is kept for {REPAIR:.0f} s, for its owner to start it again.")
 
 
-def go_first(ctx: Context, gang: Gang, old: Gang) -> None:
+def go_first(ctx: Context, gang: Gang, members_before: int) -> None:
     """The room that it had is its own for a while. More members than it had are new work."""
-    if gang.app.queue is old.app.queue and gang.spec.size <= sum(g.spec.count for g in old.groups.values()):
+    if gang.spec.size <= members_before:
         gang.restarts_by = ctx.now + REPAIR

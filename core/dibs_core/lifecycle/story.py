@@ -135,7 +135,7 @@ def timed_out(ctx: Context, slot: Slot) -> None:
 
 def member_bound(ctx: Context, gang: Gang) -> None:
     if not (gang.unready or gang.missing):
-        members = counted(sum(group.spec.count for group in gang.groups.values()), "member")
+        members = counted(gang.members, "member")
         _sum_up(ctx, gang.app, "whole", lambda _: f"The gang is whole, with {members}.")
 
 

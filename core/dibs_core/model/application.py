@@ -499,6 +499,19 @@ class Gang:
         self.stage = states.moved(GANG_MOVES, self.stage, stage, self.app)
 
     @property
+    def members(self) -> int:
+        return sum(group.spec.count for group in self.groups.values())
+
+    def dismantle(self) -> None:
+        """It is used no more. Circles of references would keep its pods until a full garbage collection."""
+        for slot in self.slots:
+            slot.fitted, slot.filed = None, (None, None)
+        for group in self.groups.values():
+            group.slots, group.by_index, group.open, group.kinds = [], {}, OrderedDict(), {}
+            del group.next_slot
+        self.groups, self.dirty, self.shown, self.unready = {}, {}, {}, {}
+
+    @property
     def slots(self) -> Iterator[Slot]:
         return (slot for group in self.groups.values() for slot in group.slots)
 
