@@ -1,5 +1,6 @@
 """One scheduling cycle: reconcile what has changed, wake the waits that it could end, try the next ask."""
 
+from enum import Enum, auto
 from functools import partial
 from math import inf
 
@@ -37,6 +38,15 @@ _RECHECK_EVERY = 1.0
 """Other schedulers' pods come all the time, so heads are asked this seldom whether they still could start."""
 
 
+class _Search(Enum):
+    """For victims, in this round."""
+
+    FREE = auto()
+    MADE = auto()
+    BARRED = auto()
+    """The last round made one and left work undone. Urgent preemptors must not keep all that waiting."""
+
+
 class Cycle:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -49,12 +59,14 @@ class Cycle:
         self._rechecked_at = -inf
         self._new_heads = False
         self._begun = False
+        self._search = _Search.FREE
         self.age_nodes_at = 0.0
         self.worked = False
 
     def run(self, budget: int) -> bool:
         """Tells whether there is more to do."""
         self.worked = False
+        self._search = _Search.BARRED if self._search is _Search.MADE else _Search.FREE
         self._keep_time()
         # Quotas may have changed since the last round, and the asks should know before they are tried.
         self._alternatives.owed |= self._world.ledger.changes.replan
@@ -68,6 +80,7 @@ class Cycle:
                 if lane := self._backlog.next(self._screen):
                     spent = on_behalf(lane.first.app.key, self._try, lane)
                 elif not self._wrap_up():
+                    self._search = _Search.FREE
                     return False
             budget -= max(1, spent, (meter.steps - began) // _STEPS_PER_POD)
             self.worked = self._alternatives.owed = True
@@ -159,14 +172,15 @@ class Cycle:
         elif verdict.refused_by_rule and not ask.stateful:
             self._backlog.single_out(ask)
         else:
-            may_search = earned + PUT_OFF * ask.put_off > 0
+            may_search = self._search is not _Search.BARRED and earned + PUT_OFF * ask.put_off > 0
             ask.put_off = verdict.cause is Cause.PUT_OFF
             self._wait(lane, ask, verdict)
             if ask.size > 1 or ask.stateful:
                 # Earmarks have paid for themselves.
                 paid = earned - world.credit.left(world.now)
                 world.credit.charge(world.now, max(0, world.meter.steps - before - int(paid)))
-            preemption.consider(self._ctx, self.plan, self._candidates, ask, verdict, may_search)
+            if preemption.consider(self._ctx, self.plan, self._candidates, ask, verdict, may_search):
+                self._search = _Search.MADE
         return min(ask.size, len(ask.app.tasks) + 1)
 
     def _start(self, ask: Ask, places: Places, passes: bool) -> None:

@@ -309,7 +309,10 @@ class Backlog:
         if line is None:
             line = self.by_queue[ask.queue] = Line(ask.queue, self.standing)
         app = ask.app
-        ask.next_pod, ask.series = app.running and ask.is_next_pod(), app.routing_pod.series and self._series(ask)
+        ask.next_pod, ask.series = (
+            app.running and ask.is_next_pod(),
+            app.routing_pod.series and self._series(ask),
+        )
         lane = self.lane_of[ask] = line.add(ask)
         if len(lane.asks) == 1:
             self.wake(lane)

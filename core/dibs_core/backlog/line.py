@@ -40,7 +40,9 @@ def order_of(ask: Ask) -> SortKey:
     """Two parts, between which goes its lane's place by shares and expected work."""
     app, unpromised = ask.app, ask.promise is None
     created, arrival = (
-        (ask.since, ask.serial) if ask.next_pod or (ask.kind.whole and ask.scales_up) else (app.created, app.arrival)
+        (ask.since, ask.serial)
+        if ask.next_pod or (ask.kind.whole and ask.scales_up)
+        else (app.created, app.arrival)
     )
     tier = 0 if ask.kind.urgent else 1 if app.control and app.boosted else 2
     if ask.queue.policy.priority_first:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from heapq import heappop, heappush
@@ -29,6 +29,7 @@ _POOL = 1 << 200
 """From the ranks of one pool to those of the next, however far a node is overdrawn."""
 _FEW = 48
 _MOST_SHAPES = 4096
+_MOST_UNRANKED = 2000
 _CACHES = ("_fits", "_log", "_log_start", "_frontiers", "_after_finite", "_after_finite_frontiers")
 
 
@@ -124,6 +125,8 @@ class Nodes:
         self._weigh(node)
         self.refilter(node)
         self.forget_if_unused(node)
+        if len(self.touched) > _MOST_UNRANKED:
+            self._rerank()
 
     def refilter(self, node: Node) -> None:
         self.eligible.forget(node)
@@ -281,9 +284,9 @@ class Nodes:
         if frontier.position < self._log_start:
             del self._frontiers[shape.selector]
             return False
-        if changed := self._log[frontier.position - self._log_start :]:
+        if frontier.position < (end := self._log_start + len(self._log)):
+            changed, frontier.position = self._changed(frontier.position), end
             frontier.add(node.free for node in changed if self.refusal(shape, node) is None)
-            frontier.position += len(changed)
         return not frontier.admits(shape.size)
 
     def _weigh(self, node: Node) -> None:
@@ -338,8 +341,7 @@ class Nodes:
         if fit is None or fit.position < self._log_start:
             fit = self._fits[shape] = self._first_fit(shape, end)
         elif fit.position < end:
-            changed = self._log[fit.position - self._log_start :]
-            self.meter.steps += len(changed)
+            changed = self._changed(fit.position)
             for node in changed:
                 if (
                     node.rank < fit.cursor
@@ -351,6 +353,12 @@ class Nodes:
                 self._recount(shape, fit, changed)
         fit.position = end
         return fit
+
+    def _changed(self, position: int) -> Collection[Node]:
+        """The nodes that have changed since then. Trials log the same ones over and over."""
+        changed = dict.fromkeys(self._log[position - self._log_start :])
+        self.meter.steps += len(changed)
+        return changed
 
     def _first_fit(self, shape: Shape, position: int) -> _Fit:
         """Where room is short, what is known of other sizes spares this one a scan."""

@@ -44,9 +44,7 @@ def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     gang = task.app.gang
     task.bound_in_gang |= gang is not None and not task.pod.placeholder
     admitted_at = gang.admitted_at if gang and gang.admitted_at is not None else now
-    ctx.outbox.append(
-        Bind(task.pod, allocation.node.name, admitted_at, task.app.queue.path, deadline)
-    )
+    ctx.outbox.append(Bind(task.pod, allocation.node.name, admitted_at, task.app.queue.path, deadline))
 
 
 def vacate(ctx: Context, task: Task) -> None:

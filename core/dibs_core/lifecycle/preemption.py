@@ -24,17 +24,17 @@ _SECONDS_PER_STEP = 1e-4
 
 def consider(
     ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, verdict: Verdict, may_search: bool
-) -> None:
-    """Called whenever an ask has had to wait."""
-    world = ctx.world
+) -> bool:
+    """Called whenever an ask has had to wait. Tells whether it has searched for victims."""
+    world, searched = ctx.world, False
     if ask.nominated:
         _watch(ctx, ask)
-        return
+        return False
     if not (may_claim(ask) and world.tree.config.preemption and ask.pod.preempts):
-        return
+        return False
     if ctx.now >= ask.preempts_at:
         grounds = [claim for claim in claims(world, ask, verdict) if not claim.behind]
-        if grounds and may_search:
+        if searched := bool(grounds) and may_search:
             _search(ctx, plan, candidates, ask, grounds)
         elif grounds:
             ask.put_off, ask.next_search = True, world.credit.next_slot(ctx.now)
@@ -42,8 +42,9 @@ def consider(
             # What keeps it from its claim can end without any room being freed.
             ask.next_search = ctx.now + _RETRY
         else:
-            return
+            return False
     ctx.agenda.timers.at(ask.preempts_at, ask)
+    return searched
 
 
 def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds: list[Claim]) -> None:

@@ -74,7 +74,7 @@ class BackfillFilter:
         self._reserved = world.nominations if reserved else Nominations()
         self._rules = world.rules
         self._ask = ask
-        self._earmarks = earmarks
+        self.earmarks = earmarks
         self._clashes: dict[Ask, bool] = {}
         self.start = world.now
         limit = world.ends.time_limit(ask)
@@ -90,7 +90,7 @@ class BackfillFilter:
         """The last earmark that left too little."""
 
     def trial(self) -> Trial:
-        limited = self._earmarks or self._reserved.places or self._windows
+        limited = self.earmarks or self._reserved.places or self._windows
         trial = Trial(self._world.nodes, self.room if limited else None, self._choice)
         if self._choice.spans:
             trial.affords = lambda more: self.within_quota(self._choice.charge(self._ask) + more)
@@ -102,7 +102,7 @@ class BackfillFilter:
     def places_left(self, most: float = inf) -> int:
         """For an ask of one shape, by counting. It stops once it has found so many."""
         shape, found = self._choice.counts(self._ask)[0][0], 0
-        copies, met = shape.size.copies, [mark for mark in self._earmarks if self.meets(mark)]
+        copies, met = shape.size.copies, [mark for mark in self.earmarks if self.meets(mark)]
         filled = [(mark, mark.fills(shape.size)) for mark in met]
         for node in self._world.nodes.fitting(shape):
             self._world.meter.steps += 1
@@ -118,14 +118,14 @@ class BackfillFilter:
 
     def shortest_alike(self) -> float:
         """The shortest run that the same earmarks are in the way of, give or take a second."""
-        starts = (mark.start for mark in self._earmarks if self._overlaps(mark))
+        starts = (mark.start for mark in self.earmarks if self._overlaps(mark))
         return min(self.duration, max(0, max(starts, default=self.start) - self.start + 1))
 
     def still_leaves(self, mark: Earmark) -> bool:
         """Whether the places that were found for the ask earlier will still be free by their time."""
         self.start = mark.start
         self._world.meter.steps += 2 * len(mark.places)
-        shared = [other.places for other in self._earmarks if self.meets(other)]
+        shared = [other.places for other in self.earmarks if self.meets(other)]
         contested = mark.places.keys() & chain(self._reserved.places, self._windows, *shared)
         for node, wanted in mark.places.items():
             beside, room = self._beside(mark, node), self.room(node) if node in contested else None
@@ -146,7 +146,7 @@ class BackfillFilter:
         if self._windows and self.window_at(node):
             return NOTHING
         start, least = self.start, None
-        here = [mark for mark in self._earmarks if node in mark.places and mark.end > start]
+        here = [mark for mark in self.earmarks if node in mark.places and mark.end > start]
         self._world.meter.steps += 2 + 4 * len(here)
         if kept := self._reserved.places.get(node):
             if any(map(self._clashes_with, self._reserved.asks[node])):
@@ -187,7 +187,7 @@ class BackfillFilter:
         )
 
     def allows_quota(self, charge: Resources) -> bool:
-        for mark in self._earmarks:
+        for mark in self.earmarks:
             spare = mark.spare if mark.spare and self.meets(mark) else None
             if spare and any(charge.get(name, 0) > max(0, left) for name, left in spare.items()):
                 self.obstacle = mark
@@ -196,7 +196,7 @@ class BackfillFilter:
             kept = self._reserved.quota.get(account)
             if kept and not account.allows(charge + Resources(kept), account.used):
                 return False
-            here = [mark for mark in self._earmarks if account in mark.staying and mark.end > self.start]
+            here = [mark for mark in self.earmarks if account in mark.staying and mark.end > self.start]
             for mark in here:
                 # With further pods waiting, an application may count as running long after this one ends.
                 long_running = charge if self._overlaps(mark) else NOTHING

@@ -1,57 +1,54 @@
-"""Which of the work that leaves is worth the cost of vacating, for an ask that looks for its start."""
+"""Which of the work that leaves is worth the cost of vacating, for an ask that looks for room."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
-from dibs_core.planning.backfill import BackfillFilter, Earmark
+from dibs_core.planning.backfill import BackfillFilter
 from dibs_core.planning.world import World
-from dibs_core.resources import Tally
+from dibs_core.resources import Resources, Tally
 
 
 class Departures:
-    def __init__(
-        self, world: World, ask: Ask, counts: Counts, ahead: Sequence[Earmark], backfill: BackfillFilter
-    ) -> None:
-        self._ask, self._counts, self._refusal, self._backfill = ask, counts, world.nodes.refusal, backfill
+    """Holds back what leaves a node until it adds up to one more place there."""
+
+    def __init__(self, world: World, ask: Ask, counts: Counts, backfill: BackfillFilter) -> None:
+        self._ask, self._counts, self._backfill = ask, counts, backfill
+        self._refusal, self._nominations = world.nodes.refusal, world.nominations
         self._anywhere = bool(counts and (ask.stateful or ask.floor))
-        self._size = (
-            ask.first.shape.size if len(ask.counts) == 1 and not (ask.stateful or ask.floor) else None
-        )
+        simple = len(ask.counts) == 1 and not (ask.stateful or ask.floor)
+        size = self._size = ask.first.shape.size if simple else None
         self._limited = set(ask.app.limited)
-        self._earmarked = {node for mark in ahead for node in mark.places}
-        self._filled = {node: mark for mark in ahead for node in mark.fills(self._size)} if self._size else {}
+        self._earmarked = {node for mark in backfill.earmarks for node in mark.places}
+        self._filled = {node: mark for mark in backfill.earmarks for node in mark.fills(size)} if size else {}
         self._held: dict[Node, list[Allocation]] = {}
         self._rooms: dict[Node, Tally] = {}
 
-    def ripe(self, leaving: Iterable[Allocation], reopened: Iterable[Node]) -> list[Allocation]:
-        """What leaves a node is held back until it adds up to a place there, which no earmark has."""
-        ask, size, held, ripe = self._ask, self._size, self._held, list[Allocation]()
-        for node in reopened:
-            if node in held:
-                ripe += held.pop(node)
-                self._rooms.pop(node, None)
+    def ripe(self, leaving: Iterable[Allocation], changed: Iterable[Node] = ()) -> list[Allocation]:
+        """What to vacate now, with all that was held back on the nodes that have changed otherwise."""
+        ask, size, ripe = self._ask, self._size, list[Allocation]()
+        for node in changed:
+            ripe += self._release(node)
         for allocation in leaving:
             node, app = allocation.node, allocation.app
             if app is ask.app and ask.depends_on(allocation):
                 continue
             if app is None or self._limited.isdisjoint(app.limited):
-                if (mark := self._filled.get(node)) and self._backfill.meets(mark):
-                    if self._suits(node):
-                        held.setdefault(node, []).append(allocation)
-                    continue
                 if not self._suits(node):
                     continue
-                if size and node not in self._earmarked and not self._adds_a_place(allocation):
-                    held.setdefault(node, []).append(allocation)
+                if size and not self._adds_a_place(allocation, size):
+                    self._held.setdefault(node, []).append(allocation)
                     continue
-            if node in held:
-                ripe += held.pop(node)
-                self._rooms.pop(node, None)
+            if node in self._held:
+                ripe += self._release(node)
             ripe.append(allocation)
         return ripe
+
+    def _release(self, node: Node) -> list[Allocation]:
+        self._rooms.pop(node, None)
+        return self._held.pop(node, [])
 
     def _suits(self, node: Node) -> bool:
         for shape, _ in self._counts:
@@ -59,13 +56,19 @@ class Departures:
                 return True
         return self._anywhere
 
-    def _adds_a_place(self, allocation: Allocation) -> bool:
-        node, size = allocation.node, self._size
-        assert size
+    def _adds_a_place(self, allocation: Allocation, size: Resources) -> bool:
+        node = allocation.node
+        if node in self._earmarked:
+            return not (node in self._filled and self._backfill.meets(self._filled[node]))
+        if node in self._nominations.places:
+            if not self._nominations.awaits(allocation):
+                return True
+            # The node's room for others counts this as gone already.
+            return node not in self._held and ((left := self._backfill.room(node)) is None or size.fits(left))
         if node not in self._rooms:
             if size is allocation.shape.size or size.fits(allocation.shape.size):
                 return True
             self._rooms[node] = Tally(node.free)
         room = self._rooms[node]
         room.add(allocation.shape.size)
-        return (copies := size.copies(room)) > 0 and copies > size.copies(node.free)
+        return size.fits(room) and size.copies(room) > size.copies(node.free)

@@ -86,7 +86,7 @@ def _earliest(
         trial.step_out(ask)
         fit_count = FitCount.of(trial, ask, counted=for_room)
         free_now: dict[Node, dict[str, int]] = {}
-        departures = Departures(world, ask, counts if for_room else (), ahead, backfill)
+        departures = Departures(world, ask, counts if for_room else (), backfill)
         vacated: list[Allocation] = []
         ending: dict[float, list[Node]] = {}
         for other in ahead:

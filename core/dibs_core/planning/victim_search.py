@@ -17,6 +17,7 @@ from dibs_core.placement.topology import find_places
 from dibs_core.planning.backfill import BackfillFilter
 from dibs_core.planning.candidates import Candidates, Entry, Listing, entries
 from dibs_core.planning.claims import Claim, Ground
+from dibs_core.planning.departures import Departures
 from dibs_core.planning.plan import Plan, search_steps
 from dibs_core.planning.victims import Harm, Taken, Terms, Victim, VictimSet, terms
 from dibs_core.planning.world import World
@@ -208,11 +209,25 @@ class _Search:
         meter, quotas = self._trial.meter, full()
         # Once there is room, only those who share a full quota can help.
         helpful = (v for v in victims if not (quotas and count.enough and quotas.isdisjoint(v.app.limited)))
-        for victim in self._taking(helpful, count):
+        for victim in self._taking(self._ripening(helpful), count):
             if not (victim.task and quotas.isdisjoint(victim.app.limited)):
                 self._forgive(meter.steps - 50 * len(victim.rooms))
             quotas = quotas and full()
             yield None
+
+    def _ripening(self, victims: Iterable[Victim]) -> Iterator[Victim]:
+        """A pod waits until it makes room together with the earlier ones on its node, or else to the end."""
+        departures = Departures(self._world, self._ask, self._ask.counts, self._backfill)
+        held: dict[Allocation, Victim] = {}
+        for victim in victims:
+            self._trial.meter.spend(4)
+            if room := victim.task and victim.task.allocation:
+                held[room] = victim
+                yield from map(held.pop, departures.ripe([room]))
+            else:
+                yield from map(held.pop, departures.ripe((), (room.node for room in victim.rooms)))
+                yield victim
+        yield from held.values()
 
     def _gangs_first(self, victims: Iterable[Victim], count: FitCount) -> Iterator[None]:
         """Single pods can use up what a queue may give, where one gang alone would have done."""
