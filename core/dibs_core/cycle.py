@@ -68,6 +68,8 @@ class Cycle:
         self.worked = False
         self._search = _Search.BARRED if self._search is _Search.MADE else _Search.FREE
         self._keep_time()
+        if self._world.nodes.catch_up():
+            return True
         # Quotas may have changed since the last round, and the asks should know before they are tried.
         self._alternatives.owed |= self._world.ledger.changes.replan
         self._alternatives.run()

@@ -1,7 +1,7 @@
 """Which nodes a shape may use, whatever runs on them. No answer depends on what was asked before."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -73,17 +73,23 @@ class Eligible:
                 return outside(selector.pool)
             selector = selector.selector
         verdicts = self._verdicts.get(selector)
-        if verdicts is None:
+        if verdicts is None or node not in verdicts:
+            verdicts = self._judge(selector, (node,))
+        return verdicts[node]
+
+    def _judge(self, selector: Hashable, nodes: Iterable[Node]) -> dict[Node, str | None]:
+        """All that is known of the selector, these nodes included."""
+        if (verdicts := self._verdicts.get(selector)) is None:
             if len(self._verdicts) >= MOST_SELECTORS:
                 del self._verdicts[next(iter(self._verdicts))]
             verdicts = self._verdicts[selector] = {}
-        if node not in verdicts:
-            verdicts[node] = (
-                "run a pod that dibs cannot read"
-                if node.unreadable
-                else self._rules.static_filter(selector, node.spec)
-            )
-        return verdicts[node]
+        judge = self._rules.static_filter
+        for node in nodes:
+            if node.spec and node not in verdicts:
+                verdicts[node] = (
+                    "run a pod that dibs cannot read" if node.unreadable else judge(selector, node.spec)
+                )
+        return verdicts
 
     def _nodes(self, selector: Hashable) -> list[Node]:
         """Those that pass the static rules."""
@@ -91,11 +97,8 @@ class Eligible:
             return list(selector.nodes)
         if isinstance(selector, InPool):
             return [node for node in self.nodes(selector.selector) if node.pool == selector.pool]
-        shape, known = Shape.of(NOTHING, selector), self._verdicts.get(selector, {})
-        nodes = self._by_name.values()
-        return [
-            node for node in nodes if (known[node] if node in known else self.refusal(shape, node)) is None
-        ]
+        verdicts = self._judge(selector, self._by_name.values())
+        return [node for node in self._by_name.values() if node.spec and verdicts[node] is None]
 
     def _refused(self, selector: Hashable) -> Counter[str]:
         """Why the others do not, with the number of nodes."""

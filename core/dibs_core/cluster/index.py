@@ -29,7 +29,7 @@ _POOL = 1 << 200
 """From the ranks of one pool to those of the next, however far a node is overdrawn."""
 _FEW = 48
 _MOST_SHAPES = 4096
-_MOST_UNRANKED = 2000
+_RANKED_AT_ONCE = 5000
 _CACHES = ("_fits", "_log", "_log_start", "_frontiers", "_after_finite", "_after_finite_frontiers")
 
 
@@ -125,8 +125,6 @@ class Nodes:
         self._weigh(node)
         self.refilter(node)
         self.forget_if_unused(node)
-        if len(self.touched) > _MOST_UNRANKED:
-            self._rerank()
 
     def refilter(self, node: Node) -> None:
         self.eligible.forget(node)
@@ -137,6 +135,16 @@ class Nodes:
         if node.spec is None and not node.allocations:
             self._rerank()
             self.by_name.pop(node.name, None)
+
+    def catch_up(self) -> bool:
+        """After a start all nodes are yet to be ranked. Tells whether that takes another round."""
+        if len(self.touched) <= _RANKED_AT_ONCE:
+            return False
+        nodes = list(self.touched)
+        self.touched = dict.fromkeys(nodes[:_RANKED_AT_ONCE])
+        self._rerank()
+        self.touched = dict.fromkeys(nodes[_RANKED_AT_ONCE:])
+        return True
 
     def summed_free(self) -> Tally:
         """What all nodes together have free. It is kept up to date only once it has been asked for."""

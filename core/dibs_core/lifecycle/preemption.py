@@ -73,7 +73,7 @@ def _watch(ctx: Context, ask: Ask) -> None:
     nominations, on_node = ctx.world.nominations, ctx.ledger.on_node
     own = nominations.by_ask[ask]
     # Preemptors on one node share what is freed there, so its own victims' room may have gone to another.
-    beside = (a for _, node in own.places for a in on_node(node) if nominations.awaits(a))
+    beside = (a for _, node in own.places for a in on_node(node) if a in nominations.awaited)
     awaited = [a for a in own.awaited if a in on_node(a.node)] or list(beside)
     if awaited and all(ctx.world.ends.on_its_way(allocation) for allocation in awaited):
         ctx.agenda.timers.at(ctx.now + _RETRY, ask)

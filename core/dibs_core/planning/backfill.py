@@ -1,6 +1,6 @@
 """What later work may use: it must leave every earlier earmark whole, or end before that one starts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from math import inf
@@ -151,8 +151,10 @@ class BackfillFilter:
         if kept := self._reserved.places.get(node):
             if any(map(self._clashes_with, self._reserved.asks[node])):
                 return NOTHING
-            leaving = (a for a in self._world.ledger.on_node(node) if a.leaving)
-            least = _less(_freed(node, filter(self._reserved.awaits, leaving)), [kept])
+            awaited = self._reserved.awaited
+            least = _left(
+                node, [a for a in self._world.ledger.on_node(node) if a in awaited and a.leaving], kept
+            )
         for mark in here:
             if not self._overlaps(mark):
                 continue
@@ -175,7 +177,7 @@ class BackfillFilter:
         time, here = max(self.start, mark.start), self._world.ledger.on_node(node)
         self._world.meter.steps += 4 + len(here)
         gone = [a for a in here if ends.expected(a) <= time and (not mark.promised or ends.is_bound(a))]
-        room = _less(_freed(node, gone), [mark.places[node]])
+        room = _left(node, gone, mark.places[node])
         if usual:
             mark.beside[node] = node.revision, min([a.end for a in here], default=inf), room
         return room
@@ -236,8 +238,8 @@ def open_trial(world: World, ask: Ask, choice: Choice) -> Trial:
     return Trial(world.nodes, None, choice)
 
 
-def _freed(node: Node, gone: Iterable[Allocation]) -> Tally:
-    room = Tally(node.free)
+def _left(node: Node, gone: list[Allocation], taken: Tally) -> Tally:
+    room = _less(node.free, [taken])
     for allocation in gone:
         if not allocation.vacated:
             room.add(allocation.shape.size)

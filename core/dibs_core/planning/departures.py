@@ -61,7 +61,7 @@ class Departures:
         if node in self._earmarked:
             return not (node in self._filled and self._backfill.meets(self._filled[node]))
         if node in self._nominations.places:
-            if not self._nominations.awaits(allocation):
+            if allocation not in self._nominations.awaited:
                 return True
             # The node's room for others counts this as gone already.
             return node not in self._held and ((left := self._backfill.room(node)) is None or size.fits(left))

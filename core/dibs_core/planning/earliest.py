@@ -95,7 +95,7 @@ def _earliest(
         found: Places | None = None
         summed = Tally(world.nodes.summed_free()) if ask.floor and for_room else None
         for time, leaving, last in moments:
-            world.meter.spend(3 + 2 * len(leaving))
+            world.meter.spend(3 + 4 * len(leaving))
             backfill.start = time
             changed = ending.pop(time, [])
             while turning and turning[-1][0] <= time:

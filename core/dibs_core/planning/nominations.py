@@ -1,5 +1,6 @@
 """Room that preemption is freeing. It is kept for the preemptor against everyone, running or not."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ class Nominations:
         self.places: dict[Node, Tally] = {}
         self.asks: dict[Node, dict[Ask, None]] = {}
         self.quota: dict[Account, Tally] = {}
+        self.awaited: Counter[Allocation] = Counter()
+        """Each with how many of those that have places on its node count on its leaving."""
 
     def add(self, ask: Ask, nomination: Nomination) -> None:
         self.by_ask[ask] = nomination
@@ -32,10 +35,6 @@ class Nominations:
 
     def pop(self, ask: Ask) -> None:
         self._discount(ask, self.by_ask.pop(ask))
-
-    def awaits(self, allocation: Allocation) -> bool:
-        """Whether one of those that have places on its node counts on its leaving."""
-        return any(allocation in self.by_ask[ask].awaited for ask in self.asks.get(allocation.node, ()))
 
     @contextmanager
     def without(self, ask: Ask) -> Iterator[None]:
@@ -50,10 +49,18 @@ class Nominations:
         for need, node in nomination.places:
             self.places.setdefault(node, Tally()).add(need.shape.size)
             self.asks.setdefault(node, {})[ask] = None
+        self.awaited.update(self._on_its_nodes(ask, nomination))
         for account in nomination.accounts:
             self.quota.setdefault(account, Tally()).add(nomination.charge)
 
+    def _on_its_nodes(self, ask: Ask, nomination: Nomination) -> list[Allocation]:
+        return [held for held in nomination.awaited if ask in self.asks.get(held.node, ())]
+
     def _discount(self, ask: Ask, nomination: Nomination) -> None:
+        for allocation in self._on_its_nodes(ask, nomination):
+            self.awaited[allocation] -= 1
+            if not self.awaited[allocation]:
+                del self.awaited[allocation]
         for need, node in nomination.places:
             self.places[node].subtract(need.shape.size)
             self.asks[node].pop(ask, None)
