@@ -162,13 +162,12 @@ class Backlog:
 
     def shorten(self, lane: Lane) -> None:
         """Its first ask is expected to end sooner than it was, which matters to earmarks and windows."""
-        if blocker := self.waits.blocker_of.get(lane):
-            blocker.shortest = min(blocker.shortest, self._ends.duration(lane.first))
-            if blocker in self.waits.held or blocker.before_window:
-                self.waits.opened[blocker] = None
-                self.waits.turned_away = {}
-                if lane in blocker.fronts:
-                    self._offer_senior(lane)
+        blocker = self.waits.shorten(lane, self._ends.duration(lane.first))
+        if blocker and (blocker in self.waits.held or blocker.before_window):
+            self.waits.opened[blocker] = None
+            self.waits.turned_away = {}
+            if lane in blocker.fronts:
+                self._offer_senior(lane)
 
     def park(self, lane: Lane, blocker: Blocker | None, infeasible: bool, by_count: bool) -> None:
         lane.line.set_state(lane, LaneState.INFEASIBLE if infeasible else LaneState.BLOCKED)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
-from math import inf
+from math import floor, inf, log2
 from typing import NamedTuple
 
 from dibs_core.backlog.line import Lane, LaneState
@@ -19,8 +19,13 @@ _WORTH_TESTING = 20_000
 """Beyond this many tests it is quicker to let the lanes try."""
 
 
-ScreenKind = tuple[int, bool, int]
-"""A rank of priority, whether the run time is a bound, and that time, roughly."""
+class ScreenKind(NamedTuple):
+    """All that the first earmarks care about in an ask, besides its shapes."""
+
+    priority: int
+    bounded: bool
+    length: int = -1
+    """Its run time, rounded to keep the kinds few."""
 
 
 class Shortfall(NamedTuple):
@@ -75,6 +80,7 @@ class Waits:
         self._fronted: dict[Blocker, None] = {}
 
     def for_room(self, counts: Counts, kind: ScreenKind | None, duration: float, held: bool) -> Blocker:
+        kind = kind and ScreenKind(*kind[:2], floor(4 * log2(1 + duration)) if duration < inf else -1)
         if (blocker := self._room.get((counts, kind))) is None:
             blocker = self._room[counts, kind] = Blocker(counts, kind)
             if kind:
@@ -86,6 +92,22 @@ class Waits:
         if held:
             self.held[blocker] = None
         return blocker
+
+    def shorten(self, lane: Lane, duration: float) -> Blocker | None:
+        """Moves it to lanes that are as short. Among longer ones, it would have them all tried in vain."""
+        old = self.blocker_of.get(lane)
+        if not (old and old.kind and duration < old.shortest):
+            return old
+        new = self.for_room(old.counts, old.kind, duration, old in self.held)
+        if new is not old:
+            new.before_window |= old.before_window
+            for marked in (self.opened, self.deferred):
+                if old in marked:
+                    marked[new] = None
+            front = lane in old.fronts
+            self._leave(lane)
+            self._join(lane, new, front)
+        return new
 
     def for_quota(self, account: Account, charges: tuple[Resources, ...]) -> Blocker:
         blockers = self._quota.setdefault(account, {})
@@ -126,10 +148,7 @@ class Waits:
     def park(self, lane: Lane, blocker: Blocker | None, front: bool, by_count: bool) -> None:
         """If counting alone has stopped it, neighbours matter only once it is first."""
         if blocker:
-            self.blocker_of[lane] = blocker
-            blocker.lanes[lane] = None
-            if front:
-                blocker.fronts[lane] = self._fronted[blocker] = None
+            self._join(lane, blocker, front)
         if lane.first.stateful and (front or not by_count or lane.state is LaneState.INFEASIBLE):
             self._neighbours[lane] = lane.first.sample_traits()
         if lane.state is LaneState.INFEASIBLE:
@@ -138,6 +157,15 @@ class Waits:
     def unpark(self, lane: Lane) -> None:
         self._neighbours.pop(lane, None)
         self._infeasible.pop(lane, None)
+        self._leave(lane)
+
+    def _join(self, lane: Lane, blocker: Blocker, front: bool) -> None:
+        self.blocker_of[lane] = blocker
+        blocker.lanes[lane] = None
+        if front:
+            blocker.fronts[lane] = self._fronted[blocker] = None
+
+    def _leave(self, lane: Lane) -> None:
         if blocker := self.blocker_of.pop(lane, None):
             del blocker.lanes[lane]
             blocker.fronts.pop(lane, None)

@@ -47,6 +47,7 @@ GIVEN_UP = "given up"
 """The kinds of slot that lack a member."""
 
 _STORY_LINES = 40
+_UNFILED = None, None
 
 
 class Step(IntEnum):
@@ -282,7 +283,7 @@ class Slot:
     request_at: float = 0
     """When a placeholder may next be asked for."""
     placeholders_made: int = 0
-    filed: tuple[Hashable, Need | None] = (None, None)
+    filed: tuple[Hashable, Need | None] = _UNFILED
     lost: tuple[GroupSpec, Need] | None = None
     """What its lost member was like, if not like the rest of its group."""
 
@@ -415,10 +416,10 @@ class Group:
             pod, traits = member.pod, member.pod.traits
             rules = traits.stateful, traits.exclusion, traits.charges
             kind = (pod.shape, rules, pod.priority, pod.ends, pod.runs_at_most, pod.ends_by)
-        self._refile(slot, kind, slot.need if member else None)
+        self._refile(slot, kind, slot.need if member and kind else None)
 
     def _refile(self, slot: Slot, kind: Hashable, need: Need | None) -> None:
-        before, filed = slot.filed, (kind, need)
+        before, filed = slot.filed, (kind, need) if kind else _UNFILED
         self.gang.revision += filed != before
         slot.filed = filed
         if kind != before[0]:
@@ -505,7 +506,7 @@ class Gang:
     def dismantle(self) -> None:
         """It is used no more. Circles of references would keep its pods until a full garbage collection."""
         for slot in self.slots:
-            slot.fitted, slot.filed = None, (None, None)
+            slot.fitted, slot.filed = None, _UNFILED
         for group in self.groups.values():
             group.slots, group.by_index, group.open, group.kinds = [], {}, OrderedDict(), {}
             del group.next_slot

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from math import floor, inf, log2
 
 from dibs_core.backlog.waits import Blocker, ScreenKind, Shortfall
 from dibs_core.cluster.meter import GaveUp
@@ -186,18 +185,17 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
 
 
 def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
-    """All that the first earmarks care about in an ask, besides its shapes. None if it has a special case.
+    """None if the ask has a special case.
 
     With many queues, thousands of lanes may fit the room that a head is gathering. Lanes of one kind
-    are turned away by one test of the shortest. Run times are rounded, to keep the kinds few.
+    are turned away by one test of the shortest.
     """
     heads = world.backlog.heads
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
     if ask.floor or ask.ends_by is not None or (ask.next_pod and ask.app.limited):
         return None
-    duration = world.ends.duration(ask)
-    return heads.rank(ask)[1], ask.time_limit is not None, duration < inf and floor(4 * log2(1 + duration))
+    return ScreenKind(heads.rank(ask)[1], ask.time_limit is not None)
 
 
 def screen(world: World, plan: Plan, ask: Ask, shortest: float) -> Shortfall | None:
