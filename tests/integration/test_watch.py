@@ -61,6 +61,26 @@ def test_a_list_is_read_to_its_last_page(cluster, follow, monkeypatch):
     follow(steps)
 
 
+def test_the_model_of_a_kind_is_not_built_until_it_has_an_object(cluster, follow, monkeypatch):
+    built = []
+
+    class Counted(ConfigMap):
+        @classmethod
+        def __get_pydantic_core_schema__(cls, source, handler):
+            built.append(cls)
+            return handler(source)
+
+    monkeypatch.setattr(Copy, "model", Counted)
+
+    def steps(copy, _):
+        assert not built
+        cluster.create(config_map("first", key="value"))
+        assert cluster.wait_for(copy.data) == {"first": {"key": "value"}}
+        assert built
+
+    follow(steps)
+
+
 def test_a_line_can_have_any_length(cluster, follow):
     # The server escapes each of these in six bytes, which makes a line of 6 MB.
     text = "<" * 10**6

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar
 
 import aiohttp
@@ -93,8 +94,6 @@ class Watch:
         self._api = api
         self._reader = reader
         self._listed = listed
-        self._page: type[_Page[ApiObject]] = _Page[reader.model]  # type: ignore[name-defined]
-        self._event: type[_Event[ApiObject]] = _Event[reader.model]  # type: ignore[name-defined]
         self._known: dict[str, str] = {}
         """From "namespace/name" to "uid version": two strings, as there can be 150,000 of them."""
         self._version = ""
@@ -105,6 +104,14 @@ class Watch:
     def silent_for(self) -> float:
         """Seconds since the server last gave a good answer. A healthy watch gets one every minute."""
         return time.monotonic() - self._heard
+
+    @cached_property
+    def _page(self) -> type[_Page[ApiObject]]:
+        return _Page[self._reader.model]  # type: ignore[name-defined]
+
+    @cached_property
+    def _event(self) -> type[_Event[ApiObject]]:
+        return _Event[self._reader.model]  # type: ignore[name-defined]
 
     def relist(self) -> None:
         """Makes `current` false until all that was written before now has been seen."""
@@ -283,12 +290,15 @@ class Watch:
         raise Failed.of(reply)
 
     def _parse_page(self, body: bytes) -> tuple[_Position, Sequence[ApiObject]]:
-        with suppress(ValidationError):
-            page = self._page.model_validate_json(body)
-            return page.metadata, page.items or ()
+        # Many kinds have no objects, and building their models would slow the start.
+        if b'"uid"' in body:
+            with suppress(ValidationError):
+                page = self._page.model_validate_json(body)
+                return page.metadata, page.items or ()
         try:
             raw = json.loads(body)
-            return _Position.model_validate(raw["metadata"]), [self._validate(item) for item in raw["items"]]
+            items = () if raw.get("items") is None else raw["items"]
+            return _Position.model_validate(raw["metadata"]), [self._validate(item) for item in items]
         except _MALFORMED:
             raise Failed("the answer is not a list of objects") from None
 
