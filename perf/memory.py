@@ -25,7 +25,8 @@ _PODS_PER_JOB = 10
 def large_cluster(scale: float) -> Sample:
     """Nine Jobs in ten run. The tenth waits, and is placed."""
     # The libraries of `dibs run` are part of its memory.
-    importlib.import_module("dibs.daemon")
+    for module in ("dibs.daemon", "dibs.web.dashboard", "dibs.web.rest.routes"):
+        importlib.import_module(module)
     node_count, queues = scaled(5000, scale, least=10), scaled(1000, scale)
     translator = Translator(["dibs"], trust_user_annotation=False)
     driver = Driver(Scheduler(queue_tree(queues), translator.rules))

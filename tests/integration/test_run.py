@@ -56,6 +56,35 @@ def test_a_busy_port_ends_the_start(sandbox):
     assert line == f"dibs: cannot listen on {address}: Address already in use"
 
 
+def test_the_first_bind_loads_nothing_that_it_does_not_need(cluster):
+    later = ("jinja2", "dibs.web.dashboard", "dibs.web.rest", "dibs.web.views")
+    never = ("rich.", "urllib3", "kubernetes_asyncio", "cel_expr_python", "dibs.webhook", "dibs.simulate")
+    cluster.add_nodes(1)
+    cluster.create(pod("a"))
+    dibs = cluster.start_dibs(env={"PYTHONPROFILEIMPORTTIME": "1"})
+
+    def loaded(prefixes):
+        lines = (line for line in dibs.log.splitlines() if line.startswith("import time:"))
+        modules = [line.rpartition("|")[2].strip() for line in lines]
+        return tuple(prefix for prefix in prefixes if any(name.startswith(prefix) for name in modules))
+
+    cluster.wait_running("a")
+    assert dibs.get("/healthz").status == dibs.get("/metrics").status == 200
+    assert loaded(later + never) == ()
+
+    assert dibs.get("/").status == 200
+    assert loaded(later + never) == later
+
+
+def test_a_kubeconfig_with_no_authority_trusts_those_of_the_system(cluster, tmp_path):
+    config = json.loads(cluster.dibs_identity()[0].read_text())
+    authority = config["clusters"][0]["cluster"].pop("certificate-authority")
+    (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(config))
+
+    assert "certificate verify failed" in failure("--kubeconfig", kubeconfig)
+    assert cluster.start_dibs(kubeconfig=kubeconfig, env={"SSL_CERT_FILE": authority}).ready()
+
+
 def test_options_can_come_from_the_environment(cluster):
     cluster.add_nodes(1)
     cluster.start_dibs(env={"DIBS_SCHEDULER_NAME": "one, two", "DIBS_PLACEHOLDER_IMAGE": "mirror/pause:9"})

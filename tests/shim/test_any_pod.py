@@ -125,6 +125,28 @@ async def ask(session, paths):
             await answer.read()
 
 
+@pytest.mark.parametrize(
+    ("method", "path", "status"),
+    [
+        ("GET", "/nowhere", 404),
+        ("GET", "/ws/v1/partition/other/nodes", 404),
+        ("POST", "/", 405),
+        ("POST", "/healthz", 405),
+        ("HEAD", "/static/icon.svg", 200),
+        ("POST", "/ws/v1/validate-conf", 200),
+    ],
+)
+def test_routes_tell_paths_and_methods_apart(served, method, path, status):
+    runner, _, session = served
+
+    async def answer():
+        body = {"data": "partitions: []", "expect100": True} if method == "POST" else {}
+        async with session.request(method, path, **body) as response:
+            return response.status
+
+    assert runner.run(answer()) == status
+
+
 def admitted(moment):
     return [[pod("a", min_member=2, nodeName="node-0", annotations={names.ADMITTED_AT: moment})]]
 

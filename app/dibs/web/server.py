@@ -1,7 +1,8 @@
 """The HTTP server: probes and metrics from this replica, and everything else from the leader."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import cache, partial
 from socket import socket
 
 import aiohttp
@@ -10,11 +11,8 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from yarl import URL
 
-from dibs.web.dashboard import Dashboard
 from dibs.web.metrics import register_metrics, scrape
 from dibs.web.pace import Pace
-from dibs.web.rest.routes import Rest
-from dibs.web.views.health import Health
 from dibs_shim.api.client import NETWORK_ERRORS, describe_error
 from dibs_shim.replica import Replica
 
@@ -23,6 +21,7 @@ REPLICA = web.AppKey("replica", Replica)
 
 _SESSION = web.AppKey("session", aiohttp.ClientSession)
 _PACE = web.AppKey("pace", Pace)
+_VIEWS = web.AppKey[Callable[[], web.UrlDispatcher]]("views")
 _OWN_PATHS = ("/healthz", "/readyz", "/metrics")
 _FORWARDED = "Dibs-Forwarded"
 _LARGEST_BODY = 5 * 2**20
@@ -37,11 +36,22 @@ def build_app(replica: Replica) -> web.Application:
     app.add_routes(
         [web.get("/healthz", _healthz), web.get("/readyz", _readyz), web.get("/metrics", _metrics)]
     )
-    pace = app[_PACE] = Pace(replica.loop.busy)
-    health = Health(replica)
-    app.add_routes([web.get("/ws/v1/metrics", _metrics), *Rest(replica, pace, health).routes()])
-    app.add_routes(Dashboard(replica, pace, health).routes())
+    app[_PACE] = Pace(replica.loop.busy)
+    views: Callable[[], web.UrlDispatcher] = cache(partial(_views, replica, app[_PACE]))
+    app[_VIEWS] = views
     return app
+
+
+def _views(replica: Replica, pace: Pace) -> web.UrlDispatcher:
+    """The pages and the REST API. They are loaded when first asked for, since no bind needs them."""
+    from dibs.web.dashboard import Dashboard
+    from dibs.web.rest.routes import Rest
+    from dibs.web.views.health import Health
+
+    router, health = web.UrlDispatcher(), Health(replica)
+    router.add_routes([web.get("/ws/v1/metrics", _metrics), *Rest(replica, pace, health).routes()])
+    router.add_routes(Dashboard(replica, pace, health).routes())
+    return router
 
 
 @asynccontextmanager
@@ -75,6 +85,13 @@ async def _metrics(request: web.Request) -> web.Response:
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 
+async def _view(request: web.Request) -> web.StreamResponse:
+    """These have a router of their own, because an application's cannot grow once it serves."""
+    match = await request.app[_VIEWS]().resolve(request)
+    request.match_info.update(match)
+    return await match.handler(request)
+
+
 async def _session(app: web.Application) -> AsyncIterator[None]:
     async with aiohttp.ClientSession(
         timeout=aiohttp.ClientTimeout(total=60, connect=3),
@@ -93,7 +110,7 @@ async def _to_the_leader(request: web.Request, handler: Handler) -> web.StreamRe
         return await handler(request)
     if replica.leading:
         await replica.loop.keeper.sound.wait()
-        return await handler(request) if replica.ready else _unavailable("dibs is still listing the cluster")
+        return await _view(request) if replica.ready else _unavailable("dibs is still listing the cluster")
     address = replica.lease and replica.lease.leader_address
     if not address or _FORWARDED in request.headers:
         return _unavailable("no replica of dibs leads at the moment")
