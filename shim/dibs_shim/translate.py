@@ -129,7 +129,7 @@ class Translator:
             uid, _text(raw, "metadata", "namespace"), name, Shape.of(UNKNOWN_SIZE)
         )
         if not node and not pod.application:
-            template = PodTemplate(scheduler, "", (), "", "", {})
+            template = PodTemplate(scheduler, "", (), "", "")
             pod = replace(pod, application=annotations.generated_id(name, uid), template=template)
         return self._tell_pod(replace(pod, node=node or None, problem=_UNREADABLE_POD))
 

@@ -5,7 +5,7 @@ from dibs_core.facts import NodeGone, PodChanged, PodGone, RulesChanged
 from dibs_core.records import Outcome
 from dibs_shim.objects.kinds import NODES, PODS
 from tests.integration.manifests import YK, claim, group, node, pod, priority_class
-from tests.shim.world import World, api_object
+from tests.shim.world import World, api_object, owned
 
 NOON = "1970-01-01T12:00:00Z"
 
@@ -153,6 +153,18 @@ def test_an_unreadable_pod_closes_its_node_or_waits(world, spec, told):
     facts = world.translator.unreadable(PODS, {"metadata": {"uid": "u", "name": "p"}, "spec": spec})
     assert [(fact.pod.node, bool(fact.pod.application)) for fact in facts if fact.pod.problem] == told
     assert len(world.translator.removed(PODS, "u")) == len(told)
+
+
+def test_the_pods_of_an_indexed_job_share_their_template_and_keep_their_labels(world):
+    labels = [{"job-name": "train", "index": index} for index in "01"]
+    first, second = (
+        world.read(owned(pod(f"p{each['index']}", labels=each), "Job", "train")) for each in labels
+    )
+
+    assert first.template is second.template
+    assert [first.traits.labels, second.traits.labels] == labels
+    assert (first.traits.labels.get("index"), first.traits.labels.get("other")) == ("0", None)
+    assert "other" not in first.traits.labels
 
 
 def test_a_bound_pod_of_unknown_size_closes_its_node(world):

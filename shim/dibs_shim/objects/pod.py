@@ -27,6 +27,7 @@ _NO_USER = Problem(
     Reason.QUEUE_REJECTED,
     f'Annotation {names.USER_INFO} is invalid: it must be JSON such as {{"user": "ada", "groups": ["ml"]}}.',
 )
+_shared_template = lru_cache(maxsize=4096)(PodTemplate)
 
 
 class PodReader:
@@ -83,16 +84,15 @@ class PodReader:
                 problem = gang
             elif not user and not placeholder:
                 problem = _NO_USER
-        template = PodTemplate(
-            intern(spec.scheduler_name),
-            intern(spec.priority_class_name),
-            _shared(*[secret.name for secret in spec.image_pull_secrets]),
-            intern(controller.kind) if controller else "",
-            intern(controller.name) if controller else "",
-            traits.labels,
+        template = _shared_template(
+            spec.scheduler_name,
+            spec.priority_class_name,
+            tuple([secret.name for secret in spec.image_pull_secrets]),
+            controller.kind if controller else "",
+            controller.name if controller else "",
             annotations.allows_preemption(meta),
-            limits=effective_limits(spec) if gang or group else None,
-            ties=None if placeholder else member.ties,
+            effective_limits(spec) if gang or group else None,
+            None if placeholder else member.ties,
         )
         deadline = spec.active_deadline_seconds
         grace = min(spec.termination_grace_period_seconds, LONGEST_SECONDS)
@@ -140,11 +140,6 @@ class PodReader:
         if self._trust_user_annotation and (text := pod.metadata.annotations.get(names.USER_INFO)):
             return annotations.annotated_user(text)
         return annotations.service_account(pod.metadata.namespace, pod.spec.service_account_name)
-
-
-@lru_cache(maxsize=256)
-def _shared(*secrets: str) -> tuple[str, ...]:
-    return secrets
 
 
 def _expelled(status: PodStatus) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from dibs_core.records import GroupSpec, Pod
 from dibs_core.resources import Resources
@@ -19,14 +19,14 @@ class GroupTemplate:
     """Pod spec fields: `nodeSelector`, `tolerations`, `affinity`, `topologySpreadConstraints`."""
 
 
-@dataclass(frozen=True, slots=True)
-class PodTemplate:
+class PodTemplate(NamedTuple):
+    """The pods of one controller mostly share one."""
+
     scheduler_name: str
     priority_class_name: str
     image_pull_secrets: tuple[str, ...]
     controller_kind: str
     controller_name: str
-    labels: Mapping[str, str]
     allow_preemption: bool | None = None
     """The pod's own annotation, which overrides its PriorityClass's."""
     limits: Resources | None = None

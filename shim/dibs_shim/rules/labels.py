@@ -1,9 +1,43 @@
 """Requirements on labels, and an index that finds the few that a set of labels can meet."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from functools import lru_cache
+from sys import intern
+from typing import Any, Generic, NamedTuple, TypeVar
 
 Labels = Mapping[str, str]
+
+
+class PackedLabels(Labels):
+    """Far smaller than a dict, since it only points into a tuple that its maker keeps anyway."""
+
+    __slots__ = ("_positions", "_row")
+
+    def __init__(self, names: tuple[str, ...], row: tuple[Any, ...]) -> None:
+        """`row` begins with the values of `names`."""
+        self._positions, self._row = _positions(names), row
+
+    def __getitem__(self, name: str) -> str:
+        value: str = self._row[self._positions[name]]
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        position = self._positions.get(name)
+        return default if position is None else self._row[position]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._positions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+
+@lru_cache(maxsize=1024)
+def _positions(names: tuple[str, ...]) -> dict[str, int]:
+    return {intern(name): position for position, name in enumerate(names)}
 
 
 class Requirement(NamedTuple):

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from dibs_core.records import PLAIN, Exclusion, Traits
 from dibs_core.resources import Resources
 from dibs_shim.rules.devices.requests import DeviceUse
-from dibs_shim.rules.labels import Labels, Requirements, meets
+from dibs_shim.rules.labels import Labels, PackedLabels, Requirements, meets
 
 
 class Scope(NamedTuple):
@@ -135,13 +135,16 @@ class PodTraits:
         names = sorted(labels)
         values = [sys.intern(labels[name]) for name in names]
         parts = (neighbours, ports, claims, disks, terminating, devices, charges, picky)
-        key = (_shared(namespace, *parts, *names), *values)
+        key = (*values, _shared(namespace, *parts, *names))
         traits = _TRAITS.get(key)
         if traits is None:
             stateful = picky or any(
                 (ports, claims, disks, neighbours.attractions, neighbours.repulsions, neighbours.spreads)
             )
-            labels = dict(zip(map(sys.intern, names), values, strict=True))
+            labels = PackedLabels(tuple(names), key)
+            if stateful:
+                # A search reads these at every step, and a dict is quicker.
+                labels = dict(labels)
             exclusion = _exclusion(namespace, labels, neighbours, ports) if stateful else None
             traits = _TRAITS[key] = PodTraits(namespace, labels, *parts, stateful, exclusion)
         return traits

@@ -14,6 +14,7 @@ from dibs_core.report.views import Views
 from dibs_core.words import shown_id
 from dibs_shim.objects.owners import Bystander, owners
 from dibs_shim.objects.templates import pod_template
+from dibs_shim.rules.traits import traits_of
 
 _MOST_PODS, _MOST_NOTES = 200, 3
 
@@ -63,8 +64,8 @@ def _belongs(pod: Pod, kind: str, name: str) -> bool:
         return False
     if kind == "app":
         return pod.application.startswith(name) and name in (pod.application, shown_id(pod.application))
-    template = pod_template(pod)
-    return f"{kind}/{name}" in owners(template.controller_kind, template.controller_name, template.labels)
+    template, labels = pod_template(pod), traits_of(pod.traits).labels
+    return f"{kind}/{name}" in owners(template.controller_kind, template.controller_name, labels)
 
 
 def _note(names: list[str], reason: str) -> str:
