@@ -30,6 +30,8 @@ class UnseenBinds:
 
     def follow(self, fact: Fact) -> Sequence[Fact]:
         """What the fact means to the present core."""
+        if not (self._own or self._inherited):
+            return [fact]
         match fact:
             case PodChanged(pod) if pod.node or pod.outcome:
                 self._forget(pod.uid)

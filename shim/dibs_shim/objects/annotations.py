@@ -56,8 +56,9 @@ def requested_queue(meta: Metadata) -> str:
 
 def foreign_queue(meta: Metadata) -> str:
     """The queue that a pod or its owner asks of Volcano, Kueue or KAI."""
+    labels, annotations = meta.labels, meta.annotations
     for key in names.FOREIGN_QUEUES:
-        name = meta.labels.get(key) or meta.annotations.get(key, "").strip()
+        name = labels.get(key) or annotations.get(key, "").strip()
         if name and not (name == names.VOLCANO_DEFAULT_QUEUE and key in names.VOLCANO_QUEUES):
             return sys.intern(name)
     return ""
@@ -129,8 +130,9 @@ def foreign_pod_group(meta: Metadata, spec: PodSpec) -> str | None:
         return f"spec.schedulingGroup: {spec.scheduling_group.pod_group_name}"
     if spec.workload_ref:
         return f"spec.workloadRef: {spec.workload_ref.name}"
+    labels, annotations = meta.labels, meta.annotations
     for key in names.POD_GROUPS:
-        if value := meta.labels.get(key) or meta.annotations.get(key):
+        if value := labels.get(key) or annotations.get(key):
             return f"{key}: {value[:253]}"
     return None
 

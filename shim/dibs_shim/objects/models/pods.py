@@ -11,30 +11,30 @@ from dibs_shim.objects.models.devices import PodClaim
 from dibs_shim.objects.models.storage import DiskSources, Named
 
 
-@dataclass
+@dataclass(slots=True)
 class Requirements:
     requests: Quantities | None = None
     limits: Quantities | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Port:
     host_port: int = 0
     host_ip: Annotated[str, Field(alias="hostIP")] = ""
     protocol: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class RestartRule:
     action: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class Mount:
     bind_mount_options: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Container:
     name: str = ""
     resources: Requirements | None = None
@@ -44,7 +44,7 @@ class Container:
     volume_mounts: tuple[Mount, ...] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class ClaimSource:
     claim_name: str = ""
 
@@ -55,12 +55,12 @@ class PodVolume(DiskSources):
     ephemeral: Model | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class SchedulingGroup:
     pod_group_name: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class PodSpec:
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
@@ -90,7 +90,7 @@ class PodSpec:
     topology_spread_constraints: Any = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Condition:
     type: str = ""
     status: str = ""
@@ -98,19 +98,19 @@ class Condition:
     message: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class Terminated:
     finished_at: datetime | None = None
     exit_code: int = 0
     reason: str = ""
 
 
-@dataclass
+@dataclass(slots=True)
 class ContainerState:
     terminated: Terminated | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class ContainerStatus:
     name: str = ""
     state: ContainerState | None = None
@@ -118,7 +118,7 @@ class ContainerStatus:
     allocated_resources: Quantities | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class PodStatus:
     phase: str = ""
     reason: str = ""
