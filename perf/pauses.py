@@ -19,6 +19,7 @@ from typing import Any
 
 import structlog
 
+from dibs.collector import tune_collector
 from dibs.web.metrics import scrape
 from dibs.web.pace import Pace
 from dibs_core.faults import ApplicationFault
@@ -130,5 +131,5 @@ async def main(node_count: int) -> None:
 if __name__ == "__main__":
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
+    tune_collector()
     asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 5000))

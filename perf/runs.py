@@ -1,19 +1,16 @@
 """Every run that a row can name."""
 
 import asyncio
-import gc
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 
+from dibs.collector import tune_collector
 from perf import Sample, core, memory, plan, replay
 from perf.cluster import OnCluster
 from perf.turns import play
 from perf.turns.parts import PARTS
-
-_COLLECTOR = (20_000, 20, 50)
-"""The thresholds that `dibs run` sets."""
 
 
 def all_runs(cluster: OnCluster, scale: float) -> dict[str, Callable[[], Sample]]:
@@ -63,5 +60,5 @@ def _in_loop(run: Callable[[], Coroutine[None, None, Sample]]) -> Sample:
 
 def _in_own_process(run: Callable[[], Sample]) -> Sample:
     """No run inherits another's heap or caches."""
-    with ProcessPoolExecutor(1, get_context("spawn"), gc.set_threshold, _COLLECTOR) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn"), tune_collector) as pool:
         return pool.submit(run).result()

@@ -20,6 +20,7 @@ from typing import Any
 
 import aiohttp
 
+from dibs.collector import tune_collector
 from dibs.web.server import serving
 from dibs_core.decisions import WakeAt
 from dibs_core.facts import PodGone
@@ -90,7 +91,7 @@ def fill(replica: Replica) -> None:
         now = time.time()
     replica.loop.feed.listed.set()
     gc.collect()
-    gc.set_threshold(20_000, 20, 50)
+    tune_collector()
 
 
 def fill_accounts(replica: Replica) -> None:

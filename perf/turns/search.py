@@ -1,12 +1,12 @@
 """`python -m perf.turns.search SECONDS [SEED]` looks for long turns in mixes of rules, quotas and sizes."""
 
-import gc
 import sys
 import time
 from itertools import count
 from random import Random
 from typing import Any
 
+from dibs.collector import tune_collector
 from dibs_core.config import Limit, QueueConfig
 from dibs_core.records import User
 from dibs_core.resources import CPU
@@ -86,7 +86,7 @@ def mix(seed: int, scale: float = 1) -> tuple[Scene, str]:
 
 
 def main(seconds: float, first: int = 0) -> None:
-    gc.set_threshold(20_000, 20, 50)
+    tune_collector()
     end, turns = time.monotonic() + seconds, []
     for seed in count(first):
         scene, text = mix(seed)

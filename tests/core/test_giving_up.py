@@ -109,3 +109,23 @@ def test_gang_found_running_gets_room_for_its_missing_members_one_by_one(cluster
     assert (job.held, cluster.usage()["cpu"]) == (2, 3000)
     cluster.advance(900)
     assert (job.held, job.add("workers", node=None, admitted_at=None) and job.placed) == (0, 2)
+
+
+def test_urgent_preemptors_do_not_keep_an_ordinary_pod_waiting(cluster):
+    leaves = [queue(f"q{at}") for at in range(40)]
+    cluster.reconfigure(config(*leaves, properties={"dibs.preemption.priority": "cluster"}))
+    cluster.add_nodes(40, cpu=2)
+    cluster.submit(pods(40, cpu=2).having(queue="q0"))
+    cluster.add_nodes(1, cpu=1)
+    urgent = [cluster.submit(pods(cpu=2).having(queue=leaf.name, priority=10)) for leaf in leaves]
+    cluster.manual, cluster.now = True, cluster.now + 30
+    ordinary = cluster.submit(pods(cpu=1).having(queue="q1"))
+    for _ in range(6):
+        # A search uses up such a round, and the time between two earns the credit for the next.
+        cluster.now += 0.2
+        cluster.hear()
+        cluster.decide(budget=20)
+    assert ordinary.pods[0] not in cluster.scheduler.waiting()
+    cluster.manual = False
+    cluster.advance(120)
+    assert all(job.placed for job in urgent)

@@ -60,7 +60,7 @@ def test_ten_times_the_victims_take_at_most_fifteen_times_the_calls():
     assert large["seconds"] <= 15 * small["seconds"]
 
 
-def test_a_completion_does_not_work_out_an_earmark_for_each_of_a_thousand_queues(monkeypatch):
+def test_no_completion_costs_an_earmark_or_a_try_for_each_of_a_thousand_queues(monkeypatch):
     def timed(driver, pods):
         with clock_of_calls() as clock:
             began = clock()
@@ -69,7 +69,8 @@ def test_a_completion_does_not_work_out_an_earmark_for_each_of_a_thousand_queues
             return clock() - began
 
     monkeypatch.setattr(Driver, "timed", timed)
-    assert one_pod_ends(1)["worst"] <= 250
+    counts = one_pod_ends(1)
+    assert counts["worst"] <= 10 * counts["median"] <= 250
 
 
 def test_declared_members_cost_nothing():

@@ -1,11 +1,11 @@
 """`dibs plan`."""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from dibs.collector import tune_collector
 from dibs.commands.controls import Home, Kubeconfig
 from dibs.commands.observe import Format, Output
 from dibs.commands.run import PAUSE_IMAGE, scheduler_names
@@ -32,7 +32,6 @@ def plan(
     from dibs.plan.planning import run_plan
     from dibs_shim.replica import Settings
 
-    # Most of what is made from here on stays, and a full collection over a large cluster takes seconds.
-    gc.set_threshold(20_000, 20, 50)
+    tune_collector()
     settings = Settings(names, PAUSE_IMAGE, trust_user_annotation)
     raise typer.Exit(run_plan(queues, kubeconfig, dibs_namespace, settings, output is Format.JSON))

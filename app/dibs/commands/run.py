@@ -11,6 +11,8 @@ from typing import Annotated
 
 import typer
 
+from dibs.collector import tune_collector
+
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 
 _SCHEDULER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
@@ -76,8 +78,7 @@ def run(
         from dibs.daemon import run_daemon
         from dibs_shim.replica import Settings
 
-    # Most of what is made from here on stays, and a full collection over a large cluster takes seconds.
-    gc.set_threshold(20_000, 20, 50)
+    tune_collector()
     settings = Settings(names, placeholder_image.strip(), trust_user_annotation)
     raise typer.Exit(run_daemon(kubeconfig, queues, listen, leader_elect, settings))
 

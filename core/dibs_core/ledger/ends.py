@@ -16,7 +16,6 @@ from dibs_core.model.deadlines import time_limit_of
 from dibs_core.rules import Rules
 
 LEAST_OVERRUN = 60.0
-_MOST_UNSORTED = 20_000
 _ANY_MOMENT = 0.5
 USUAL_GRACE = 30.0
 
@@ -38,8 +37,6 @@ class Ends:
         """Backfilled work that is past its guess, by the end of the patience with it."""
         self._overdue: SortedList[Entry] = SortedList()
         """Youngest first, which is the order of their expected ends at any time."""
-        self._unsorted: dict[Allocation, None] = {}
-        """Sorting waits until something plans ahead, which a cluster with room never does."""
         self._serial = count()
         self.predictor = predictor
 
@@ -66,14 +63,14 @@ class Ends:
             return min(max(0, ask.ends_by - self.now), inf if ask.time_limit is None else ask.time_limit)
         if ask.time_limit is not None:
             return ask.time_limit
-        return self.predictor.predict(ask.app) if ask.finite else inf
+        return self.predictor.guess(ask.app).longest if ask.finite else inf
 
     def estimate_end(self, allocation: Allocation) -> tuple[float, bool]:
         """The allocation's end, and whether that is a bound."""
         task, slot, app = allocation.task, allocation.slot, allocation.app
         if task and task.pod.application is None:
             return inf, False
-        if task and allocation.leaving:
+        if task and slot is None and task.leaving:
             if task.pod.leaves_by is not None:
                 return task.pod.leaves_by, True
             return (task.removed_at or self.now) + (1 if task.pod.placeholder else USUAL_GRACE), False
@@ -87,26 +84,22 @@ class Ends:
             return allocation.since + limit, allocation.punctual
         if not pod.ends:
             return inf, False
-        return allocation.since + self.predictor.predict(app), False
+        return allocation.since + self.predictor.guess(app).longest, False
 
     def add(self, allocation: Allocation) -> None:
         self.bounded += allocation.bounded
-        self._unsorted[allocation] = None
-        if len(self._unsorted) > _MOST_UNSORTED:
-            self._sort()
+        allocation.entry = allocation.end, next(self._serial), allocation
+        self._due.add(allocation.entry)
         if allocation.leaving:
             self.leaving[allocation] = None
 
     def remove(self, allocation: Allocation) -> None:
         self.bounded -= allocation.bounded
         self.leaving.pop(allocation, None)
-        if allocation.entry is None:
-            del self._unsorted[allocation]
-        else:
-            self._due.discard(allocation.entry)
-            self._late.discard(allocation.entry)
-            self._overdue.discard(allocation.entry)
-            allocation.entry = None
+        assert allocation.entry
+        for entries in (self._due, self._late, self._overdue):
+            entries.discard(allocation.entry)
+        allocation.entry = None
 
     def expected(self, allocation: Allocation) -> float:
         """Work that has outrun its end is expected to last as long again."""
@@ -125,7 +118,7 @@ class Ends:
 
     def upcoming(self) -> Iterator[Entry]:
         """All finite work, by expected end."""
-        self._sort()
+        self._age()
         if self._asked_at is not None and self.next_due() <= self.now:
             passed = list(takewhile(lambda entry: entry[0] <= self.now, self._due))
             entries = chain(passed, self._late, self._overdue)
@@ -138,24 +131,18 @@ class Ends:
 
     def in_order(self, allocations: Iterable[Allocation]) -> Iterator[Entry]:
         """Like `upcoming`, of these alone."""
-        self._sort()
+        self._age()
         return iter(sorted((self.expected(a), a.entry[1], a) for a in allocations if a.entry))
 
     def next_due(self) -> float:
-        self._sort()
+        self._age()
         return min(entries[0][0] if entries else inf for entries in (self._due, self._late))
 
     def any_overdue(self) -> bool:
-        self._sort()
+        self._age()
         return bool(self._overdue)
 
-    def _sort(self) -> None:
-        if self._unsorted:
-            entries = [(allocation.end, next(self._serial), allocation) for allocation in self._unsorted]
-            for entry in entries:
-                entry[2].entry = entry
-            self._due.update(entries)
-            self._unsorted.clear()
+    def _age(self) -> None:
         now = self.now if self._asked_at is None else self._asked_at
         for passed in (self._due, self._late):
             while passed and passed[0][0] <= now:

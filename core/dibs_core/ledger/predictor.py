@@ -23,10 +23,7 @@ class Predictor:
         """The leaves and users whose guesses have changed, and whether any work may now end sooner."""
 
     def guess(self, app: Application) -> Guess:
-        return self.runs.guess(likeness_of(app))
-
-    def predict(self, app: Application) -> float:
-        return self.runs.guess(likeness_of(app)).longest
+        return self.runs.guess(app.likeness)
 
     def application_ended(self, app: Application, now: float) -> None:
         fates = app.journal.fates if app.journal else {}
@@ -48,7 +45,7 @@ class Predictor:
     def _learn(self, app: Application, seconds: float) -> None:
         if app.queue:
             key = app.queue, app.routing_pod.user.name
-            self.revised[key] = self.runs.learn(likeness_of(app), seconds) or self.revised.get(key, False)
+            self.revised[key] = self.runs.learn(app.likeness, seconds) or self.revised.get(key, False)
 
 
 def _goes_by_pods(app: Application) -> bool:

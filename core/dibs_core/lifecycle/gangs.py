@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from dibs_core.decisions import Fail, Notice
+from dibs_core.ledger.predictor import likeness_of
 from dibs_core.lifecycle import (
     asks,
     autoscaling,
@@ -41,6 +42,7 @@ def form(ctx: Context, app: Application, spec: GangSpec | None, keep: Sequence[G
         if not gangs[app.key[0]]:
             del gangs[app.key[0]]
     gang = app.gang = Gang(app, spec, ctx.now) if spec else None
+    app.likeness = likeness_of(app)
     if not app.tasks:
         return
     if app.running and not app.has_bound_pod:

@@ -1,6 +1,7 @@
 """Putting applications in queues, and following the queue file and the namespaces."""
 
 from dibs_core.config import Config
+from dibs_core.ledger.predictor import likeness_of
 from dibs_core.lifecycle import asks, checkpoints, gangs, recall, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
@@ -109,6 +110,7 @@ def _move(ctx: Context, app: Application, queue: Queue | None) -> None:
         ctx.agenda.mark_dirty(app).redeclared = True
         _sweep_later(ctx)
     app.queue = queue
+    app.likeness = likeness_of(app)
     if queue:
         if ctx.world.tree.annotate(queue, app.key[0]):
             _review(ctx, queue)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import islice
 
+from dibs_core.ledger.predictor import likeness_of
 from dibs_core.lifecycle import members, placeholders, slots
 from dibs_core.lifecycle.agenda import News
 from dibs_core.lifecycle.context import Context
@@ -16,6 +17,7 @@ from dibs_core.words import counted
 
 def amend(ctx: Context, gang: Gang, spec: GangSpec) -> None:
     before, gang.spec = gang.spec, spec
+    gang.app.likeness = likeness_of(gang.app)
     if gang.stage is Stage.DISSOLVED:
         return
     names = {group.name for group in spec.groups}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
 from dibs_core.controls import Action, Control
+from dibs_core.history.runs import Likeness
 from dibs_core.model import states
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.model.refusal import Refusal
@@ -195,6 +196,8 @@ class Application:
     """Its pods alone would not lead a restart to its queue."""
     checkpoint: Checkpoint = NO_CHECKPOINT
     carriers: tuple[tuple[Task, Checkpoint], ...] = ()
+    likeness: Likeness = ()
+    """It follows from its queue, its routing pod and the size of its gang."""
     own: Account | None = None
     """Its usage, kept only in a `fair` leaf."""
     accounts: tuple[Account, ...] = ()

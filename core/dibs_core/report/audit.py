@@ -7,6 +7,7 @@ from math import inf
 
 from dibs_core.backlog.backlog import Backlog
 from dibs_core.backlog.line import LaneState
+from dibs_core.ledger.predictor import likeness_of
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Gang, Step
 from dibs_core.model.states import Backing, Stage, Status
@@ -34,6 +35,9 @@ def _pods(registry: Registry) -> Iterator[str]:
             yield f"{name} is charged to the wrong place"
         elif pod.node and not pod.placeholder and pod.shape.size != allocation.shape.size:
             yield f"{name} requests {pod.shape.size} but is charged {allocation.shape.size}"
+    for app in registry.apps.values():
+        if app.likeness != likeness_of(app):
+            yield f"the run time of {app} is guessed from other work than it is"
 
 
 def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
