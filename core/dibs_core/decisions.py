@@ -1,12 +1,10 @@
 """What to do. Each is given once: whoever carries it out retries until the answer is definite."""
 
-from dataclasses import dataclass
-
-from dibs_core.records import Checkpoint, GroupSpec, Pod
+from dibs_core.records import Checkpoint, GroupSpec, Pod, record
 from dibs_core.resources import Resources
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Prepare:
     """Make ready what the pod needs on the node. Answered by `Prepared` or `BindFailed`."""
 
@@ -14,14 +12,14 @@ class Prepare:
     node: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Unprepare:
     """The room of a `Prepare` was given back: stop waiting for it."""
 
     uid: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Bind:
     """Answered by the pod showing up bound or gone, or by `BindFailed`."""
 
@@ -33,7 +31,7 @@ class Bind:
     """The `activeDeadlineSeconds` that the pod must be given first."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class CreatePlaceholder:
     """Create a slot's placeholder, unbound. Answered by its showing up, or by `PlaceholderRefused`."""
 
@@ -48,14 +46,14 @@ class CreatePlaceholder:
     """For a waiting gang, the node label within one value of which all its placeholders must fit."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Preview:
     """Find out what the server would make of a placeholder. Answered by `Previewed`, unless refused."""
 
     placeholder: CreatePlaceholder
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class DeletePlaceholder:
     """Delete a placeholder."""
 
@@ -63,7 +61,7 @@ class DeletePlaceholder:
     swap: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Evict:
     """Evict each set of pods whole, one set after the other, and stop with `EvictionRefused` at a refusal.
 
@@ -76,7 +74,7 @@ class Evict:
     """For the victims' events."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Fail:
     """Give an unbound pod the phase Failed."""
 
@@ -85,7 +83,7 @@ class Fail:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Save:
     """Keep a checkpoint on a pod, in place of any earlier one."""
 
@@ -93,7 +91,7 @@ class Save:
     checkpoint: Checkpoint
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Notice:
     """An event on a pod."""
 
@@ -103,7 +101,7 @@ class Notice:
     warning: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class NodeWarning:
     """An event on a node."""
 
@@ -112,7 +110,7 @@ class NodeWarning:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class WakeAt:
     """Call `decide` again by then, even if nothing happens. Comes last, and replaces any earlier one."""
 

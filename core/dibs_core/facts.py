@@ -1,36 +1,35 @@
 """What happened. Pods are known from the watch alone, never from the reply to a write."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 
 from dibs_core.config import Config
 from dibs_core.controls import Control
-from dibs_core.records import GroupSpec, NamespaceSpec, NodeSpec, Pod, Workload
+from dibs_core.records import GroupSpec, NamespaceSpec, NodeSpec, Pod, Workload, record
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class NodeChanged:
     node: NodeSpec
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class NodeGone:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class PodChanged:
     """A pod appeared, changed or finished. Gated pods and other schedulers' unbound pods are not told."""
 
     pod: Pod
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class PodGone:
     uid: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class WorkloadChanged:
     """It holds, with or without pods, until it is replaced. None takes it back."""
 
@@ -39,17 +38,17 @@ class WorkloadChanged:
     workload: Workload | None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class NamespaceChanged:
     namespace: NamespaceSpec
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class NamespaceGone:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class NamespaceQuotaChanged:
     """What the namespace's ResourceQuotas still let be created, under the names of `Rules.quota_costs`."""
 
@@ -57,7 +56,7 @@ class NamespaceQuotaChanged:
     left: Mapping[str, int]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class RulesChanged:
     """Something that only the stateful rules know has changed: a claim, a volume, a CSINode."""
 
@@ -65,19 +64,19 @@ class RulesChanged:
     """Whether missing members may come to other devices than before."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class ConfigReplaced:
     config: Config
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class ControlsChanged:
     """All the holds and boosts that there are."""
 
     controls: tuple[Control, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Prepared:
     """The answer to `Prepare`: the pod can be bound to that node."""
 
@@ -85,7 +84,7 @@ class Prepared:
     node: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class BindFailed:
     """A `Bind` or `Prepare` has definitely failed, and the pod is not bound."""
 
@@ -94,7 +93,7 @@ class BindFailed:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class PlaceholderRefused:
     """The server refused to create a placeholder."""
 
@@ -103,7 +102,7 @@ class PlaceholderRefused:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Previewed:
     """The answer to `Preview`: the selector that the server gives to the group's placeholders."""
 
@@ -113,7 +112,7 @@ class Previewed:
     selector: Hashable
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class EvictionRefused:
     """An `Evict` was refused for the first pod of `spared`, and left all of these running."""
 

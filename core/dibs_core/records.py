@@ -4,12 +4,19 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, StrEnum
 from math import inf
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar, cast, dataclass_transform
 from weakref import WeakValueDictionary
 
 from dibs_core.resources import NOTHING, Resources
 
 _DAY = 86_400
+_Class = TypeVar("_Class", bound=type)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def record(cls: _Class) -> _Class:
+    """Frozen for the type checker alone. Freezing at run time makes each one four times as slow to build."""
+    return cast(_Class, dataclass(slots=True, unsafe_hash=True)(cls))
 
 
 class Reason(StrEnum):
@@ -241,7 +248,7 @@ class Checkpoint:
 NO_CHECKPOINT = Checkpoint()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Pod:
     uid: str
     namespace: str

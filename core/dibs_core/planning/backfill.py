@@ -13,7 +13,7 @@ from dibs_core.placement.trial import Trial
 from dibs_core.planning.nominations import Nominations
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
-from dibs_core.records import Window
+from dibs_core.records import Shape, Window
 from dibs_core.resources import NOTHING, Resources, Tally
 
 
@@ -43,18 +43,18 @@ class Earmark:
     """It keeps nodes that have just joined for a gang that needs more."""
     beside: dict[Node, tuple[int, float, Tally]] = field(default_factory=dict)
     """What it leaves of a node at its start. That holds for one revision, until the first end there."""
-    _filled: dict[Resources, set[Node]] = field(default_factory=dict)
+    _filled: dict[Shape, set[Node]] = field(default_factory=dict)
 
-    def fills(self, size: Resources) -> set[Node]:
-        """Its nodes that are too small for one more pod of that size, whatever else leaves them."""
-        if size not in self._filled:
-            self._filled[size] = {
+    def fills(self, shape: Shape) -> set[Node]:
+        """Its nodes that are too small for one more pod of that shape, whatever else leaves them."""
+        if shape not in self._filled:
+            self._filled[shape] = {
                 node
                 for node, taken in self.places.items()
-                if node.spec
-                and any(taken.get(k, 0) + n > node.spec.allocatable.get(k, 0) for k, n in size.pairs)
+                for name, amount in shape.size.pairs
+                if node.spec and taken.get(name, 0) + amount > node.spec.allocatable.get(name, 0)
             }
-        return self._filled[size]
+        return self._filled[shape]
 
 
 class BackfillFilter:
@@ -102,8 +102,8 @@ class BackfillFilter:
     def places_left(self, most: float = inf) -> int:
         """For an ask of one shape, by counting. It stops once it has found so many."""
         shape, found = self._choice.counts(self._ask)[0][0], 0
-        copies, met = shape.size.copies, [mark for mark in self.earmarks if self.meets(mark)]
-        filled = [(mark, mark.fills(shape.size)) for mark in met]
+        copies = shape.size.copies
+        filled = [(mark, mark.fills(shape)) for mark in self.earmarks if self.meets(mark)]
         for node in self._world.nodes.fitting(shape):
             self._world.meter.steps += 1
             for mark, nodes in filled:

@@ -19,10 +19,14 @@ class Departures:
         self._refusal, self._nominations = world.nodes.refusal, world.nominations
         self._anywhere = bool(counts and (ask.stateful or ask.floor))
         simple = len(ask.counts) == 1 and not (ask.stateful or ask.floor)
-        size = self._size = ask.first.shape.size if simple else None
+        self._size = ask.first.shape.size if simple else None
         self._limited = set(ask.app.limited)
         self._earmarked = {node for mark in backfill.earmarks for node in mark.places}
-        self._filled = {node: mark for mark in backfill.earmarks for node in mark.fills(size)} if size else {}
+        self._filled = (
+            {node: mark for mark in backfill.earmarks for node in mark.fills(ask.first.shape)}
+            if simple
+            else {}
+        )
         self._held: dict[Node, list[Allocation]] = {}
         self._rooms: dict[Node, Tally] = {}
 
@@ -38,7 +42,7 @@ class Departures:
             if app is None or self._limited.isdisjoint(app.limited):
                 if not self._suits(node):
                     continue
-                if size and not self._adds_a_place(allocation, size):
+                if size is not None and not self._adds_a_place(allocation, size):
                     self._held.setdefault(node, []).append(allocation)
                     continue
             if node in self._held:
