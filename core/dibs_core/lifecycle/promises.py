@@ -9,7 +9,7 @@ from dibs_core.planning.plan import ROUGH_SECONDS, Plan
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
 
-_WORTH_KEEPING = 400
+_WORTH_KEEPING = 1000
 """Steps. A cheaper earmark is simply worked out again."""
 
 

@@ -1,6 +1,6 @@
 """Which of the work that leaves is worth the cost of vacating, for an ask that looks for room."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
@@ -30,25 +30,25 @@ class Departures:
         self._held: dict[Node, list[Allocation]] = {}
         self._rooms: dict[Node, Tally] = {}
 
-    def ripe(self, leaving: Iterable[Allocation], changed: Iterable[Node] = ()) -> list[Allocation]:
-        """What to vacate now, with all that was held back on the nodes that have changed otherwise."""
-        ask, size, ripe = self._ask, self._size, list[Allocation]()
-        for node in changed:
-            ripe += self._release(node)
+    def ripe(self, leaving: Iterable[Allocation], changed: Iterable[Node] = ()) -> Iterator[Allocation]:
+        """With all that was held back on the changed nodes. Vacate each before asking for the next."""
+        ask, size = self._ask, self._size
+        for node in list(changed):
+            yield from self._release(node)
         for allocation in leaving:
             node, app = allocation.node, allocation.app
             if app is ask.app and ask.depends_on(allocation):
                 continue
             if app is None or self._limited.isdisjoint(app.limited):
-                if not self._suits(node):
+                filled = node in self._filled and self._backfill.meets(self._filled[node])
+                if not (filled or self._suits(node)):
                     continue
-                if size is not None and not self._adds_a_place(allocation, size):
+                if filled or not (size is None or self._adds_a_place(allocation, size)):
                     self._held.setdefault(node, []).append(allocation)
                     continue
-            if node in self._held:
-                ripe += self._release(node)
-            ripe.append(allocation)
-        return ripe
+            if node in self._held or node in self._rooms:
+                yield from self._release(node)
+            yield allocation
 
     def _release(self, node: Node) -> list[Allocation]:
         self._rooms.pop(node, None)
@@ -63,7 +63,7 @@ class Departures:
     def _adds_a_place(self, allocation: Allocation, size: Resources) -> bool:
         node = allocation.node
         if node in self._earmarked:
-            return not (node in self._filled and self._backfill.meets(self._filled[node]))
+            return True
         if node in self._nominations.places:
             if allocation not in self._nominations.awaited:
                 return True

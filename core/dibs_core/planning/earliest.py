@@ -211,18 +211,17 @@ def _moments(
     promised_by: float | None,
     before: float,
 ) -> Iterator[_Moment]:
-    ends: Iterator[tuple[float, int, Allocation | None]] = upcoming
-    if ahead or world.windows:
-        times = {*(mark.end for mark in ahead), *(window.end for window in world.windows.values())}
-        others = sorted((time, 0, None) for time in times if world.now < time < inf)
-        ends = merge(ends, others, key=itemgetter(0))
+    times = {*(mark.end for mark in ahead), *(window.end for window in world.windows.values())}
+    others = ((time, list[Allocation]()) for time in sorted(times) if world.now < time < inf)
+    ends = ((time, [entry[2] for entry in entries]) for time, entries in groupby(upcoming, key=itemgetter(0)))
     time, leaving = world.now, list[Allocation]()
-    for later, entries in groupby(ends, key=itemgetter(0)):
+    for later, ending in merge(ends, others, key=itemgetter(0)) if times else ends:
         if later >= before or (promised_by is not None and later > promised_by):
             break
-        yield time, leaving, False
-        time = later
-        leaving = [a for _, _, a in entries if a and (promised_by is None or world.ends.is_bound(a))]
+        if later > time:
+            yield time, leaving, False
+            time, leaving = later, []
+        leaving += ending if promised_by is None else filter(world.ends.is_bound, ending)
     yield time, leaving, True
 
 

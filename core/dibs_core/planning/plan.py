@@ -35,14 +35,13 @@ class Plan:
         self._steps = 0
         self._summed = False
         """Whether an earmark counts on the free room of all nodes, which any start changes."""
-        self._passed: set[Ask] = set()
-        """The heads whose earmarks are older than the last start."""
+        self._passed = False
+        """Whether work has started since an earmark was worked out."""
         self.stale = False
 
     def clear(self) -> None:
         self._earmarks.clear()
         self._joining.clear()
-        self._passed.clear()
         self._steps, self._drifts_at, self.stale, self._summed = 0, inf, False, False
 
     def ahead_of(self, ask: Ask, most: int | None = None) -> list[Earmark]:
@@ -81,7 +80,7 @@ class Plan:
     def started(self, ask: Ask, places: Places) -> None:
         """Keeps the earmarks on quota true to what has just been charged."""
         self.stale = self.stale or self._summed or ask.ignores_earmarks
-        self._passed.update(self._earmarks, self._joining)
+        self._passed |= bool(self._earmarks or self._joining)
         if ask.app.limited and self._world.backlog.heads:
             bound, charge = self._world.ends.time_limit(ask), ask.charge_at(places)
             for mark in self._all_marks():
@@ -92,8 +91,7 @@ class Plan:
 
     def may_move(self) -> bool:
         """An earmark can move, say to free room that short work has taken and gives back in time."""
-        moves = any(ask in self._earmarks or ask in self._joining for ask in self._passed)
-        self._passed.clear()
+        moves, self._passed = self._passed, False
         self.stale |= moves
         return moves
 
@@ -165,7 +163,6 @@ class Plan:
             mark = on_behalf(head.app.key, self._work_out, head, ahead)
             self._steps += world.meter.steps - began
             self._earmarks[head] = (heads.rank(head), mark)
-            self._passed.discard(head)
             self._summed |= bool(mark and mark.spare)
         return self._earmarks[head][1]
 

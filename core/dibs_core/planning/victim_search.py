@@ -29,6 +29,7 @@ _STEPS = 20_000
 """For each way of choosing victims."""
 _STEPS_PER_MEMBER = 150
 _NODES_PER_SEARCH = 37
+_LAST = 1 << 62
 
 
 class Purpose(NamedTuple):
@@ -106,6 +107,8 @@ class _Search:
         self._harm = Harm.LEAST
         self._passed_over: set[Harm] = set()
         self._useful = 0
+        self._turns: dict[Victim, int] = {}
+        """The order of those that may have been taken out of it. The last is spared first."""
         self._victims: VictimSet
         self._listing: Listing
 
@@ -188,6 +191,7 @@ class _Search:
                 yield victim
             elif harm:
                 self._passed_over.add(harm)
+                self._turns[victim] = _LAST
                 later.append((harm, victim))
         for _, victim in sorted(later, key=itemgetter(0)) if self._harm > Harm.LEAST else ():
             if (harm := self._victims.take(victim, self._harm)) and harm <= self._harm:
@@ -221,7 +225,10 @@ class _Search:
         held: dict[Allocation, Victim] = {}
         for victim in victims:
             self._trial.meter.spend(4)
-            if room := victim.task and victim.task.allocation:
+            self._turns[victim] = len(self._turns)
+            # What a guarantee or a budget allows must be used up in order.
+            task = None if victim.terms.guarantees else victim.task
+            if task and (room := task.allocation) and not self._world.rules.budgets(task.pod.traits):
                 held[room] = victim
                 yield from map(held.pop, departures.ripe([room]))
             else:
@@ -303,7 +310,7 @@ class _Search:
         )
         used = {node for _, node in places}
         gangs = {victim.app for victim in chosen.taken if not victim.task}
-        for victim in reversed(list(chosen.taken)):
+        for victim in sorted(chosen.taken, key=lambda v: self._turns.get(v, _LAST))[::-1]:
             # A pod beyond a gang's minimum cannot stay when its gang goes.
             if victim.task and victim.app in gangs:
                 continue
