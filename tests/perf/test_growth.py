@@ -84,6 +84,11 @@ def test_declared_members_cost_nothing():
     assert seconds(50_000) <= 1.1 * seconds(1000)
 
 
+@pytest.mark.parametrize("seed", [21, 25, 57])
+def test_victim_search_for_a_gang_that_must_stay_together_does_not_pack_in_vain_for_long(seed):
+    assert counted(mix(seed)[0])["turn"] <= 125
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_mix_of_rules_and_quotas_has_no_long_turn(seed):
     assert counted(mix(seed, 0.1)[0])["turn"] <= 250

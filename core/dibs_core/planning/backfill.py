@@ -199,6 +199,7 @@ class BackfillFilter:
             if kept and not account.allows(charge + Resources(kept), account.used):
                 return False
             here = [mark for mark in self.earmarks if account in mark.staying and mark.end > self.start]
+            self._world.meter.steps += len(here) * (10 + len(here))
             for mark in here:
                 # With further pods waiting, an application may count as running long after this one ends.
                 long_running = charge if self._overlaps(mark) else NOTHING

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import NamedTuple
 
+from dibs_core.cluster.meter import GaveUp
 from dibs_core.cluster.node import Node
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.model.application import Allocation
@@ -36,10 +37,12 @@ class Purpose(NamedTuple):
     harm: Harm
     useful_steps: int
     """Steps that have made room are not counted, up to so many: a large gang needs many victims."""
+    doublings: int
+    """How often packings get twice the steps after a search has given up."""
 
 
-TO_EVICT = Purpose(Harm.STRADDLING, 1_500_000)
-TO_EXPLAIN = Purpose(Harm.PROTECTED, 2 * _STEPS)
+TO_EVICT = Purpose(Harm.STRADDLING, 1_500_000, 1)
+TO_EXPLAIN = Purpose(Harm.PROTECTED, 2 * _STEPS, 0)
 
 
 class Found(NamedTuple):
@@ -107,6 +110,9 @@ class _Search:
         self._harm = Harm.LEAST
         self._passed_over: set[Harm] = set()
         self._useful = 0
+        self._effort = 1 << min(ask.give_ups, purpose.doublings)
+        self._fruitless = 2 * _STEPS * self._effort
+        """The steps that are left for packings that fail. Beyond them, each way ends at its first."""
         self._turns: dict[Victim, int] = {}
         """The order of those that may have been taken out of it. The last is spared first."""
         self._victims: VictimSet
@@ -124,6 +130,8 @@ class _Search:
         # Room that is being freed anyway comes by itself, unless it is kept for a borrower.
         if not (self._terms or (self._claim.ground is Ground.GUARANTEE and leaving)):
             return Miss.NOBODY
+        if ask.size > 1 and not FitCount.enough_when_empty(trial, ask):
+            return Miss.IN_VAIN
         with trial:
             trial.step_out(ask)
             for allocation in leaving:
@@ -157,15 +165,24 @@ class _Search:
         return first.union(*others) if others else first
 
     def _take(self, way: _Way, count: FitCount) -> Places:
-        trial, size, failures = self._trial, self._ask.size, 0
+        size, failures = self._ask.size, 0
         for _ in way(self._listed(), count):
             if count.enough and self._within_quota() and count.worth_packing():
-                if places := trial.attempt(_STEPS // 4 + _STEPS_PER_MEMBER * size, self._fits):
+                if places := self._pack(_STEPS // 4 * self._effort):
                     return places
                 # Each packing of a large gang is costly, and victims that prove needless are spared later.
                 count.rest_for(size // 16 << min(failures := failures + 1, 20))
-        steps = search_steps(self._ask) + _STEPS_PER_MEMBER * size
-        return (trial.attempt(steps, self._fits) if count.enough else None) or []
+        return (
+            self._pack(search_steps(self._ask) if self._fruitless > 0 else 0) if count.enough else None
+        ) or []
+
+    def _pack(self, steps: int) -> Places | None:
+        trial, began = self._trial, self._trial.meter.steps
+        if not (places := trial.attempt(steps + _STEPS_PER_MEMBER * self._ask.size, self._fits)):
+            self._fruitless -= trial.meter.steps - began
+            if self._fruitless < 0:
+                raise GaveUp
+        return places
 
     def _listed(self) -> Iterator[Victim]:
         tops = {leaf: terms.top for leaf, terms in self._terms.items()}
