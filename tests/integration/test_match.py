@@ -31,6 +31,11 @@ def charged(dibs):
     return [amounts.get(holder, {}).get("memory", 0) / MI for holder in ("root.default", "nodes")]
 
 
+def wait_charged(cluster, dibs, mebibytes):
+    """A placeholder's room is freed when dibs sees it gone, which may be after the test does."""
+    cluster.wait_for(lambda: charged(dibs) == [mebibytes, mebibytes])
+
+
 def test_sizes_are_compared_by_value(cluster):
     cluster.add_node(memory="2Gi")
     cluster.start_dibs()
@@ -54,7 +59,7 @@ def test_each_setting_with_a_smaller_and_a_larger_pod(cluster, setting):
             cluster.wait_running(name)
             in_books, placeholders = in_books - 512 + size, placeholders - 1
         cluster.wait_placeholders(placeholders)
-        assert charged(dibs) == [in_books, in_books]
+        wait_charged(cluster, dibs, in_books)
 
         event = cluster.wait_event(name, "PlaceholderMismatch")
         for words in (f"{size}Mi", "512Mi", f'{{"memory": "{size}Mi"}}', "dibs.gang.mismatch"):
@@ -70,12 +75,12 @@ def test_a_larger_pod_with_no_room_keeps_its_slot_only_under_adjust(cluster, set
     dibs = start_gang(cluster, setting, node_memory="1Gi")
     cluster.create(pod("larger", memory="768Mi", app="a", group="workers"))
     cluster.wait_reason("larger", "Unschedulable")
-    cluster.wait_for(lambda: charged(dibs) == [kept, kept])
+    wait_charged(cluster, dibs, kept)
 
     roomy = cluster.add_node(memory="1Gi")
     assert cluster.wait_bound("larger") == roomy
     cluster.wait_placeholders(1)
-    assert charged(dibs) == [after, after]
+    wait_charged(cluster, dibs, after)
     cluster.delete("Pod", "larger", "driver")
     wait_for_empty_books(cluster, dibs)
 
