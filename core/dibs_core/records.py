@@ -15,7 +15,7 @@ _Class = TypeVar("_Class", bound=type)
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def record(cls: _Class) -> _Class:
-    """Frozen for the type checker alone. Freezing at run time makes each one four times as slow to build."""
+    """Frozen for the type checker alone. Freezing at run time costs a call for each field of each one."""
     return cast(_Class, dataclass(slots=True, unsafe_hash=True)(cls))
 
 

@@ -307,11 +307,7 @@ class Backlog:
         line = self.by_queue.get(ask.queue)
         if line is None:
             line = self.by_queue[ask.queue] = Line(ask.queue, self.standing)
-        app = ask.app
-        ask.next_pod, ask.series = (
-            app.running and ask.is_next_pod(),
-            app.routing_pod.series and self._series(ask),
-        )
+        ask.next_pod, ask.series = ask.is_next_pod(), self._series(ask)
         lane = self.lane_of[ask] = line.add(ask)
         if len(lane.asks) == 1:
             self.wake(lane)
@@ -322,7 +318,7 @@ class Backlog:
     def _series(self, ask: Ask) -> str:
         """Most series are never seen again, and a lane for each would be costly."""
         series, shortest = ask.app.routing_pod.series, ask.queue.policy.order is Discipline.SHORTEST
-        if ask.time_limit is None and not shortest:
+        if series and ask.time_limit is None and not shortest:
             return series if self._ends.predictor.guess(ask.app).basis is Basis.SERIES else ""
         return series if shortest else ""
 

@@ -11,7 +11,6 @@ from heapq import heappop, heappush, merge
 from dibs_core.backlog.standing import NO_PLACE, Place, Standing
 from dibs_core.model.application import Application
 from dibs_core.model.ask import Ask, Kind, SortKey
-from dibs_core.model.states import Status
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
@@ -40,11 +39,9 @@ def order_of(ask: Ask) -> SortKey:
     """Two parts, between which goes its lane's place by shares and expected work."""
     app, unpromised = ask.app, ask.promise is None
     created, arrival = (
-        (ask.since, ask.serial)
-        if ask.next_pod or (ask.kind.whole and ask.scales_up)
-        else (app.created, app.arrival)
+        (ask.since, ask.serial) if ask.next_pod or ask.scales_up else (app.created, app.arrival)
     )
-    tier = 0 if ask.kind.urgent else 1 if app.control and app.boosted else 2
+    tier = 0 if ask.kind.urgent else 1 if app.boosted else 2
     if ask.queue.policy.priority_first:
         return (tier, -ask.priority, unpromised), (created, arrival, ask.since, ask.serial)
     if ask.queue.policy.fair:
@@ -66,7 +63,7 @@ def lane_key(ask: Ask) -> Hashable:
         own = ask
     elif ask.stateful:
         own = need.traits
-    if ask.status is Status.NOMINATED:
+    if ask.nominated:
         own = ask
     return (
         ask.counts,

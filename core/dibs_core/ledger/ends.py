@@ -70,7 +70,7 @@ class Ends:
         task, slot, app = allocation.task, allocation.slot, allocation.app
         if task and task.pod.application is None:
             return inf, False
-        if task and slot is None and task.leaving:
+        if task and allocation.leaving:
             if task.pod.leaves_by is not None:
                 return task.pod.leaves_by, True
             return (task.removed_at or self.now) + (1 if task.pod.placeholder else USUAL_GRACE), False

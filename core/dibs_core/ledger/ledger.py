@@ -206,9 +206,7 @@ class Ledger:
         allocation.charge, allocation.shares = (
             cost(size, charges, node.pool) if node.pool or charges else (size, ())
         )
-        if not node.allocations:
-            self._on_node[node] = {}
-        self._on_node[node][allocation] = None
+        self._on_node.setdefault(node, {})[allocation] = None
         node.allocations += 1
         node.free.subtract(size)
         self._nodes.touched[node] = None

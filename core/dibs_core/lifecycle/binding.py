@@ -4,7 +4,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.decisions import Bind, Prepare, Unprepare
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Allocation, Step, Task
-from dibs_core.model.deadlines import imposed_deadline
+from dibs_core.model.deadlines import imposed_deadline, time_limit_of
 
 
 def give_room(ctx: Context, task: Task, node: Node, punctual: bool) -> None:
@@ -34,9 +34,9 @@ def unprepare(ctx: Context, task: Task) -> None:
 def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     task.step, task.allocation, allocation.task = Step.BINDING, allocation, task
     del ctx.registry.unbound[task]
-    deadline, now = imposed_deadline(task), ctx.world.now
-    late = not (allocation.punctual or (deadline is None and task.pod.runs_at_most is None))
+    late = not (allocation.punctual or time_limit_of(task) is None)
     allocation.punctual = not task.pod.placeholder
+    now = ctx.now
     if late or allocation.since != now:
         ctx.ledger.retime(allocation, now)
     assert task.app
@@ -44,7 +44,9 @@ def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     gang = task.app.gang
     task.bound_in_gang |= gang is not None and not task.pod.placeholder
     admitted_at = gang.admitted_at if gang and gang.admitted_at is not None else now
-    ctx.outbox.append(Bind(task.pod, allocation.node.name, admitted_at, task.app.queue.path, deadline))
+    ctx.outbox.append(
+        Bind(task.pod, allocation.node.name, admitted_at, task.app.queue.path, imposed_deadline(task))
+    )
 
 
 def vacate(ctx: Context, task: Task) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from operator import attrgetter
 
 from dibs_core.lifecycle import asks, binding, placeholders, story
 from dibs_core.lifecycle.context import Context
@@ -13,7 +12,6 @@ from dibs_core.records import GroupSpec, Pod, Problem, Reason, Source, Workload
 
 _START_SLACK = 2
 """A pod that starts within so many seconds of the decision keeps the end that was planned with."""
-_terms = attrgetter("gang", "group", "role", "ends_by")
 
 
 def pod_changed(ctx: Context, pod: Pod) -> None:
@@ -40,10 +38,10 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     else:
         before, task.pod = task.pod, pod
     task.told = None if told is pod else told
-    if pod.problem or before.problem:
-        _count_unreadable(ctx, before, -1)
-        _count_unreadable(ctx, pod, 1)
-    news = task.step < Step.BINDING or _terms(pod) != _terms(before)
+    _count_unreadable(ctx, before, -1)
+    _count_unreadable(ctx, pod, 1)
+    news = task.step < Step.BINDING or pod.gang != before.gang or pod.group != before.group
+    news |= pod.role != before.role or pod.ends_by != before.ends_by
     if task.live and (pod.leaves_by is not None or pod.outcome):
         leave(ctx, task)
     if pod.outcome:
@@ -171,7 +169,7 @@ def _redeclares(app: Application, task: Task, before: Pod) -> bool:
     pod, speaker, gang = task.pod, app.declarer, app.gang
     if gang and gang.spec.by_role and task.live and pod.role and pod.role not in gang.groups:
         return True
-    if not (_declares(pod) or (before is not pod and _declares(before))):
+    if not (_declares(pod) or _declares(before)):
         return False
     if pod.gang is None:
         return True

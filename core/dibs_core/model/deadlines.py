@@ -16,7 +16,5 @@ def imposed_deadline(task: Task) -> int | None:
 
 
 def time_limit_of(task: Task) -> float | None:
-    app = task.app
-    if app and app.queue and app.queue.policy.runtime_max and (deadline := imposed_deadline(task)):
-        return deadline + task.pod.grace + START_SLACK
-    return task.pod.runs_at_most
+    deadline = imposed_deadline(task)
+    return task.pod.runs_at_most if deadline is None else deadline + task.pod.grace + START_SLACK

@@ -248,8 +248,8 @@ def _left(node: Node, gone: list[Allocation], taken: Tally) -> Tally:
 
 
 def _less(room: Tally, taken: list[Tally]) -> Tally:
+    room = Tally(room)
     for tally in taken:
-        room = Tally(room)
         for name, amount in tally.items():
             room[name] = room.get(name, 0) - amount
     return room

@@ -145,13 +145,8 @@ class Plan:
 
     def _earmarks_of(self, ask: Ask, heads: list[Ask]) -> list[Earmark]:
         joining = [mark for mark in self._joined_before(ask) if ask.respects(mark.ask)]
-        marks = filter(
-            None, map(self._earmark, filter(ask.respects, heads) if ask.ignores_earmarks else heads)
-        )
-        return [
-            *joining,
-            *((m for m in marks if not ask.holds_up(m.ask, m.staying)) if ask.next_pod else marks),
-        ]
+        marks = filter(None, map(self._earmark, filter(ask.respects, heads)))
+        return [*joining, *(mark for mark in marks if not ask.holds_up(mark.ask, mark.staying))]
 
     def _earmark(self, head: Ask) -> Earmark | None:
         if head not in self._earmarks:

@@ -72,7 +72,7 @@ class Verdict:
 
 
 def assess(world: World, plan: Plan, ask: Ask) -> Verdict:
-    if ask not in world.nominations.by_ask:
+    if not ask.nominated:
         return _in_pools(world, plan, ask) if world.nodes.pools else _assess(world, plan, ask, ANYWHERE)
     with world.nominations.without(ask):
         return _in_pools(world, plan, ask)

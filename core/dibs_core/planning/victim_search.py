@@ -172,9 +172,9 @@ class _Search:
                     return places
                 # Each packing of a large gang is costly, and victims that prove needless are spared later.
                 count.rest_for(size // 16 << min(failures := failures + 1, 20))
-        return (
-            self._pack(search_steps(self._ask) if self._fruitless > 0 else 0) if count.enough else None
-        ) or []
+        if not count.enough:
+            return []
+        return self._pack(search_steps(self._ask) if self._fruitless > 0 else 0) or []
 
     def _pack(self, steps: int) -> Places | None:
         trial, began = self._trial, self._trial.meter.steps
