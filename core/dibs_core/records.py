@@ -81,7 +81,7 @@ class Spared:
     pool: str
 
 
-Kept = tuple[tuple[Hashable, tuple[str, ...]], ...]
+AllowedAlternatives = tuple[tuple[Hashable, tuple[str, ...]], ...]
 """The alternatives that a pod may take, each with the pools that could give it. None means all, anywhere."""
 
 
@@ -313,7 +313,7 @@ class Pod:
         return self.namespace, self.application or self.uid
 
     @property
-    def image(self) -> GroupSpec | None:
+    def own_group(self) -> GroupSpec | None:
         """A group of pods like this one, unless it has task groups."""
         return self.gang.groups[0] if self.gang and self.gang.source is not Source.TASK_GROUPS else None
 

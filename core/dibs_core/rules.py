@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from dibs_core.records import GroupSpec, Kept, NodeSpec, Pod, Shape, Traits
+from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 
 NodeFilter = Callable[[NodeSpec], str | None]
@@ -78,7 +78,7 @@ class Rules:
         """For each choice of devices, the best first, as selectors of the nodes that could give them."""
         return []
 
-    def narrowed(self, shape: Shape, traits: Traits, kept: Kept) -> Traits:
+    def narrowed(self, shape: Shape, traits: Traits, kept: AllowedAlternatives) -> Traits:
         """The traits with which it takes, and is charged for, only these of all its alternatives."""
         return traits
 

@@ -56,7 +56,7 @@ def lane_key(ask: Ask) -> Hashable:
         # The clock of a timeout, and the placeholders shown to autoscalers, are each gang's own.
         gang = app.gang
         if gang and (
-            ask.stateful or ask.kind is not Kind.GANG or ask.floor or gang.spec.style or gang.missing
+            ask.stateful or ask.kind is not Kind.GANG or ask.min_resources or gang.spec.style or gang.missing
         ):
             own = ask
     elif ask.replaces or ask.room_coming:

@@ -39,14 +39,14 @@ class Kind(NamedTuple):
     name: str
 
 
-Likeness = tuple[Kind, ...]
+RunKeys = tuple[Kind, ...]
 """The kinds of work that some work is of, the most telling first."""
 
 _UNKNOWN = Guess(FIRST_GUESS, FIRST_GUESS, Basis.NONE)
 
 
 @lru_cache(maxsize=8192)
-def likeness(queue: str, user: str, series: str, size: Resources, members: int) -> Likeness:
+def likeness(queue: str, user: str, series: str, size: Resources, members: int) -> RunKeys:
     names = ((Basis.SERIES, series), (Basis.SIZE, f"{members} x ({size})"), (Basis.USER, "any"))
     return tuple(Kind(queue, user, basis, name) for basis, name in names if name)
 
@@ -55,7 +55,7 @@ class Runs:
     def __init__(self) -> None:
         self._guesses: OrderedDict[Kind, Guess] = OrderedDict()
 
-    def guess(self, kinds: Likeness) -> Guess:
+    def guess(self, kinds: RunKeys) -> Guess:
         for kind in kinds:
             if guess := self._guesses.get(kind):
                 if kind.basis is not Basis.SIZE:
@@ -67,7 +67,7 @@ class Runs:
                 return guess
         return _UNKNOWN
 
-    def learn(self, kinds: Likeness, seconds: float) -> bool:
+    def learn(self, kinds: RunKeys, seconds: float) -> bool:
         """Tells whether any work may now be expected to end sooner."""
         before = [self.guess(kinds[at:]).longest for at in range(len(kinds))]
         for kind in kinds:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dibs_core.cluster.index import Nodes
 from dibs_core.history.history import Bill, History
-from dibs_core.history.runs import Likeness
+from dibs_core.history.runs import RunKeys
 from dibs_core.history.usage import Part, Payer, Usage, book, new_use
 from dibs_core.ledger.billing import preempted
 from dibs_core.ledger.predictor import like
@@ -36,7 +36,7 @@ def make_up(
     finished: Mapping[Key, Mapping[str, Pod]],
     apps: Mapping[Key, Application],
 ) -> None:
-    usage, lessons = history.usage, list[tuple[float, Likeness, float]]()
+    usage, lessons = history.usage, list[tuple[float, RunKeys, float]]()
     known_until = usage.through
     usage.begin(usage.now)
     for key, pods in finished.items():
@@ -107,7 +107,7 @@ def _count(usage: Usage, payer: Payer, run: _Ran) -> None:
 
 def _lessons(
     queue: str, first: Pod, ran: list[_Ran], known_until: float, ended: bool
-) -> Iterator[tuple[float, Likeness, float]]:
+) -> Iterator[tuple[float, RunKeys, float]]:
     """Each run after its end, as the predictor would have learnt it."""
     if first.independent and first.group is None:
         for pod, start, end, _ in ran:

@@ -1,6 +1,6 @@
 """Guessing how long an application will run, and which runs to learn that from."""
 
-from dibs_core.history.runs import Guess, Likeness, Runs, likeness
+from dibs_core.history.runs import Guess, RunKeys, Runs, likeness
 from dibs_core.model.application import Application, Task
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Fate, Pod
@@ -8,11 +8,11 @@ from dibs_core.records import Fate, Pod
 _CUT_SHORT = (Fate.PREEMPTED, Fate.EVICTED)
 
 
-def like(queue: str, pod: Pod, members: int = 1) -> Likeness:
+def like(queue: str, pod: Pod, members: int = 1) -> RunKeys:
     return likeness(queue, pod.user.name, pod.series, pod.shape.size, members)
 
 
-def likeness_of(app: Application) -> Likeness:
+def likeness_of(app: Application) -> RunKeys:
     return like(app.queue.path, app.routing_pod, app.gang.spec.size if app.gang else 1) if app.queue else ()
 
 

@@ -13,7 +13,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Group, Step
 from dibs_core.model.ask import Ask, Kind, Subject
 from dibs_core.model.choices import choices
-from dibs_core.records import Kept, Shape
+from dibs_core.records import AllowedAlternatives, Shape
 from dibs_core.resources import NOTHING
 
 _MOST_TRIED = 32
@@ -52,7 +52,7 @@ def _review(ctx: Context) -> bool:
             if (kept or ask.app.limited) and not ask.nominated:
                 holders.setdefault(ask, []).append(holder)
                 break
-    known: dict[Hashable, Kept] = {}
+    known: dict[Hashable, AllowedAlternatives] = {}
     changed = (on_behalf(ask.app.key, _narrow, ctx, ask, each, known) for ask, each in holders.items())
     return bool(list(islice(filter(None, changed), _FEW)))
 
@@ -69,7 +69,9 @@ def _subjects(ctx: Context, holder: str | Group) -> list[Subject]:
     return []
 
 
-def _narrow(ctx: Context, ask: Ask, holders: list[str | Group], known: dict[Hashable, Kept]) -> bool:
+def _narrow(
+    ctx: Context, ask: Ask, holders: list[str | Group], known: dict[Hashable, AllowedAlternatives]
+) -> bool:
     before = ctx.registry.kept[holders[0]]
     like = (ask.app.limited, ask.app.running, ask.first.shape, before) if ask.kind is Kind.POD else ask
     if like not in known:
@@ -86,7 +88,7 @@ def _narrow(ctx: Context, ask: Ask, holders: list[str | Group], known: dict[Hash
     return bool(changed)
 
 
-def _choose(ctx: Context, ask: Ask, before: Kept) -> Kept:
+def _choose(ctx: Context, ask: Ask, before: AllowedAlternatives) -> AllowedAlternatives:
     """The first alternatives that the quotas allow, and as many more as they allow with those."""
     rules, nodes = ctx.world.rules, ctx.world.nodes
     found = (rules.alternatives(need.shape, need.traits) for need, _, _ in ask.batches)
@@ -97,7 +99,7 @@ def _choose(ctx: Context, ask: Ask, before: Kept) -> Kept:
     }
     probe = Ask(ask.app, ask.queue, 0)
 
-    def keeping(some: tuple[Hashable, ...]) -> Kept:
+    def keeping(some: tuple[Hashable, ...]) -> AllowedAlternatives:
         return tuple(pair for pair in pools.items() if pair[0] in some)
 
     def allowed(some: tuple[Hashable, ...], ever: bool = False) -> bool:

@@ -89,7 +89,7 @@ def _may_go(ctx: Context, app: Application, task: Task) -> bool:
         return gang.stage is Stage.DISSOLVED
     if (
         pod.group is not None
-        and not (pod.image or (gang and pod.group in gang.groups))
+        and not (pod.own_group or (gang and pod.group in gang.groups))
         and task.warn(_UNDECLARED)
     ):
         message = f"No pod of {app.name} declares task group {pod.group}, so this is an ordinary pod."

@@ -16,7 +16,9 @@ _OWNER_LAG = 5.0
 
 def review(ctx: Context, app: Application, news: News) -> None:
     assert app.queue
-    speaker = min((task for task in app.tasks if task.pod.gang), key=lambda task: task.say, default=None)
+    speaker = min(
+        (task for task in app.tasks if task.pod.gang), key=lambda task: task.precedence, default=None
+    )
     own, gang = speaker.pod.gang if speaker else None, app.gang
     workload, infer = ctx.registry.workloads.get(app.key), app.queue.policy.infer_gangs
     present = {task.pod.role for task in app.tasks} if workload else set()

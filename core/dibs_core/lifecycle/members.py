@@ -158,8 +158,8 @@ def _set_size(ctx: Context, group: Group, members: list[Batch]) -> None:
     if not group.gang.declared and members:
         members = [max(members, key=lambda batch: (batch.size, batch.sample.shape.size.pairs))]
         pod = task.pod if (task := members[0].sample.task) else None
-        if pod and pod.image and not group.spec.templated:
-            make_like(ctx, group, pod.image, pod if pod.typical else None)
+        if pod and pod.own_group and not group.spec.templated:
+            make_like(ctx, group, pod.own_group, pod if pod.typical else None)
     sizes = [_expected(group, batch.sample) for batch in members]
     if group.gang.declared and _setting(group) is not Mismatch.ADJUST:
         # No declaration names devices, so they count under any setting.
@@ -316,13 +316,13 @@ def _unassign(ctx: Context, slot: Slot, task: Task) -> bool:
 
 
 def _in_its_image(group: Group, pod: Pod) -> bool:
-    return (pod.image or pod).shape is group.spec.shape
+    return (pod.own_group or pod).shape is group.spec.shape
 
 
 def _remember(ctx: Context, slot: Slot, pod: Pod) -> None:
     """With no template to go by, the replacement is expected to be like the member that was lost."""
     group = slot.group
-    if pod.image and not (group.gang.declared or group.spec.templated or _in_its_image(group, pod)):
-        spec = replace(pod.image, name=group.spec.name)
+    if pod.own_group and not (group.gang.declared or group.spec.templated or _in_its_image(group, pod)):
+        spec = replace(pod.own_group, name=group.spec.name)
         selector, traits = ctx.world.rules.member_template(spec, pod if pod.typical else None, None)
         slot.lost = spec, Need(Shape.of(pod.shape.size, selector), traits)

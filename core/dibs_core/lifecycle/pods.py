@@ -181,7 +181,7 @@ def _redeclares(app: Application, task: Task, before: Pod) -> bool:
         return False
     if speaker is None or not speaker.live:
         return True
-    return pod.gang != before.gang if speaker is task else task.say < speaker.say
+    return pod.gang != before.gang if speaker is task else task.precedence < speaker.precedence
 
 
 def _within(workload: Workload, pod: Pod) -> Pod:

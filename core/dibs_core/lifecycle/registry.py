@@ -7,7 +7,7 @@ from itertools import count
 from dibs_core.controls import Control
 from dibs_core.lifecycle.shares import Shares
 from dibs_core.model.application import Application, Gang, Group, Key, Slot, Task
-from dibs_core.records import Kept, Pod, Workload
+from dibs_core.records import AllowedAlternatives, Pod, Workload
 
 _ENDED_KEPT = 1000
 
@@ -34,7 +34,7 @@ class Registry:
         """Those of applications that have ended, whose room is kept for the next of the same id."""
         self.short: dict[Slot, float] = {}
         """Slots of running gangs whose member finds no room, and since when."""
-        self.kept: dict[str | Group, Kept] = {}
+        self.kept: dict[str | Group, AllowedAlternatives] = {}
         """Of the unbound pods, by uid, and the groups' missing members that have alternatives."""
         self.shares = Shares()
         self.namespace_quotas: dict[str, Mapping[str, int]] = {}

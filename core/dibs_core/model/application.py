@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
 from dibs_core.controls import Action, Control
-from dibs_core.history.runs import Likeness
+from dibs_core.history.runs import RunKeys
 from dibs_core.model import states
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.model.refusal import Refusal
@@ -84,7 +84,7 @@ class Task:
     """The pod as it was told, where its workload has added to it."""
 
     @property
-    def say(self) -> tuple[int, float, int]:
+    def precedence(self) -> tuple[int, float, int]:
         """Of the pods that declare a gang, the least speaks for the application."""
         return self.pod.gang.source if self.pod.gang else len(Source), self.pod.created, self.arrival
 
@@ -196,7 +196,7 @@ class Application:
     """Its pods alone would not lead a restart to its queue."""
     checkpoint: Checkpoint = NO_CHECKPOINT
     carriers: tuple[tuple[Task, Checkpoint], ...] = ()
-    likeness: Likeness = ()
+    likeness: RunKeys = ()
     """It follows from its queue, its routing pod and the size of its gang."""
     own: Account | None = None
     """Its usage, kept only in a `fair` leaf."""
@@ -479,7 +479,7 @@ class Gang:
         """How many pods its owner runs, if fewer than `dibs/min-member` says."""
 
     @property
-    def floor(self) -> Resources:
+    def min_resources(self) -> Resources:
         """Its PodGroup's `minResources`, which must be free when it is admitted, and is not held."""
         return self.pod_group.min_resources if self.pod_group else NOTHING
 
@@ -491,7 +491,7 @@ class Gang:
     def group_of(self, pod: Pod) -> Group | None:
         if self.spec.by_role:
             return self.groups.get(pod.role or "")
-        if self.spec.source > Source.MIN_MEMBER and pod.image:
+        if self.spec.source > Source.MIN_MEMBER and pod.own_group:
             return next(iter(self.groups.values()))
         sibling = (declarer := self.app.declarer) and pod.controller == declarer.pod.controller
         if sibling and pod.role and not (pod.gang or self.declared):

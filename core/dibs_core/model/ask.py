@@ -85,7 +85,7 @@ class Ask:
     total: Resources = field(init=False)
     shares: bool = field(init=False)
     """Whether it has charges beyond its pods' sizes, which others may be paying already."""
-    floor: Resources = field(init=False)
+    min_resources: Resources = field(init=False)
     """What must be free on all nodes together: a PodGroup's `minResources`, where its pods ask for less."""
     stateful: bool = field(init=False)
     """Whether more than its shapes decides where it fits."""
@@ -104,17 +104,19 @@ class Ask:
         self.kind, self.replaces, self.room_coming, self.feasible = kind, replaces, room_coming, None
         self.batches, self.first, self.known_places = batches, batches[0].sample, None
         self.size, self._needs = batches[0].size if len(batches) == 1 else sum(b.size for b in batches), None
-        self.floor = self.app.gang.floor if kind is Kind.GANG and self.app.gang else NOTHING
-        if self.floor.pairs:
+        self.min_resources = self.app.gang.min_resources if kind is Kind.GANG and self.app.gang else NOTHING
+        if self.min_resources.pairs:
             own = sum((need.shape.size * size for need, size, _ in batches), NOTHING)
-            self.floor = Resources({name: n for name, n in self.floor.pairs if n > own.get(name, 0)})
+            self.min_resources = Resources(
+                {name: n for name, n in self.min_resources.pairs if n > own.get(name, 0)}
+            )
         self.shares = False
         if self.size == 1:
             shape, traits, task, _ = self.first
             pod = task.pod if task else self.app.first_pod
             self.counts, self.total, self.stateful = ((shape, 1),), shape.size, traits.stateful
-            if self.floor.pairs:
-                self.total |= self.floor
+            if self.min_resources.pairs:
+                self.total |= self.min_resources
             self.priority, self.finite, self.since = pod.priority, pod.ends, pod.created
             self.time_limit, self._needs = time_limit_of(task) if task else None, (self.first,)
             self.ends_by, self.members_limit = pod.ends_by, self.time_limit
@@ -129,7 +131,7 @@ class Ask:
         if dict(self.counts) != counts:
             self.earmarked = {}
         self.counts = tuple(counts.items())
-        self.total = sum((shape.size * count for shape, count in self.counts), NOTHING) | self.floor
+        self.total = sum((shape.size * count for shape, count in self.counts), NOTHING) | self.min_resources
         self.stateful = any(need.traits.stateful for need, _, _ in batches)
         self.priority = max(pod.priority for pod in pods or [self.app.first_pod])
         self.finite = all(pod.ends for pod in pods or [self.app.first_pod])
@@ -143,7 +145,7 @@ class Ask:
 
     def _count_charges(self) -> None:
         self.shares = True
-        self.total = _sum(((need, size, "") for need, size, _ in self.batches), ()) | self.floor
+        self.total = _sum(((need, size, "") for need, size, _ in self.batches), ()) | self.min_resources
 
     def is_like(self, other: "Ask") -> bool:
         """Whether it would stand in the same place, and be judged the same as far as counting goes."""
@@ -210,8 +212,8 @@ class Ask:
         return self._net(_sum(((need, 1, node.pool) for need, node in places), self.app.limited))
 
     def _net(self, total: Resources) -> Resources:
-        if self.floor.pairs:
-            total |= self.floor
+        if self.min_resources.pairs:
+            total |= self.min_resources
         if self.replaces:
             return total.beyond(sum((room.charge for room in self.replaces), NOTHING))
         return total if self.app.running else with_application(total)
@@ -305,5 +307,5 @@ def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> R
 
 def _summary(ask: Ask) -> Hashable:
     missing = any(need.task is None for need, _, _ in ask.batches)
-    timing = ask.priority, ask.finite, ask.since, ask.members_limit, ask.ends_by, ask.floor, ask.total
+    timing = ask.priority, ask.finite, ask.since, ask.members_limit, ask.ends_by, ask.min_resources, ask.total
     return ask.kind, frozenset(ask.counts), ask.replaces, ask.exclusion, missing, timing, ask.pod.preempts

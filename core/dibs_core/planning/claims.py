@@ -37,7 +37,7 @@ def may_claim(ask: Ask) -> bool:
 
 def lacks_min_resources(world: World, ask: Ask) -> bool:
     """A nomination keeps only its pods' places, so the victims' replacements would take the rest again."""
-    return bool(ask.floor.pairs) and not ask.floor.fits(world.nodes.summed_free())
+    return bool(ask.min_resources.pairs) and not ask.min_resources.fits(world.nodes.summed_free())
 
 
 def claims(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Claim]:

@@ -17,8 +17,8 @@ class Departures:
     def __init__(self, world: World, ask: Ask, counts: Counts, backfill: BackfillFilter) -> None:
         self._ask, self._counts, self._backfill = ask, counts, backfill
         self._refusal, self._nominations = world.nodes.refusal, world.nominations
-        self._anywhere = bool(counts and (ask.stateful or ask.floor))
-        simple = len(ask.counts) == 1 and not (ask.stateful or ask.floor)
+        self._anywhere = bool(counts and (ask.stateful or ask.min_resources))
+        simple = len(ask.counts) == 1 and not (ask.stateful or ask.min_resources)
         self._size = ask.first.shape.size if simple else None
         self._limited = set(ask.app.limited)
         self._earmarked = {node for mark in backfill.earmarks for node in mark.places}

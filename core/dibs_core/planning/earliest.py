@@ -93,7 +93,7 @@ def _earliest(
             ending.setdefault(other.end, []).extend(other.places)
         turning = _turning(world, backfill.stay) if for_room else []
         found: Places | None = None
-        summed = Tally(world.nodes.summed_free()) if ask.floor and for_room else None
+        summed = Tally(world.nodes.summed_free()) if ask.min_resources and for_room else None
         for time, leaving, last in moments:
             world.meter.spend(3 + 4 * len(leaving))
             backfill.start = time
@@ -111,7 +111,7 @@ def _earliest(
                     summed.add(allocation.shape.size)
             if for_room:
                 fit_count.count(changed)
-                if not fit_count.enough or (summed is not None and not ask.floor.fits(summed)):
+                if not fit_count.enough or (summed is not None and not ask.min_resources.fits(summed)):
                     continue
                 if summed is not None and min(_spare(ask, summed, ahead, time).values()) < 0:
                     world.meter.spend(len(ahead))
@@ -179,8 +179,10 @@ def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
 
 def _spare(ask: Ask, summed: Tally, ahead: Sequence[Earmark], time: float) -> Tally:
     """What all nodes together have free at that time, beyond the ask's `minResources`."""
-    taken = [ask.floor, *(other.ask.total for other in ahead if other.places and other.end > time)]
-    return Tally({name: summed.get(name, 0) - sum(t.get(name, 0) for t in taken) for name in ask.floor})
+    taken = [ask.min_resources, *(other.ask.total for other in ahead if other.places and other.end > time)]
+    return Tally(
+        {name: summed.get(name, 0) - sum(t.get(name, 0) for t in taken) for name in ask.min_resources}
+    )
 
 
 def _staying(account: Account, vacated: list[Allocation]) -> Tally:

@@ -116,7 +116,7 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     counts = choice.counts(ask)
     if not (ask.replaces or world.nodes.may_fit(counts)):
         return Verdict(Cause.ROOM)
-    if ask.floor.pairs and not ask.floor.fits(world.nodes.summed_free()):
+    if ask.min_resources.pairs and not ask.min_resources.fits(world.nodes.summed_free()):
         return Verdict(Cause.TOTAL)
     if ask.size > 1 and not _plain(ask, choice) and _put_off(world, ask):
         return Verdict(Cause.PUT_OFF)
@@ -167,7 +167,7 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
         return waits.anything
     if verdict.cause is Cause.TOTAL:
         alone = all(other.cause is Cause.TOTAL for other in verdict.others)
-        return waits.for_total(ask.floor) if alone else waits.anything
+        return waits.for_total(ask.min_resources) if alone else waits.anything
     if verdict.cause is Cause.STRICT and ask.next_pod and ask.app.limited:
         return waits.anything
     if verdict.account:
@@ -193,7 +193,7 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     heads = world.backlog.heads
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
-    if ask.floor or ask.ends_by is not None or (ask.next_pod and ask.app.limited):
+    if ask.min_resources or ask.ends_by is not None or (ask.next_pod and ask.app.limited):
         return None
     return ScreenKind(heads.rank(ask)[1], ask.time_limit is not None)
 
@@ -251,7 +251,7 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
     if verdict.cause is Cause.OBSTACLE or ask.feasible == (False, world.gains):
         return False
     options = [choice for choice in choices(world.nodes, ask) if could_hold(world, ask, choice)]
-    if not options or (ask.floor and not ask.floor.fits(world.nodes.summed_after_finite())):
+    if not options or (ask.min_resources and not ask.min_resources.fits(world.nodes.summed_after_finite())):
         return False
     counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
     if (

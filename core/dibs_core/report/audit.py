@@ -56,7 +56,7 @@ def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
             node.free_after_finite
         ):
             yield f"node {node.name} has {Resources(free)} free, but the books say {Resources(node.free)}"
-    if any(ask.floor for ask in world.backlog.lane_of):
+    if any(ask.min_resources for ask in world.backlog.lane_of):
         rooms = (Resources({name: max(0, n) for name, n in node.free.items()}) for node in world.nodes)
         with world.nodes.scratch():
             summed = Resources(world.nodes.summed_free())

@@ -365,7 +365,7 @@ class Explainer:
             apps = world.ledger.charged_to(account)
             allocations = list(islice((held for app in apps for held in app.allocations), _MOST_HELD))
         elif verdict.cause is Cause.TOTAL:
-            short = ask.floor.beyond(world.nodes.summed_free())
+            short = ask.min_resources.beyond(world.nodes.summed_free())
             allocations = list(
                 islice((a for node in world.nodes for a in world.ledger.on_node(node)), _MOST_HELD)
             )

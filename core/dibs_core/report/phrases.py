@@ -41,7 +41,7 @@ def demand(ask: Ask) -> str:
     if ask.kind is Kind.ADDITION:
         return f"Gang {ask.app.name} needs a further {pods(ask.counts)}{_claimed(ask)}"
     if ask.kind.whole:
-        floor = f", and a minResources of {ask.floor}" if ask.floor else ""
+        floor = f", and a minResources of {ask.min_resources}" if ask.min_resources else ""
         return f"Gang {ask.app.name} needs {pods(ask.counts)}{_claimed(ask)}{floor}"
     if slot := ask.first.slot:
         return f"This member of gang {ask.app.name} (group {slot.group.spec.name}) needs {ask.total}"

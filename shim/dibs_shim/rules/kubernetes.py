@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 
-from dibs_core.records import GroupSpec, Kept, NodeSpec, Pod, Shape, Traits
+from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import NodeFilter, Penalty, Rules
 from dibs_shim.rules.affinity import Affinity
@@ -178,7 +178,7 @@ class KubernetesRules(Rules):
         pod = traits_of(traits)
         return alternatives(selector_of(shape.selector), pod) if pod.devices else []
 
-    def narrowed(self, shape: Shape, traits: Traits, kept: Kept) -> Traits:
+    def narrowed(self, shape: Shape, traits: Traits, kept: AllowedAlternatives) -> Traits:
         return narrowed(self.devices_by_claim.inventory, selector_of(shape.selector), traits_of(traits), kept)
 
     def free_devices(self, names: Iterable[str]) -> Mapping[str, int]:

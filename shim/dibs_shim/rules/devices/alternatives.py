@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
 
-from dibs_core.records import Kept, Spared
+from dibs_core.records import AllowedAlternatives, Spared
 from dibs_shim.rules.devices.amounts import beyond_size
 from dibs_shim.rules.devices.inventory import Inventory
 from dibs_shim.rules.devices.requests import ClaimSpec, Option
@@ -18,7 +18,9 @@ def alternatives(selector: Selector, pod: PodTraits) -> list[tuple[Hashable, ...
     return [tuple(_taking(selector, option) for option in request) for request in requests]
 
 
-def narrowed(inventory: Inventory, selector: Selector, pod: PodTraits, kept: Kept) -> PodTraits:
+def narrowed(
+    inventory: Inventory, selector: Selector, pod: PodTraits, kept: AllowedAlternatives
+) -> PodTraits:
     if not any(use.undecided for use in pod.devices):
         return pod
     keys = {None, *(use.claim for use in pod.devices if use.undecided)}
