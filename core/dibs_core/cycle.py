@@ -26,8 +26,8 @@ from dibs_core.lifecycle.timers import Chore
 from dibs_core.model.application import Gang, Slot, Task
 from dibs_core.model.ask import Ask, Kind, Places
 from dibs_core.model.states import Stage, Status
-from dibs_core.planning.candidates import Candidates
 from dibs_core.planning.credit import PUT_OFF
+from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, screen
 from dibs_core.queues.policy import Discipline
 

@@ -12,7 +12,7 @@ from dibs_core.faults import on_behalf
 from dibs_core.history.history import History
 from dibs_core.lifecycle import controls, eviction, nodes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
-from dibs_core.planning.candidates import Candidates
+from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.world import World
 from dibs_core.records import NodeSpec, Outcome, Pod, Progress
 from dibs_core.report.audit import audit

@@ -4,9 +4,9 @@ import pytest
 
 from dibs_core.lifecycle import preemption
 from dibs_core.model.ask import Ask
-from dibs_core.planning import claims, victim_search, victims
 from dibs_core.planning.nominations import Nominations
-from dibs_core.planning.victims import VictimSet
+from dibs_core.planning.preemption import grounds, victim_search, victims
+from dibs_core.planning.preemption.victims import VictimSet
 from tests.core import contention
 
 
@@ -21,7 +21,7 @@ def test_queues_that_contend_settle_on_their_guarantees(seeds):
     [
         ("could have been spared", victim_search._Search, "_spare_the_needless", lambda _, places: places),
         ("in vain", Nominations, "_count", lambda *_: None),
-        ("never stop", claims, "_entitled", lambda *_: True),
+        ("never stop", grounds, "_entitled", lambda *_: True),
         (
             "is not reached",
             preemption,

@@ -4,7 +4,9 @@ from collections import Counter
 
 import pytest
 
-from dibs_core.planning import credit, plan, verdict, victim_search
+from dibs_core.planning import credit, verdict
+from dibs_core.planning.earmarks import plan
+from dibs_core.planning.preemption import victim_search
 from dibs_core.records import Reason
 from tests.core import machine
 from tests.core.builders import Needs, config, gang, pods, queue
@@ -83,7 +85,7 @@ def shown(cluster):
 
 def test_pending_placeholders_are_shared_evenly_among_leaves_then_gangs(cluster, monkeypatch):
     for name, most in (("MOST_FOR_A_GANG", 5), ("MOST_FOR_A_LEAF", 10), ("MOST_IN_ALL", 20)):
-        monkeypatch.setattr(f"dibs_core.lifecycle.shares.{name}", most)
+        monkeypatch.setattr(f"dibs_core.lifecycle.placeholder_caps.{name}", most)
     sizes = {"a": [50_000] * 4, "b": [50_000] * 2, "c": [3, 50_000], "d": [2]}
     jobs = {
         leaf: [cluster.submit(gang(size, present=1, cpu=1).having(namespace=leaf)) for size in sizes[leaf]]

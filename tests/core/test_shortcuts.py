@@ -8,9 +8,9 @@ from random import Random
 import pytest
 
 from dibs_core.model.application import Gang, Task
-from dibs_core.planning import plan
-from dibs_core.planning.backfill import BackfillFilter, Earmark
-from dibs_core.planning.departures import Departures
+from dibs_core.planning.earmarks import plan
+from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
+from dibs_core.planning.earmarks.departures import Departures
 from dibs_core.records import PLAIN, Style
 from tests.core import machine
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape

@@ -16,7 +16,7 @@ from dibs_core.model.application import Gang, Need
 from dibs_core.model.choices import Choice
 from dibs_core.placement.packing import pack_some
 from dibs_core.planning import verdict
-from dibs_core.planning.backfill import BackfillFilter
+from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.queues.quota import Account
 from dibs_core.records import Window
 from dibs_core.resources import Resources

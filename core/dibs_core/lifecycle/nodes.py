@@ -5,7 +5,7 @@ from math import inf
 from dibs_core.decisions import NodeWarning
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
-from dibs_core.planning.earliest import JOINING
+from dibs_core.planning.earmarks.earliest import JOINING
 from dibs_core.planning.world import World
 from dibs_core.records import NodeSpec
 

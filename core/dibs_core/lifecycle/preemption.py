@@ -5,12 +5,12 @@ from dibs_core.lifecycle import asks, eviction
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import covered
-from dibs_core.planning.candidates import Candidates
-from dibs_core.planning.claims import Claim, Ground, claims, may_claim
+from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.nominations import Nomination
-from dibs_core.planning.plan import Plan
+from dibs_core.planning.preemption.candidates import Candidates
+from dibs_core.planning.preemption.grounds import Claim, Ground, claims, may_claim
+from dibs_core.planning.preemption.victim_search import TO_EVICT, Found, Miss, find_victims
 from dibs_core.planning.verdict import Cause, Verdict
-from dibs_core.planning.victim_search import TO_EVICT, Found, Miss, find_victims
 from dibs_core.words import counted, listing
 
 _RETRY = 15.0

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from math import inf
 
 from dibs_core.model.ask import Ask
-from dibs_core.planning.backfill import BackfillFilter, Earmark
-from dibs_core.planning.plan import ROUGH_SECONDS, Plan
+from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
+from dibs_core.planning.earmarks.plan import ROUGH_SECONDS, Plan
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from dibs_core.controls import Control
-from dibs_core.lifecycle.shares import Shares
+from dibs_core.lifecycle.placeholder_caps import Shares
 from dibs_core.model.application import Application, Gang, Group, Key, Slot, Task
 from dibs_core.records import AllowedAlternatives, Pod, Workload
 

@@ -5,7 +5,7 @@ from dibs_core.lifecycle import eviction
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
 from dibs_core.model.application import Gang, Task
-from dibs_core.planning.budgets import Disruptions
+from dibs_core.planning.preemption.disruptions import Disruptions
 from dibs_core.words import listing
 
 REASON = "GangRepairTimeout"

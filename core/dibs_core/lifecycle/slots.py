@@ -8,7 +8,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import REPAIR, Allocation, Batch, Gang, Group, Need, Slot, Step, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import SlotState, Stage
-from dibs_core.planning.backfill import BackfillFilter
+from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.records import Shape
 from dibs_core.resources import Resources, Tally
 

@@ -13,8 +13,8 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import Choice
 from dibs_core.placement.topology import best_part
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, open_trial
-from dibs_core.planning.earliest import tallies
+from dibs_core.planning.earmarks.backfill import BackfillFilter, open_trial
+from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Resources, Tally
 from dibs_core.words import listing

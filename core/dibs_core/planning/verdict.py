@@ -11,10 +11,10 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import ANYWHERE, Choice, choices
 from dibs_core.placement.topology import find_places
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, Earmark, open_trial
 from dibs_core.planning.credit import PUT_OFF
-from dibs_core.planning.earliest import could_hold, earliest
-from dibs_core.planning.plan import Plan, search_steps
+from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark, open_trial
+from dibs_core.planning.earmarks.earliest import could_hold, earliest
+from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS, Account

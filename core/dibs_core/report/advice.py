@@ -6,8 +6,8 @@ from functools import partial
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import choices
 from dibs_core.placement.topology import find_places
-from dibs_core.planning.backfill import BackfillFilter, Earmark
-from dibs_core.planning.plan import search_steps
+from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
+from dibs_core.planning.earmarks.plan import search_steps
 from dibs_core.planning.shortage import Shortage
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS

@@ -15,12 +15,12 @@ from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Gang, Step, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
-from dibs_core.planning.backfill import Earmark
-from dibs_core.planning.candidates import Candidates
-from dibs_core.planning.claims import Ground, may_claim
 from dibs_core.planning.credit import Credit
-from dibs_core.planning.earliest import tallies
-from dibs_core.planning.plan import Plan
+from dibs_core.planning.earmarks.backfill import Earmark
+from dibs_core.planning.earmarks.earliest import tallies
+from dibs_core.planning.earmarks.plan import Plan
+from dibs_core.planning.preemption.candidates import Candidates
+from dibs_core.planning.preemption.grounds import Ground, may_claim
 from dibs_core.planning.shortage import Shortage, holders, shortage
 from dibs_core.planning.verdict import Cause, Verdict, assess, could_start
 from dibs_core.planning.world import World

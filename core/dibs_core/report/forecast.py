@@ -7,9 +7,9 @@ from itertools import islice
 from dibs_core.backlog.line import LaneState, Line
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.model.ask import Ask
-from dibs_core.planning.backfill import Earmark
-from dibs_core.planning.earliest import earliest
-from dibs_core.planning.plan import Plan, search_steps
+from dibs_core.planning.earmarks.backfill import Earmark
+from dibs_core.planning.earmarks.earliest import earliest
+from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.world import World
 from dibs_core.report import phrases
 from dibs_core.words import listing

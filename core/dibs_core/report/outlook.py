@@ -5,12 +5,12 @@ from math import inf
 
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
-from dibs_core.planning.candidates import Candidates
-from dibs_core.planning.claims import Claim, Ground, claims, lacks_min_resources, may_claim
-from dibs_core.planning.plan import Plan
+from dibs_core.planning.earmarks.plan import Plan
+from dibs_core.planning.preemption.candidates import Candidates
+from dibs_core.planning.preemption.grounds import Claim, Ground, claims, lacks_min_resources, may_claim
+from dibs_core.planning.preemption.victim_search import TO_EXPLAIN, Found, Miss, find_victims
+from dibs_core.planning.preemption.victims import Protection, Shield, Victim
 from dibs_core.planning.verdict import Cause, Verdict
-from dibs_core.planning.victim_search import TO_EXPLAIN, Found, Miss, find_victims
-from dibs_core.planning.victims import Protection, Shield, Victim
 from dibs_core.planning.world import World
 from dibs_core.queues.guarantee import exceeded
 from dibs_core.queues.policy import Reach

@@ -1,7 +1,7 @@
 """What a wait says about pools: where the ask is short, and how it stands in the others."""
 
 from dibs_core.model.ask import Ask
-from dibs_core.planning.backfill import BackfillFilter
+from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import Account

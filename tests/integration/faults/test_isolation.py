@@ -22,7 +22,7 @@ module.{function} = broken
 BUGS = {
     "apply": ("dibs_core.lifecycle.pods", "pod_changed", "args[1].application == 'bad' and args[1].gang"),
     "reconcile": ("dibs_core.lifecycle.gangs", "advance", "args[1].app.key[1] == 'bad'"),
-    "earmark": ("dibs_core.planning.plan", "Plan._work_out", "args[1].app.key[1] == 'bad'"),
+    "earmark": ("dibs_core.planning.earmarks.plan", "Plan._work_out", "args[1].app.key[1] == 'bad'"),
     "write": ("dibs_shim.writes.binds", "_binding", "args[0].application == 'bad'"),
     "always": ("dibs_core.lifecycle.applications", "reconcile", "args[1].key[1] == 'bad'"),
     "marked": ("dibs_core.lifecycle.pods", "pod_changed", "args[1].queue == 'bug' and not args[1].problem"),
@@ -154,8 +154,8 @@ def test_a_bind_in_flight_keeps_its_room_in_the_new_books_until_it_is_refused(cl
 
 
 def test_healthz_shows_starved_work_and_fails_when_it_lasts(cluster, start, tmp_path):
-    with_constant(tmp_path, "dibs_shim.replica", "STARVED_SECONDS", 0.1)
-    env = with_constant(tmp_path, "dibs_shim.replica", "STUCK_SECONDS", 2)
+    with_constant(tmp_path, "dibs_shim.runtime.replica", "STARVED_SECONDS", 0.1)
+    env = with_constant(tmp_path, "dibs_shim.runtime.replica", "STUCK_SECONDS", 2)
     with (tmp_path / "sitecustomize.py").open("a") as file:
         file.write(
             "from dibs_core.cycle import Cycle\n"

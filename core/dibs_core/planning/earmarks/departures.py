@@ -6,7 +6,7 @@ from dibs_core.cluster.index import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
-from dibs_core.planning.backfill import BackfillFilter
+from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.world import World
 from dibs_core.resources import Resources, Tally
 

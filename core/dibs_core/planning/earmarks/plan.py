@@ -10,10 +10,10 @@ from dibs_core.cluster.meter import GaveUp
 from dibs_core.faults import on_behalf
 from dibs_core.ledger.ends import LEAST_OVERRUN
 from dibs_core.model.ask import Ask, Places
-from dibs_core.planning.backfill import Earmark
 from dibs_core.planning.credit import FIRST_HEAD
-from dibs_core.planning.earliest import JOINING, earliest, on_joining_nodes
-from dibs_core.planning.rough import rough_earmark
+from dibs_core.planning.earmarks.backfill import Earmark
+from dibs_core.planning.earmarks.earliest import JOINING, earliest, on_joining_nodes
+from dibs_core.planning.earmarks.rough import rough_earmark
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
 

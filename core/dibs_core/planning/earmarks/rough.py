@@ -12,8 +12,8 @@ from dibs_core.cluster.node import Node
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import choices
 from dibs_core.placement.topology import allowed_domains
-from dibs_core.planning.backfill import Earmark
-from dibs_core.planning.earliest import could_hold
+from dibs_core.planning.earmarks.backfill import Earmark
+from dibs_core.planning.earmarks.earliest import could_hold
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Resources, Tally
 

@@ -15,12 +15,12 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
 from dibs_core.placement.packing import repack
 from dibs_core.placement.topology import find_places
-from dibs_core.planning.backfill import BackfillFilter
-from dibs_core.planning.candidates import Candidates, Entry, Listing, entries
-from dibs_core.planning.claims import Claim, Ground
-from dibs_core.planning.departures import Departures
-from dibs_core.planning.plan import Plan, search_steps
-from dibs_core.planning.victims import Harm, Taken, Terms, Victim, VictimSet, terms
+from dibs_core.planning.earmarks.backfill import BackfillFilter
+from dibs_core.planning.earmarks.departures import Departures
+from dibs_core.planning.earmarks.plan import Plan, search_steps
+from dibs_core.planning.preemption.candidates import Candidates, Entry, Listing, entries
+from dibs_core.planning.preemption.grounds import Claim, Ground
+from dibs_core.planning.preemption.victims import Harm, Taken, Terms, Victim, VictimSet, terms
 from dibs_core.planning.world import World
 from dibs_core.queues.tree import Queue
 

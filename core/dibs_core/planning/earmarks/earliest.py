@@ -15,8 +15,8 @@ from dibs_core.placement.count import FitCount
 from dibs_core.placement.packing import pack, pack_some
 from dibs_core.placement.topology import best_part, find_places
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.backfill import BackfillFilter, Earmark
-from dibs_core.planning.departures import Departures
+from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
+from dibs_core.planning.earmarks.departures import Departures
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.resources import PODS, Resources, Tally

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from dibs_core.model.application import Allocation, Application, Step, Task
 from dibs_core.model.ask import Ask
 from dibs_core.placement.trial import Trial
-from dibs_core.planning.budgets import Disruptions
-from dibs_core.planning.candidates import Listing
-from dibs_core.planning.claims import Claim, Ground
+from dibs_core.planning.preemption.candidates import Listing
+from dibs_core.planning.preemption.disruptions import Disruptions
+from dibs_core.planning.preemption.grounds import Claim, Ground
 from dibs_core.planning.world import World
 from dibs_core.queues.guarantee import borrowed, within_guarantee
 from dibs_core.queues.policy import Preemption

@@ -1,0 +1,1 @@
+"""Who may evict whom, and the search for victims."""
