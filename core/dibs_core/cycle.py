@@ -20,7 +20,7 @@ from dibs_core.lifecycle import (
 )
 from dibs_core.lifecycle.alternatives import Reviews
 from dibs_core.lifecycle.context import Context
-from dibs_core.lifecycle.promises import BindingPlan
+from dibs_core.lifecycle.promises import PromisingPlan
 from dibs_core.lifecycle.repair import Repair
 from dibs_core.lifecycle.timers import Chore
 from dibs_core.model.application import Gang, Slot, Task
@@ -51,7 +51,7 @@ class Cycle:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._world, self._backlog = ctx.world, ctx.backlog
-        self.plan = BindingPlan(ctx.world)
+        self.plan = PromisingPlan(ctx.world)
         self._screen = partial(screen, ctx.world, self.plan)
         self._candidates = Candidates()
         self._repair = Repair(ctx)
@@ -114,7 +114,7 @@ class Cycle:
                 case Chore.SWEEP_QUEUES:
                     self._world.tree.sweep()
                 case Chore.SHARE_PLACEHOLDERS:
-                    for gang in self._ctx.registry.shares.even_out():
+                    for gang in self._ctx.registry.placeholder_caps.even_out():
                         agenda.mark_dirty(gang.app)
                 case Chore.END_WINDOWS:
                     nodes.end_windows(self._ctx)

@@ -159,7 +159,7 @@ class GangSpec:
     topology: str | None = None
     preferred_topology: tuple[str, ...] = ()
     source: Source = Source.TASK_GROUPS
-    """With any other, a pod's own gang has one group in its image, and `sources.gang_of` does the rest."""
+    """With any other, a pod's own gang has one group of pods like it, and `sources.gang_of` does the rest."""
     by_role: bool = False
     """Whether its groups are its workload's roles."""
 

@@ -90,11 +90,11 @@ def _use(ran: list[_Ran]) -> Use:
     return use
 
 
-def _queue(tree: Tree, first: Pod, claimed: str) -> str:
+def _queue(tree: Tree, first: Pod, admitted_to: str) -> str:
     """A pod's owner can write where it was admitted, so that counts only for a queue that is open to it."""
     routed = tree.route(first)
-    if claimed not in ("", routed) and tree.route(replace(first, queue=claimed)) == claimed:
-        return claimed
+    if admitted_to not in ("", routed) and tree.route(replace(first, queue=claimed)) == claimed:
+        return admitted_to
     return routed if isinstance(routed, str) else RECOVERY
 
 

@@ -12,7 +12,7 @@ from dibs_core.history.history import Bill, History
 from dibs_core.history.usage import Part, Payer, Tab, add, book, new_use
 from dibs_core.ledger.predictor import Predictor
 from dibs_core.model.application import Allocation, Application, Step, Task
-from dibs_core.queues.quota import Share
+from dibs_core.queues.quota import SharedCharge
 from dibs_core.records import Fate, Pod, Use
 from dibs_core.resources import Resources
 
@@ -29,7 +29,7 @@ class _Stint:
     tab: Tab
     began: float
     counted_from: float
-    shares: tuple[Share, ...]
+    shares: tuple[SharedCharge, ...]
 
 
 _payer = lru_cache(8192)(Payer)
@@ -46,7 +46,7 @@ class Billing:
         self._predictor = predictor
         self._unread: dict[Allocation, None] = {}
         self._stints: dict[Allocation, _Stint] = {}
-        self._sharers: dict[Share, dict[Allocation, None]] = {}
+        self._sharers: dict[SharedCharge, dict[Allocation, None]] = {}
         """The first pays."""
         self._ended: list[Application] = []
         self._usage.interrupt()
@@ -111,7 +111,7 @@ class Billing:
         self._stints[allocation] = _Stint(app, task, tab, began, counted_from, allocation.shares)
 
     def _share(
-        self, allocation: Allocation, before: tuple[Share, ...], after: tuple[Share, ...]
+        self, allocation: Allocation, before: tuple[SharedCharge, ...], after: tuple[SharedCharge, ...]
     ) -> Resources:
         """What the allocation pays for, now that it has these shares."""
         size = allocation.charge

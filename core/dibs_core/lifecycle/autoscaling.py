@@ -28,7 +28,7 @@ def show(ctx: Context, gang: Gang) -> None:
     if ask and ctx.now < gang.gathered_at and (wanted or shown):
         ctx.agenda.timers.at(gang.gathered_at, gang)
         return
-    share = claim(ctx, gang, wanted)
+    share = request(ctx, gang, wanted)
     while len(shown) > share:
         _hide(ctx, next(reversed(shown)))
     for slot in islice(_unshown(gang), share - len(shown)):
@@ -44,13 +44,13 @@ def show(ctx: Context, gang: Gang) -> None:
 def stop_showing(ctx: Context, gang: Gang) -> None:
     """It waits no longer. What it has shown is bound or deleted with its slots."""
     gang.shown.clear()
-    claim(ctx, gang, 0)
+    request(ctx, gang, 0)
 
 
-def claim(ctx: Context, gang: Gang, wanted: int) -> int:
-    shares = ctx.registry.shares
-    share = shares.claim(gang, wanted)
-    if shares.uneven:
+def request(ctx: Context, gang: Gang, wanted: int) -> int:
+    caps = ctx.registry.placeholder_caps
+    share = caps.request(gang, wanted)
+    if caps.uneven:
         ctx.agenda.timers.at(ctx.now + GATHERING, Chore.SHARE_PLACEHOLDERS)
     return share
 

@@ -274,7 +274,7 @@ def _assign(ctx: Context, slot: Slot, task: Task) -> None:
     binding.unprepare(ctx, task)
     group.seat(slot, task)
     # In a group of several roles, the constraints of one say nothing of another's.
-    alike = group.gang.declared or group.spec.templated or _in_its_image(group, task.pod)
+    alike = group.gang.declared or group.spec.templated or _is_like(group, task.pod)
     if task.pod.typical and alike and not group.typical:
         group.typical = task.pod
         if task.pod.traits.stateful or task.pod.shape.selector != group.spec.shape.selector:
@@ -315,14 +315,14 @@ def _unassign(ctx: Context, slot: Slot, task: Task) -> bool:
     return lost
 
 
-def _in_its_image(group: Group, pod: Pod) -> bool:
+def _is_like(group: Group, pod: Pod) -> bool:
     return (pod.own_group or pod).shape is group.spec.shape
 
 
 def _remember(ctx: Context, slot: Slot, pod: Pod) -> None:
     """With no template to go by, the replacement is expected to be like the member that was lost."""
     group = slot.group
-    if pod.own_group and not (group.gang.declared or group.spec.templated or _in_its_image(group, pod)):
+    if pod.own_group and not (group.gang.declared or group.spec.templated or _is_like(group, pod)):
         spec = replace(pod.own_group, name=group.spec.name)
         selector, traits = ctx.world.rules.member_template(spec, pod if pod.typical else None, None)
         slot.lost = spec, Need(Shape.of(pod.shape.size, selector), traits)

@@ -12,7 +12,7 @@ MOST_FOR_A_GANG, MOST_FOR_A_LEAF, MOST_IN_ALL = 500, 1000, 5000
 _Who = TypeVar("_Who")
 
 
-class Shares:
+class PlaceholderCaps:
     def __init__(self) -> None:
         self._wanted: dict[Gang, tuple[Queue | None, int]] = {}
         self._granted: Counter[Gang] = Counter()
@@ -20,9 +20,9 @@ class Shares:
         self._total = 0
         self._short: set[Gang] = set()
         self.uneven = False
-        """Whether someone is short, and the claims have changed since they were last evened out."""
+        """Whether someone is short, and the requests have changed since they were last evened out."""
 
-    def claim(self, gang: Gang, wanted: int) -> int:
+    def request(self, gang: Gang, wanted: int) -> int:
         """Grants at once what no one else has."""
         leaf, before = self._wanted.get(gang, (gang.app.queue, 0))
         if (wanted := min(wanted, MOST_FOR_A_GANG)) != before:

@@ -247,7 +247,7 @@ def _collected(ctx: Context, key: Key, pod: Pod) -> None:
 
 
 def _occupy(ctx: Context, task: Task, node: str) -> bool:
-    """Ledger a bound pod at its real size, and tells whether it is not where the core had put it."""
+    """Charges a bound pod at its real size, and tells whether it is not where the core had put it."""
     pod, allocation = task.pod, task.allocation
     expected = allocation is not None and allocation.node.name == node
     if not expected:

@@ -8,7 +8,7 @@ from dibs_core.model.choices import covered
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.nominations import Nomination
 from dibs_core.planning.preemption.candidates import Candidates
-from dibs_core.planning.preemption.grounds import Claim, Ground, claims, may_claim
+from dibs_core.planning.preemption.grounds import Entitlement, Ground, entitlements, may_preempt
 from dibs_core.planning.preemption.victim_search import TO_EVICT, Found, Miss, find_victims
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.words import counted, listing
@@ -30,16 +30,16 @@ def consider(
     if ask.nominated:
         _watch(ctx, ask)
         return False
-    if not (may_claim(ask) and world.tree.config.preemption and ask.pod.preempts):
+    if not (may_preempt(ask) and world.tree.config.preemption and ask.pod.preempts):
         return False
     if ctx.now >= ask.preempts_at:
-        grounds = [claim for claim in claims(world, ask, verdict) if not claim.behind]
+        grounds = [entitlement for entitlement in entitlements(world, ask, verdict) if not entitlement.behind]
         if searched := bool(grounds) and may_search:
             _search(ctx, plan, candidates, ask, grounds)
         elif grounds:
             ask.put_off, ask.next_search = True, world.credit.next_slot(ctx.now)
         elif verdict.cause in (Cause.ROOM, Cause.EARMARK) and covered(world.nodes, ask):
-            # What keeps it from its claim can end without any room being freed.
+            # What keeps it from its entitlement can end without any room being freed.
             ask.next_search = ctx.now + _RETRY
         else:
             return False
@@ -47,7 +47,7 @@ def consider(
     return searched
 
 
-def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds: list[Claim]) -> None:
+def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds: list[Entitlement]) -> None:
     world, now = ctx.world, ctx.now
     began, earned = world.meter.steps, world.credit.left(now)
     found = find_victims(world, plan, candidates, ask, grounds, TO_EVICT, now)
@@ -82,7 +82,7 @@ def _watch(ctx: Context, ask: Ask) -> None:
 
 
 def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
-    claim, places, victims, leaving = found
+    entitlement, places, victims, leaving = found
     nodes, limited = {node for _, node in places}, set(ask.app.limited)
     awaited = [
         *(room for victim in victims for room in victim.rooms),
@@ -102,7 +102,7 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
     ask.app.reclaimed |= any(taken.contested for taken in victims.values())
     names = listing(list(dict.fromkeys(str(victim.app) for victim in victims)), 8)
     pods = counted(sum(len(victim.tasks) for victim in victims), "pod")
-    if claim.ground is Ground.GUARANTEE:
+    if entitlement.ground is Ground.GUARANTEE:
         message = f"Evicting {pods} of {names} to give {ask.queue.path} its guarantee."
         told = f"Preempted by {ask.app}, to give queue {ask.queue.path} its guarantee."
     else:
@@ -112,4 +112,4 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
         )
     ask.app.tell(ctx.now, message)
     ctx.outbox.append(Notice(ask.pod, "Preempting", message))
-    eviction.evict(ctx, [victim.tasks for victim in victims], claim.ground.value, told)
+    eviction.evict(ctx, [victim.tasks for victim in victims], entitlement.ground.value, told)

@@ -1,4 +1,4 @@
-"""The one plan that binds: what it finds for a head is promised to it."""
+"""The one plan that decides: what it finds for a head is promised to it."""
 
 from collections.abc import Iterable
 from math import inf
@@ -13,7 +13,7 @@ _WORTH_KEEPING = 1000
 """Steps. A cheaper earmark is simply worked out again."""
 
 
-class BindingPlan(Plan):
+class PromisingPlan(Plan):
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self._kept: dict[Ask, tuple[Earmark, float]] = {}

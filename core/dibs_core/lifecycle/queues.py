@@ -37,7 +37,7 @@ def route(ctx: Context, app: Application) -> None:
         _move(ctx, app, None if isinstance(path, Problem) else tree.open(path))
         story.routed(ctx, app)
     if app.queue and app.allocations and app.queue.path != RECOVERY:
-        app.pinned |= {tree.route(app.routing_pod), recall.claimed(app)} - {""} != {app.queue.path}
+        app.pinned |= {tree.route(app.routing_pod), recall.admitted_to(app)} - {""} != {app.queue.path}
     ctx.ledger.open_accounts(
         app, *(tree.accounts(app.queue, app.routing_pod.user) if app.queue else ((), ()))
     )

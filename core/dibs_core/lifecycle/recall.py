@@ -11,14 +11,14 @@ from dibs_core.records import Problem
 from dibs_core.resources import NOTHING
 
 
-def claimed(app: Application) -> str:
+def admitted_to(app: Application) -> str:
     return next((task.pod.admitted_to for task in app.tasks if task.pod.admitted_to), "")
 
 
 def former_queue(tree: Tree, app: Application) -> Queue | None:
     """A checkpoint is believed. A pod's own word counts for a queue that is open to it, or gone."""
     saved = app.checkpoint
-    path, routed = saved.queue or claimed(app), tree.route(app.first_pod)
+    path, routed = saved.queue or admitted_to(app), tree.route(app.first_pod)
     if path == routed or not is_queue_path(path):
         return None
     if saved.queue:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from dibs_core.controls import Control
-from dibs_core.lifecycle.placeholder_caps import Shares
+from dibs_core.lifecycle.placeholder_caps import PlaceholderCaps
 from dibs_core.model.application import Application, Gang, Group, Key, Slot, Task
 from dibs_core.records import AllowedAlternatives, Pod, Workload
 
@@ -36,7 +36,7 @@ class Registry:
         """Slots of running gangs whose member finds no room, and since when."""
         self.kept: dict[str | Group, AllowedAlternatives] = {}
         """Of the unbound pods, by uid, and the groups' missing members that have alternatives."""
-        self.shares = Shares()
+        self.placeholder_caps = PlaceholderCaps()
         self.namespace_quotas: dict[str, Mapping[str, int]] = {}
 
     def gang(self, key: Key) -> Gang | None:

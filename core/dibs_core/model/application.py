@@ -16,7 +16,7 @@ from dibs_core.model import states
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.model.refusal import Refusal
 from dibs_core.model.states import GANG_MOVES, PLACEHOLDER_MOVES, SLOT_MOVES, Backing, SlotState, Stage
-from dibs_core.queues.quota import Account, Share
+from dibs_core.queues.quota import Account, SharedCharge
 from dibs_core.queues.tree import Queue
 from dibs_core.records import (
     NO_CHECKPOINT,
@@ -126,7 +126,7 @@ class Allocation:
     pool: str = ""
     charge: Resources = NOTHING
     """What its quotas are charged, besides its `shares`."""
-    shares: tuple[Share, ...] = ()
+    shares: tuple[SharedCharge, ...] = ()
 
     @property
     def leaving(self) -> bool:

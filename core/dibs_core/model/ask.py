@@ -16,7 +16,7 @@ from dibs_core.model import states
 from dibs_core.model.application import Allocation, Application, Batch, Gang, Need, Slot, Task
 from dibs_core.model.deadlines import time_limit_of
 from dibs_core.model.states import ASK_MOVES, Status
-from dibs_core.queues.quota import ONE_APPLICATION, Account, Share, cost, with_application
+from dibs_core.queues.quota import ONE_APPLICATION, Account, SharedCharge, cost, with_application
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Exclusion, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources, Tally
@@ -294,7 +294,7 @@ class Ask:
 def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> Resources:
     """Of so many of each need in a pool, less what all the payers have paid for."""
     costs: Counter[Resources] = Counter()
-    shares: set[Share] = set()
+    shares: set[SharedCharge] = set()
     for need, count, pool in parts:
         own, shared = cost(need.shape.size, need.traits.charges, pool)
         costs[own] += count

@@ -19,12 +19,14 @@ def with_application(size: Resources) -> Resources:
     return size + ONE_APPLICATION
 
 
-Share = tuple[Hashable, str, int]
+SharedCharge = tuple[Hashable, str, int]
 """An amount of one resource that an account pays for once, however many pods have it."""
 
 
 @lru_cache(maxsize=4096)
-def cost(size: Resources, charges: tuple[Charge, ...], pool: str) -> tuple[Resources, tuple[Share, ...]]:
+def cost(
+    size: Resources, charges: tuple[Charge, ...], pool: str
+) -> tuple[Resources, tuple[SharedCharge, ...]]:
     """What a pod in that pool is charged: by itself, and together with others."""
     own = sum((amounts for key, amounts in charges if key is None), size)
     shared = []
@@ -45,7 +47,7 @@ class Account:
     used: Tally = field(default_factory=Tally)
     long_running: Tally = field(default_factory=Tally)
     """The part of `used` that is not finite work. What is shared does not count."""
-    shares: Counter[Share] = field(default_factory=Counter)
+    shares: Counter[SharedCharge] = field(default_factory=Counter)
     in_pools: Mapping[str, int] = field(default_factory=dict)
     """The resources that it limits in some pool, each with the lowest of those limits."""
 
@@ -58,7 +60,7 @@ class Account:
             name: min(map(resources.__getitem__, parts)) for name, parts in by_plain_name(resources).items()
         }
 
-    def share(self, shares: tuple[Share, ...], sign: int) -> None:
+    def share(self, shares: tuple[SharedCharge, ...], sign: int) -> None:
         """One more pod, or one less, has these."""
         for share in shares:
             self.shares[share] += sign

@@ -12,7 +12,7 @@ from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Gang, Step
 from dibs_core.model.states import Backing, Stage, Status
 from dibs_core.planning.world import World
-from dibs_core.queues.quota import ONE_APPLICATION, Account, Share, cost
+from dibs_core.queues.quota import ONE_APPLICATION, Account, SharedCharge, cost
 from dibs_core.resources import NOTHING, Resources, Tally
 
 
@@ -69,7 +69,7 @@ def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
 def _accounts(world: World, held: set[Allocation]) -> Iterator[str]:
     used: defaultdict[Account, Tally] = defaultdict(Tally)
     long_running: defaultdict[Account, Tally] = defaultdict(Tally)
-    shares: set[tuple[Account, Share]] = set()
+    shares: set[tuple[Account, SharedCharge]] = set()
     for allocation in held:
         own, shared = cost(allocation.shape.size, allocation.traits.charges, allocation.node.pool)
         for account in allocation.app.accounts if allocation.app else ():

@@ -20,7 +20,7 @@ from dibs_core.planning.earmarks.backfill import Earmark
 from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
-from dibs_core.planning.preemption.grounds import Ground, may_claim
+from dibs_core.planning.preemption.grounds import Ground, may_preempt
 from dibs_core.planning.shortage import Shortage, holders, shortage
 from dibs_core.planning.verdict import Cause, Verdict, assess, could_start
 from dibs_core.planning.world import World
@@ -101,7 +101,7 @@ class Explainer:
             return self._start(ask)
 
     def _start(self, ask: Ask) -> Start | None:
-        if may_claim(ask) and (prospect := self._outlook(ask)) and prospect.victims:
+        if may_preempt(ask) and (prospect := self._outlook(ask)) and prospect.victims:
             time = max(ask.preempts_at, self._world.now) + USUAL_GRACE
             return Start(
                 time, False, f"estimated to start about {phrases.clock(time, self._world.now)}, by preemption"
@@ -113,9 +113,9 @@ class Explainer:
         lane = self._world.backlog.lane_of.get(ask)
         if lane is None or ask.nominated or not (prospect := self._finding(lane).outlook):
             return None
-        claim = prospect.claim
-        demand = claim.choice.charge(ask) * (bisect_left(lane.asks, (ask.order,)) + 1)
-        if claim.ground is Ground.GUARANTEE and not within_guarantee(claim.above[0], demand):
+        entitlement = prospect.entitlement
+        demand = entitlement.choice.charge(ask) * (bisect_left(lane.asks, (ask.order,)) + 1)
+        if entitlement.ground is Ground.GUARANTEE and not within_guarantee(entitlement.above[0], demand):
             return None
         start = self._forecast.start(ask) if prospect.victims and ask in self._world.backlog.heads else None
         return None if start and start.promised and start.time <= ask.preempts_at else prospect
@@ -351,7 +351,7 @@ class Explainer:
         verdict, waits = assess(world, self._plan, ask), world.backlog.waits
         held_back = verdict.cause is None and waits.blocker_of.get(world.backlog.lane_of[ask]) in waits.held
         if held_back and (ahead := self._plan.ahead_of(ask)):
-            # Among equally good places, the plan that binds has earmarked others than this one.
+            # Among equally good places, the plan that decides has earmarked others than this one.
             verdict = Verdict(Cause.EARMARK, earmark=ahead[-1], choice=verdict.choice)
         is_head = ask in world.backlog.heads
         possible = verdict.cause is None or could_start(world, ask, verdict, thorough=not is_head)

@@ -7,7 +7,13 @@ from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
-from dibs_core.planning.preemption.grounds import Claim, Ground, claims, lacks_min_resources, may_claim
+from dibs_core.planning.preemption.grounds import (
+    Entitlement,
+    Ground,
+    entitlements,
+    lacks_min_resources,
+    may_preempt,
+)
 from dibs_core.planning.preemption.victim_search import TO_EXPLAIN, Found, Miss, find_victims
 from dibs_core.planning.preemption.victims import Protection, Shield, Victim
 from dibs_core.planning.verdict import Cause, Verdict
@@ -23,7 +29,7 @@ _SHOWN = 4
 
 @dataclass(frozen=True, slots=True)
 class Outlook:
-    claim: Claim
+    entitlement: Entitlement
     kind: str
     victims: str = ""
     """Whose pods it expects to evict. Empty if it does not expect to."""
@@ -33,7 +39,7 @@ class Outlook:
     """When a protection runs out."""
 
     def text(self, ask: Ask, now: float) -> str:
-        right = _right(ask, self.claim)
+        right = _right(ask, self.entitlement)
         if not self.victims:
             return f"{right}, but {self.hindrance}."
         when = f"at {phrases.second(ask.preempts_at, now)}" if ask.preempts_at > now else "now"
@@ -43,19 +49,24 @@ class Outlook:
 def outlook(
     world: World, plan: Plan, candidates: Candidates, ask: Ask, verdict: Verdict, holders: list[Allocation]
 ) -> Outlook | None:
-    def search(grounds: list[Claim]) -> Found | Miss:
+    def search(grounds: list[Entitlement]) -> Found | Miss:
         time = max(world.now, ask.preempts_at)
         return find_victims(world, plan, candidates, ask, grounds, TO_EXPLAIN, time)
 
     allowed = world.tree.config.preemption and ask.pod.preempts
-    if not (grounds := claims(world, ask, verdict)):
+    if not (grounds := entitlements(world, ask, verdict)):
         lower = (
             h
             for h in holders
             if h.app and h.app.queue is ask.queue and h.task and h.task.pod.priority < ask.priority
         )
         disabled = ask.queue.policy.priority_preemption is Reach.DISABLED
-        if allowed and disabled and any(lower) and (grounds := claims(world, ask, verdict, Reach.QUEUE)):
+        if (
+            allowed
+            and disabled
+            and any(lower)
+            and (grounds := entitlements(world, ask, verdict, Reach.QUEUE))
+        ):
             return _if_enabled(ask, search(grounds))
         return None
     first = grounds[0]
@@ -66,7 +77,7 @@ def outlook(
             else "it has preemptionPolicy: Never"
         )
         return Outlook(first, "barred", hindrance=why) if first.ground is Ground.GUARANTEE else None
-    if not (grounds := [claim for claim in grounds if not claim.behind]):
+    if not (grounds := [entitlement for entitlement in grounds if not entitlement.behind]):
         assert first.behind
         return Outlook(first, "behind", hindrance=f"{first.behind.app} has the first claim on it")
     found = search(grounds)
@@ -89,7 +100,7 @@ def outlook(
 
 def beyond_guarantee(world: World, ask: Ask, verdict: Verdict, short: Resources) -> str:
     """Why it does not preempt, although its queue has less than its guarantee of what it is short of."""
-    if may_claim(ask) and lacks_min_resources(world, ask):
+    if may_preempt(ask) and lacks_min_resources(world, ask):
         return "It does not preempt, since its minResources is more than its pods ask for."
     queue, charge = ask.queue.guarantor, verdict.choice.charge(ask)
     if queue is None or verdict.cause is not Cause.ROOM:
@@ -109,13 +120,15 @@ def _if_enabled(ask: Ask, found: Found | Miss) -> Outlook | None:
         return None
     path = ask.queue.path
     fix = f"Set dibs.preemption.priority to queue on {path}, so that it evicts {_names(list(found.victims))}."
-    return Outlook(found.claim, "disabled", hindrance=f"priority evicts nothing in {path}", fixes=(fix,))
+    return Outlook(
+        found.entitlement, "disabled", hindrance=f"priority evicts nothing in {path}", fixes=(fix,)
+    )
 
 
-def _right(ask: Ask, claim: Claim) -> str:
-    if claim.ground is Ground.PRIORITY:
+def _right(ask: Ask, entitlement: Entitlement) -> str:
+    if entitlement.ground is Ground.PRIORITY:
         return f"Its priority of {ask.priority} is above that of running work"
-    queue = claim.above[0]
+    queue = entitlement.above[0]
     return f"It is within the unmet guarantee of {queue.path} ({describe(queue.guaranteed)})"
 
 
@@ -125,13 +138,13 @@ def _of_plan(world: World, found: Found) -> Outlook:
         for protection in taken.protections:
             shielded.setdefault(protection[:2], []).append((victim, protection))
     if not shielded:
-        return Outlook(found.claim, "preempts", _names(list(found.victims)))
-    parts = [_protection(world, found.claim, cases) for cases in shielded.values()]
+        return Outlook(found.entitlement, "preempts", _names(list(found.victims)))
+    parts = [_protection(world, found.entitlement, cases) for cases in shielded.values()]
     more = [f"{len(parts) - _SHOWN} more protections stand in the way"] * (len(parts) > _SHOWN)
     changes = [change for _, change in parts]
     fix = listing(list(dict.fromkeys(changes)), len(parts))
     return Outlook(
-        found.claim,
+        found.entitlement,
         " ".join(sorted({shield.name for shield, _ in shielded})),
         hindrance="; ".join([*(text for text, _ in parts[:_SHOWN]), *more]),
         fixes=(f"{fix[0].upper()}{fix[1:]}.",) if all(changes) and not more else (),
@@ -139,7 +152,9 @@ def _of_plan(world: World, found: Found) -> Outlook:
     )
 
 
-def _protection(world: World, claim: Claim, cases: list[tuple[Victim, Protection]]) -> tuple[str, str]:
+def _protection(
+    world: World, entitlement: Entitlement, cases: list[tuple[Victim, Protection]]
+) -> tuple[str, str]:
     """What it is, and the change that would lift it."""
     victims, (shield, name, _) = [victim for victim, _ in cases], cases[0][1]
     whom, until = _names(victims), max(protection.until for _, protection in cases)
@@ -151,7 +166,9 @@ def _protection(world: World, claim: Claim, cases: list[tuple[Victim, Protection
             assert top
             priority = max(task.pod.priority for victim in victims for task in victim.tasks)
             offset = f"priority.offset to {most} and " if top.policy.priority_offset > most else ""
-            lifted = any(q.policy.priority_offset or q.policy.priority_fence for q in (top, *claim.above))
+            lifted = any(
+                q.policy.priority_offset or q.policy.priority_fence for q in (top, *entitlement.above)
+            )
             return (
                 f"{whom} {rank} higher, with priority {priority}"
                 + " and the queues' offsets and fences" * lifted,

@@ -15,7 +15,7 @@ from dibs_core.history.runs import Guess
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Application, Key
 from dibs_core.planning.world import World
-from dibs_core.queues.quota import Share
+from dibs_core.queues.quota import SharedCharge
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import NodeSpec, Pod, Shape, Use
 from dibs_core.report import freeze
@@ -244,7 +244,7 @@ class Views:
     def _shared(self, node: Node) -> Iterator[tuple[Allocation, Resources]]:
         """The node's devices that shared claims have, which no size shows. Each goes to its first holder."""
         left = {name: free for name, free in node.free.items() if name.endswith(DEVICES) and free > 0}
-        seen: set[Share] = set()
+        seen: set[SharedCharge] = set()
         for held in self._world.ledger.on_node(node) if left else ():
             for share in held.shares:
                 if share not in seen and (amount := min(share[2], left.get(share[1], 0))):

@@ -22,7 +22,7 @@ class Ground(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class Entitlement:
     ground: Ground
     choice: Choice
     above: tuple[Queue, ...]
@@ -31,7 +31,7 @@ class Claim:
     """The head of its leaf, if the guarantee covers only one of the two. It then has to wait."""
 
 
-def may_claim(ask: Ask) -> bool:
+def may_preempt(ask: Ask) -> bool:
     return ask.queue.guarantor is not None or ask.queue.policy.priority_preemption is not Reach.DISABLED
 
 
@@ -40,9 +40,9 @@ def lacks_min_resources(world: World, ask: Ask) -> bool:
     return bool(ask.min_resources.pairs) and not ask.min_resources.fits(world.nodes.summed_free())
 
 
-def claims(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Claim]:
+def entitlements(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Entitlement]:
     """In the order in which they are tried: a guarantee before priority, and each pool by pool."""
-    if ask.room_coming or not (reach or may_claim(ask)):
+    if ask.room_coming or not (reach or may_preempt(ask)):
         return []
     if lacks_min_resources(world, ask):
         return []
@@ -55,7 +55,7 @@ def claims(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None)
     return list(filter(None, found))
 
 
-def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -> Claim | None:
+def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -> Entitlement | None:
     """Only work that stays within a guarantee takes, so two queues never evict each other back and forth."""
     charge, guarantor, lineage = verdict.choice.charge(ask), ask.queue.guarantor, ask.queue.lineage
     if guarantor is None or not _entitled(world, guarantor, charge):
@@ -68,13 +68,15 @@ def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -
         return None
     theirs = _covered_charge(world, head, verdict.choice) if head and not head.no_victims else None
     shared = theirs is None or _entitled(world, guarantor, charge + theirs)
-    return Claim(Ground.GUARANTEE, verdict.choice, lineage[at:-1], None if shared else head)
+    return Entitlement(Ground.GUARANTEE, verdict.choice, lineage[at:-1], None if shared else head)
 
 
-def _for_priority(ask: Ask, verdict: Verdict, head: Ask | None, reach: Reach) -> Claim | None:
+def _for_priority(ask: Ask, verdict: Verdict, head: Ask | None, reach: Reach) -> Entitlement | None:
     if head and head.priority >= ask.priority:
         return None
-    return Claim(Ground.PRIORITY, verdict.choice, ask.queue.lineage[:-1] if reach is Reach.CLUSTER else ())
+    return Entitlement(
+        Ground.PRIORITY, verdict.choice, ask.queue.lineage[:-1] if reach is Reach.CLUSTER else ()
+    )
 
 
 def _lacks_room(ask: Ask, verdict: Verdict) -> bool:

@@ -19,7 +19,7 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.departures import Departures
 from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.preemption.candidates import Candidates, Entry, Listing, entries
-from dibs_core.planning.preemption.grounds import Claim, Ground
+from dibs_core.planning.preemption.grounds import Entitlement, Ground
 from dibs_core.planning.preemption.victims import Harm, Taken, Terms, Victim, VictimSet, terms
 from dibs_core.planning.world import World
 from dibs_core.queues.tree import Queue
@@ -46,7 +46,7 @@ TO_EXPLAIN = Purpose(Harm.PROTECTED, 2 * _STEPS, 0)
 
 
 class Found(NamedTuple):
-    claim: Claim
+    entitlement: Entitlement
     places: Places
     victims: dict[Victim, Taken]
     leaving: list[Allocation]
@@ -58,7 +58,7 @@ class Found(NamedTuple):
 
 class Miss(IntEnum):
     NOBODY = auto()
-    """No queue has work that the claim could be about."""
+    """No queue has work that the entitlement could be about."""
     IN_VAIN = auto()
     GAVE_UP = auto()
     LISTING = auto()
@@ -70,21 +70,21 @@ def find_victims(
     plan: Plan,
     candidates: Candidates,
     ask: Ask,
-    claims: Sequence[Claim],
+    entitlements: Sequence[Entitlement],
     purpose: Purpose,
     time: float,
 ) -> Found | Miss:
-    """For the first claim that has a plan as of that time. Only if none has, one with protected victims."""
+    """For the first entitlement with a plan as of that time. Only if none has, one with protected victims."""
     began, miss, protected = world.meter.steps, Miss.NOBODY, None
-    first = ask.give_ups % len(claims)
-    for claim in (*claims[first:], *claims[:first]):
+    first = ask.give_ups % len(entitlements)
+    for entitlement in (*entitlements[first:], *entitlements[:first]):
         if world.meter.steps > began + 3 * _STEPS:
             return protected or Miss.GAVE_UP
         # Room that is taken for priority is not owed to the ask, so it must not delay earlier heads.
-        ahead = plan.ahead_of(ask) if claim.ground is Ground.PRIORITY else ()
-        backfill = BackfillFilter(world, ask, ahead, claim.choice)
+        ahead = plan.ahead_of(ask) if entitlement.ground is Ground.PRIORITY else ()
+        backfill = BackfillFilter(world, ask, ahead, entitlement.choice)
         backfill.delay = time - world.now + USUAL_GRACE
-        found = _Search(world, ask, claim, backfill, purpose, time).run(candidates)
+        found = _Search(world, ask, entitlement, backfill, purpose, time).run(candidates)
         if found is Miss.LISTING:
             return found
         if isinstance(found, Miss):
@@ -101,11 +101,17 @@ _Way = Callable[[Iterable[Victim], FitCount], Iterator[None]]
 
 class _Search:
     def __init__(
-        self, world: World, ask: Ask, claim: Claim, backfill: BackfillFilter, purpose: Purpose, time: float
+        self,
+        world: World,
+        ask: Ask,
+        entitlement: Entitlement,
+        backfill: BackfillFilter,
+        purpose: Purpose,
+        time: float,
     ) -> None:
-        self._world, self._ask, self._claim, self._purpose = world, ask, claim, purpose
-        self._backfill, self._trial, self._charge = backfill, backfill.trial(), claim.choice.charge(ask)
-        self._no_victims = partial(VictimSet, world, self._trial, ask, claim, time)
+        self._world, self._ask, self._entitlement, self._purpose = world, ask, entitlement, purpose
+        self._backfill, self._trial, self._charge = backfill, backfill.trial(), entitlement.choice.charge(ask)
+        self._no_victims = partial(VictimSet, world, self._trial, ask, entitlement, time)
         self._terms: dict[Queue, Terms] = {}
         self._harm = Harm.LEAST
         self._passed_over: set[Harm] = set()
@@ -126,9 +132,9 @@ class _Search:
             return Miss.LISTING
         near = (held for held in world.ends.leaving if nodes is None or held.node in nodes)
         leaving = list(filter(world.ends.on_its_way, near))
-        self._terms = terms(world, ask, self._claim, self._listing, self._purpose.harm)
+        self._terms = terms(world, ask, self._entitlement, self._listing, self._purpose.harm)
         # Room that is being freed anyway comes by itself, unless it is kept for a borrower.
-        if not (self._terms or (self._claim.ground is Ground.GUARANTEE and leaving)):
+        if not (self._terms or (self._entitlement.ground is Ground.GUARANTEE and leaving)):
             return Miss.NOBODY
         if ask.size > 1 and not FitCount.enough_when_empty(trial, ask):
             return Miss.IN_VAIN
@@ -137,7 +143,7 @@ class _Search:
             for allocation in leaving:
                 trial.vacate(allocation)
             if places := trial.attempt(search_steps(ask), self._fits):
-                return Found(self._claim, places, {}, leaving)
+                return Found(self._entitlement, places, {}, leaving)
             gave_up = False
             for self._harm in Harm:
                 wanted = self._harm is Harm.LEAST or self._harm in self._passed_over
@@ -154,13 +160,15 @@ class _Search:
                     )
                     take = partial(self._take, way, FitCount.of(trial, ask))
                     if places := trial.attempt(_STEPS + 60 * ask.size, take):
-                        return Found(self._claim, self._spare_the_needless(places), self._chosen(), leaving)
+                        return Found(
+                            self._entitlement, self._spare_the_needless(places), self._chosen(), leaving
+                        )
                     gave_up |= places is None
                     trial.rollback(mark)
         return Miss.GAVE_UP if gave_up else Miss.IN_VAIN
 
     def _suited(self) -> frozenset[Node]:
-        counts = self._claim.choice.counts(self._ask)
+        counts = self._entitlement.choice.counts(self._ask)
         first, *others = (self._world.nodes.eligible.large_enough(shape) for shape, _ in counts)
         return first.union(*others) if others else first
 

@@ -1,4 +1,4 @@
-"""Which running work a claim may evict, and what protects the rest."""
+"""Which running work an entitlement may evict, and what protects the rest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.preemption.candidates import Listing
 from dibs_core.planning.preemption.disruptions import Disruptions
-from dibs_core.planning.preemption.grounds import Claim, Ground
+from dibs_core.planning.preemption.grounds import Entitlement, Ground
 from dibs_core.planning.world import World
 from dibs_core.queues.guarantee import borrowed, within_guarantee
 from dibs_core.queues.policy import Preemption
@@ -48,7 +48,7 @@ class Protection(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """On which a leaf gives up work to one claim."""
+    """On which a leaf gives up work to one entitlement."""
 
     top: Queue | None
     """The highest queue above it that is not above the preemptor. None for the preemptor's own leaf."""
@@ -95,18 +95,24 @@ class Taken(NamedTuple):
     """Its queue is within all that its guarantee names."""
 
 
-def terms(world: World, ask: Ask, claim: Claim, listing: Listing, harm: Harm) -> dict[Queue, Terms]:
+def terms(
+    world: World, ask: Ask, entitlement: Entitlement, listing: Listing, harm: Harm
+) -> dict[Queue, Terms]:
     """The leaves that may have a victim."""
     found, leaf, lenient = {}, ask.queue, harm is Harm.PROTECTED
-    lower, charge, beyond = claim.ground is Ground.PRIORITY, claim.choice.charge(ask), frozenset[str]()
+    lower, charge, beyond = (
+        entitlement.ground is Ground.PRIORITY,
+        entitlement.choice.charge(ask),
+        frozenset[str](),
+    )
     if lower and listing.lowest.get(leaf, ask.priority) < ask.priority:
         found[leaf] = Terms(None, ask.priority - 1, [])
-    for ours in claim.above:
+    for ours in entitlement.above:
         assert ours.parent
         fence = next((q for q in reversed(leaf.up_to(ours)) if q.policy.preemption is Preemption.FENCE), None)
         if fence and (lower or not lenient):
             break
-        if ours.guaranteed and not lower and ours is not claim.above[0]:
+        if ours.guaranteed and not lower and ours is not entitlement.above[0]:
             more = charge + Resources(world.nominations.quota.get(ours.account))
             named = [name for name in ours.guaranteed if name in charge and POOL not in name]
             if not within_guarantee(ours, more):
@@ -127,12 +133,22 @@ def terms(world: World, ask: Ask, claim: Claim, listing: Listing, harm: Harm) ->
 
 
 class VictimSet:
-    """The victims that a trial has vacated for a claim."""
+    """The victims that a trial has vacated for an entitlement."""
 
-    def __init__(self, world: World, trial: Trial, ask: Ask, claim: Claim, time: float) -> None:
-        self._world, self._trial, self._ask, self._claim, self._time = world, trial, ask, claim, time
-        self._charge = charge = claim.choice.charge(ask)
-        ours = [queue for queue in claim.above if queue.guaranteed and claim.ground is Ground.GUARANTEE]
+    def __init__(self, world: World, trial: Trial, ask: Ask, entitlement: Entitlement, time: float) -> None:
+        self._world, self._trial, self._ask, self._entitlement, self._time = (
+            world,
+            trial,
+            ask,
+            entitlement,
+            time,
+        )
+        self._charge = charge = entitlement.choice.charge(ask)
+        ours = [
+            queue
+            for queue in entitlement.above
+            if queue.guaranteed and entitlement.ground is Ground.GUARANTEE
+        ]
         self._guaranteed = {
             name
             for queue in ours
@@ -157,7 +173,7 @@ class VictimSet:
         protections = list(self._protections(victim, tasks))
         if harm is Harm.PROTECTED:
             protections.append(Protection(Shield.GUARANTEE, victim.terms.guarantees[0].path))
-        if self._claim.ground is Ground.PRIORITY and (
+        if self._entitlement.ground is Ground.PRIORITY and (
             harm > Harm.LEAST or any(shield is Shield.PRIORITY for shield, _, _ in protections)
         ):
             return None
@@ -217,7 +233,7 @@ class VictimSet:
                 harm = Harm.STRADDLING
             over.update(name for name, amount in amounts.items() if amount > 0)
         size = Resources(held)
-        if self._claim.ground is Ground.PRIORITY or not (
+        if self._entitlement.ground is Ground.PRIORITY or not (
             queues and within_guarantee(queues[0], size, charged=True)
         ):
             return harm, False
@@ -232,7 +248,7 @@ class VictimSet:
         ask, trial, node, names = self._ask, self._trial, room.node, list[str]()
         limit = trial.limit(node) if trial.limit else None
         free = node.free if limit is None else limit
-        for shape, _ in self._claim.choice.counts(ask):
+        for shape, _ in self._entitlement.choice.counts(ask):
             copies = shape.size.copies(free)
             if trial.nodes.refusal(shape, node) is None and not (ask.stateful and copies):
                 names += (name for name, each in shape.size.pairs if free.get(name, 0) < each * (copies + 1))
