@@ -26,8 +26,8 @@ from dibs_core.faults import ApplicationFault
 from dibs_shim.api.client import Client, Reply
 from dibs_shim.api.credentials import Credentials
 from dibs_shim.objects import kinds, names
-from dibs_shim.reloading import QueueFile
-from dibs_shim.replica import Replica, Settings
+from dibs_shim.runtime.reloading import QueueFile
+from dibs_shim.runtime.replica import Replica, Settings
 from perf import require
 from perf.driver import queue_tree
 from perf.memory import node_texts, pod_texts

@@ -11,7 +11,7 @@ from dibs.plan.reading import Reading, read
 from dibs.plan.review import review
 from dibs.plan.text import lines
 from dibs_shim.objects import kinds
-from dibs_shim.replica import Settings
+from dibs_shim.runtime.replica import Settings
 from perf import Sample, require, scaled
 from perf.driver import queue_tree
 from perf.memory import node_texts, pod_texts

@@ -31,8 +31,8 @@ from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
 from dibs_shim.api.times import timestamp
 from dibs_shim.objects import kinds
-from dibs_shim.reloading import QueueFile
-from dibs_shim.replica import Replica, Settings
+from dibs_shim.runtime.reloading import QueueFile
+from dibs_shim.runtime.replica import Replica, Settings
 from tests.integration.manifests import gang, node, pod
 
 NODES, WAITING, QUEUES = 5000, 5000, 50

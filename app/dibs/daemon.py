@@ -15,8 +15,8 @@ from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials, KubeconfigError
 from dibs_shim.api.lease import LeadershipLost, Lease
 from dibs_shim.queuefile import QueueFileError
-from dibs_shim.reloading import QueueFile
-from dibs_shim.replica import Replica, Settings
+from dibs_shim.runtime.reloading import QueueFile
+from dibs_shim.runtime.replica import Replica, Settings
 
 log = structlog.get_logger()
 

@@ -10,8 +10,8 @@ from dibs_core.devices import DEVICES
 from dibs_core.records import Pod
 from dibs_shim.objects import kinds
 from dibs_shim.objects.kinds import Kind
-from dibs_shim.rules.devices.records import FINALIZER
-from dibs_shim.rules.devices.requests import DeviceUse
+from dibs_shim.rules.device_records import FINALIZER
+from dibs_shim.rules.device_requests import DeviceUse
 from dibs_shim.rules.traits import traits_of
 from perf.turns.scene import Scene
 

@@ -13,9 +13,9 @@ from dibs_core.facts import Fact
 from dibs_core.records import NodeSpec, Pod, Shape
 from dibs_core.resources import CPU, MEMORY, PODS, Resources
 from dibs_shim.objects.models.pods import PodObject
-from dibs_shim.objects.pod import PodReader
 from dibs_shim.rules.taints import NodeTaints
 from dibs_shim.translate import Translator
+from dibs_shim.workloads.pod import PodReader
 from perf.driver import START
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from dibs_core.decisions import Notice
 from dibs_core.facts import (
@@ -17,7 +17,8 @@ from dibs_core.facts import (
     RulesChanged,
 )
 from dibs_core.records import NamespaceSpec, NodeSpec, Pod, Problem, Reason, Shape, Source
-from dibs_shim.claimants import Claimants
+from dibs_shim.devices.tracker import Claimants
+from dibs_shim.node_rules import KubernetesRules
 from dibs_shim.objects import annotations, kinds, names, storage
 from dibs_shim.objects.cluster import read_budget, read_node, read_quota
 from dibs_shim.objects.kinds import Catalog, Kind, Presence
@@ -25,11 +26,10 @@ from dibs_shim.objects.models.base import ApiObject
 from dibs_shim.objects.models.cluster import NodeObject, QuotaObject
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.objects.owners import Bystander, bystander
-from dibs_shim.objects.pod import OUTCOMES, UNKNOWN_SIZE, PodReader
-from dibs_shim.objects.templates import PodTemplate, pod_template
-from dibs_shim.rules.kubernetes import KubernetesRules
 from dibs_shim.rules.taints import NodeTaints, Taint
+from dibs_shim.rules.templates import PodTemplate, pod_template
 from dibs_shim.workloads import membership
+from dibs_shim.workloads.pod import OUTCOMES, UNKNOWN_SIZE, PodReader
 from dibs_shim.workloads.readers import podgroups
 from dibs_shim.workloads.readers.interface import WorkloadKind, WorkloadObject
 from dibs_shim.workloads.tracker import News, Tracker
@@ -66,7 +66,7 @@ class Translator:
         self._namespaces: dict[str, NamespaceSpec] = {}
         self._keys: dict[str, str] = {}
         self._uids: dict[tuple[Kind, str], str] = {}
-        self.claimants = Claimants(self.rules, self.catalog, self.pods, self._nodes)
+        self.claimants = Claimants(self.rules.devices_by_claim, self.catalog, self.pods, self._nodes)
         volumes = self.rules.volumes
         self._handlers: dict[Kind, _Handler] = {
             kinds.NODES: self._node,
@@ -180,7 +180,8 @@ class Translator:
         new = meta.uid not in self.pods
         pod = self._reader.read(obj)
         told = self._tell_pod(pod)
-        before, after = self.workloads.pod_changed(pod, pod_template(pod).ties if ours else None)
+        ties = cast("membership.Ties | None", pod_template(pod).ties) if ours else None
+        before, after = self.workloads.pod_changed(pod, ties)
         news = [*before, *told, *after]
         declared = pod.gang and pod.gang.source is not Source.INFERRED
         alone = new and not (pod.node or pod.outcome or declared or pod.group or pod.problem)

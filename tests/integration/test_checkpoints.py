@@ -7,7 +7,7 @@ from dibs_core.decisions import Save
 from dibs_core.records import NO_CHECKPOINT, Checkpoint
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
 from dibs_shim.translate import Translator
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.writer import Writer

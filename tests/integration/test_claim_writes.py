@@ -8,7 +8,7 @@ import pytest
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
 from dibs_shim.objects.names import SELECTED_NODE
-from dibs_shim.writes.claims import prepare_claims
+from dibs_shim.writes.volume_claims import prepare_claims
 from tests.integration.manifests import claim, local_volume, mounting, storage_class
 from tests.shim.world import World
 

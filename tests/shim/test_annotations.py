@@ -1,7 +1,7 @@
 import pytest
 
 from dibs_core.records import Reason, Style, User
-from dibs_shim.objects.templates import group_template
+from dibs_shim.rules.templates import group_template
 from tests.integration.manifests import YK, group, pod
 from tests.shim.world import HOST, REQUIRED, World, api_object, owned
 

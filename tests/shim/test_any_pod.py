@@ -24,8 +24,8 @@ from dibs_shim.api.credentials import Credentials
 from dibs_shim.api.times import timestamp
 from dibs_shim.objects import names
 from dibs_shim.objects.checkpoints import checkpoint_patch
-from dibs_shim.reloading import QueueFile
-from dibs_shim.replica import Replica, Settings
+from dibs_shim.runtime.reloading import QueueFile
+from dibs_shim.runtime.replica import Replica, Settings
 from dibs_shim.writes import binds
 from dibs_shim.writes.likeness import Likeness
 from dibs_shim.writes.manifest import manifest

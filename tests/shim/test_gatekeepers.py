@@ -1,6 +1,6 @@
 import pytest
 
-from dibs_shim.gatekeepers import Gatekeeper, Gatekeepers
+from dibs_shim.runtime.gatekeepers import Gatekeeper, Gatekeepers
 
 
 @pytest.mark.parametrize(

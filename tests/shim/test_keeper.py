@@ -12,9 +12,9 @@ from dibs_core.decisions import Bind, Notice, WakeAt
 from dibs_core.facts import BindFailed
 from dibs_core.faults import ApplicationFault
 from dibs_core.lifecycle import pods, workloads
-from dibs_shim import isolation, keeper
-from dibs_shim.keeper import Keeper
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
+from dibs_shim.recovery import isolation, keeper
+from dibs_shim.recovery.keeper import Keeper
 from tests.integration.manifests import container, job, node, pod
 from tests.shim.workloads import pod_of
 from tests.shim.world import World

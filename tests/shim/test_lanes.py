@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from dibs_shim.api.lanes import Lanes
+from dibs_shim.api.call_limits import Lanes
 
 
 def calls(namespace, name="a"):

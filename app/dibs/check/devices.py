@@ -5,12 +5,12 @@ from dataclasses import replace
 from dibs.check.findings import Findings
 from dibs.check.models import validated
 from dibs_core.resources import Resources
+from dibs_shim.devices.amounts import Counted, amounts
+from dibs_shim.devices.inventory import Inventory
 from dibs_shim.objects.devices import read_claim, read_template
 from dibs_shim.objects.models.devices import ClaimTemplateObject, DeviceClaimObject
 from dibs_shim.queuefile.source import Spot
-from dibs_shim.rules.devices.amounts import Counted, amounts
-from dibs_shim.rules.devices.inventory import Inventory
-from dibs_shim.rules.devices.requests import ClaimSpec, DeviceUse
+from dibs_shim.rules.device_requests import ClaimSpec, DeviceUse
 
 CLAIM, TEMPLATE = "ResourceClaim", "ResourceClaimTemplate"
 

@@ -1,5 +1,7 @@
 """Which gangs an application has, and whether its templates agree with them."""
 
+from typing import cast
+
 from dibs.check.findings import Findings
 from dibs.check.namespaces import Namespace
 from dibs.check.templates import Template
@@ -9,8 +11,8 @@ from dibs_core.queues.sources import gang_of
 from dibs_core.records import GangSpec, GroupSpec, Source, Workload
 from dibs_core.words import counted
 from dibs_shim.objects import names
-from dibs_shim.objects.templates import pod_template
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
+from dibs_shim.rules.templates import pod_template
 from dibs_shim.workloads.manifests import workload_of
 from dibs_shim.workloads.membership import Ties
 from dibs_shim.workloads.readers.interface import Ref
@@ -74,7 +76,7 @@ def check_gangs(
 
 
 def _ties(member: Template) -> Ties:
-    ties = pod_template(member.pod).ties
+    ties = cast(Ties | None, pod_template(member.pod).ties)
     return Ties(member.owner and member.owner.ref, group=ties.group if ties else None)
 
 

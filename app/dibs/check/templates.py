@@ -20,9 +20,9 @@ from dibs_shim.objects import names
 from dibs_shim.objects.annotations import given_id
 from dibs_shim.objects.models.base import Metadata, Owner
 from dibs_shim.objects.models.pods import PodObject
-from dibs_shim.objects.pod import PodReader
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
 from dibs_shim.workloads.manifests import Declared, read_manifest
+from dibs_shim.workloads.pod import PodReader
 from dibs_shim.workloads.readers import builtin, podgroups
 
 _USUAL_SCHEDULER_NAMES = ("dibs", "yunikorn")

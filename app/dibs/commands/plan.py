@@ -30,7 +30,7 @@ def plan(
     names = scheduler_names(scheduler_name)
 
     from dibs.plan.planning import run_plan
-    from dibs_shim.replica import Settings
+    from dibs_shim.runtime.replica import Settings
 
     tune_collector()
     settings = Settings(names, PAUSE_IMAGE, trust_user_annotation)

@@ -76,7 +76,7 @@ def run(
 
     with _quick_imports(), _no_system_authorities():
         from dibs.daemon import run_daemon
-        from dibs_shim.replica import Settings
+        from dibs_shim.runtime.replica import Settings
 
     tune_collector()
     settings = Settings(names, placeholder_image.strip(), trust_user_annotation)

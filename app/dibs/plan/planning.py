@@ -17,8 +17,8 @@ from dibs.printable import printable
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials, KubeconfigError
 from dibs_shim.queuefile import QueueFileError
-from dibs_shim.reloading import QueueFile
-from dibs_shim.replica import Settings
+from dibs_shim.runtime.reloading import QueueFile
+from dibs_shim.runtime.replica import Settings
 
 
 def run_plan(queues: Path, kubeconfig: Path | None, namespace: str, settings: Settings, as_json: bool) -> int:

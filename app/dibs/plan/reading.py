@@ -13,10 +13,10 @@ from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.accounts.configmaps import MAIN
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.controls import stored
-from dibs_shim.loop import Loop
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
 from dibs_shim.queuefile import QueueFileError, parse
-from dibs_shim.replica import Settings
+from dibs_shim.runtime.loop import Loop
+from dibs_shim.runtime.replica import Settings
 from dibs_shim.workloads.tracker import PATIENCE
 
 _FAILING_SECONDS = 10

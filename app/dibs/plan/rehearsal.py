@@ -12,10 +12,10 @@ from dibs_core import decisions as do
 from dibs_core.records import Pod
 from dibs_core.report.rows import AppRow
 from dibs_core.words import counted
-from dibs_shim.loop import Loop
 from dibs_shim.objects.kinds import PODS
 from dibs_shim.rules.budgets import Budgets
 from dibs_shim.rules.traits import PodTraits, traits_of
+from dibs_shim.runtime.loop import Loop
 
 HORIZON = 600
 """Seconds beyond which the virtual clock does not go."""

@@ -16,7 +16,7 @@ from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
 from dibs_core.decisions import Bind, CreatePlaceholder, Evict, Fail
 from dibs_core.records import Outcome
 from dibs_core.rules import Rules
-from dibs_shim.rules.kubernetes import KubernetesRules
+from dibs_shim.node_rules import KubernetesRules
 
 ONE_QUEUE = Config(
     QueueConfig("root", parent=True, children=(QueueConfig("default"),), submit_acl=Acl(everyone=True)),

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from dibs.absent import Absent
 from dibs.simulate import terminal
 from dibs.simulate.figures import Figures
 from dibs.simulate.page import page
@@ -13,6 +12,7 @@ from dibs.simulate.scenario import read_scenario
 from dibs.simulate.spreadsheet import spreadsheet
 from dibs.simulate.swf import read_swf
 from dibs.simulate.workload import TraceError
+from dibs.web.views.absent import Absent
 from dibs_shim import queuefile
 
 

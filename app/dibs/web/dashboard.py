@@ -26,7 +26,7 @@ from dibs.web.views.times import end_label, last_run_label, run_time, span, star
 from dibs_core.report.bill import describe_use, figure
 from dibs_core.report.phrases import clock
 from dibs_core.words import counted
-from dibs_shim.replica import Replica
+from dibs_shim.runtime.replica import Replica
 
 _STATIC = Path(__file__).with_name("static")
 _FILES = ("dashboard.css", "dashboard.js", "icon.svg")

@@ -13,7 +13,7 @@ from dibs_core.records import Shape
 from dibs_core.report import bill
 from dibs_core.report.views import Views
 from dibs_core.resources import CPU, POOL, Tally, plain_name
-from dibs_shim.replica import Replica
+from dibs_shim.runtime.replica import Replica
 
 
 def register_metrics(replica: Replica) -> None:

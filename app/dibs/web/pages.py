@@ -20,7 +20,7 @@ from dibs.web.views.waits import Waits
 from dibs_core.history.usage import Payer
 from dibs_core.report.rows import AppRow
 from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
-from dibs_shim.replica import Replica
+from dibs_shim.runtime.replica import Replica
 
 _Item = TypeVar("_Item")
 Page = tuple[str, dict[str, Any]]

@@ -14,7 +14,7 @@ from yarl import URL
 from dibs.web.metrics import register_metrics, scrape
 from dibs.web.pace import Pace
 from dibs_shim.api.client import NETWORK_ERRORS, describe_error
-from dibs_shim.replica import Replica
+from dibs_shim.runtime.replica import Replica
 
 REPLICA = web.AppKey("replica", Replica)
 """`request.app[REPLICA]` has `.scheduler`, `.queue_file` (`.loaded`, `.error`) and `.checks()`."""

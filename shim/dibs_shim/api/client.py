@@ -22,8 +22,8 @@ import aiohttp
 import structlog
 from pydantic_core import from_json
 
+from dibs_shim.api.call_limits import Lanes
 from dibs_shim.api.credentials import Credentials
-from dibs_shim.api.lanes import Lanes
 
 log = structlog.get_logger()
 

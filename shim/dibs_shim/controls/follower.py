@@ -12,8 +12,8 @@ from dibs_core.facts import ControlsChanged, Fact
 from dibs_shim.api.client import MERGE_PATCH, Client, wait_for
 from dibs_shim.api.watch import Failed, Unreadable, Watch
 from dibs_shim.controls import stored
-from dibs_shim.keeper import Keeper
 from dibs_shim.objects.models.base import ApiObject
+from dibs_shim.recovery.keeper import Keeper
 from dibs_shim.workloads.tracker import Tracker
 
 log = structlog.get_logger()

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from dibs_shim.objects.constraints import node_terms
 from dibs_shim.objects.models import devices as spelled
-from dibs_shim.rules.devices.records import (
+from dibs_shim.rules.device_records import (
     Device,
     DeviceClaim,
     DeviceClass,
@@ -17,7 +17,7 @@ from dibs_shim.rules.devices.records import (
     Slice,
     Value,
 )
-from dibs_shim.rules.devices.requests import ClaimSpec, Constraint, DeviceUse, Option
+from dibs_shim.rules.device_requests import ClaimSpec, Constraint, DeviceUse, Option
 
 _CONSUMABLE = "DRAConsumableCapacity"
 _PARTITIONABLE = "DRAPartitionableDevices"

@@ -18,9 +18,9 @@ from dibs_shim.objects.models.base import Quantities
 from dibs_shim.objects.models.pods import PodSpec
 from dibs_shim.objects.quantity import LARGEST, LONGEST_SECONDS, amount
 from dibs_shim.objects.request import effective_request
-from dibs_shim.objects.templates import GroupTemplate
 from dibs_shim.objects.traits import read_constraints
 from dibs_shim.rules.labels import Labels
+from dibs_shim.rules.templates import GroupTemplate
 from dibs_shim.rules.traits import Neighbours, PodTraits
 
 MOST_GROUPS = 100

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from dibs_core.devices import without_devices
 from dibs_core.records import Pod
 from dibs_core.resources import CPU, MEMORY, Resources
-from dibs_shim.objects.templates import pod_template
 from dibs_shim.rules.labels import Requirements, meets
 from dibs_shim.rules.namespaced import Namespaced
+from dibs_shim.rules.templates import pod_template
 from dibs_shim.rules.traits import traits_of
 
 POD_SCOPES = (

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from dibs_core.records import NodeSpec
 from dibs_core.rules import Penalty
-from dibs_shim.rules.devices.requests import ClaimSpec
+from dibs_shim.rules.device_requests import ClaimSpec
 from dibs_shim.rules.labels import Requirements, meets
 from dibs_shim.rules.taints import Tolerations, taint_refusal, taints_of
 

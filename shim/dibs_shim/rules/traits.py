@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from dibs_core.records import PLAIN, Exclusion, Traits
 from dibs_core.resources import Resources
-from dibs_shim.rules.devices.requests import DeviceUse
+from dibs_shim.rules.device_requests import DeviceUse
 from dibs_shim.rules.labels import Labels, PackedLabels, Requirements, meets
 
 

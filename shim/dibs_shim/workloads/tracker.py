@@ -12,7 +12,7 @@ from typing import NamedTuple
 from dibs_core.decisions import Notice
 from dibs_core.facts import Fact, WorkloadChanged
 from dibs_core.records import Pod, Source, Workload
-from dibs_shim.claimants import expect_devices
+from dibs_shim.devices.tracker import expect_devices
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.kinds import Catalog, Presence
 from dibs_shim.workloads.describe import Kept, describe

@@ -5,10 +5,10 @@ import time
 from typing import Any
 
 from dibs_core.records import Pod
+from dibs_shim.api import pods
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
 from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO
-from dibs_shim.writes import pods
 
 # The API server gives up on a request after this long, so an unanswered one cannot land later.
 _LONGEST_REQUEST = 60

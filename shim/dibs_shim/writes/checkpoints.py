@@ -5,9 +5,9 @@ import asyncio
 import structlog
 
 from dibs_core.decisions import Save
+from dibs_shim.api import pods
 from dibs_shim.api.client import Client, backoff
 from dibs_shim.objects.checkpoints import checkpoint_patch
-from dibs_shim.writes import pods
 
 log = structlog.get_logger()
 

@@ -1,8 +1,8 @@
 """Giving a pod the deadline that its queue sets."""
 
 from dibs_core.decisions import Bind
+from dibs_shim.api import pods
 from dibs_shim.api.client import MERGE_PATCH, Client
-from dibs_shim.writes import pods
 from dibs_shim.writes.binds import Refused
 from dibs_shim.writes.events import Events
 

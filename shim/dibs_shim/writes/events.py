@@ -12,7 +12,7 @@ import structlog
 from dibs_core.records import Pod, Reason
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
 
 log = structlog.get_logger()
 

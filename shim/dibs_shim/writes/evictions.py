@@ -8,10 +8,10 @@ import structlog
 from dibs_core.decisions import Evict
 from dibs_core.facts import EvictionRefused
 from dibs_core.records import Pod
+from dibs_shim.api import pods
 from dibs_shim.api.client import Client, Reply
 from dibs_shim.api.times import timestamp
-from dibs_shim.meters import Meters
-from dibs_shim.writes import pods
+from dibs_shim.metrics import Meters
 from dibs_shim.writes.events import Events
 
 log = structlog.get_logger()

@@ -11,12 +11,12 @@ from math import prod
 from typing import Any
 
 from dibs_core.decisions import CreatePlaceholder
+from dibs_shim.node_rules import KubernetesRules
 from dibs_shim.objects import names
-from dibs_shim.objects.templates import group_template
-from dibs_shim.rules.kubernetes import KubernetesRules
 from dibs_shim.rules.labels import Requirement, Requirements, equal_to
 from dibs_shim.rules.ports import EVERY_ADDRESS
 from dibs_shim.rules.selectors import NodeDemands, selector_of
+from dibs_shim.rules.templates import group_template
 from dibs_shim.rules.traits import PodQuery, Scope, Term, traits_of
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -6,7 +6,7 @@ from typing import Any
 from dibs_core.decisions import CreatePlaceholder
 from dibs_core.resources import quantity
 from dibs_shim.objects import names
-from dibs_shim.objects.templates import group_template, pod_template
+from dibs_shim.rules.templates import group_template, pod_template
 from dibs_shim.writes.likeness import Likeness, digest
 from dibs_shim.writes.sizing import Shares
 

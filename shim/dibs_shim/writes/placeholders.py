@@ -11,12 +11,12 @@ from pydantic import ValidationError
 
 from dibs_core.decisions import CreatePlaceholder
 from dibs_core.records import Pod
+from dibs_shim.api import pods
 from dibs_shim.api.client import Client, backoff
+from dibs_shim.node_rules import KubernetesRules
 from dibs_shim.objects import names
 from dibs_shim.objects.models.pods import PodObject
-from dibs_shim.objects.pod import PodReader
-from dibs_shim.rules.kubernetes import KubernetesRules
-from dibs_shim.writes import pods
+from dibs_shim.workloads.pod import PodReader
 from dibs_shim.writes.likeness import Likeness
 from dibs_shim.writes.manifest import manifest, name_of
 from dibs_shim.writes.sizing import Shares, fit

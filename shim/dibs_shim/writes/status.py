@@ -12,13 +12,13 @@ import structlog
 
 from dibs_core.records import Pod, Reason
 from dibs_core.report.explain import Wait
+from dibs_shim.api import pods
 from dibs_shim.api.client import STRATEGIC_PATCH, Client, wait_for
 from dibs_shim.api.times import timestamp
-from dibs_shim.keeper import Keeper
 from dibs_shim.objects.models.base import Metadata
 from dibs_shim.objects.models.pods import PodObject
-from dibs_shim.objects.pod import OUTCOMES
-from dibs_shim.writes import pods
+from dibs_shim.recovery.keeper import Keeper
+from dibs_shim.workloads.pod import OUTCOMES
 from dibs_shim.writes.events import Events
 
 log = structlog.get_logger()

@@ -25,16 +25,17 @@ from dibs_core.decisions import (
 from dibs_core.facts import BindFailed, Fact, PlaceholderRefused, Prepared, Previewed
 from dibs_core.faults import ApplicationFault
 from dibs_core.records import Pod
+from dibs_shim.api import pods
 from dibs_shim.api.client import Client, backoff
-from dibs_shim.meters import Meters
+from dibs_shim.devices.allocations import Allocations
+from dibs_shim.metrics import Meters
 from dibs_shim.rules.traits import traits_of
 from dibs_shim.translate import Translator
-from dibs_shim.writes import binds, checkpoints, deadlines, placeholders, pods
-from dibs_shim.writes.allocations import Allocations
-from dibs_shim.writes.claims import prepare_claims
+from dibs_shim.writes import binds, checkpoints, deadlines, placeholders
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.evictions import Eviction
 from dibs_shim.writes.manifest import name_of
+from dibs_shim.writes.volume_claims import prepare_claims
 
 log = structlog.get_logger()
 
@@ -70,7 +71,9 @@ class Writer:
         self._core = 0
         """Counts the cores that were given up."""
         self._tasks = asyncio.TaskGroup()
-        self._allocations = Allocations(api, translator, self._tasks.create_task)
+        self._allocations = Allocations(
+            api, translator.pods, translator.rules.devices_by_claim, self._tasks.create_task
+        )
         self._preparing: dict[str, Task] = {}
         self._last_for_name: dict[tuple[str, str], Task] = {}
 

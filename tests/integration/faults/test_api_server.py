@@ -237,7 +237,7 @@ def test_a_rotated_token_is_taken_up(cluster, proxy, tmp_path):
 
 
 def test_healthz_fails_while_a_watch_and_the_loop_are_stuck(cluster, proxy, start, tmp_path):
-    dibs = start(env=with_constant(tmp_path, "dibs_shim.replica", "STUCK_SECONDS", 1))
+    dibs = start(env=with_constant(tmp_path, "dibs_shim.runtime.replica", "STUCK_SECONDS", 1))
 
     def health():
         return dibs.get("/healthz").data.decode()
@@ -257,7 +257,7 @@ def test_healthz_fails_while_a_watch_and_the_loop_are_stuck(cluster, proxy, star
 
 def test_decisions_do_not_run_ahead_of_a_slow_server(cluster, proxy, start, tmp_path):
     cluster.add_nodes(1)
-    dibs = start(env=with_constant(tmp_path, "dibs_shim.loop", "_MOST_CALLS", 1))
+    dibs = start(env=with_constant(tmp_path, "dibs_shim.runtime.loop", "_MOST_CALLS", 1))
     slow = proxy.hang(BIND)
     cluster.create(pod("first"))
     cluster.wait_for(lambda: slow.hits)

@@ -9,7 +9,7 @@ from dibs_core.records import Pod, Shape
 from dibs_core.resources import NOTHING
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.evictions import Eviction
 from tests.integration.faults.proxy import DELETE, EVICT

@@ -12,8 +12,8 @@ def patient(cluster, start, tmp_path):
     cluster.add_nodes(4)
     cluster.add_namespace("elsewhere")
     with_constant(tmp_path, "dibs_shim.api.client", "TIMEOUT", 600)
-    with_constant(tmp_path, "dibs_shim.loop", "_LONGEST_HOLD", 600)
-    return start(env=with_constant(tmp_path, "dibs_shim.loop", "_MOST_CALLS", 60))
+    with_constant(tmp_path, "dibs_shim.runtime.loop", "_LONGEST_HOLD", 600)
+    return start(env=with_constant(tmp_path, "dibs_shim.runtime.loop", "_MOST_CALLS", 60))
 
 
 def late_workers(app, count, **fields):

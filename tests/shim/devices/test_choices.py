@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 from dibs.sandbox.gpus import A100, DRIVER, H100, gpu, gpu_slice
+from dibs_shim.devices.search import Miss, Search, Want
 from dibs_shim.objects import kinds
-from dibs_shim.rules.devices.records import Device, Field, Value
-from dibs_shim.rules.devices.requests import ClaimSpec, Constraint, Option
-from dibs_shim.rules.devices.search import Miss, Search, Want
+from dibs_shim.rules.device_records import Device, Field, Value
+from dibs_shim.rules.device_requests import ClaimSpec, Constraint, Option
 from tests.integration.devices import (
     AMPERE,
     ATTRIBUTES,

@@ -3,13 +3,13 @@
 import pytest
 import yaml
 
-from dibs.absent import Absent
 from dibs.sandbox.gpus import A100, DRIVER, H100, gpu_slice
+from dibs.web.views.absent import Absent
 from dibs_core.decisions import Unprepare
 from dibs_core.records import PLAIN, GroupSpec, Shape
 from dibs_core.resources import NOTHING
-from dibs_shim.rules.devices.devices import STEPS_PER_TURN
-from dibs_shim.rules.devices.requests import DeviceUse
+from dibs_shim.devices.rules import STEPS_PER_TURN
+from dibs_shim.rules.device_requests import DeviceUse
 from dibs_shim.rules.traits import traits_of
 from tests.integration.devices import (
     AMPERE,

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from dibs.sandbox.gpus import A100, H100, gpu_slice
+from dibs_shim.devices import cel
 from dibs_shim.objects.devices import read_slice
 from dibs_shim.objects.models.devices import SliceObject
-from dibs_shim.rules.devices import cel
 from tests.integration.devices import ATTRIBUTES as A
 from tests.integration.devices import CAPACITY as C
 

@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from dibs.sandbox.gpus import A100, H100
-from dibs_shim.writes.allocations import Allocations
+from dibs_shim.devices.allocations import Allocations
 from tests.integration.devices import (
     AMPERE,
     GPUS,

@@ -28,7 +28,7 @@ from dibs_core.queues.routing import ROOT, is_full_path
 from dibs_core.queues.tree import Queue
 from dibs_core.report.rows import AppRow, AppState
 from dibs_shim.queuefile.extent import MOST_BYTES
-from dibs_shim.replica import Replica
+from dibs_shim.runtime.replica import Replica
 
 _View = Callable[[web.Request], Steps[object]]
 

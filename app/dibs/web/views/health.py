@@ -2,9 +2,9 @@
 
 import time
 
-from dibs.absent import Absent
+from dibs.web.views.absent import Absent
 from dibs.web.views.records import Alerts
-from dibs_shim.replica import Check, Replica
+from dibs_shim.runtime.replica import Check, Replica
 
 _AUDIT_SHARE = 0.005
 """Of the time. An audit cannot pause, so on a large cluster its result is kept for a while."""

@@ -13,7 +13,7 @@ from dibs_core.report.rows import PodRow
 from dibs_core.report.views import Views
 from dibs_core.words import shown_id
 from dibs_shim.objects.owners import Bystander, owners
-from dibs_shim.objects.templates import pod_template
+from dibs_shim.rules.templates import pod_template
 from dibs_shim.rules.traits import traits_of
 
 _MOST_PODS, _MOST_NOTES = 200, 3

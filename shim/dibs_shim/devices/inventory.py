@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 
 from dibs_core.records import NodeSpec
 from dibs_shim.rules.counts import bump_row
-from dibs_shim.rules.devices.records import Device, DeviceClass, DeviceId, Fault, Slice
-from dibs_shim.rules.devices.requests import Option
+from dibs_shim.rules.device_records import Device, DeviceClass, DeviceId, Fault, Slice
+from dibs_shim.rules.device_requests import Option
 
 _PoolKey = tuple[str, str]
 
@@ -230,7 +230,7 @@ class Inventory:
         return found
 
     def _select(self, selection: _Selection, pool: Pool) -> _Found:
-        from dibs_shim.rules.devices.cel import compiled
+        from dibs_shim.devices.cel import compiled
 
         before = self._find(selection.of_class, pool) if selection.of_class else None
         devices: Iterable[Device] = before.devices if before else pool.devices

@@ -14,8 +14,8 @@ from dibs_shim.objects.models.pods import PodObject, PodStatus
 from dibs_shim.objects.quantity import LONGEST_SECONDS
 from dibs_shim.objects.request import effective_limits, effective_request
 from dibs_shim.objects.series import series
-from dibs_shim.objects.templates import PodTemplate
 from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
+from dibs_shim.rules.templates import PodTemplate
 from dibs_shim.workloads.membership import membership
 
 UNKNOWN_SIZE = Resources({PODS: 1})

@@ -11,12 +11,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from dibs_core.records import NodeSpec
+from dibs_shim.devices.inventory import Inventory
+from dibs_shim.devices.reservations import Reservations
+from dibs_shim.devices.search import Miss, Picks, Search, Want
 from dibs_shim.rules.counts import bump, bump_row
-from dibs_shim.rules.devices.inventory import Inventory
-from dibs_shim.rules.devices.records import Device, DeviceId, Grant, Result
-from dibs_shim.rules.devices.requests import ClaimSpec, DeviceUse, Option
-from dibs_shim.rules.devices.reservations import Reservations
-from dibs_shim.rules.devices.search import Miss, Picks, Search, Want
+from dibs_shim.rules.device_records import Device, DeviceId, Grant, Result
+from dibs_shim.rules.device_requests import ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.labels import Requirement
 from dibs_shim.rules.selectors import NodeTerm
 

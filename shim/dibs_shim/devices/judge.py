@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 
 from dibs_core.records import NodeSpec
-from dibs_shim.rules.devices.holds import SPARE_TRIES, Holds, Need
-from dibs_shim.rules.devices.inventory import Inventory
-from dibs_shim.rules.devices.search import Miss
+from dibs_shim.devices.holds import SPARE_TRIES, Holds, Need
+from dibs_shim.devices.inventory import Inventory
+from dibs_shim.devices.search import Miss
 
 _TRIES_FOR_ALL_NODES = 3 * SPARE_TRIES
 _MOST_GIVE_UPS = 16

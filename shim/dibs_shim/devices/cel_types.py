@@ -14,7 +14,7 @@ from typing import Any
 from cel_expr_python import cel
 
 from dibs_shim.objects import quantity
-from dibs_shim.rules.devices.records import Value
+from dibs_shim.rules.device_records import Value
 
 _NUMBER = r"(0|[1-9]\d*)"
 _WORDS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"

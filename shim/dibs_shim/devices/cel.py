@@ -9,8 +9,8 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
 
-from dibs_shim.rules.devices.cel_types import FUNCTIONS, MATCHES, Deadline, as_cel
-from dibs_shim.rules.devices.records import Device, Fault, Field
+from dibs_shim.devices.cel_types import FUNCTIONS, MATCHES, Deadline, as_cel
+from dibs_shim.rules.device_records import Device, Fault, Field
 
 _SLOW_SECONDS = 0.001
 _SLOW_RUNS = 8

@@ -17,10 +17,10 @@ from dibs_core.records import Pod
 from dibs_core.report.explain import Wait
 from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import wait_for
-from dibs_shim.isolation import Isolation, Key
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
+from dibs_shim.recovery.isolation import Isolation, Key
+from dibs_shim.recovery.unseen import UnseenBinds
 from dibs_shim.translate import Translator
-from dibs_shim.unseen import UnseenBinds
 
 log = structlog.get_logger()
 

@@ -10,9 +10,9 @@ from dibs_core.facts import Fact
 from dibs_core.faults import ApplicationFault
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.controls.follower import Follower
-from dibs_shim.feed import Feed
-from dibs_shim.keeper import Keeper
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
+from dibs_shim.recovery.keeper import Keeper
+from dibs_shim.runtime.feed import Feed
 from dibs_shim.translate import Translator
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.pod_groups import PodGroups

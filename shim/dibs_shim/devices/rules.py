@@ -9,16 +9,16 @@ from dibs_core.devices import DEVICES, only_devices
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources
 from dibs_core.rules import NodeFilter
-from dibs_shim.rules.devices.amounts import Counted, amounts
-from dibs_shim.rules.devices.caps import Caps
-from dibs_shim.rules.devices.holds import Holds, Need
-from dibs_shim.rules.devices.inventory import Inventory
-from dibs_shim.rules.devices.judge import Judge, Misses
-from dibs_shim.rules.devices.records import DeviceId, Grant
-from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
-from dibs_shim.rules.devices.reservations import Reservations
-from dibs_shim.rules.devices.search import Miss
-from dibs_shim.rules.devices.sharing import Sharing
+from dibs_shim.devices.amounts import Counted, amounts
+from dibs_shim.devices.caps import Caps
+from dibs_shim.devices.holds import Holds, Need
+from dibs_shim.devices.inventory import Inventory
+from dibs_shim.devices.judge import Judge, Misses
+from dibs_shim.devices.reservations import Reservations
+from dibs_shim.devices.search import Miss
+from dibs_shim.devices.sharing import Sharing
+from dibs_shim.rules.device_records import DeviceId, Grant
+from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.selectors import Selector
 from dibs_shim.rules.traits import Charges, PodTraits
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from dibs_core.devices import DEVICES
 from dibs_core.resources import NOTHING, Resources
-from dibs_shim.rules.devices.inventory import Inventory
-from dibs_shim.rules.devices.records import Grant
-from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
+from dibs_shim.devices.inventory import Inventory
+from dibs_shim.rules.device_records import Grant
+from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.traits import Charges
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 from dibs_core.records import AllowedAlternatives, Spared
-from dibs_shim.rules.devices.amounts import beyond_size
-from dibs_shim.rules.devices.inventory import Inventory
-from dibs_shim.rules.devices.requests import ClaimSpec, Option
+from dibs_shim.devices.amounts import beyond_size
+from dibs_shim.devices.inventory import Inventory
+from dibs_shim.rules.device_requests import ClaimSpec, Option
 from dibs_shim.rules.selectors import Selector
 from dibs_shim.rules.traits import PodTraits
 

@@ -12,9 +12,9 @@ from dibs_core.words import listing
 from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.lease import Lease
-from dibs_shim.loop import Loop
-from dibs_shim.meters import Meters
-from dibs_shim.reloading import QueueFile
+from dibs_shim.metrics import Meters
+from dibs_shim.runtime.loop import Loop
+from dibs_shim.runtime.reloading import QueueFile
 
 log = structlog.get_logger()
 

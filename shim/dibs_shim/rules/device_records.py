@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dibs_core.records import NodeSpec
-from dibs_shim.rules.devices.requests import ClaimSpec
+from dibs_shim.rules.device_requests import ClaimSpec
 from dibs_shim.rules.selectors import NodeTerm
 
 FINALIZER = "resource.kubernetes.io/delete-protection"

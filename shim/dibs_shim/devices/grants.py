@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dibs_shim.rules.devices.records import DeviceClaim, DeviceClass, Grant
+from dibs_shim.rules.device_records import DeviceClaim, DeviceClass, Grant
 from dibs_shim.rules.labels import Requirements
 
 

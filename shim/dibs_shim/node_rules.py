@@ -6,11 +6,11 @@ from functools import lru_cache
 from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import NodeFilter, Penalty, Rules
+from dibs_shim.devices.alternatives import alternatives, narrowed
+from dibs_shim.devices.rules import Devices, declared_uses
 from dibs_shim.rules.affinity import Affinity
 from dibs_shim.rules.budgets import Budgets
 from dibs_shim.rules.census import Census
-from dibs_shim.rules.devices.alternatives import alternatives, narrowed
-from dibs_shim.rules.devices.devices import Devices, declared_uses
 from dibs_shim.rules.domains import Layouts
 from dibs_shim.rules.exclusive import Disks
 from dibs_shim.rules.ports import Ports

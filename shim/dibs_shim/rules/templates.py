@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from dibs_core.records import GroupSpec, Pod
 from dibs_core.resources import Resources
-
-if TYPE_CHECKING:
-    from dibs_shim.workloads.membership import Ties
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +28,8 @@ class PodTemplate(NamedTuple):
     """The pod's own annotation, which overrides its PriorityClass's."""
     limits: Resources | None = None
     """Known only for a pod that declares a gang or names a group."""
-    ties: "Ties | None" = None
-    """None for a placeholder."""
+    ties: object = None
+    """A `workloads.membership.Ties`, which is opaque in this layer. None for a placeholder."""
 
 
 def pod_template(pod: Pod) -> PodTemplate:

@@ -7,8 +7,8 @@ device is a bipartite matching, so like devices never make the search explode.
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from dibs_shim.rules.devices.records import Device, Field, Value
-from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, Option
+from dibs_shim.rules.device_records import Device, Field, Value
+from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, Option
 
 Picks = list[tuple[Option, Device]]
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from dibs_core.records import Pod
-from dibs_shim.rules.devices.requests import DeviceUse
+from dibs_shim.rules.device_requests import DeviceUse
 
 
 @dataclass(slots=True)

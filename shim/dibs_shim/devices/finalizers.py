@@ -6,7 +6,7 @@ message is merged into it, which spares us from knowing the rest.
 """
 
 from dibs_shim.api.client import MERGE_PATCH, PROTOBUF, Client, Reply
-from dibs_shim.rules.devices.records import FINALIZER, DeviceClaim
+from dibs_shim.rules.device_records import FINALIZER, DeviceClaim
 
 _MAGIC = b"k8s\0"
 _RAW = 2

@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 
 from dibs_core.facts import ConfigReplaced
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
 from dibs_shim.queuefile import DEFAULT, Loaded, QueueFileError, parse
 from dibs_shim.queuefile.document import read_bytes
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import structlog
 
 from dibs_core.records import Pod
+from dibs_shim.api import pods
 from dibs_shim.api.client import MERGE_PATCH, Client, wait_for
-from dibs_shim.rules.devices.records import FINALIZER, DeviceClaim, Grant
-from dibs_shim.rules.devices.requests import DeviceUse
+from dibs_shim.devices.finalizers import protect
+from dibs_shim.devices.grants import spell
+from dibs_shim.devices.rules import Devices
+from dibs_shim.rules.device_records import FINALIZER, DeviceClaim, Grant
+from dibs_shim.rules.device_requests import DeviceUse
 from dibs_shim.rules.traits import traits_of
-from dibs_shim.translate import Translator
-from dibs_shim.writes import pods
-from dibs_shim.writes.finalizers import protect
-from dibs_shim.writes.grants import spell
 
 log = structlog.get_logger()
 
@@ -38,11 +38,12 @@ class Allocations:
     def __init__(
         self,
         api: Client,
-        translator: Translator,
+        known_pods: Mapping[str, Pod],
+        devices: Devices,
         start: Callable[[Coroutine[None, None, None]], object],
     ) -> None:
-        self._api, self._pods, self._start = api, translator.pods, start
-        self._devices = translator.rules.devices_by_claim
+        self._api, self._pods, self._start = api, known_pods, start
+        self._devices = devices
         self._reservations = self._devices.reservations
         self._attempts: dict[str, _Attempt] = {}
         """By pod, from `prepare` until it is bound or gives its room back."""

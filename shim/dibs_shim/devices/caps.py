@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from dibs_core.records import NodeSpec
-from dibs_shim.rules.devices.inventory import Inventory, Survey
-from dibs_shim.rules.devices.requests import MOST_DEVICES, DeviceUse, Option
+from dibs_shim.devices.inventory import Inventory, Survey
+from dibs_shim.rules.device_requests import MOST_DEVICES, DeviceUse, Option
 from dibs_shim.rules.selectors import Selector
 
 _MOST_KEPT = 1024

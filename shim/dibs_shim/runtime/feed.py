@@ -10,13 +10,13 @@ import structlog
 
 from dibs_core.decisions import Notice
 from dibs_core.facts import Fact
-from dibs_shim import gatekeepers
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.optional import OptionalWatch
 from dibs_shim.api.watch import Unreadable, Watch
-from dibs_shim.meters import Meters
+from dibs_shim.metrics import Meters
 from dibs_shim.objects.kinds import KINDS, PODS, Kind, Presence
 from dibs_shim.objects.models.base import ApiObject
+from dibs_shim.runtime import gatekeepers
 from dibs_shim.translate import OPTIONAL_KINDS, REVIEWS_PER_TURN, Translator
 from dibs_shim.writes.status import Status
 

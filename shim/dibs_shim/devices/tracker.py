@@ -13,16 +13,15 @@ from dibs_core.devices import DEVICES, only_devices, without_devices
 from dibs_core.facts import Fact, NodeChanged, PodChanged, RulesChanged
 from dibs_core.records import GangSpec, GroupSpec, NodeSpec, Pod, Problem, Reason, Shape
 from dibs_core.resources import Resources
+from dibs_shim.devices.amounts import Counted, amounts
+from dibs_shim.devices.inventory import Survey
+from dibs_shim.devices.rules import STEPS_PER_TURN, Devices
 from dibs_shim.objects import devices as reading
 from dibs_shim.objects import kinds
 from dibs_shim.objects.kinds import Catalog, Kind, Presence
 from dibs_shim.objects.models import devices as spelled
 from dibs_shim.rules.counts import bump
-from dibs_shim.rules.devices.amounts import Counted, amounts
-from dibs_shim.rules.devices.devices import STEPS_PER_TURN
-from dibs_shim.rules.devices.inventory import Survey
-from dibs_shim.rules.devices.requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
-from dibs_shim.rules.kubernetes import KubernetesRules
+from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.selectors import selector_of
 from dibs_shim.rules.traits import Charges, traits_of
 
@@ -41,7 +40,7 @@ def expect_devices(catalog: Catalog, groups: Iterable[GroupSpec]) -> None:
 
 class Claimants:
     def __init__(
-        self, rules: KubernetesRules, catalog: Catalog, pods: dict[str, Pod], nodes: dict[str, NodeSpec]
+        self, devices: Devices, catalog: Catalog, pods: dict[str, Pod], nodes: dict[str, NodeSpec]
     ) -> None:
         """`pods` and `nodes` are as the core has been told them."""
         self.handlers: dict[Kind, Callable[[str, Any], list[Fact]]] = {
@@ -53,7 +52,7 @@ class Claimants:
         self.stir: Callable[[], None] = lambda: None
         """Asks for a `review` after a change that no watch has brought, such as a write that is undone."""
         self._catalog, self._pods, self._nodes = catalog, pods, nodes
-        self._devices = rules.devices_by_claim
+        self._devices = devices
         self._inventory, self._reservations = self._devices.inventory, self._devices.reservations
         self._uses: dict[str, tuple[frozenset[str], frozenset[str]]] = {}
         """By pod, its claims, and the classes in which it has charges."""

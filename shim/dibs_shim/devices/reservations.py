@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from dibs_shim.rules.counts import bump_row
-from dibs_shim.rules.devices.records import FINALIZER, DeviceClaim, DeviceId, Grant
+from dibs_shim.rules.device_records import FINALIZER, DeviceClaim, DeviceId, Grant
 
 
 class Reservations:

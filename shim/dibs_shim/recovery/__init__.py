@@ -1,0 +1,1 @@
+"""Rebuilding the core after a fault, and setting aside what caused it."""

@@ -1,0 +1,1 @@
+"""The running scheduler: the replica, its loop, and what feeds that."""
