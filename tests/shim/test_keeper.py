@@ -16,7 +16,7 @@ from dibs_shim.metrics import Meters
 from dibs_shim.recovery import isolation, keeper
 from dibs_shim.recovery.keeper import Keeper
 from tests.integration.manifests import container, job, node, pod
-from tests.shim.workloads import pod_of
+from tests.shim.workloads.scene import pod_of
 from tests.shim.world import World
 
 

@@ -8,7 +8,7 @@ from dibs_shim.workloads.membership import Ties
 from tests.integration.manifests import YK, container, job, pod
 from tests.integration.workloads import kinds, owners, stand_ins
 from tests.integration.workloads.owners import jobset, replicated, replicated_job
-from tests.shim.workloads import START, Scene, at, pod_of
+from tests.shim.workloads.scene import START, Scene, at, pod_of
 
 LWS = "leaderworkerset.sigs.k8s.io/"
 KUEUE = "kueue.x-k8s.io/"

@@ -18,7 +18,7 @@ from dibs_shim.workloads.tracker import PATIENCE
 from dibs_shim.writes.pod_groups import status_of
 from tests.integration.manifests import job, pod
 from tests.integration.workloads import kinds, owners, stand_ins
-from tests.shim.workloads import Scene, at, pod_of
+from tests.shim.workloads.scene import Scene, at, pod_of
 
 IN_GROUP = {"labels": {"scheduling.x-k8s.io/pod-group": "g"}, "memory": "1Gi"}
 KUEUE = "kueue.x-k8s.io/pod-group-"
