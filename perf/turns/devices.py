@@ -81,7 +81,7 @@ def _add_nodes(scene: Scene, number: int, each: int, roots: int = 0) -> list[str
         for at, device in enumerate(piece["spec"]["devices"] if roots else ()):
             device["attributes"][_PCIE_ROOT] = {"string": f"pci-{at % roots}"}
         _publish(scene, kinds.SLICES, piece)
-    scene.nodes[-number:] = map(scene.translator.claimants.node, scene.nodes[-number:])
+    scene.nodes[-number:] = map(scene.translator.devices.node, scene.nodes[-number:])
     return names
 
 
@@ -101,7 +101,7 @@ def _claiming(scene: Scene, pod: Pod, spec: Object, device: str = "") -> Pod:
     use = DeviceUse(f"{pod.namespace}/{pod.name}", f"{pod.namespace}/template")
     pod = replace(pod, traits=traits_of(pod.traits).with_devices((use,), (), picky=False))
     translator = scene.translator
-    translator.pods[pod.uid] = translator.claimants.pod(pod)
-    while translator.claimants.behind:
-        translator.claimants.review()
+    translator.pods[pod.uid] = translator.devices.pod(pod)
+    while translator.devices.behind:
+        translator.devices.review()
     return translator.pods[pod.uid]

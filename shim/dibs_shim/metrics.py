@@ -6,7 +6,7 @@ _QUICK = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
 _SLOW = (1, 2, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 
 
-class Meters:
+class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.cycle = self._histogram("cycle", "Time of one round of decisions.", _QUICK)

@@ -17,7 +17,7 @@ from dibs_core.facts import (
     RulesChanged,
 )
 from dibs_core.records import NamespaceSpec, NodeSpec, Pod, Problem, Reason, Shape, Source
-from dibs_shim.devices.tracker import Claimants
+from dibs_shim.devices.tracker import DeviceTracker
 from dibs_shim.node_rules import KubernetesRules
 from dibs_shim.objects import annotations, kinds, names, storage
 from dibs_shim.objects.cluster import read_budget, read_node, read_quota
@@ -66,7 +66,7 @@ class Translator:
         self._namespaces: dict[str, NamespaceSpec] = {}
         self._keys: dict[str, str] = {}
         self._uids: dict[tuple[Kind, str], str] = {}
-        self.claimants = Claimants(self.rules.devices_by_claim, self.catalog, self.pods, self._nodes)
+        self.devices = DeviceTracker(self.rules.devices_by_claim, self.catalog, self.pods, self._nodes)
         volumes = self.rules.volumes
         self._handlers: dict[Kind, _Handler] = {
             kinds.NODES: self._node,
@@ -81,13 +81,13 @@ class Translator:
             kinds.CSI_DRIVERS: _for_rules(storage.read_driver, volumes.set_driver),
             kinds.CAPACITIES: _for_rules(storage.read_capacity, volumes.set_capacity),
             kinds.ATTACHMENTS: _for_rules(storage.read_attachment, volumes.set_attachment),
-            **self.claimants.handlers,
+            **self.devices.handlers,
         }
 
     @property
     def behind(self) -> bool:
         """Whether `review` has something to do."""
-        return bool(self.outdated or self.workloads.outdated or self.claimants.behind)
+        return bool(self.outdated or self.workloads.outdated or self.devices.behind)
 
     def changed(self, kind: Kind, obj: ApiObject) -> News:
         """`obj` was listed, added or modified, and is a `kind.model`."""
@@ -138,7 +138,7 @@ class Translator:
         before, self.catalog[kind] = self.catalog[kind], presence
         if isinstance(kind, WorkloadKind):
             self.workloads.answered(kind, before)
-        self.claimants.answered(kind, before)
+        self.devices.answered(kind, before)
         return []
 
     def surroundings(self) -> list[Fact]:
@@ -153,7 +153,7 @@ class Translator:
 
     def review(self, most: int) -> News:
         """Brings so many of the outdated pods and applications up to date."""
-        return [*self._review_pods(most), *self.workloads.review(most), *self.claimants.review()]
+        return [*self._review_pods(most), *self.workloads.review(most), *self.devices.review()]
 
     def _review_pods(self, most: int) -> list[Fact]:
         pods = [self.pods.get(self.outdated.pop()) for _ in range(min(most, len(self.outdated)))]
@@ -196,11 +196,11 @@ class Translator:
         return news
 
     def _forget_pod(self, uid: str) -> list[Fact]:
-        self.claimants.forget(uid)
+        self.devices.forget(uid)
         return [PodGone(uid), *self.workloads.pod_gone(uid)] if self.pods.pop(uid, None) else []
 
     def _tell_pod(self, pod: Pod) -> list[Fact]:
-        old, pod = self.pods.get(pod.uid), self.claimants.pod(pod)
+        old, pod = self.pods.get(pod.uid), self.devices.pod(pod)
         # Gangs that compare equal can still differ in what their placeholders carry.
         if old and old.node == pod.node and old.gang is pod.gang and old == pod:
             return []
@@ -214,7 +214,7 @@ class Translator:
         return [NodeGone(name)]
 
     def _tell_node(self, node: NodeSpec) -> list[Fact]:
-        node = self.claimants.node(node)
+        node = self.devices.node(node)
         if self._nodes.get(node.name) == node:
             return []
         self._nodes[node.name] = node

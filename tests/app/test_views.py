@@ -57,7 +57,7 @@ def look(monkeypatch, cluster, paths, pace, accounts=None):
         loop=SimpleNamespace(
             controls=SimpleNamespace(problem=None, controls={}),
             feed=SimpleNamespace(watches=[]),
-            translator=SimpleNamespace(bystanders={}, claimants=SimpleNamespace(device_classes=None)),
+            translator=SimpleNamespace(bystanders={}, devices=SimpleNamespace(device_classes=None)),
         ),
     )
 

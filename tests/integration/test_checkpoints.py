@@ -7,7 +7,7 @@ from dibs_core.decisions import Save
 from dibs_core.records import NO_CHECKPOINT, Checkpoint
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.translate import Translator
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.writer import Writer
@@ -37,8 +37,8 @@ def save(cluster, name, *checkpoints):
 
     async def run():
         async with Client(await Credentials.load(cluster.release.kubeconfig)) as api:
-            meters = Meters()
-            writer = Writer(api, Translator(["dibs"], False), Events(api, meters), meters, "", print, fail)
+            metrics = Metrics()
+            writer = Writer(api, Translator(["dibs"], False), Events(api, metrics), metrics, "", print, fail)
             running = asyncio.create_task(writer.run())
             await asyncio.sleep(0)
             for each in checkpoints:

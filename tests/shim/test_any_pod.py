@@ -27,7 +27,7 @@ from dibs_shim.objects.checkpoints import checkpoint_patch
 from dibs_shim.runtime.reloading import QueueFile
 from dibs_shim.runtime.replica import Replica, Settings
 from dibs_shim.writes import binds
-from dibs_shim.writes.likeness import Likeness
+from dibs_shim.writes.constraints import PlaceholderConstraints
 from dibs_shim.writes.manifest import manifest
 from dibs_shim.writes.sizing import fit
 from tests.integration.manifests import node, pod
@@ -84,7 +84,7 @@ class Run(VirtualCluster):
                 return checkpoint_patch(call.checkpoint)
             case do.Preview(hold) | (do.CreatePlaceholder() as hold):
                 shares, _ = self.runner.run(fit(hold.size, refuse))
-                return manifest(hold, "pause", Likeness(hold, self.world.rules), shares)
+                return manifest(hold, "pause", PlaceholderConstraints(hold, self.world.rules), shares)
 
     def paths(self):
         yield from (*LISTS, f"{PARTITION}/applications/active")

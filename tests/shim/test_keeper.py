@@ -12,7 +12,7 @@ from dibs_core.decisions import Bind, Notice, WakeAt
 from dibs_core.facts import BindFailed
 from dibs_core.faults import ApplicationFault
 from dibs_core.lifecycle import pods, workloads
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.recovery import isolation, keeper
 from dibs_shim.recovery.keeper import Keeper
 from tests.integration.manifests import container, job, node, pod
@@ -23,7 +23,7 @@ from tests.shim.world import World
 class Kept:
     def __init__(self, runner):
         self.world = World()
-        self.keeper = Keeper(Config(), self.world.translator, Meters(), tuple)
+        self.keeper = Keeper(Config(), self.world.translator, Metrics(), tuple)
         self.isolation = self.keeper.isolation
         self._runner = runner
         self._running = runner.get_loop().create_task(self.keeper.run())

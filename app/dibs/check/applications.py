@@ -44,7 +44,7 @@ def _check(members: list[Template], tree: Tree | None, namespace: Namespace, fin
     if tree and queue:
         for member in members:
             _check_deadline(member, queue, findings)
-            fragility = member.owner and member.owner.kept.reading.fragility
+            fragility = member.owner and member.owner.known.reading.fragility
             if gangs and fragility and can_be_preempted(tree, queue):
                 findings.warn(
                     member.item.at("spec"), f"the gang can be preempted in {queue.path}. {fragility}"

@@ -145,5 +145,5 @@ def _count(member: Template) -> int | None:
         return 1
     kind, replicas = member.item.at("kind").value, member.site.around[-1].at("replicas").value
     if member.owner and not (kind in _SCALED_BY_OTHERS and replicas is None):
-        return sum(role.count for role in member.owner.kept.reading.roles or () if role.name in member.roles)
+        return sum(role.count for role in member.owner.known.reading.roles or () if role.name in member.roles)
     return replicas if kind in _REPLICATED and isinstance(replicas, int) else None

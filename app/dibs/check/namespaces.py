@@ -60,6 +60,6 @@ def read_namespaces(items: Iterable[Spot], findings: Findings) -> Namespaces:
         ):
             namespaces.of(item).pod_groups[group.ref] = group
             findings.checked.add(item.source.name)
-            if fault := group.kept.reading.fault:
+            if fault := group.known.reading.fault:
                 findings.error(item.at("spec", "minResources"), fault)
     return namespaces

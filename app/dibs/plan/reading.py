@@ -13,7 +13,7 @@ from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.accounts.configmaps import MAIN
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.controls import stored
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.queuefile import QueueFileError, parse
 from dibs_shim.runtime.loop import Loop
 from dibs_shim.runtime.replica import Settings
@@ -43,11 +43,11 @@ async def read(api: Client, config: Config, settings: Settings, progress: Progre
     reply = await api.send("GET", "/api/v1/pods", params={"limit": "1"})
     if not reply.ok:
         raise CannotRead(f"cannot read the pods of {api.credentials.server}: {reply.message}")
-    meters = Meters()
+    metrics = Metrics()
     loop = Loop(
         api,
         config,
-        meters,
+        metrics,
         scheduler_names=settings.scheduler_names,
         trust_user_annotation=settings.trust_user_annotation,
         placeholder_image=settings.placeholder_image,
@@ -76,7 +76,7 @@ async def read(api: Client, config: Config, settings: Settings, progress: Progre
         loop.tell(news)
     loop.tell(await _controls(api, notes))
     notes += [f"The plan does without {kind}." for kind in loop.feed.unread]
-    if unreadable := int(next(iter(meters.unreadable.collect())).samples[0].value):
+    if unreadable := int(next(iter(metrics.unreadable.collect())).samples[0].value):
         notes.append(f"dibs cannot make sense of {counted(unreadable, 'object')} of the cluster.")
     return Reading(loop, in_force, notes)
 

@@ -18,14 +18,14 @@ from dibs_shim.runtime.replica import Replica
 
 def register_metrics(replica: Replica) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    ProcessCollector(registry=replica.meters.registry)
+    ProcessCollector(registry=replica.metrics.registry)
     # A series that began at 1 would hide the first eviction from `increase`.
     for reason in ("Preempted", "PreemptedByPriority"):
-        replica.meters.evictions.labels(reason)
+        replica.metrics.evictions.labels(reason)
 
 
 def scrape(replica: Replica) -> Steps[bytes]:
-    families = [*replica.meters.registry.collect(), *_health(replica)]
+    families = [*replica.metrics.registry.collect(), *_health(replica)]
     views, sound = replica.scheduler.views, replica.loop.keeper.sound
     # Books that are being rebuilt would show work as gone that still runs.
     if sound.is_set():

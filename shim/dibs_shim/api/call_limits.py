@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 _RESOURCE = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/[^/]+)?(.*)")
 
 
-class Lanes:
+class CallLimits:
     """A kind of call is a method on a resource or subresource. One namespace gets half of a kind's limit."""
 
     def __init__(self, per_namespace: int) -> None:

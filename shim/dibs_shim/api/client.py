@@ -22,7 +22,7 @@ import aiohttp
 import structlog
 from pydantic_core import from_json
 
-from dibs_shim.api.call_limits import Lanes
+from dibs_shim.api.call_limits import CallLimits
 from dibs_shim.api.credentials import Credentials
 
 log = structlog.get_logger()
@@ -103,8 +103,8 @@ class Client:
         """Failed attempts, by method and status."""
         self.may_write: Callable[[], bool] = lambda: True
         """Asked at the last moment before each write. While it says no, nothing is sent."""
-        self._urgent = Lanes(_URGENT_CALLS)
-        self._background = Lanes(_BACKGROUND_CALLS)
+        self._urgent = CallLimits(_URGENT_CALLS)
+        self._background = CallLimits(_BACKGROUND_CALLS)
         self._urgent_count = 0
         self.doubted_at = -math.inf
         """When a write that matters last went unanswered."""

@@ -38,7 +38,7 @@ def expect_devices(catalog: Catalog, groups: Iterable[GroupSpec]) -> None:
         catalog.want(*kinds.DEVICE_KINDS)
 
 
-class Claimants:
+class DeviceTracker:
     def __init__(
         self, devices: Devices, catalog: Catalog, pods: dict[str, Pod], nodes: dict[str, NodeSpec]
     ) -> None:

@@ -17,7 +17,7 @@ from dibs_core.records import Pod
 from dibs_core.report.explain import Wait
 from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import wait_for
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.recovery.isolation import Isolation, Key
 from dibs_shim.recovery.unseen import UnseenBinds
 from dibs_shim.translate import Translator
@@ -33,7 +33,7 @@ class Keeper:
         self,
         config: Config,
         translator: Translator,
-        meters: Meters,
+        metrics: Metrics,
         disown: Callable[[], Collection[asyncio.Task[None]]],
     ) -> None:
         """`disown` is called when a core is given up, and returns the calls that the next should wait for."""
@@ -45,7 +45,7 @@ class Keeper:
         self._config = config
         self._controls = ControlsChanged()
         self._translator = translator
-        self._meters = meters
+        self._metrics = metrics
         self._disown = disown
         self._binds = UnseenBinds(translator.pods)
         self._replay: Iterator[Fact] = iter(())
@@ -86,7 +86,7 @@ class Keeper:
         key = self._application(fault.key)
         if not self.isolation.blame(key):
             raise fault
-        self._meters.faults.inc()
+        self._metrics.faults.inc()
         log.error(
             "an application is set aside after a bug in dibs", application="/".join(key), exc_info=fault
         )

@@ -13,7 +13,7 @@ from dibs_core.facts import Fact
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.optional import OptionalWatch
 from dibs_shim.api.watch import Unreadable, Watch
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.objects.kinds import KINDS, PODS, Kind, Presence
 from dibs_shim.objects.models.base import ApiObject
 from dibs_shim.runtime import gatekeepers
@@ -32,7 +32,7 @@ class _Reader:
     kind: Kind
     translator: Translator
     status: Status | None
-    meters: Meters
+    metrics: Metrics
     tell_all: Callable[[Sequence[Fact | Notice]], None]
 
     @property
@@ -52,7 +52,7 @@ class _Reader:
 
     def unreadable(self, item: Unreadable) -> None:
         metadata = item.metadata
-        self.meters.unreadable.inc()
+        self.metrics.unreadable.inc()
         name = f"{metadata.namespace}/{metadata.name}".lstrip("/")
         log.error("cannot read an object", kind=self.kind.name, name=name, error=item.cause)
         if self.status:
@@ -74,7 +74,7 @@ class Feed:
         api: Client,
         translator: Translator,
         status: Status,
-        meters: Meters,
+        metrics: Metrics,
         tell: Tell,
         caught_up: Callable[[], None],
     ) -> None:
@@ -83,17 +83,17 @@ class Feed:
         self._translator = translator
         self._tell = tell
         self._outdated = asyncio.Event()
-        translator.claimants.stir = self._outdated.set
+        translator.devices.stir = self._outdated.set
         self._due: float | None = None
         self._caught_up = caught_up
         keepers = gatekeepers.Gatekeepers(self._rehearse)
         self._required = [Watch(api, path, keepers, self._check) for path in gatekeepers.PATHS]
         for kind in KINDS:
-            reader = _Reader(kind, translator, status if kind is PODS else None, meters, self._tell_all)
+            reader = _Reader(kind, translator, status if kind is PODS else None, metrics, self._tell_all)
             self._required.append(Watch(api, kind.path, reader, self._check))
         self._optional: dict[Kind, OptionalWatch] = {}
         for kind in OPTIONAL_KINDS:
-            reader = _Reader(kind, translator, None, meters, self._tell_all)
+            reader = _Reader(kind, translator, None, metrics, self._tell_all)
             self._optional[kind] = OptionalWatch(api, kind, reader, self._check, reader.answered)
         self._tell_all(())
 

@@ -10,7 +10,7 @@ from dibs_core.facts import Fact
 from dibs_core.faults import ApplicationFault
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.controls.follower import Follower
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.recovery.keeper import Keeper
 from dibs_shim.runtime.feed import Feed
 from dibs_shim.translate import Translator
@@ -33,14 +33,14 @@ class Loop:
         self,
         api: Client,
         config: Config,
-        meters: Meters,
+        metrics: Metrics,
         *,
         scheduler_names: Collection[str],
         trust_user_annotation: bool,
         placeholder_image: str,
         leading: Callable[[], bool],
     ) -> None:
-        self._meters = meters
+        self._metrics = metrics
         self._leading = leading
         self._stirred = asyncio.Event()
         self._round_done = asyncio.Event()
@@ -48,11 +48,11 @@ class Loop:
         self._behind_since: float | None = None
         """While the core has more to do: when that began, or when it last decided a bind."""
         self.translator = Translator(scheduler_names, trust_user_annotation)
-        self.events = Events(api, meters)
+        self.events = Events(api, metrics)
         self.writer = Writer(
-            api, self.translator, self.events, meters, placeholder_image, self.tell, self._broke
+            api, self.translator, self.events, metrics, placeholder_image, self.tell, self._broke
         )
-        self.keeper = Keeper(config, self.translator, meters, self._disown)
+        self.keeper = Keeper(config, self.translator, metrics, self._disown)
         self.scheduler = self.keeper.scheduler
         self.status = Status(
             api, self.keeper, self.translator.pods, self.events, scheduler_names, self.busy, self._decided
@@ -60,7 +60,7 @@ class Loop:
         self.pod_groups = PodGroups(
             api, self.scheduler, self.translator.workloads, scheduler_names, self._decided
         )
-        self.feed = Feed(api, self.translator, self.status, meters, self.tell, self._stirred.set)
+        self.feed = Feed(api, self.translator, self.status, metrics, self.tell, self._stirred.set)
         self.controls = Follower(api, self.keeper, self.translator.workloads, self.tell, self._hears_all)
 
     @property
@@ -90,7 +90,7 @@ class Loop:
         while True:
             due = time.monotonic() + _PULSE
             await asyncio.sleep(_PULSE)
-            self._meters.pause.observe(max(0, time.monotonic() - due))
+            self._metrics.pause.observe(max(0, time.monotonic() - due))
 
     def _hears_all(self) -> bool:
         return self.feed.current and not any(watch.cut_off_at for watch in self.feed.watches)
@@ -122,7 +122,7 @@ class Loop:
     def _round(self) -> float | None:
         began, now = time.perf_counter(), time.time()
         decisions = self.keeper.decide(now)
-        self._meters.cycle.observe(time.perf_counter() - began)
+        self._metrics.cycle.observe(time.perf_counter() - began)
         wake_at = None
         for decision in decisions:
             if isinstance(decision, WakeAt):

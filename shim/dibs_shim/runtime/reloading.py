@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 
 from dibs_core.facts import ConfigReplaced
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.queuefile import DEFAULT, Loaded, QueueFileError, parse
 from dibs_shim.queuefile.document import read_bytes
 
@@ -39,7 +39,7 @@ class QueueFile:
         for warning in self.warnings:
             log.warning("queue file", warning=warning)
 
-    async def follow(self, meters: Meters, tell: Callable[[ConfigReplaced], None]) -> None:
+    async def follow(self, metrics: Metrics, tell: Callable[[ConfigReplaced], None]) -> None:
         """Reads by path and compares content, since a mounted ConfigMap changes by a swap of symlinks."""
         before = self._content
         while self.path:
@@ -49,7 +49,7 @@ class QueueFile:
             if content == before and content != self._content:
                 self._content = content
                 self.error = content if isinstance(content, str) else await self._reload(content, tell)
-                meters.reloads.labels("refused" if self.error else "applied").inc()
+                metrics.reloads.labels("refused" if self.error else "applied").inc()
                 if self.error:
                     log.error("the queue file was refused, and the last good one stays", error=self.error)
             before = content

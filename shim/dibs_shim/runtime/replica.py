@@ -12,7 +12,7 @@ from dibs_core.words import listing
 from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.lease import Lease
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.runtime.loop import Loop
 from dibs_shim.runtime.reloading import QueueFile
 
@@ -53,11 +53,11 @@ class Replica:
         self.queue_file = queue_file
         self.settings = settings
         self.started = time.time()
-        self.meters = Meters()
+        self.metrics = Metrics()
         self.loop = Loop(
             api,
             queue_file.loaded.config,
-            self.meters,
+            self.metrics,
             scheduler_names=settings.scheduler_names,
             trust_user_annotation=settings.trust_user_annotation,
             placeholder_image=settings.placeholder_image,
@@ -132,7 +132,7 @@ class Replica:
                 group.create_task(self.loop.feed.run()),
                 group.create_task(self.loop.keeper.run()),
                 group.create_task(self.loop.time_pauses()),
-                group.create_task(self.queue_file.follow(self.meters, self.loop.tell)),
+                group.create_task(self.queue_file.follow(self.metrics, self.loop.tell)),
                 group.create_task(self._lead()),
             ]
             await stop.wait()

@@ -17,7 +17,7 @@ from dibs_shim.workloads.readers.podgroups import KueueGroup
 _USE_A_NUMBER = f"Set {names.MIN_MEMBER} to a number."
 
 
-class Kept(NamedTuple):
+class KnownOwner(NamedTuple):
     """All that dibs remembers of an owner or a PodGroup."""
 
     uid: str
@@ -27,14 +27,14 @@ class Kept(NamedTuple):
 
 
 class Knowledge(Protocol):
-    def find(self, ref: Ref) -> Kept | None: ...
+    def find(self, ref: Ref) -> KnownOwner | None: ...
 
     def presence(self, ref: Ref) -> Presence: ...
 
     def expected(self, ref: Ref) -> bool:
         """Whether an owner that is not found may only be late: separate watches have no order."""
 
-    def just_made(self, kept: Kept) -> bool:
+    def just_made(self, owner: KnownOwner) -> bool:
         """Whether the rest of the file that it came in may have yet to be applied."""
 
 
@@ -44,15 +44,15 @@ def describe(
     """`source` is the first of its pods' gangs. None if there is nothing to say."""
     chains = {each.controller: list(_chain(each, known)) for each in ties}
     if source is None and not any(
-        kept.reading.queue or kept.reading.deadline for chain in chains.values() for kept in chain
+        owner.reading.queue or owner.reading.deadline for chain in chains.values() for owner in chain
     ):
         return None
     owners = {each.owner: each.owner and known.find(each.owner) for each in ties}
-    found = [kept for kept in owners.values() if kept]
+    found = [owner for owner in owners.values() if owner]
     groups = {each.group: _group(each.group, known) for each in ties if each.group}
     queues = [reading.queue for reading in groups.values() if reading]
-    queues += [kept.reading.queue for chain in chains.values() for kept in chain]
-    ends = {uid: {kept.reading.deadline or 0 for kept in chain} - {0} for uid, chain in chains.items()}
+    queues += [owner.reading.queue for chain in chains.values() for owner in chain]
+    ends = {uid: {owner.reading.deadline or 0 for owner in chain} - {0} for uid, chain in chains.items()}
     named = next(iter(groups)) if source is Source.POD_GROUP and groups else next(filter(None, owners), None)
     workload = Workload(
         str(named or f"application {application}"),
@@ -64,17 +64,18 @@ def describe(
     workload = replace(
         workload,
         roles=None if source is Source.TASK_GROUPS else _roles(ties, owners),
-        remaining=any(kept.reading.remaining for kept in found),
+        remaining=any(owner.reading.remaining for owner in found),
         inferable=all(owner and owner.kind.inferable for owner in owners),
         created=min(
-            (kept.created for kept in found if kept.reading.restarts > ties[0].replica), default=None
+            (owner.created for owner in found if owner.reading.restarts > ties[0].replica), default=None
         ),
-        fragility=next(filter(None, (kept.reading.fragility for kept in found)), ""),
+        fragility=next(filter(None, (owner.reading.fragility for owner in found)), ""),
     )
     if source < Source.ALL:
         return _within_limits(workload, source)
     workload = _within_limits(_with_groups(workload, source, groups, known, found), source)
-    if late := next((ref for ref, kept in owners.items() if ref and not kept and known.expected(ref)), None):
+    missing = (ref for ref, owner in owners.items() if ref and not owner)
+    if late := next(filter(known.expected, missing), None):
         message = f"dibs has yet to see {late}, which says what runs with this pod."
         return _with_problem(workload, Reason.WAITING_FOR_MEMBERS, message)
     if source is Source.ALL and workload.roles is None and workload.min_member is None:
@@ -82,26 +83,26 @@ def describe(
     return workload
 
 
-def _chain(ties: Ties, known: Knowledge) -> Iterable[Kept]:
+def _chain(ties: Ties, known: Knowledge) -> Iterable[KnownOwner]:
     """The objects above a pod, nearest first."""
     for ref in dict.fromkeys((ties.job, ties.owner)):
-        if kept := ref and known.find(ref):
-            yield kept
-            if parent := kept.parent and known.find(kept.parent):
+        if owner := ref and known.find(ref):
+            yield owner
+            if parent := owner.parent and known.find(owner.parent):
                 yield parent
 
 
 def _group(group: Ref | KueueGroup, known: Knowledge) -> Reading | None:
     if isinstance(group, KueueGroup):
         return group.read()
-    return kept.reading if (kept := known.find(group)) else None
+    return owner.reading if (owner := known.find(group)) else None
 
 
-def _roles(ties: Sequence[Ties], owners: dict[Ref | None, Kept | None]) -> tuple[Role, ...] | None:
-    found = [kept.reading.roles or () for kept in owners.values() if kept]
+def _roles(ties: Sequence[Ties], owners: dict[Ref | None, KnownOwner | None]) -> tuple[Role, ...] | None:
+    found = [owner.reading.roles or () for owner in owners.values() if owner]
     if len(owners) > 1:
         # Several Jobs or StatefulSets can share an id or a PodGroup. Other owners' roles do not add up.
-        plain = all(ref and kept and ref.kind in builtin.KINDS for ref, kept in owners.items())
+        plain = all(ref and owner and ref.kind in builtin.KINDS for ref, owner in owners.items())
         return builtin.one_role(sum(role.count for roles in found for role in roles)) if plain else None
     if counted := ties[-1].roles:
         templates = {role.name: role.template for roles in found for role in roles}
@@ -114,7 +115,7 @@ def _with_groups(
     source: Source,
     groups: dict[Ref | KueueGroup, Reading | None],
     known: Knowledge,
-    owners: list[Kept],
+    owners: list[KnownOwner],
 ) -> Workload:
     if source is Source.ALL and workload.roles is not None:
         return workload
@@ -167,8 +168,8 @@ def _within_limits(workload: Workload, source: Source) -> Workload:
     return workload
 
 
-def _uncounted(owners: dict[Ref | None, Kept | None], known: Knowledge) -> str:
-    missing = next((ref for ref, kept in owners.items() if ref and not kept), None)
+def _uncounted(owners: dict[Ref | None, KnownOwner | None], known: Knowledge) -> str:
+    missing = next((ref for ref, owner in owners.items() if ref and not owner), None)
     if missing and (presence := known.presence(missing)).lacking:
         cause = f"{missing.kind.title} {presence.value}"
     elif missing:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from dibs_core.records import Source, Workload
 from dibs_shim.objects import annotations
 from dibs_shim.objects.kinds import Presence
-from dibs_shim.workloads.describe import Kept, describe
+from dibs_shim.workloads.describe import KnownOwner, describe
 from dibs_shim.workloads.membership import KINDS, Ties
 from dibs_shim.workloads.readers.interface import Path, Ref, WorkloadKind
 
@@ -23,7 +23,7 @@ class Declared(NamedTuple):
     """An owner or a PodGroup."""
 
     ref: Ref
-    kept: Kept
+    known: KnownOwner
     templates: Mapping[str, Path]
     """For each role, where in the manifest its pod template is."""
 
@@ -42,21 +42,21 @@ def read_manifest(manifest: Mapping[str, Any], namespace: str) -> Declared | Non
     reading = obj.read()
     reading = reading._replace(queue=reading.queue or annotations.foreign_queue(obj.metadata))
     templates = {role: ("spec", *path, *rest) for role, rest in obj.templates().items()}
-    return Declared(Ref(kind, obj.metadata.name), Kept("", 0, None, reading), templates)
+    return Declared(Ref(kind, obj.metadata.name), KnownOwner("", 0, None, reading), templates)
 
 
 def workload_of(source: Source | None, ties: Sequence[Ties], *declared: Declared) -> Workload | None:
     """What the core would hear, in a cluster that has these objects and every kind."""
     return describe(
-        "", source, ties, _Files({(each.ref.kind, each.ref.name): each.kept for each in declared})
+        "", source, ties, _Files({(each.ref.kind, each.ref.name): each.known for each in declared})
     )
 
 
 class _Files(NamedTuple):
-    kept: Mapping[tuple[WorkloadKind, str], Kept]
+    owners: Mapping[tuple[WorkloadKind, str], KnownOwner]
 
-    def find(self, ref: Ref) -> Kept | None:
-        return self.kept.get((ref.kind, ref.name))
+    def find(self, ref: Ref) -> KnownOwner | None:
+        return self.owners.get((ref.kind, ref.name))
 
     def presence(self, ref: Ref) -> Presence:
         return Presence.SERVED
@@ -64,5 +64,5 @@ class _Files(NamedTuple):
     def expected(self, ref: Ref) -> bool:
         return False
 
-    def just_made(self, kept: Kept) -> bool:
+    def just_made(self, owner: KnownOwner) -> bool:
         return False

@@ -15,7 +15,7 @@ from dibs_core.records import Pod, Source, Workload
 from dibs_shim.devices.tracker import expect_devices
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.kinds import Catalog, Presence
-from dibs_shim.workloads.describe import Kept, describe
+from dibs_shim.workloads.describe import KnownOwner, describe
 from dibs_shim.workloads.membership import KINDS, PARENTS, Ties
 from dibs_shim.workloads.readers.interface import Ref, WorkloadKind, WorkloadObject
 from dibs_shim.workloads.readers.podgroups import GroupStatus, PodGroupObject
@@ -81,7 +81,7 @@ class Tracker:
         self.group_changes = 0
         self._catalog = catalog
         self._pods = pods
-        self._kept: dict[Address, Kept] = {}
+        self._owners: dict[Address, KnownOwner] = {}
         self._addresses: dict[str, Address] = {}
         self._apps: dict[Key, _Application] = {}
         self._entries: dict[str, _Entry] = {}
@@ -102,8 +102,8 @@ class Tracker:
         """The applications whose pods name the PodGroup."""
         return [app.key for app in self._readers.get(group, ())]
 
-    def kept(self, address: Address) -> Kept:
-        return self._kept[address]
+    def owner(self, address: Address) -> KnownOwner:
+        return self._owners[address]
 
     def at_work(self, uid: str) -> bool:
         """Whether that owner is known to want pods."""
@@ -147,7 +147,7 @@ class Tracker:
             reading = reading._replace(queue=queue)
         controller = meta.controller()
         parent = next(filter(None, (each.ref(controller) for each in PARENTS)), None)
-        old, new = self._kept.get(address), Kept(meta.uid, meta.created(), parent, reading)
+        old, new = self._owners.get(address), KnownOwner(meta.uid, meta.created(), parent, reading)
         if isinstance(obj, PodGroupObject):
             self.groups[address] = obj.status
             self.group_changes += 1
@@ -155,13 +155,13 @@ class Tracker:
             return []
         if old:
             del self._addresses[old.uid]
-        self._kept[address], self._addresses[meta.uid] = new, address
+        self._owners[address], self._addresses[meta.uid] = new, address
         return self._reread(address)
 
     def removed(self, uid: str) -> list[Fact]:
         if not (address := self._addresses.pop(uid, None)):
             return []
-        del self._kept[address]
+        del self._owners[address]
         self.groups.pop(address, None)
         for app in self._readers.get(address, ()):
             if app.live:
@@ -207,9 +207,9 @@ class Tracker:
                 app.patient_until, waits = self.clock() + PATIENCE, True
         return waits
 
-    def _find(self, namespace: str, ref: Ref) -> Kept | None:
-        kept = self._kept.get((ref.kind, namespace, ref.name))
-        return kept if kept and ref.uid in ("", kept.uid) else None
+    def _find(self, namespace: str, ref: Ref) -> KnownOwner | None:
+        owner = self._owners.get((ref.kind, namespace, ref.name))
+        return owner if owner and ref.uid in ("", owner.uid) else None
 
     def _reread(self, address: Address) -> list[Fact]:
         apps = list(self._readers.get(address, ()))
@@ -297,7 +297,7 @@ class _Inquiry:
         self._app = app
         self._now = tracker.clock()
 
-    def find(self, ref: Ref) -> Kept | None:
+    def find(self, ref: Ref) -> KnownOwner | None:
         namespace = self._app.key[0]
         self.read.add((ref.kind, namespace, ref.name))
         return self._tracker._find(namespace, ref)
@@ -314,8 +314,8 @@ class _Inquiry:
         self.waits |= late
         return late
 
-    def just_made(self, kept: Kept) -> bool:
-        return self.before(kept.created + PATIENCE)
+    def just_made(self, owner: KnownOwner) -> bool:
+        return self.before(owner.created + PATIENCE)
 
     def before(self, moment: float) -> bool:
         if self._now < moment:

@@ -12,7 +12,7 @@ import structlog
 from dibs_core.records import Pod, Reason
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 
 log = structlog.get_logger()
 
@@ -32,9 +32,9 @@ class _Event(NamedTuple):
 
 
 class Events:
-    def __init__(self, api: Client, meters: Meters) -> None:
+    def __init__(self, api: Client, metrics: Metrics) -> None:
         self._api = api
-        self._meters = meters
+        self._metrics = metrics
         self._instance = socket.gethostname()[:128]
         self._news: deque[_Event] = deque(maxlen=_BACKLOG)
         self._routine: deque[_Event] = deque(maxlen=_BACKLOG)
@@ -49,9 +49,9 @@ class Events:
         """`routine` events come by the thousand, so the others pass them."""
         backlog = self._routine if routine else self._news
         if len(backlog) == _BACKLOG:
-            self._meters.dropped_events.inc()
+            self._metrics.dropped_events.inc()
         if reason == Reason.PLACEHOLDER_MISMATCH:
-            self._meters.mismatches.inc()
+            self._metrics.mismatches.inc()
         backlog.append(_Event(pod.uid, pod.namespace, pod.name, reason, note, warning, time.time()))
         self._posted.set()
 

@@ -11,7 +11,7 @@ from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client, Reply
 from dibs_shim.api.times import timestamp
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.writes.events import Events
 
 log = structlog.get_logger()
@@ -20,10 +20,10 @@ log = structlog.get_logger()
 class Eviction:
     """Carries out one `Evict`."""
 
-    def __init__(self, api: Client, events: Events, meters: Meters, decision: Evict) -> None:
+    def __init__(self, api: Client, events: Events, metrics: Metrics, decision: Evict) -> None:
         self._api = api
         self._events = events
-        self._meters = meters
+        self._metrics = metrics
         self._decision = decision
 
     async def run(self) -> EvictionRefused | None:
@@ -75,7 +75,7 @@ class Eviction:
 
     async def _announce(self, pod: Pod) -> None:
         decision = self._decision
-        self._meters.evictions.labels(decision.reason).inc()
+        self._metrics.evictions.labels(decision.reason).inc()
         self._events.post(pod, decision.reason, decision.message, warning=True)
         log.info("evicted", pod=pods.label(pod), reason=decision.reason, message=decision.message)
         # Afterwards, because the eviction writes a reason of its own, and a spared pod must carry none.

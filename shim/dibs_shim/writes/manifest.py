@@ -7,7 +7,7 @@ from dibs_core.decisions import CreatePlaceholder
 from dibs_core.resources import quantity
 from dibs_shim.objects import names
 from dibs_shim.rules.templates import group_template, pod_template
-from dibs_shim.writes.likeness import Likeness, digest
+from dibs_shim.writes.constraints import PlaceholderConstraints, digest
 from dibs_shim.writes.sizing import Shares
 
 
@@ -18,16 +18,18 @@ def name_of(hold: CreatePlaceholder, suffix: str | None = None) -> str:
     return f"{readable[:45].rstrip('-')}-{digest(application, group)}-{suffix or hold.slot}"
 
 
-def manifest(hold: CreatePlaceholder, image: str, likeness: Likeness, shares: Shares) -> dict[str, Any]:
+def manifest(
+    hold: CreatePlaceholder, image: str, constraints: PlaceholderConstraints, shares: Shares
+) -> dict[str, Any]:
     owner, group = pod_template(hold.owner), group_template(hold.group)
     containers = [_container(index, image, share) for index, share in enumerate(shares)]
-    containers[0]["ports"] = likeness.ports
+    containers[0]["ports"] = constraints.ports
     return {
         "metadata": {
             "name": name_of(hold),
             "labels": {
                 **group.labels,
-                **likeness.labels,
+                **constraints.labels,
                 names.PLACEHOLDER: "true",
                 "sidecar.istio.io/inject": "false",
             },
@@ -52,7 +54,7 @@ def manifest(hold: CreatePlaceholder, image: str, likeness: Likeness, shares: Sh
             ],
         },
         "spec": {
-            **likeness.constraints,
+            **constraints.spec_fields,
             "schedulerName": owner.scheduler_name,
             "priorityClassName": owner.priority_class_name,
             "imagePullSecrets": [{"name": secret} for secret in owner.image_pull_secrets],

@@ -17,7 +17,7 @@ from dibs_shim.node_rules import KubernetesRules
 from dibs_shim.objects import names
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.workloads.pod import PodReader
-from dibs_shim.writes.likeness import Likeness
+from dibs_shim.writes.constraints import PlaceholderConstraints
 from dibs_shim.writes.manifest import manifest, name_of
 from dibs_shim.writes.sizing import Shares, fit
 
@@ -30,7 +30,7 @@ _PATIENCE_SECONDS = 3
 class _Draft(NamedTuple):
     """What the placeholders of one group have in common."""
 
-    likeness: Likeness
+    constraints: PlaceholderConstraints
     shares: Shares
     served: Pod | None
 
@@ -44,8 +44,8 @@ class Placeholders:
 
     async def create(self, hold: CreatePlaceholder) -> str | None:
         """The cause, if the slot has no live placeholder afterwards."""
-        likeness, shares, _ = await self._shared_draft(hold)
-        return await _create(self._api, hold, manifest(hold, self._image, likeness, shares))
+        constraints, shares, _ = await self._shared_draft(hold)
+        return await _create(self._api, hold, manifest(hold, self._image, constraints, shares))
 
     async def preview(self, hold: CreatePlaceholder) -> Pod | None:
         """The placeholder as the server would store it, or None if it would not."""
@@ -60,16 +60,16 @@ class Placeholders:
         return self._drafting[key]
 
     async def _draft(self, hold: CreatePlaceholder) -> _Draft:
-        likeness = Likeness(hold, self._rules)
+        constraints = PlaceholderConstraints(hold, self._rules)
 
         async def dry_run(shares: Shares) -> Pod | str:
-            body = manifest(hold, self._image, likeness, shares)
+            body = manifest(hold, self._image, constraints, shares)
             # A name that is taken fails a dry run too.
             body["metadata"]["name"] = name_of(hold, f"x{secrets.token_hex(2)}")
             reply = await self._api.call("POST", _collection(hold), body, params=pods.DRY_RUN)
             return _read(reply.body) if reply.ok else reply.message
 
-        return _Draft(likeness, *await fit(hold.size, dry_run))
+        return _Draft(constraints, *await fit(hold.size, dry_run))
 
 
 def _read(text: bytes) -> Pod | str:

@@ -82,7 +82,7 @@ class PodGroups:
             patches: list[asyncio.Task[None]] = []
             while todo and len(patches) < _AT_ONCE and time.thread_time() < began + _SLICE:
                 if status := self._news(address := todo.pop()):
-                    settled, uid = False, self._tracker.kept(address).uid
+                    settled, uid = False, self._tracker.owner(address).uid
                     if address[1] not in slow and (uid not in self._sent or self._sent[uid][0] != status):
                         patches.append(patch := tasks.create_task(self._write(address, uid, status)))
                         self._patches[patch] = address[1]
@@ -97,7 +97,7 @@ class PodGroups:
             return None
         volcano = address[0] is VOLCANO
         if apps := [self._scheduler.progress(*key) for key in self._tracker.members(address)]:
-            status = status_of(volcano, self._tracker.kept(address).reading.min_member or 0, apps)
+            status = status_of(volcano, self._tracker.owner(address).reading.min_member or 0, apps)
             return None if status == shown else status
         # A group does not say which scheduler it is for.
         if volcano and self._as_volcano and shown.phase in ("", "Pending"):

@@ -28,7 +28,7 @@ from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client, backoff
 from dibs_shim.devices.allocations import Allocations
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.rules.traits import traits_of
 from dibs_shim.translate import Translator
 from dibs_shim.writes import binds, checkpoints, deadlines, placeholders
@@ -50,7 +50,7 @@ class Writer:
         api: Client,
         translator: Translator,
         events: Events,
-        meters: Meters,
+        metrics: Metrics,
         placeholder_image: str,
         tell: Callable[[Fact], None],
         broke: Callable[[ApplicationFault, bool], None],
@@ -64,7 +64,7 @@ class Writer:
         self._api = api
         self._rules = translator.rules
         self._events = events
-        self._meters = meters
+        self._metrics = metrics
         self._placeholders = placeholders.Placeholders(api, translator.rules, placeholder_image)
         self._tell = tell
         self._broke = broke
@@ -89,11 +89,11 @@ class Writer:
                 self._allocations.binding(pod.uid)
                 self.binds.add(self._call(decision, partial(self._bind, decision, time.monotonic())))
             case CreatePlaceholder():
-                self._in_turn(decision, name_of(decision), partial(self._hold, decision))
+                self._in_turn(decision, name_of(decision), partial(self._create_placeholder, decision))
             case Preview(placeholder):
                 self._call(decision, partial(self._preview, placeholder))
             case DeletePlaceholder(pod):
-                self._in_turn(decision, pod.name, partial(self._release, decision))
+                self._in_turn(decision, pod.name, partial(self._delete_placeholder, decision))
             case Prepare(pod):
                 self._stop_preparing(pod.uid)
                 self._preparing[pod.uid] = self._start_preparing(decision)
@@ -195,38 +195,38 @@ class Writer:
         except binds.Refused as refusal:
             self._refused(decision, str(refusal))
             return
-        self._meters.bind.observe(time.monotonic() - began)
+        self._metrics.bind.observe(time.monotonic() - began)
         if not pod.placeholder:
-            self._meters.wait.observe(max(0, time.time() - pod.created))
+            self._metrics.wait.observe(max(0, time.time() - pod.created))
             self._events.post(pod, "Scheduled", f"Bound to {node}", routine=True)
 
     def _refused(self, decision: Bind | Prepare, message: str) -> None:
-        self._meters.bind_failures.inc()
+        self._metrics.bind_failures.inc()
         self._allocations.release(decision.pod.uid, traits_of(decision.pod.traits).devices)
         log.warning("cannot bind", pod=pods.label(decision.pod), node=decision.node, error=message)
         self._tell(BindFailed(decision.pod.uid, decision.node, message))
 
-    async def _hold(self, decision: CreatePlaceholder) -> None:
+    async def _create_placeholder(self, decision: CreatePlaceholder) -> None:
         owner = decision.owner
         if refusal := await self._placeholders.create(decision):
-            self._meters.placeholder_refusals.inc()
+            self._metrics.placeholder_refusals.inc()
             log.warning("a placeholder was refused", owner=pods.label(owner), error=refusal)
             self._tell(PlaceholderRefused(owner.namespace, owner.application or "", refusal))
         else:
-            self._meters.placeholders.inc()
+            self._metrics.placeholders.inc()
 
     async def _preview(self, hold: CreatePlaceholder) -> None:
         owner = hold.owner
         if served := await self._placeholders.preview(hold):
             self._tell(Previewed(owner.namespace, owner.application or "", hold.group, served.shape.selector))
 
-    async def _release(self, decision: DeletePlaceholder) -> None:
+    async def _delete_placeholder(self, decision: DeletePlaceholder) -> None:
         await placeholders.delete(self._api, decision.pod)
         if decision.swap:
-            self._meters.swaps.inc()
+            self._metrics.swaps.inc()
 
     async def _evict(self, decision: Evict) -> None:
-        if refused := await Eviction(self._api, self._events, self._meters, decision).run():
+        if refused := await Eviction(self._api, self._events, self._metrics, decision).run():
             self._tell(refused)
 
     async def _fail(self, decision: Fail) -> None:

@@ -9,7 +9,7 @@ from dibs_core.records import Pod, Shape
 from dibs_core.resources import NOTHING
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
-from dibs_shim.metrics import Meters
+from dibs_shim.metrics import Metrics
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.evictions import Eviction
 from tests.integration.faults.proxy import DELETE, EVICT
@@ -32,9 +32,9 @@ def evict(cluster, proxy):
             tuple(tuple(map(records.get, victims)) for victims in sets), "Preempted", "Make way."
         )
         async with Client(await Credentials.load(cluster.release.write_kubeconfig(proxy.url))) as api:
-            events = Events(api, meters := Meters())
+            events = Events(api, metrics := Metrics())
             writing = asyncio.create_task(events.run())
-            refused = await Eviction(api, events, meters, decision).run()
+            refused = await Eviction(api, events, metrics, decision).run()
             while len(events):
                 await asyncio.sleep(0.01)
             writing.cancel()

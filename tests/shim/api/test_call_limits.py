@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from dibs_shim.api.call_limits import Lanes
+from dibs_shim.api.call_limits import CallLimits
 
 
 def calls(namespace, name="a"):
@@ -21,10 +21,10 @@ def calls(namespace, name="a"):
 
 def started(wanted, ending=0):
     """Which of these calls get a turn, if only the first `ending` ever end."""
-    lanes, running = Lanes(per_namespace=2), []
+    limits, running = CallLimits(per_namespace=2), []
 
     async def call(method, path):
-        async with lanes.turn(method, path):
+        async with limits.turn(method, path):
             running.append((method, path))
             await asyncio.Event().wait()
 

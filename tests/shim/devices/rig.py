@@ -16,7 +16,7 @@ from dibs_shim import queuefile
 from dibs_shim.api.client import Reply
 from dibs_shim.objects import kinds
 from dibs_shim.translate import REVIEWS_PER_TURN, Translator
-from dibs_shim.writes.likeness import Likeness
+from dibs_shim.writes.constraints import PlaceholderConstraints
 from dibs_shim.writes.manifest import manifest
 from dibs_shim.writes.writer import Writer
 from tests.integration import manifests
@@ -220,7 +220,9 @@ class Rig:
                 case do.CreatePlaceholder(size=size):
                     assert GPUS not in size
                     shares = [{name: amount for name, amount in size.pairs if name != "pods"}]
-                    built = manifest(decision, "pause", Likeness(decision, self.translator.rules), shares)
+                    built = manifest(
+                        decision, "pause", PlaceholderConstraints(decision, self.translator.rules), shares
+                    )
                     if built["metadata"]["name"] not in self.server.objects["Pod"]:
                         text = json.dumps(
                             built | {"kind": "Pod", "spec": {k: v for k, v in built["spec"].items() if v}}

@@ -355,7 +355,7 @@ def with_pools(*queues):
 def test_a_quota_of_a_class_that_does_not_exist_is_a_warning_once_classes_are_watched(rig):
     def warnings():
         views = rig.core.views
-        return Absent(views.tree.config).warnings(views.capacity(), rig.translator.claimants.device_classes)
+        return Absent(views.tree.config).warnings(views.capacity(), rig.translator.devices.device_classes)
 
     typo = GPUS.replace(".com.", ".con.")
     rig.restart(with_pools(queue("default", max={typo: 0, f"{typo}@new": 0, f"{GPUS}@old": 1})))

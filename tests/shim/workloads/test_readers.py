@@ -32,7 +32,7 @@ def under(parent, manifest):
 
 
 def reading(manifest):
-    return read_manifest(manifest, "ml").kept.reading
+    return read_manifest(manifest, "ml").known.reading
 
 
 def ray(workers=4, group=None, **fields):

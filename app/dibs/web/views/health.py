@@ -47,7 +47,7 @@ class Health:
         views = self._replica.scheduler.views
         if self._absent.config is not views.tree.config:
             self._absent = Absent(views.tree.config)
-        classes = self._replica.loop.translator.claimants.device_classes
+        classes = self._replica.loop.translator.devices.device_classes
         warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity(), classes)
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
         controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]

@@ -27,13 +27,13 @@ def digest(*parts: str) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
 
 
-class Likeness:
+class PlaceholderConstraints:
     """What a placeholder takes on. Outside a waiting gang, that is its group's constraints as declared."""
 
     def __init__(self, hold: CreatePlaceholder, rules: KubernetesRules) -> None:
         self.labels: dict[str, str] = {}
         self.ports: list[dict[str, Any]] = []
-        self.constraints = group_template(hold.group).constraints
+        self.spec_fields = group_template(hold.group).constraints
         if not (hold.models or hold.topology):
             return
         application = hold.owner.application or ""
@@ -52,7 +52,7 @@ class Likeness:
             | ({} if address == EVERY_ADDRESS else {"hostIP": address})
             for number, protocol, address in dict.fromkeys(self._own.ports)
         ]
-        self.constraints = self._merge(self.constraints, selector_of(selector).demands)
+        self.spec_fields = self._merge(self.spec_fields, selector_of(selector).demands)
 
     def _merge(self, declared: Mapping[str, Any], demands: NodeDemands) -> dict[str, Any]:
         """The hard rules are the missing member's. Tolerations and wishes stay the group's."""

@@ -3,7 +3,7 @@
 import pytest
 
 from dibs_core.decisions import CreatePlaceholder
-from dibs_shim.writes.likeness import Likeness
+from dibs_shim.writes.constraints import PlaceholderConstraints
 from dibs_shim.writes.manifest import manifest
 from tests.integration.manifests import group, taint
 from tests.shim.world import HOST, REQUIRED, ZONE, World
@@ -39,7 +39,9 @@ def placeholder(world, *models, topology=None):
     """One of the first model's group."""
     spec = next(each for each in models[0].gang.groups if each.name == models[0].group)
     hold = CreatePlaceholder(models[0], spec, 0, spec.shape.size, models, topology)
-    return world.read({"kind": "Pod", **manifest(hold, "pause", Likeness(hold, world.rules), [{}])})
+    return world.read(
+        {"kind": "Pod", **manifest(hold, "pause", PlaceholderConstraints(hold, world.rules), [{}])}
+    )
 
 
 @pytest.mark.parametrize(
