@@ -38,8 +38,8 @@ versions: $(INSTALLED)
 	test -z "$$failed" || { echo "Failed on Kubernetes$$failed"; exit 1; }
 
 soak: $(INSTALLED)
-	$(BIN)/python -m tests.core.machine $(or $(CORE_SECONDS),300)
-	$(BIN)/python -m tests.core.contention $(or $(CORE_SECONDS),300)
+	$(BIN)/python -m tests.core.machines $(or $(CORE_SECONDS),300)
+	$(BIN)/python -m tests.core.machines.contention $(or $(CORE_SECONDS),300)
 	$(BIN)/python -m tests.soak $(or $(SANDBOX_SECONDS),600) $(or $(SEED),1)
 
 differential: $(INSTALLED)

@@ -4,7 +4,7 @@ from enum import Enum, auto
 from functools import partial
 from math import inf
 
-from dibs_core.backlog.line import Lane
+from dibs_core.backlog.line import Lane, Line
 from dibs_core.faults import on_behalf
 from dibs_core.ledger import arrears
 from dibs_core.lifecycle import (
@@ -164,8 +164,8 @@ class Cycle:
     def _try(self, lane: Lane) -> int:
         """Starts the lane's first ask, or lets it wait. Returns how many pods' worth of work that was."""
         world, ask = self._world, lane.first
-        gang, before = ask.app.gang, world.meter.steps
-        earned = world.credit.left(world.now)
+        gang, credit = ask.app.gang, world.credit
+        earned, reading = credit.left(world.now), credit.unpaid(world.meter)
         verdict = assess(world, self.plan, ask)
         if verdict.places is not None:
             self._start(ask, verdict.places, verdict.passes)
@@ -174,13 +174,11 @@ class Cycle:
         elif verdict.refused_by_rule and not ask.stateful:
             self._backlog.single_out(ask)
         else:
-            may_search = self._search is not _Search.BARRED and earned + PUT_OFF * ask.put_off > 0
-            ask.put_off = verdict.cause is Cause.PUT_OFF
+            overdraft = PUT_OFF if ask.attempts.was_put_off else 0
+            may_search = self._search is not _Search.BARRED and earned + overdraft > 0
             self._wait(lane, ask, verdict)
             if ask.size > 1 or ask.stateful:
-                # Earmarks have paid for themselves.
-                paid = earned - world.credit.left(world.now)
-                world.credit.charge(world.now, max(0, world.meter.steps - before - int(paid)))
+                credit.settle(world.now, world.meter, reading)
             if preemption.consider(self._ctx, self.plan, self._candidates, ask, verdict, may_search):
                 self._search = _Search.MADE
         return min(ask.size, len(ask.app.tasks) + 1)
@@ -209,35 +207,49 @@ class Cycle:
                 binding.give_room(ctx, need.task, node, punctual)
 
     def _wait(self, lane: Lane, ask: Ask, verdict: Verdict) -> None:
-        ctx, world, backlog = self._ctx, self._world, self._backlog
-        front, former = lane.line.front is lane, lane.line.head
-        undecided = verdict.cause in (Cause.GAVE_UP, Cause.PUT_OFF)
-        infeasible = ask.room_coming or ask.nominated
-        if front and not infeasible:
-            known = ask.status is Status.HEAD and ask.feasible == (True, world.losses)
-            infeasible = not could_start(world, ask, verdict, thorough=not known)
-            unstable = ask.stateful or ask.ignores_earmarks
-            ask.feasible = (
-                (None if unstable else (False, world.gains)) if infeasible else (True, world.losses)
-            )
+        ctx, world, line = self._ctx, self._world, lane.line
+        ask.begin_waiting()
+        ask.attempts.tried(put_off=verdict.cause is Cause.PUT_OFF)
+        front = line.front is lane
+        out_of_line = ask.room_coming or ask.nominated or (front and not self._could_start(ask, verdict))
+        # In a `skip` leaf no one waits behind another.
         turn = front or ask.queue.policy.order is Discipline.SKIP
-        if turn and ask.seniority is None and (front or ask.kind.whole):
+        if ask.seniority is None and (front or (turn and ask.kind.whole)):
             ask.seniority = next(ctx.registry.serial)
-        if infeasible and former is ask:
-            backlog.demote(lane.line)
-        elif front and not infeasible:
-            if former and former is not ask:
-                backlog.demote(lane.line)
-                asks.set_needs_nodes(ctx, former, False)
-            # Backfill may fill a promised head's quota for a while. Its nodes must not go meanwhile.
-            for_room = verdict.cause is not Cause.QUOTA or ask.promise is not None
-            self._new_heads |= backlog.set_head(lane.line, ask, for_room)
-        if ask.kind is Kind.GANG and ask.app.gang and not undecided:
+        if front and not out_of_line:
+            self._make_head(line, ask, verdict)
+        elif out_of_line and line.head is ask:
+            self._backlog.demote(line)
+        if verdict.cause in (Cause.GAVE_UP, Cause.PUT_OFF):
+            self._try_again_later(ask, verdict)
+        elif ask.kind is Kind.GANG and ask.app.gang:
             gangs.keep_waiting(ctx, ask.app.gang, ask, turn, verdict.cause)
-        if undecided:
-            ask.give_ups += verdict.cause is Cause.GAVE_UP
-            ctx.agenda.timers.at(world.credit.next_slot(world.now), ask)
-        backlog.park(lane, blocker_for(world, ask, verdict), infeasible, verdict.by_count)
+        self._backlog.park(lane, blocker_for(world, ask, verdict), out_of_line, verdict.by_count)
+
+    def _could_start(self, ask: Ask, verdict: Verdict) -> bool:
+        """The answer is kept until room is lost, or gained, for good."""
+        world = self._world
+        known = ask.status is Status.HEAD and ask.feasible == (True, world.losses)
+        if could_start(world, ask, verdict, thorough=not known):
+            ask.feasible = True, world.losses
+            return True
+        may_change_unseen = ask.stateful or ask.ignores_earmarks
+        ask.feasible = None if may_change_unseen else (False, world.gains)
+        return False
+
+    def _make_head(self, line: Line, ask: Ask, verdict: Verdict) -> None:
+        former = line.head
+        if former and former is not ask:
+            self._backlog.demote(line)
+            asks.set_needs_nodes(self._ctx, former, False)
+        # Backfill may fill a promised head's quota for a while. Its nodes must not go meanwhile.
+        for_room = verdict.cause is not Cause.QUOTA or ask.promise is not None
+        self._new_heads |= self._backlog.set_head(line, ask, for_room)
+
+    def _try_again_later(self, ask: Ask, verdict: Verdict) -> None:
+        if verdict.cause is Cause.GAVE_UP:
+            ask.attempts.packing_gave_up()
+        self._ctx.agenda.timers.at(self._world.credit.next_slot(self._world.now), ask)
 
     def _wrap_up(self) -> bool:
         """What is left for when no lane is active. Tells whether that woke one."""

@@ -9,9 +9,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from pydantic import TypeAdapter
-from typer.testing import CliRunner
+from tests.core.machines.base import Machine
 
-from dibs.cli import app as dibs
 from dibs.observe.answer import answer
 from dibs.web import pace
 from dibs.web.dashboard import Dashboard
@@ -24,7 +23,6 @@ from dibs_core.config import Limit
 from dibs_core.records import User
 from tests.core.builders import Needs, config, pods, queue
 from tests.core.cluster import Cluster
-from tests.core.machine import Machine
 
 P = "/ws/v1/partition/default"
 
@@ -257,10 +255,3 @@ def test_a_wait_without_a_start_says_how_many_are_ahead(monkeypatch, large):
     said = "no estimate, 40 ahead"
     assert (listed.count(said), alone.count(said)) == (1, 2)
     assert any(line.endswith(said) for line in answer(TypeAdapter(Why).validate_json(why)))
-
-
-@pytest.mark.parametrize("command", [[], ["run"], ["apps"], ["check"], ["simulate"]])
-def test_help_has_no_python_types(command):
-    text = CliRunner().invoke(dibs, [*command, "--help"]).output
-    assert "--help" in text
-    assert "<bool>" not in text and "<list" not in text

@@ -7,7 +7,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.planning.nominations import Nominations
 from dibs_core.planning.preemption import grounds, victim_search, victims
 from dibs_core.planning.preemption.victims import VictimSet
-from tests.core import contention
+from tests.core.machines import contention
 
 
 @pytest.mark.parametrize("seeds", [range(start, start + 30) for start in (0, 30, 60)])
@@ -19,14 +19,14 @@ def test_queues_that_contend_settle_on_their_guarantees(seeds):
 @pytest.mark.parametrize(
     ("complaint", "owner", "name", "broken"),
     [
-        ("could have been spared", victim_search._Search, "_spare_the_needless", lambda _, places: places),
+        ("could have been spared", victim_search, "spare_the_needless", lambda *given: given[3]),
         ("in vain", Nominations, "_count", lambda *_: None),
         ("never stop", grounds, "_entitled", lambda *_: True),
         (
             "is not reached",
             preemption,
             "_search",
-            lambda ctx, _, __, ask, ___: setattr(ask, "next_search", ctx.now + 15),
+            lambda ctx, _, __, ask, ___: ask.attempts.search_again(ctx.now + 15),
         ),
         ("protected pod", VictimSet, "_protections", lambda *_: ()),
     ],

@@ -6,9 +6,9 @@ from dibs_core.controls import Action
 from dibs_core.decisions import Evict
 from dibs_core.lifecycle import controls
 from dibs_core.records import Reason, Style
-from tests.core import machine
 from tests.core.builders import config, gang, gang_of, group, pods, queue
-from tests.core.machine_controls import ControlsMachine
+from tests.core.machines.base import run
+from tests.core.machines.controls import ControlsMachine
 from tests.core.owners import INFERRING, Owner, role
 
 HOLD, BOOST = Action.HOLD, Action.BOOST
@@ -148,10 +148,10 @@ def test_work_that_a_boost_keeps_from_preempting_is_told_so(cluster):
 
 @pytest.mark.parametrize("seed", [seed for seed in range(32) if seed % 4])
 def test_promises_hold_while_an_operator_holds_and_boosts(seed):
-    assert machine.run(seed, ControlsMachine).done["operate"]
+    assert run(seed, ControlsMachine).done["operate"]
 
 
 def test_checks_notice_a_core_that_ignores_holds(monkeypatch):
     monkeypatch.setattr(controls, "follow", lambda *_: None)
     with pytest.raises(AssertionError, match="held"):
-        [machine.run(seed, ControlsMachine) for seed in range(1, 20)]
+        [run(seed, ControlsMachine) for seed in range(1, 20)]

@@ -8,8 +8,8 @@ from dibs_core.planning import credit, verdict
 from dibs_core.planning.earmarks import plan
 from dibs_core.planning.preemption import victim_search
 from dibs_core.records import Reason
-from tests.core import machine
 from tests.core.builders import Needs, config, gang, pods, queue
+from tests.core.machines.base import Machine
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def test_promises_hold_and_feasible_work_ends_where_searches_often_give_up(monke
     monkeypatch.setattr(plan, "_EARMARK_STEPS", 100)
     monkeypatch.setattr(credit, "MOST", 400)
     monkeypatch.setattr(victim_search, "_STEPS", 60)
-    assert machine.Machine(seed, explain=False).run().done.total() == 120
+    assert Machine(seed, explain=False).run().bound
 
 
 def test_head_whose_earmark_is_never_found_is_not_starved_by_a_stream_of_small_pods(

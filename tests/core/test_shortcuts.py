@@ -12,10 +12,10 @@ from dibs_core.planning.earmarks import plan
 from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
 from dibs_core.planning.earmarks.departures import Departures
 from dibs_core.records import PLAIN, Style
-from tests.core import machine
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
-from tests.core.machine_pools import PoolsMachine
+from tests.core.machines.base import run
+from tests.core.machines.pools import PoolsMachine
 
 
 def crowd(seed):
@@ -37,11 +37,7 @@ def crowd(seed):
         cluster.advance(random.choice([0, 10, 40]))
 
 
-PLAYS = [
-    (play, seed)
-    for play in (crowd, machine.run, partial(machine.run, kind=PoolsMachine))
-    for seed in range(6)
-]
+PLAYS = [(play, seed) for play in (crowd, run, partial(run, kind=PoolsMachine)) for seed in range(6)]
 
 
 @pytest.mark.parametrize(("play", "seed"), PLAYS)

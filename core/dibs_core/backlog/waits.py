@@ -6,8 +6,9 @@ from math import floor, inf, log2
 from typing import NamedTuple
 
 from dibs_core.backlog.line import Lane, LaneState
+from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.frontier import Frontier
-from dibs_core.cluster.index import Counts, Nodes
+from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
 from dibs_core.ledger.ledger import Changes
 from dibs_core.queues.quota import Account
@@ -125,7 +126,7 @@ class Waits:
             return blocker.total.fits(self._nodes.summed_free())
         if account := blocker.account:
             return any(account.allows(charge, account.used) for charge in blocker.charges)
-        return self._nodes.may_fit(blocker.counts)
+        return self._nodes.fits.may_fit(blocker.counts)
 
     def turn_away(self, blocker: Blocker, shortfall: Shortfall | None = None) -> None:
         """With no shortfall given, it lacks room whatever the earmarks are."""

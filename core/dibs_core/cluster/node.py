@@ -1,10 +1,12 @@
 """One node's room."""
 
 from dataclasses import dataclass, field
-from math import inf
 
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Tally
+
+UNRANKED = 1 << 300
+"""After the rank of any node that exists."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -28,8 +30,8 @@ class Node:
     arrival: int = 0
     weights: tuple[tuple[str, int], ...] = ()
     empty_rank: int = 0
-    rank: float = inf
-    """Its place under the sort policy: a whole number, or infinite for a node that is gone."""
+    rank: int = UNRANKED
+    """Its place under the sort policy. The lowest is used first."""
 
     def label(self, key: str) -> str | None:
         return self.spec.labels.get(key) if self.spec else None

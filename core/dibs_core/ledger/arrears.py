@@ -93,7 +93,7 @@ def _use(ran: list[_Ran]) -> Use:
 def _queue(tree: Tree, first: Pod, admitted_to: str) -> str:
     """A pod's owner can write where it was admitted, so that counts only for a queue that is open to it."""
     routed = tree.route(first)
-    if admitted_to not in ("", routed) and tree.route(replace(first, queue=claimed)) == claimed:
+    if admitted_to not in ("", routed) and tree.route(replace(first, queue=admitted_to)) == admitted_to:
         return admitted_to
     return routed if isinstance(routed, str) else RECOVERY
 

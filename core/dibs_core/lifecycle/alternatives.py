@@ -13,13 +13,12 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Group, Step
 from dibs_core.model.ask import Ask, Kind, Subject
 from dibs_core.model.choices import choices
+from dibs_core.planning.credit import REVIEW_PAUSE_PER_HOLDER
 from dibs_core.records import AllowedAlternatives, Shape
 from dibs_core.resources import NOTHING
 
 _MOST_TRIED = 32
 _FEW = 100
-_PAUSE_PER_HOLDER = 60e-6
-"""Ten times what a look at one takes."""
 
 
 class Reviews:
@@ -40,7 +39,7 @@ class Reviews:
         if (due_at := self.due_at) is None or ctx.now < due_at:
             return False
         if len(ctx.registry.kept) > _FEW:
-            self._next = ctx.now + _PAUSE_PER_HOLDER * len(ctx.registry.kept)
+            self._next = ctx.now + REVIEW_PAUSE_PER_HOLDER * len(ctx.registry.kept)
         self.owed = _review(ctx)
         return self.owed
 

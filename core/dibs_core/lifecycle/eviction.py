@@ -56,5 +56,5 @@ def refused(ctx: Context, spared: Sequence[str], message: str) -> None:
     for ask, nomination in list(ctx.world.nominations.by_ask.items()):
         if not rooms.isdisjoint(nomination.awaited):
             ask.app.tell(ctx.now, f"An eviction was refused, so preemption is planned again: {message}")
-            ask.next_search = 0
+            ask.attempts.search_again(ctx.now)
             asks.end_nomination(ctx, ask)

@@ -5,6 +5,7 @@ from dibs_core.lifecycle import asks, eviction
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import covered
+from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.nominations import Nomination
 from dibs_core.planning.preemption.candidates import Candidates
@@ -18,8 +19,6 @@ _LONGEST_RETRY = 300.0
 """For the many that wait with nothing of lower priority running."""
 _REFUSED_PAUSE = 300.0
 _PROMPT_RETRIES = 8
-_SECONDS_PER_STEP = 1e-4
-"""A search that was long and fruitless is repeated less often."""
 
 
 def consider(
@@ -37,10 +36,10 @@ def consider(
         if searched := bool(grounds) and may_search:
             _search(ctx, plan, candidates, ask, grounds)
         elif grounds:
-            ask.put_off, ask.next_search = True, world.credit.next_slot(ctx.now)
+            ask.attempts.put_off(world.credit.next_slot(ctx.now))
         elif verdict.cause in (Cause.ROOM, Cause.EARMARK) and covered(world.nodes, ask):
             # What keeps it from its entitlement can end without any room being freed.
-            ask.next_search = ctx.now + _RETRY
+            ask.attempts.search_again(ctx.now + _RETRY)
         else:
             return False
     ctx.agenda.timers.at(ask.preempts_at, ask)
@@ -48,24 +47,21 @@ def consider(
 
 
 def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds: list[Entitlement]) -> None:
-    world, now = ctx.world, ctx.now
-    began, earned = world.meter.steps, world.credit.left(now)
+    world, now, attempts = ctx.world, ctx.now, ask.attempts
+    reading = world.credit.unpaid(world.meter)
     found = find_victims(world, plan, candidates, ask, grounds, TO_EVICT, now)
-    # Earmarks have paid for themselves.
-    steps = max(0, world.meter.steps - began - int(earned - world.credit.left(now)))
-    world.credit.charge(now, steps)
-    ask.give_ups += found is Miss.GAVE_UP
-    ask.no_victims = found in (Miss.NOBODY, Miss.IN_VAIN)
+    steps = world.credit.settle(now, world.meter, reading)
+    attempts.victims_sought(none_exist=found in (Miss.NOBODY, Miss.IN_VAIN), gave_up=found is Miss.GAVE_UP)
     if isinstance(found, Found):
         _preempt(ctx, ask, found)
-        ask.next_search = now + _RETRY
-    elif found is Miss.LISTING or (found is Miss.GAVE_UP and ask.give_ups <= _PROMPT_RETRIES):
+        attempts.search_again(now + _RETRY)
+    elif found is Miss.LISTING or (found is Miss.GAVE_UP and attempts.give_ups <= _PROMPT_RETRIES):
         # One that was cut short goes on soon, unless that has happened often.
-        ask.put_off, ask.next_search = True, world.credit.next_slot(now)
+        attempts.put_off(world.credit.next_slot(now))
     elif found is Miss.NOBODY and grounds[0].ground is Ground.PRIORITY:
-        ask.next_search = now + min(_LONGEST_RETRY, max(_RETRY, (now - ask.since) / 10))
+        attempts.search_again(now + min(_LONGEST_RETRY, max(_RETRY, (now - ask.since) / 10)))
     else:
-        ask.next_search = now + max(_RETRY, steps * _SECONDS_PER_STEP)
+        attempts.search_again(now + max(_RETRY, steps * VICTIM_PAUSE_PER_STEP))
 
 
 def _watch(ctx: Context, ask: Ask) -> None:

@@ -58,4 +58,4 @@ class PromisingPlan(Plan):
         return mark
 
     def _gave_up(self, head: Ask) -> None:
-        head.rough_until = self._world.now + ROUGH_SECONDS
+        head.attempts.earmark_gave_up(self._world.now + ROUGH_SECONDS)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import reduce
 from itertools import islice
-from math import inf
 from operator import add
 from typing import Any
 
-from dibs_core.cluster.index import Counts
+from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model import states
 from dibs_core.model.application import Allocation, Application, Batch, Gang, Need, Slot, Task
+from dibs_core.model.attempts import NO_ATTEMPTS, Attempts
 from dibs_core.model.deadlines import time_limit_of
 from dibs_core.model.states import ASK_MOVES, Status
 from dibs_core.queues.quota import ONE_APPLICATION, Account, SharedCharge, cost, with_application
@@ -51,15 +51,7 @@ class Ask:
     promise: float | None = None
     earmarked: dict[Node, Tally] = field(default_factory=dict)
     """Where its last earmark was."""
-    rough_until: float = -inf
-    next_search: float = 0
-    """For victims."""
-    no_victims: bool = False
-    """Its last search found none, so it keeps no one behind it from the guarantee."""
-    put_off: bool = False
-    """Its last packing or victim search had to wait for credit."""
-    give_ups: int = 0
-    """How often a search for it has run out of steps. The next gets more, or begins elsewhere."""
+    attempts: Attempts = NO_ATTEMPTS
     order: SortKey = ()
     revision: int = 0
     """Its gang's, when it was last brought up to date."""
@@ -189,6 +181,10 @@ class Ask:
         found = {need.traits.exclusion for need, _, _ in self.batches} if self.stateful else ()
         return next(iter(found)) if len(found) == len(self.counts) == 1 else None
 
+    def begin_waiting(self) -> None:
+        if self.attempts is NO_ATTEMPTS:
+            self.attempts = Attempts()
+
     def move(self, status: Status) -> None:
         self.status = states.moved(ASK_MOVES, self.status, status, self.app)
 
@@ -220,7 +216,8 @@ class Ask:
 
     @property
     def preempts_at(self) -> float:
-        return max(self.since + self.queue.policy.preemption_delay, self.next_search, self.app.preempts_from)
+        delayed = self.since + self.queue.policy.preemption_delay
+        return max(delayed, self.attempts.next_search, self.app.preempts_from)
 
     @property
     def pressing(self) -> bool:

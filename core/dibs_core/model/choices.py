@@ -7,7 +7,8 @@ from itertools import chain, islice, product
 from operator import add
 
 from dibs_core.cluster.eligible import confined
-from dibs_core.cluster.index import Counts, Nodes
+from dibs_core.cluster.fits import Counts
+from dibs_core.cluster.index import Nodes
 from dibs_core.model.application import Need
 from dibs_core.model.ask import Ask
 from dibs_core.queues.guarantee import within_guarantee

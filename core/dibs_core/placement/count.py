@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from dibs_core.cluster.index import Counts
+from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model.ask import Ask
 from dibs_core.placement.trial import Trial

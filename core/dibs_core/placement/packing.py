@@ -73,7 +73,7 @@ def _hardest_first(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | 
 
     def ease(run: _Run) -> tuple[int, float]:
         shape, plenty = run[0].shape, 2 * len(needs)
-        nodes = trial.nodes.fitting(trial.confine(shape)) if among is None else among
+        nodes = trial.nodes.fits.fitting(trial.confine(shape)) if among is None else among
         options = (trial.copies(shape, node) for node in nodes)
         size = max(amount / max(1, trial.nodes.capacity.get(name, 0)) for name, amount in shape.size.pairs)
         return min(plenty, sum(islice(filter(None, options), plenty))), -size

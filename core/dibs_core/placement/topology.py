@@ -19,7 +19,7 @@ def find_places(trial: Trial, ask: Ask, among: Sequence[Node] | None = None) -> 
     """Places for a whole ask, or None. The trial is left as it was."""
     # Counting first spares a large gang the making of all its needs.
     if ask.size > _SMALL and any(
-        trial.nodes.count(shape) < count for shape, count in trial.choice.counts(ask)
+        trial.nodes.fits.count(shape) < count for shape, count in trial.choice.counts(ask)
     ):
         return None
     places = _within_domains(trial, ask, among) if ask.topological else pack(trial, ask.needs, among)
@@ -32,7 +32,7 @@ def best_part(trial: Trial, ask: Ask, among: Sequence[Node] | None = None) -> Pl
     """Places for as many of its pods as fit at the first attempt, in the roomiest domains that it may use."""
     shapes = [shape for shape, _ in ask.counts]
     if among is None and not ask.topological:
-        most = max(map(trial.nodes.count, map(trial.confine, shapes))) if ask.size > _SMALL else ask.size
+        most = max(map(trial.nodes.fits.count, map(trial.confine, shapes))) if ask.size > _SMALL else ask.size
         return pack_some(trial, ask.some_needs(most)) if most else []
     domains = allowed_domains(ask, trial.usable(shapes) if among is None else among)
     rooms = [
@@ -104,8 +104,8 @@ def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Pla
         )
     for domains in (*choices, allowed):
         # After a search has given up, the next begins with the roomiest, or further on.
-        ranked = sorted(filter(holds, domains), key=tightness, reverse=ask.give_ups % 2 == 1)
-        skipped = ask.give_ups // 2 * _DOMAINS_TRIED % max(1, len(ranked))
+        ranked = sorted(filter(holds, domains), key=tightness, reverse=ask.attempts.give_ups % 2 == 1)
+        skipped = ask.attempts.give_ups // 2 * _DOMAINS_TRIED % max(1, len(ranked))
         for domain in ranked[skipped:] + ranked[:skipped]:
             if places := pack(trial, ask.needs, in_fewest(domain)):
                 return places

@@ -120,7 +120,7 @@ class Trial:
 
     def usable(self, shapes: Iterable[Shape]) -> list[Node]:
         shapes = dict.fromkeys(map(self.confine, shapes))
-        return list({node: None for shape in shapes for node in self.nodes.fitting(shape)})
+        return list({node: None for shape in shapes for node in self.nodes.fits.fitting(shape)})
 
     def accepts(self, shape: Shape, node_filter: NodeFilter | None, node: Node) -> bool:
         self.meter.spend(2)
@@ -142,7 +142,7 @@ class Trial:
         allows = self._allows if among is None else self.accepts
         best, least = None, inf
         for floor, tier in self.nodes.tiers(here) if penalty and among is None else ((0, here),):
-            for node in (self.nodes.fitting(tier) if among is None else among) if floor < least else ():
+            for node in (self.nodes.fits.fitting(tier) if among is None else among) if floor < least else ():
                 cost = penalty(node.spec) if penalty and node.spec else 0
                 if cost < least and allows(shape, node_filter, node):
                     best, least = node, cost

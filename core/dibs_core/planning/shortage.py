@@ -6,7 +6,7 @@ from functools import cache, partial
 from heapq import nsmallest
 
 from dibs_core.cluster.eligible import outside
-from dibs_core.cluster.index import Counts
+from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation, Need
 from dibs_core.model.ask import Ask, Places

@@ -95,26 +95,14 @@ def _in_pools(world: World, plan: Plan, ask: Ask) -> Verdict:
 
 
 def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
-    limited = ask.app.limited
-    if ask.stateful:
-        for task in ask.members:
-            if obstacle := world.rules.obstacle(task.pod.traits):
-                return Verdict(Cause.OBSTACLE, obstacle=obstacle)
-    if limited:
-        charge = choice.charge(ask)
-        for account in limited:
-            if not account.allows(charge, account.used):
-                never = (other for other in limited if not other.allows(charge, other.long_running))
-                return Verdict(Cause.QUOTA, account=next(never, account))
-    if (
-        ask.queue.policy.order is Discipline.STRICT
-        and not ask.ignores_earmarks
-        and (head := world.backlog.head_before(ask))
-        and not ask.holds_up(head, {})
-    ):
+    """The cheap tests come first. Earmarks are costly, so they are worked out only for what fits."""
+    if ask.stateful and (obstacle := _obstacle(world, ask)):
+        return Verdict(Cause.OBSTACLE, obstacle=obstacle)
+    if ask.app.limited and (account := _full_quota(ask, choice)):
+        return Verdict(Cause.QUOTA, account=account)
+    if ask.queue.policy.order is Discipline.STRICT and _behind_its_head(world, ask):
         return Verdict(Cause.STRICT)
-    counts = choice.counts(ask)
-    if not (ask.replaces or world.nodes.may_fit(counts)):
+    if not (ask.replaces or world.nodes.fits.may_fit(choice.counts(ask))):
         return Verdict(Cause.ROOM)
     if ask.min_resources.pairs and not ask.min_resources.fits(world.nodes.summed_free()):
         return Verdict(Cause.TOTAL)
@@ -122,42 +110,77 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
         return Verdict(Cause.PUT_OFF)
     if world.uncontested:
         return _try(ask, open_trial(world, ask, choice))
-    # Earmarks are costly, so they are worked out only for what fits. A count can settle that.
-    counted = bool(world.backlog.heads) and _plain(ask, choice)
-    if counted and ask.kind.whole and world.nodes.count(counts[0][0]) < ask.size:
+    return _among_rivals(world, plan, ask, choice)
+
+
+def _obstacle(world: World, ask: Ask) -> str | None:
+    for task in ask.members:
+        if obstacle := world.rules.obstacle(task.pod.traits):
+            return obstacle
+    return None
+
+
+def _full_quota(ask: Ask, choice: Choice) -> Account | None:
+    """Of those that it exceeds, one that the end of finite work would not relieve, or else the first."""
+    charge, limited = choice.charge(ask), ask.app.limited
+    for account in limited:
+        if not account.allows(charge, account.used):
+            for_good = (other for other in limited if not other.allows(charge, other.long_running))
+            return next(for_good, account)
+    return None
+
+
+def _behind_its_head(world: World, ask: Ask) -> bool:
+    head = None if ask.ignores_earmarks else world.backlog.head_before(ask)
+    return head is not None and not ask.holds_up(head, {})
+
+
+def _among_rivals(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
+    """First whether it fits the free room at all, then whether it fits what is kept for no one else."""
+    by_count = bool(world.backlog.heads) and _plain(ask, choice)
+    counted_whole = by_count and ask.kind.whole
+    if counted_whole and world.nodes.fits.count(choice.counts(ask)[0][0]) < ask.size:
         return Verdict(Cause.ROOM)
-    free = (
-        None
-        if counted and ask.kind.whole and not world.windows
-        else _try(ask, open_trial(world, ask, choice))
-    )
-    if free and free.cause:
-        return free
-    for most in plan.stages(world.backlog.head_before(ask)) if counted else (None,):
-        ahead = plan.ahead_of(ask, most)
-        backfill = BackfillFilter(world, ask, ahead, choice)
-        if not backfill.allows_quota(choice.charge(ask)) or (
-            counted and backfill.places_left(ask.size) < ask.size
-        ):
-            return Verdict(Cause.EARMARK, earmark=backfill.obstacle)
-    if not (ahead or world.nominations.by_ask):
-        return free or _try(ask, open_trial(world, ask, choice))
+    in_free_room = None
+    if not counted_whole or world.windows:
+        in_free_room = _try(ask, open_trial(world, ask, choice))
+        if in_free_room.cause:
+            return in_free_room
+    backfill, passable = _earmarks_ahead(world, plan, ask, choice, by_count)
+    if not passable:
+        return Verdict(Cause.EARMARK, earmark=backfill.obstacle)
+    if not (backfill.earmarks or world.nominations.by_ask):
+        return in_free_room or _try(ask, open_trial(world, ask, choice))
     verdict = _try(ask, backfill.trial())
-    if (
-        verdict.cause
-        and verdict.refused_by_rule
-        and (unfiltered := free or _try(ask, open_trial(world, ask, choice))).cause
-    ):
-        return unfiltered
-    verdict.cause = Cause.EARMARK if verdict.cause is Cause.ROOM else verdict.cause
-    verdict.earmark, verdict.passes = backfill.obstacle, bool(ahead)
+    if verdict.cause and verdict.refused_by_rule:
+        # The rule may stop it with or without the earmarks.
+        in_free_room = in_free_room or _try(ask, open_trial(world, ask, choice))
+        if in_free_room.cause:
+            return in_free_room
+    if verdict.cause is Cause.ROOM:
+        verdict.cause = Cause.EARMARK
+    verdict.earmark, verdict.passes = backfill.obstacle, bool(backfill.earmarks)
     return verdict
+
+
+def _earmarks_ahead(
+    world: World, plan: Plan, ask: Ask, choice: Choice, by_count: bool
+) -> tuple[BackfillFilter, bool]:
+    """The filter of all of them, or of the first few that turn the ask away. Also: may it pass them?"""
+    stages = plan.stages(world.backlog.head_before(ask)) if by_count else [None]
+    for most in stages:
+        backfill = BackfillFilter(world, ask, plan.ahead_of(ask, most), choice)
+        if not backfill.allows_quota(choice.charge(ask)):
+            return backfill, False
+        if by_count and backfill.places_left(ask.size) < ask.size:
+            return backfill, False
+    return backfill, True
 
 
 def _put_off(world: World, ask: Ask) -> bool:
     """Whether a packing that may be long has to wait for credit. What is promised or half done does not."""
     due = ask.pressing or (ask.promise is not None and world.now >= ask.promise - 1)
-    return not due and not world.credit.allows(world.now, PUT_OFF * ask.put_off)
+    return not due and not world.credit.allows(world.now, PUT_OFF * ask.attempts.was_put_off)
 
 
 def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
@@ -217,10 +240,9 @@ def _try(ask: Ask, trial: Trial) -> Verdict:
         if simple and (node := trial.choose(need.shape, need.traits)):
             return Verdict(None, [(need, node)], refused_by_rule=trial.refused_by_rule)
         return _unplaced(ask, trial) if simple else _place(ask, trial)
+    steps = (_PACKING_STEPS + _STEPS_PER_MEMBER * ask.size) << min(ask.attempts.give_ups, _DOUBLINGS)
     try:
-        with trial.meter.at_most(
-            (_PACKING_STEPS + _STEPS_PER_MEMBER * ask.size) << min(ask.give_ups, _DOUBLINGS)
-        ):
+        with trial.meter.at_most(steps):
             return _place(ask, trial)
     except GaveUp:
         return Verdict(Cause.GAVE_UP)
@@ -235,7 +257,7 @@ def _place(ask: Ask, trial: Trial) -> Verdict:
 
 def _unplaced(ask: Ask, trial: Trial) -> Verdict:
     for shape, _ in trial.choice.counts(ask):
-        trial.nodes.count(shape)
+        trial.nodes.fits.count(shape)
     return Verdict(Cause.ROOM, refused_by_rule=trial.refused_by_rule)
 
 

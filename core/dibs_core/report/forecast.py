@@ -72,11 +72,11 @@ class Forecast:
         if ask in firsts and ask not in self._marks:
             before = [mark for other in firsts[: firsts.index(ask)] if (mark := self._earmark(other))]
             ahead = list(dict.fromkeys([*self._plan.ahead_of(ask), *before]))
-            world, began = self._world, self._world.meter.steps
+            world = self._world
             if not world.credit.allows(world.now):
                 return None
-            self._marks[ask] = None
+            self._marks[ask], reading = None, world.credit.unpaid(world.meter)
             with suppress(GaveUp), world.meter.at_most(search_steps(ask)):
                 self._marks[ask] = earliest(world, ask, ahead)
-            world.credit.charge(world.now, world.meter.steps - began)
+            world.credit.settle(world.now, world.meter, reading)
         return self._marks.get(ask)

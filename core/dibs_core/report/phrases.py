@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from math import ceil
 
-from dibs_core.cluster.index import Counts
+from dibs_core.cluster.fits import Counts
 from dibs_core.devices import only_devices
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.resources import NOTHING, Resources

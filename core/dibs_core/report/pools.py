@@ -49,7 +49,7 @@ def elsewhere(world: World, ask: Ask, verdict: Verdict) -> str:
 def _standing(world: World, ask: Ask, verdict: Verdict) -> str:
     there = _pools(tried_in(world, ask, verdict))
     if account := verdict.account:
-        roomy = all(world.nodes.count(shape) >= count for shape, count in verdict.choice.counts(ask))
+        roomy = all(world.nodes.fits.count(shape) >= count for shape, count in verdict.choice.counts(ask))
         start = f"There is room in {there}, but" if roomy else f"In {there},"
         return f"{start} {_exceeding(account, verdict.choice.charge(ask))}."
     return (

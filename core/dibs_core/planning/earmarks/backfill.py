@@ -104,7 +104,7 @@ class BackfillFilter:
         shape, found = self._choice.counts(self._ask)[0][0], 0
         copies = shape.size.copies
         filled = [(mark, mark.fills(shape)) for mark in self.earmarks if self.meets(mark)]
-        for node in self._world.nodes.fitting(shape):
+        for node in self._world.nodes.fits.fitting(shape):
             self._world.meter.steps += 1
             for mark, nodes in filled:
                 if node in nodes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from dibs_core.cluster.index import Counts
+from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask

@@ -55,7 +55,7 @@ def could_hold(world: World, ask: Ask, choice: Choice) -> bool:
     charge = choice.charge(ask)
     return bool(ask.replaces) or (
         all(account.allows(charge, account.long_running) for account in ask.app.limited)
-        and all(world.nodes.could_hold(shape, count) for shape, count in choice.counts(ask))
+        and all(world.nodes.fits.could_hold(shape, count) for shape, count in choice.counts(ask))
     )
 
 

@@ -10,7 +10,7 @@ from dibs_core.cluster.meter import GaveUp
 from dibs_core.faults import on_behalf
 from dibs_core.ledger.ends import LEAST_OVERRUN
 from dibs_core.model.ask import Ask, Places
-from dibs_core.planning.credit import FIRST_HEAD
+from dibs_core.planning.credit import FIRST_HEAD, STALE_PLAN_SECONDS_PER_STEP
 from dibs_core.planning.earmarks.backfill import Earmark
 from dibs_core.planning.earmarks.earliest import JOINING, earliest, on_joining_nodes
 from dibs_core.planning.earmarks.rough import rough_earmark
@@ -18,8 +18,6 @@ from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
 
 _CHEAP_STEPS = 25_000
-_SECONDS_PER_STEP = 8e-6
-"""How long a costly plan is kept although out of date."""
 ROUGH_SECONDS = 10.0
 """How long a rough earmark serves before the real one is tried again."""
 _EARMARK_STEPS, _STEPS_PER_MEMBER = 60_000, 20
@@ -114,7 +112,8 @@ class Plan:
         return (mark for _, mark in self._earmarks.values())
 
     def _good_until(self) -> float:
-        return self._made_at + (self._steps * _SECONDS_PER_STEP if self._steps > _CHEAP_STEPS else 0)
+        costly = self._steps > _CHEAP_STEPS
+        return self._made_at + self._steps * STALE_PLAN_SECONDS_PER_STEP if costly else self._made_at
 
     def _refresh(self) -> None:
         world = self._world
@@ -175,17 +174,16 @@ class Plan:
         world, heads = self._world, self._world.backlog.heads
         leads = heads.wants_room(head) and heads.first is head and not (ahead or self._threatened(head))
         for_room = heads.wants_room(head) or head.queue.policy.order is Discipline.SKIP
-        if world.now >= head.rough_until and world.credit.allows(
-            world.now, FIRST_HEAD * (heads.first is head)
-        ):
-            began = world.meter.steps
+        overdraft = FIRST_HEAD if heads.first is head else 0
+        if world.now >= head.attempts.rough_until and world.credit.allows(world.now, overdraft):
+            reading = world.credit.unpaid(world.meter)
             try:
                 with world.meter.at_most(search_steps(head)):
                     return self._exact(head, ahead, leads, for_room)
             except GaveUp:
                 self._gave_up(head)
             finally:
-                world.credit.charge(world.now, world.meter.steps - began)
+                world.credit.settle(world.now, world.meter, reading)
         elif for_room and not head.earmarked:
             # A first rough one looks at every suited node, and a small head's real one is far cheaper.
             with (

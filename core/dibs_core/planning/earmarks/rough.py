@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from operator import itemgetter
 
-from dibs_core.cluster.index import Counts
+from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.node import Node
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import choices

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation, Application, Task
+from dibs_core.planning.credit import LISTING_SECONDS_PER_STEP
 from dibs_core.planning.world import World
 from dibs_core.queues.tree import Queue
 
-_FRESH, _FRESH_PER_STEP = 2.0, 40e-6
-"""Seconds for which a listing serves: the longer, the more it has cost."""
+_FRESH = 2.0
+"""Seconds for which a listing that is worth keeping serves at least."""
 _WORTH_KEEPING = 2000
 _MOST_LISTED = 10_000
 """Of one leaf. The others are found node by node."""
@@ -76,7 +77,7 @@ class Listing:
         world.meter.count(spent)
         self._steps += spent
         if spent and self._steps > _WORTH_KEEPING:
-            self.fresh_until = world.now + _FRESH + self._steps * _FRESH_PER_STEP
+            self.fresh_until = world.now + _FRESH + self._steps * LISTING_SECONDS_PER_STEP
         return self._listed == len(self.nodes)
 
     def below(self, world: World, parent: Queue) -> list[tuple[int, Queue, Queue]]:

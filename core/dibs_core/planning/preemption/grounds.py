@@ -66,7 +66,7 @@ def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -
         return None
     if verdict.cause is Cause.EARMARK and not _promised_to_a_borrower(world, ask, verdict):
         return None
-    theirs = _covered_charge(world, head, verdict.choice) if head and not head.no_victims else None
+    theirs = _covered_charge(world, head, verdict.choice) if head and not head.attempts.no_victims else None
     shared = theirs is None or _entitled(world, guarantor, charge + theirs)
     return Entitlement(Ground.GUARANTEE, verdict.choice, lineage[at:-1], None if shared else head)
 

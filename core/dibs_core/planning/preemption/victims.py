@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from dibs_core.model.application import Allocation, Application, Step, Task
 from dibs_core.model.ask import Ask
-from dibs_core.placement.trial import Trial
 from dibs_core.planning.preemption.candidates import Listing
 from dibs_core.planning.preemption.disruptions import Disruptions
+from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.grounds import Entitlement, Ground
 from dibs_core.planning.world import World
 from dibs_core.queues.guarantee import borrowed, within_guarantee
@@ -135,15 +135,10 @@ def terms(
 class VictimSet:
     """The victims that a trial has vacated for an entitlement."""
 
-    def __init__(self, world: World, trial: Trial, ask: Ask, entitlement: Entitlement, time: float) -> None:
-        self._world, self._trial, self._ask, self._entitlement, self._time = (
-            world,
-            trial,
-            ask,
-            entitlement,
-            time,
-        )
-        self._charge = charge = entitlement.choice.charge(ask)
+    def __init__(self, goal: Goal) -> None:
+        world, entitlement, charge = goal.world, goal.entitlement, goal.charge
+        self._world, self._trial, self._ask, self._time = world, goal.trial, goal.ask, goal.time
+        self._entitlement, self._charge = entitlement, charge
         ours = [
             queue
             for queue in entitlement.above
@@ -191,6 +186,11 @@ class VictimSet:
         self._disruptions.give_back(taken.tasks)
         for room in taken.rooms:
             self._trial.restore(room)
+
+    def chosen(self) -> dict[Victim, Taken]:
+        """Without the pods that go with their gang anyway."""
+        gangs = {victim.app for victim in self.taken if not victim.task}
+        return {v: taken for v, taken in self.taken.items() if not v.task or v.app not in gangs}
 
     def _protections(self, victim: Victim, tasks: list[Task]) -> Iterator[Protection]:
         leaf, (top, most, _, fence, _) = victim.app.queue, victim.terms

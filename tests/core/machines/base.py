@@ -1,16 +1,10 @@
-"""A seeded state machine that drives the core through random work and faults, and checks its promises.
+"""A seeded state machine that drives the core through random work and faults, and checks its promises."""
 
-`python -m tests.core.machine SECONDS` runs it for long. A failure names its seed.
-"""
-
-import sys
-import time
 from collections import Counter
-from itertools import count
 from random import Random
 
 from dibs_core.config import Limit
-from dibs_core.decisions import Prepare
+from dibs_core.decisions import Bind, Prepare
 from dibs_core.queues.quota import ONE_APPLICATION
 from dibs_core.records import PLAIN, Outcome, Shape, Style
 from dibs_core.resources import Resources
@@ -66,6 +60,11 @@ class Machine:
             self.check()
         self.drain()
         return self
+
+    @property
+    def bound(self):
+        """How many pods the core has bound. With none, a run would have checked nothing."""
+        return sum(isinstance(call, Bind) and not call.pod.placeholder for call in self.cluster.decided)
 
     def check(self):
         cluster = self.cluster
@@ -355,18 +354,3 @@ def run(seed, kind=Machine):
     except Exception as error:
         error.add_note(f"seed {seed} of {kind.__name__}")
         raise
-
-
-if __name__ == "__main__":
-    from tests.core.machine_controls import ControlsMachine
-    from tests.core.machine_owners import OwnersMachine
-    from tests.core.machine_pools import PoolsMachine
-
-    end, done = time.monotonic() + float(sys.argv[1]), Counter()
-    for runs in count(1):
-        done += run(runs).done + run(runs, OwnersMachine).done + run(runs, PoolsMachine).done
-        done += run(runs, ControlsMachine).done
-        if time.monotonic() > end:
-            break
-    print(f"{4 * runs} runs, {done.total()} steps, every promise kept")
-    print(", ".join(f"{name} {times}" for name, times in done.most_common()))

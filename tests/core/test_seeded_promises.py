@@ -20,11 +20,11 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.queues.quota import Account
 from dibs_core.records import Window
 from dibs_core.resources import Resources
-from tests.core import machine
 from tests.core.builders import ToyRules, gang
 from tests.core.cluster import Cluster
-from tests.core.machine_owners import OwnersMachine
-from tests.core.machine_pools import PoolsMachine
+from tests.core.machines.base import Machine, run
+from tests.core.machines.owners import OwnersMachine
+from tests.core.machines.pools import PoolsMachine
 
 RARE = (39, 283, 343, 583, 647, 1211)
 """Seeds that take the rarest moves. If a change shifts them, the search goes on through others."""
@@ -32,12 +32,12 @@ RARE = (39, 283, 343, 583, 647, 1211)
 
 @pytest.mark.parametrize("seed", [*range(80), 1571])
 def test_promises_hold_after_every_step_and_all_feasible_work_ends(seed):
-    assert machine.run(seed).done.total() == 120
+    assert run(seed).bound
 
 
 @pytest.mark.parametrize("seed", [*range(1, 16), 147])
 def test_promises_hold_while_owners_scale_roll_out_and_go_through_stages(seed):
-    assert machine.run(seed, OwnersMachine).done["own"]
+    assert run(seed, OwnersMachine).done["own"]
 
 
 @pytest.mark.parametrize(
@@ -54,12 +54,12 @@ def test_promises_hold_while_owners_scale_roll_out_and_go_through_stages(seed):
 def test_checks_notice_a_gang_that_does_not_follow_its_owner(monkeypatch, complaint, step, broken):
     monkeypatch.setattr(resizing, step, broken)
     with pytest.raises(AssertionError, match=complaint):
-        [machine.run(seed, OwnersMachine) for seed in range(1, 200, 4)]
+        [run(seed, OwnersMachine) for seed in range(1, 200, 4)]
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_promises_hold_in_pools_and_with_preemption_for_priority(seed):
-    assert machine.run(seed, PoolsMachine).done.total() == 120
+    assert run(seed, PoolsMachine).bound
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_promises_hold_in_pools_and_with_preemption_for_priority(seed):
 def test_checks_notice_a_core_that_ignores_pools_or_windows(monkeypatch, complaint, owner, name, broken):
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError, match=complaint):
-        [machine.run(seed, PoolsMachine) for seed in range(60)]
+        [run(seed, PoolsMachine) for seed in range(60)]
 
 
 def test_simulation_takes_every_legal_move(monkeypatch):
@@ -87,7 +87,7 @@ def test_simulation_takes_every_legal_move(monkeypatch):
 
     monkeypatch.setattr(states, "moved", moved)
     for seed in takewhile(lambda _: left, chain(RARE, range(3, 6000, 4))):
-        machine.run(seed)
+        run(seed)
     assert not left
 
 
@@ -126,7 +126,7 @@ class Curious(Cluster):
         list(views.earmarks(now)), list(views.usage()), views.victims()
 
 
-@pytest.mark.parametrize(("driver", "seed"), [*product([machine.Machine], range(8)), (OwnersMachine, 2)])
+@pytest.mark.parametrize(("driver", "seed"), [*product([Machine], range(8)), (OwnersMachine, 2)])
 def test_asking_at_any_moment_changes_no_decision(driver, seed):
     asked, unasked = (driver(seed, False, kind).run() for kind in (Curious, Cluster))
     assert (asked.cluster.decided, asked.cluster.now) == (unasked.cluster.decided, unasked.cluster.now)
@@ -177,7 +177,7 @@ def test_checks_notice_a_core_that_is_broken_on_purpose(monkeypatch, complaint):
         # Only these two are known to break a promise early.
         for seed in (*(44, 56) * ("promise" in complaint), *range(200)):
             try:
-                machine.run(seed)
+                run(seed)
             except Exception as error:
                 yield str(error.__cause__ or error)
 

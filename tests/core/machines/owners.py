@@ -5,7 +5,7 @@ from dibs_core.queues.sources import at_once
 from dibs_core.records import PLAIN, Source, User
 from dibs_core.resources import Resources
 from tests.core.builders import Needs, shape
-from tests.core.machine import LEAVES, Machine
+from tests.core.machines.base import LEAVES, Machine
 from tests.core.owners import Owner, role
 
 

@@ -7,7 +7,7 @@ from dibs_core.decisions import Bind
 from dibs_core.records import Window
 from tests.core import promises
 from tests.core.cluster import Cluster
-from tests.core.machine import Machine
+from tests.core.machines.base import Machine
 
 GPU = "x/gpu"
 POOLS = (Pool("p", {"rack": "r0"}, NodeSort(True, {GPU: 1})), Pool("q", {"rack": "r1"}))

@@ -2,7 +2,7 @@
 
 from dibs_core.controls import Action
 from dibs_core.records import Reason
-from tests.core.machine import LEAVES, MODES, Machine
+from tests.core.machines.base import LEAVES, MODES, Machine
 
 
 class ControlsMachine(Machine):

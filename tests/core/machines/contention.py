@@ -1,6 +1,7 @@
 """A seeded simulation of queues that contend for room, with victims that are submitted again.
 
-Its checks work from the pods and the queue file. `python -m tests.core.contention SECONDS` runs it long.
+Its checks work from the pods and the queue file.
+`python -m tests.core.machines.contention SECONDS` runs it long.
 """
 
 import re

@@ -8,7 +8,7 @@ import pytest
 from dibs_core.history.usage import Part, Usage
 from dibs_core.ledger.billing import Billing
 from tests.core.cluster import Cluster
-from tests.core.machine import Machine
+from tests.core.machines.base import Machine
 
 
 class Metered(Cluster):
