@@ -1,10 +1,9 @@
 """The `dibs` command."""
 
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from dibs.commands.check import check
 from dibs.commands.controls import boost, hold, release
@@ -15,29 +14,10 @@ from dibs.commands.sandbox import demo, sandbox
 from dibs.commands.simulate import simulate
 from dibs.commands.webhook import webhook
 
-
-class _Command(TyperCommand):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
-
-
-class _Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
-
-
-def _without_types(params: list[Any]) -> list[Any]:
-    """Typer's help gives Python's types, such as `<bool>` after a flag, which takes no value."""
-    for param in params:
-        if isinstance(param, TyperArgument) or param.is_flag:
-            param.display_type_rich = lambda ctx: None
-    return params
-
-
-app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _SERVING, _ASKING = (run, webhook, demo, sandbox), (check, queues, apps, nodes, usage, why)
 for _command in (*_SERVING, *_ASKING, hold, boost, release, plan, simulate):
-    app.command(cls=_Command)(_command)
+    app.command()(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -58,7 +58,7 @@ def test_a_busy_port_ends_the_start(sandbox):
 
 def test_the_first_bind_loads_nothing_that_it_does_not_need(cluster):
     later = ("jinja2", "dibs.web.dashboard", "dibs.web.rest", "dibs.web.views")
-    never = ("rich.", "urllib3", "kubernetes_asyncio", "cel_expr_python", "dibs.webhook", "dibs.simulate")
+    never = ("urllib3", "kubernetes_asyncio", "cel_expr_python", "dibs.webhook", "dibs.simulate")
     cluster.add_nodes(1)
     cluster.create(pod("a"))
     dibs = cluster.start_dibs(env={"PYTHONPROFILEIMPORTTIME": "1"})

@@ -1,9 +1,7 @@
 """`dibs run`."""
 
 import gc
-import os
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,7 +72,7 @@ def run(
     if len(placeholder_image.split()) != 1:
         raise typer.BadParameter(f"{placeholder_image!r} is not an image", param_hint="--placeholder-image")
 
-    with _quick_imports(), _no_system_authorities():
+    with _quick_imports():
         from dibs.daemon import run_daemon
         from dibs_shim.runtime.replica import Settings
 
@@ -102,26 +100,8 @@ def check_scheduler_name(name: str) -> None:
 def _quick_imports() -> Iterator[None]:
     """Imports are much of the time to the first bind. They make no garbage worth looking for."""
     gc.disable()
-    # structlog loads rich if it can, for tracebacks that dibs does not use.
-    hidden = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
     try:
         yield
     finally:
-        if hidden:
-            del sys.modules["rich"]
         gc.freeze()
         gc.enable()
-
-
-@contextmanager
-def _no_system_authorities() -> Iterator[None]:
-    """Importing aiohttp parses them all for its default TLS context. dibs only uses contexts of its own."""
-    given = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
-    try:
-        yield
-    finally:
-        if given is None:
-            del os.environ["SSL_CERT_FILE"]
-        else:
-            os.environ["SSL_CERT_FILE"] = given
