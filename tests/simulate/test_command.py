@@ -73,8 +73,8 @@ def stuck(tmp_path):
 STUCK_ROWS = [
     "root.spark-and-ray 1 1 0.0% never never never never -",
     "root.team-a 2 1 25.0% >0 s never never never >1.0",
-    "root.team-b 2 0 50.0% 45.0 min 45.0 min 90.0 min 90.0 min 1.5",
-    "all 5 2 75.0% >30.0 min 90.0 min never never >1.3",
+    "root.team-b 2 0 50.0% 45 min 45 min 90 min 90 min 1.5",
+    "all 5 2 75.0% >30 min 90 min never never >1.3",
 ]
 
 
@@ -101,7 +101,7 @@ def test_the_page_shows_what_did_not_run(browser, stuck, tmp_path):
     bar = waits.locator("path", has_text="root.spark-and-ray").bounding_box()
     assert bar["x"] < never["x"] < bar["x"] + bar["width"]
     assert page.locator("path.unrun").all_text_contents() == [
-        "wide never started; it waited 3.0 h",
+        "wide never started; it waited 3 h",
         "hasty timed out; it waited 60 s",
     ]
 
@@ -182,8 +182,8 @@ def borrowing(tmp_path, monkeypatch):
 
 def test_each_queue_is_told_the_work_that_it_lost(borrowing):
     result = simulate("s.yaml", "--queues", "new/q.yaml", "--csv", "jobs.csv")
-    assert " ".join(table(result)[-1]) == "root.b 1 1 0 60.0 min 6.00 8.00"
-    assert "Job long of root.b lost 60.0 min. Preempted by default/claim" in result.stdout
+    assert " ".join(table(result)[-1]) == "root.b 1 1 0 60 min 6.00 8.00"
+    assert "Job long of root.b lost 60 min. Preempted by default/claim" in result.stdout
     long, claim = rows(Path("jobs.csv"))
     assert (long["lost cpu core-hours"], long["lost nvidia.com/gpu GPU-hours"]) == ("6", "8")
     assert (long["preemptions"], long["by_priority"], claim["last_preemption"]) == ("1", "0", "")
@@ -197,7 +197,7 @@ def test_preemption_by_priority_is_counted_apart(tmp_path):
         tmp_path / "q.yaml", [{"name": "a", "properties": {"dibs.preemption.priority": "queue"}}]
     )
     result = simulate(tmp_path / "s.yaml", "--queues", queues, "--csv", tmp_path / "jobs.csv")
-    assert " ".join(table(result)[-1]) == "root.a 1 0 1 30.0 min 1.00"
+    assert " ".join(table(result)[-1]) == "root.a 1 0 1 30 min 1.00"
     low, _ = rows(tmp_path / "jobs.csv")
     assert (low["start"], low["by_priority"], "priority" in low["last_preemption"]) == ("9000", "1", True)
 
@@ -256,9 +256,9 @@ def test_several_queue_files_give_one_table_and_one_spreadsheet(borrowing):
     lines = result.stdout.split("\n\n")[1].replace("─", "").splitlines()
     figures = compared(re.split(r"\s{2,}", line.rstrip()) for line in lines if line)
     assert figures["Queue", "Figure"] == ["old/q.yaml", "new/q.yaml"]
-    assert figures["root.a", "Longest wait"] == ["9.0 h", "30 s"]
+    assert figures["root.a", "Longest wait"] == ["9 h", "30 s"]
     assert figures["root.b", "Lost nvidia.com/gpu GPU-hours"] == ["0", "8.00"]
-    assert figures["all", "Length of the replay"] == ["11.0 h", "12.0 h"]
+    assert figures["all", "Length of the replay"] == ["11 h", "12 h"]
     assert ("root.a", "Jobs preempted") not in figures
     assert [(row["queue_file"], row["job"], row["start"]) for row in rows(Path("jobs.csv"))] == [
         ("old/q.yaml", "long", "0"),

@@ -8,7 +8,8 @@ import typer
 from dibs.printable import printable
 from dibs.web.views.amounts import sizes
 from dibs.web.views.records import AppView, PodView, WaitView, Why
-from dibs.web.views.times import last_run_label, run_time, span, start_label
+from dibs.web.views.times import last_run_label, run_time, start_label
+from dibs_core.durations import span
 from dibs_core.report.rows import PodState
 from dibs_core.resources import describe
 from dibs_core.words import counted, listing

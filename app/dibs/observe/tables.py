@@ -16,7 +16,8 @@ from dibs.web.views.amounts import (
     tighter_bound,
 )
 from dibs.web.views.records import AppView, NodeState, NodeView, PoolView, QueueView
-from dibs.web.views.times import run_time, span, start_label
+from dibs.web.views.times import run_time, start_label
+from dibs_core.durations import span
 from dibs_core.records import Fate
 from dibs_core.report.rows import AppState
 from dibs_core.resources import CPU, MEMORY

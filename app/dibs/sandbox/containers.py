@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from dibs.sandbox.api import Object
+from dibs_core.durations import parse_duration
 
 _SLEEP = re.compile(r"(?:exec +)?(?:/\S*/)?sleep +(\S+)")
-_INTERVAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([smhd]?)")
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_INTERVAL = re.compile(r"([0-9.]+)([smhd]?)")
 
 
 def run_time(spec: Object) -> float:
@@ -34,10 +34,15 @@ def _sleep(container: Object) -> float | None:
             steps = [" ".join(words)]
     if any(step.startswith(("while ", "until ", "for ")) for step in steps):
         return None
-    intervals = [_INTERVAL.fullmatch(found[1]) for found in map(_SLEEP.fullmatch, steps) if found]
-    if not intervals:
-        return None
-    return sum(float(found[1]) * _SECONDS[found[2]] if found else math.inf for found in intervals)
+    intervals = [_interval(found[1]) for found in map(_SLEEP.fullmatch, steps) if found]
+    return sum(intervals) if intervals else None
+
+
+def _interval(argument: str) -> float:
+    """`sleep` takes one number, with a unit or without. Anything else, such as `infinity`, never ends."""
+    found = _INTERVAL.fullmatch(argument)
+    seconds = parse_duration(found[1] + (found[2] or "s")) if found else None
+    return math.inf if seconds is None else seconds
 
 
 def running(pod: Object, started: float) -> Object:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from itertools import accumulate, zip_longest
 from math import floor, inf, log10
 
-from dibs.simulate.figures import NEVER, Figures, span
+from dibs.simulate.figures import NEVER, Figures
 from dibs.simulate.runs import Run
+from dibs_core.durations import SHOWN_UNITS, span
 
 WIDTH, HEIGHT = 860, 200
 OTHERS = "other queues"
@@ -18,7 +19,6 @@ _STEPS = 215
 _MOST_RESOURCES, _MOST_POOLED = 4, 10
 _MOST_BARS = 100
 _BAR = 16
-_TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _WAITS = (
     (1, "none"),
     (60, "< 1 min"),
@@ -182,7 +182,7 @@ class Charts:
 
     def _times(self) -> list[Tick]:
         """Counted from the first submission."""
-        unit, name = next((u for u in _TIME_UNITS if self._seconds >= 3 * u[0]), _TIME_UNITS[-1])
+        name, unit = next((u for u in SHOWN_UNITS if self._seconds >= 3 * u[1]), SHOWN_UNITS[-1])
         length = self._seconds / unit
         step = _round_step(length / 10)
         return [(WIDTH * time / length, f"{time:,} {name}") for time in range(0, floor(length) + 1, step)]

@@ -75,11 +75,3 @@ class Figures:
 def natural(name: str) -> str:
     """Puts user2 before user10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
-
-
-def span(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    if seconds < 7200:
-        return f"{seconds / 60:.1f} min"
-    return f"{seconds / 3600:.1f} h" if seconds < 1000 * 3600 else f"{seconds / 86400:,.0f} days"

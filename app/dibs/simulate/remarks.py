@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
-from dibs.simulate.figures import Figures, span
+from dibs.simulate.figures import Figures
 from dibs.simulate.runs import Fate, Run
+from dibs_core.durations import span
 from dibs_core.history.runs import Basis
 from dibs_core.words import counted
 

@@ -5,7 +5,8 @@ from math import inf
 from statistics import fmean, median
 from typing import NamedTuple
 
-from dibs.simulate.figures import ALL, NEVER, Figures, Row, natural, span
+from dibs.simulate.figures import ALL, NEVER, Figures, Row, natural
+from dibs_core.durations import span
 from dibs_core.report import bill
 
 _Cells = dict[str, str]

@@ -4,22 +4,12 @@ import re
 from collections.abc import Iterator
 
 from dibs.simulate.workload import LATEST
+from dibs_core.durations import parse_duration
 from dibs_core.records import Window
 from dibs_shim.queuefile.amounts import read_amounts
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
 
 _LONGEST_TEXT = 253
-_UNITS = {
-    name: seconds
-    for seconds, names in {
-        1: "s sec secs second seconds",
-        60: "m min mins minute minutes",
-        3600: "h hr hrs hour hours",
-        86400: "d day days",
-    }.items()
-    for name in names.split()
-}
-_TIME_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *")
 _WHOLE = re.compile(r"[-+]?(?:[0-9]{1,18}|[0-9]{1,3}(?:[,_][0-9]{3}){1,5})(?:\.0)?")
 
 
@@ -84,10 +74,9 @@ def window_at(entry: Spot, key: str) -> Window | None:
 
 def _seconds(entry: Spot, key: str, text: str, positive: bool = False) -> float:
     spelt = f"{text}s" if text.replace(".", "").isdecimal() else text.lower()
-    parts = _TIME_PART.findall(spelt)
-    if _TIME_PART.sub("", spelt) or any(unit not in _UNITS for _, unit in parts):
+    seconds = parse_duration(spelt)
+    if seconds is None:
         raise entry.at(key).error(f"{key!r} must be a time such as 90s, 5m, 1h30m or 2d, not {quoted(text)}")
-    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in parts)
     if seconds > LATEST:
         raise entry.at(key).error(f"{key!r} is beyond the limit of {LATEST:,} s")
     if positive and not seconds:

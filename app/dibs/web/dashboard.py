@@ -22,7 +22,8 @@ from dibs.web.views.amounts import (
 )
 from dibs.web.views.health import Health
 from dibs.web.views.records import WaitView
-from dibs.web.views.times import end_label, last_run_label, run_time, span, start_label, window_label
+from dibs.web.views.times import end_label, last_run_label, run_time, start_label, window_label
+from dibs_core.durations import span
 from dibs_core.report.bill import describe_use, figure
 from dibs_core.report.phrases import clock
 from dibs_core.words import counted

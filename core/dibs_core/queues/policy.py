@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+from dibs_core.durations import parse_duration
+
 
 class Discipline(StrEnum):
     BACKFILL = "backfill"
@@ -80,26 +82,15 @@ def _offset(text: str) -> int:
     return int(text)
 
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-_DURATION_PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
-
-
-def duration(text: str) -> float:
-    """Seconds, from Go's spelling of a positive duration, or with days: `1m30s`, `7d`."""
-    if len(text) < 64 and re.fullmatch(f"(?:{_DURATION_PART})+", text.strip()):
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
-        if seconds > 0:
-            return seconds
-    raise ValueError("must be a positive duration such as 30s or 1m30s")
-
-
-def _go_duration(text: str) -> float:
-    """YuniKorn ignores a value with days, and its files must mean the same here."""
-    return duration("" if "d" in text else text)
+def _duration(text: str) -> float:
+    seconds = parse_duration(text) if len(text) < 64 else None
+    if not seconds:
+        raise ValueError("must be a positive duration such as 30s or 1m30s")
+    return seconds
 
 
 def _duration_or_off(text: str) -> float | None:
-    return None if text.strip().lower() in ("off", "0", "0s") else duration(text)
+    return None if text.strip().lower() in ("off", "0", "0s") else _duration(text)
 
 
 def _deadline(text: str) -> int | None:
@@ -116,13 +107,13 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "priority.policy": ("priority_fence", _one_of({"default": False, "fence": True})),
     "priority.offset": ("priority_offset", _offset),
     "preemption.policy": ("preemption", _one_of({choice.value: choice for choice in Preemption})),
-    "preemption.delay": ("preemption_delay", _go_duration),
+    "preemption.delay": ("preemption_delay", _duration),
     "dibs.preemption.priority": ("priority_preemption", _one_of({choice.value: choice for choice in Reach})),
     "dibs.preemption.minruntime": ("min_runtime", _duration_or_off),
     "dibs.order": ("order", _one_of({choice.value: choice for choice in Discipline})),
-    "dibs.order.patience": ("patience", duration),
+    "dibs.order.patience": ("patience", _duration),
     "dibs.share": ("history", _one_of({"current": False, "history": True})),
-    "dibs.share.halflife": ("halflife", duration),
+    "dibs.share.halflife": ("halflife", _duration),
     "dibs.runtime.max": ("runtime_max", _deadline),
     "dibs.gang.mismatch": ("mismatch", _one_of({choice.value: choice for choice in Mismatch})),
     "dibs.gang.repair.timeout": ("repair_timeout", _duration_or_off),

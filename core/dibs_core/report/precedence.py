@@ -1,6 +1,7 @@
 """Why other work goes first, where neither priority nor age is the reason."""
 
 from dibs_core.backlog.standing import Contest
+from dibs_core.durations import span
 from dibs_core.history.runs import Basis
 from dibs_core.model.ask import Ask
 from dibs_core.planning.world import World
@@ -9,7 +10,6 @@ from dibs_core.queues.policy import Discipline
 from dibs_core.queues.tree import Queue
 from dibs_core.report import phrases
 
-_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 _BASES = {
     Basis.SERIES: "by earlier runs of {}",
     Basis.SIZE: "by its user's runs of this size",
@@ -36,7 +36,7 @@ def _in_the_leaf(world: World, ask: Ask, head: Ask) -> str:
     if head.order[0][:2] != ask.order[0][:2] or head.ignores_earmarks:
         return ""
     if standing.impatient(head):
-        return f"{head.app} goes first, having waited over {_span(policy.patience)} (dibs.order.patience)."
+        return f"{head.app} goes first, having waited over {span(policy.patience)} (dibs.order.patience)."
     if contest := standing.favours(head, ask):
         return _past_use(world, contest)
     shortest = policy.order is Discipline.SHORTEST and not standing.impatient(ask)
@@ -63,7 +63,7 @@ def _past_use(world: World, contest: Contest) -> str:
     policy, first, later = contest
     names = [f"user {user}" if user else queue.path for queue, user in (first, later)]
     return (
-        f"Past use puts {names[0]} first (dibs.share): with a half-life of {_span(policy.halflife)}, "
+        f"Past use puts {names[0]} first (dibs.share): with a half-life of {span(policy.halflife)}, "
         f"it has averaged {_average(world, *first)}, and {names[1]} {_average(world, *later)}."
     )
 
@@ -91,13 +91,8 @@ def _average(world: World, queue: Queue, user: str | None) -> str:
 def _expected(world: World, ask: Ask) -> str:
     seconds = world.backlog.standing.expected(ask)
     if seconds == world.ends.time_limit(ask):
-        return f"at most {_span(seconds)}"
+        return f"at most {span(seconds)}"
     if not ask.finite:
-        return f"no set time, which counts as {_span(seconds)}"
+        return f"no set time, which counts as {span(seconds)}"
     basis = _BASES[world.ends.predictor.guess(ask.app).basis].format(ask.app.routing_pod.series)
-    return f"about {_span(seconds)}, {basis}"
-
-
-def _span(seconds: float) -> str:
-    unit, length = next(((unit, length) for unit, length in _UNITS if seconds >= 2 * length), _UNITS[-1])
-    return f"{round(seconds / length, 1):g} {unit}"
+    return f"about {span(seconds)}, {basis}"

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from dibs_core.durations import DURATION_PATTERN
 from dibs_core.queues.policy import Discipline, Mismatch, Preemption, Reach
 from dibs_core.queues.routing import LONGEST_NAME, NAME
 from dibs_shim.queuefile import pools
@@ -14,7 +15,6 @@ Schema = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
 _NUMBER = r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)"
 _QUANTITY = rf"^\s*{_NUMBER}\s*([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?\s*$"
-_GO_DURATION, _DURATION = (rf"({_NUMBER}(ns|us|µs|ms|s|m|h{days}))+" for days in ("", "|d"))
 
 # The reader takes every scalar as text, so a bare number may stand for text and a quoted one for a number.
 _SPELLINGS: dict[str, Schema] = {
@@ -84,20 +84,20 @@ def _properties() -> Schema:
         "priority.policy": ("A fence shows its parent only its offset.", _words("default", "fence")),
         "priority.offset": ("Added to the queue's priority.", {"pattern": "^[+-]?[0-9]+$"}),
         "preemption.policy": ("fence preempts only inside; disabled protects.", _words(*Preemption)),
-        "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{_GO_DURATION}$"}),
+        "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{DURATION_PATTERN}$"}),
         "dibs.preemption.priority": ("Where work evicts lower priority.", _words(*Reach)),
         "dibs.preemption.minruntime": (
             "How long work runs before it may be evicted.",
-            {"pattern": f"^(off|0|{_DURATION})$"},
+            {"pattern": f"^(off|0|{DURATION_PATTERN})$"},
         ),
         "dibs.order": ("Whether later work may pass a waiting application.", _words(*Discipline)),
         "dibs.order.patience": (
             "Under shortest, work that has waited so long goes first.",
-            {"pattern": f"^{_DURATION}$"},
+            {"pattern": f"^{DURATION_PATTERN}$"},
         ),
         "dibs.share": ("Whether shares go by present or by past use.", _words("current", "history")),
-        "dibs.share.halflife": ("How soon past use counts half.", {"pattern": f"^{_DURATION}$"}),
-        "dibs.runtime.max": ("The deadline of finite pods.", {"pattern": f"^(off|0|{_DURATION})$"}),
+        "dibs.share.halflife": ("How soon past use counts half.", {"pattern": f"^{DURATION_PATTERN}$"}),
+        "dibs.runtime.max": ("The deadline of finite pods.", {"pattern": f"^(off|0|{DURATION_PATTERN})$"}),
         "dibs.gang.mismatch": ("For a member that differs from minResource.", _words(*Mismatch)),
         "dibs.gang.infer": (
             "Whether work that runs its pods together is a gang.",
@@ -105,7 +105,7 @@ def _properties() -> Schema:
         ),
         "dibs.gang.repair.timeout": (
             "How long a gang may stay incomplete.",
-            {"pattern": f"^(off|0|{_DURATION})$"},
+            {"pattern": f"^(off|0|{DURATION_PATTERN})$"},
         ),
     }
     return {key: {"description": about, **values} for key, (about, values) in described.items()}

@@ -51,12 +51,12 @@ def test_a_warning_about_the_queue_file_stays_in_view(dibs, page):
 @pytest.mark.parametrize(
     ("name", "outcome", "ran", "cause"),
     [
-        ("fine", "Succeeded", r"ran \d+s", ""),
-        ("crash", "Failed", r"ran \d+s", "Pod crash failed: container main exited with code 3."),
+        ("fine", "Succeeded", r"ran \d+ s", ""),
+        ("crash", "Failed", r"ran \d+ s", "Pod crash failed: container main exited with code 3."),
         (
             "guest",
             "Preempted",
-            r"ran \d+s",
+            r"ran \d+ s",
             "Preempted by lab/claim, to give queue root.work.owner its guarantee.",
         ),
         ("regretted", "Deleted", "never started", "Pod regretted was deleted before it started."),
@@ -66,7 +66,7 @@ def test_an_ended_run_has_its_outcome_cause_end_and_run_time(dibs, page, name, o
     page.goto(f"{dibs.url}/?view=ended")
     listed = page.locator("#apps tbody", has=page.get_by_role("link", name=f"lab/{name}"))
     expect(listed.locator(".badge")).to_have_text(outcome)
-    expect(listed.locator(".start")).to_have_text(re.compile(rf"ended \d+s ago, {ran}"))
+    expect(listed.locator(".start")).to_have_text(re.compile(rf"ended \d+ s ago, {ran}"))
     expect(listed.locator(".cause")).to_have_text([cause] if cause else [])
     cells = row(output(dibs, "apps", "--ended"), name)
     assert (cells[3], cells[6]) == (outcome, cause or "-")

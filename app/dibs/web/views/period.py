@@ -1,10 +1,9 @@
 """The days that a question about usage covers."""
 
-import re
 from datetime import UTC, date, datetime, time, timedelta
 
-_AGO = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?) *(m|min|h|hours?|d|days?|w|weeks?)")
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+from dibs_core.durations import parse_duration
+
 _USUAL = timedelta(days=7)
 
 
@@ -24,9 +23,10 @@ def period(since: str, until: str, now: float) -> tuple[date, date]:
 
 def _moment(name: str, text: str, present: datetime) -> datetime:
     text = text.strip().lower()
+    age = parse_duration(text)
     try:
-        if ago := _AGO.fullmatch(text):
-            moment = present - timedelta(**{_UNITS[ago[2][0]]: float(ago[1])})
+        if age is not None:
+            moment = present - timedelta(seconds=age)
         elif len(text) <= len("2026-12-31"):
             moment = datetime.combine(date.fromisoformat(text), time(), UTC) + timedelta(name == "until")
         else:

@@ -1,16 +1,9 @@
 """Times as people read them."""
 
 from dibs.web.views.records import AppView, Overrun, PastRun, WindowView
+from dibs_core.durations import span
 from dibs_core.report.phrases import clock
 from dibs_core.report.rows import AppRow
-
-_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
-
-
-def span(seconds: float) -> str:
-    """As kubectl shows an age: `45s`, `12m`, `3h`."""
-    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("s", 1))
-    return f"{max(0, int(seconds // size))}{unit}"
 
 
 def start_label(app: AppView, now: float) -> str:
@@ -41,9 +34,7 @@ def run_time(app: AppView | AppRow) -> str:
     """Of one that has ended."""
     if app.started is None or app.ended is None:
         return "never started"
-    seconds = max(0, int(app.ended - app.started))
-    parts = ((seconds // 3600, "h"), (seconds // 60 % 60, "m"), (seconds % 60 * (seconds < 3600), "s"))
-    return "ran " + (" ".join(f"{amount}{unit}" for amount, unit in parts if amount) or "0s")
+    return f"ran {span(app.ended - app.started)}"
 
 
 def last_run_label(run: PastRun, now: float) -> str:
