@@ -327,7 +327,7 @@ spec:
                     app.kubernetes.io/name: dibs
       containers:
         - name: dibs
-          image: "dibs:0.1.0"
+          image: "dibs:0.2.0"
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
