@@ -9,7 +9,6 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from pydantic import TypeAdapter
-from tests.core.machines.base import Machine
 
 from dibs.observe.answer import answer
 from dibs.web import pace
@@ -23,6 +22,7 @@ from dibs_core.config import Limit
 from dibs_core.records import User
 from tests.core.builders import Needs, config, pods, queue
 from tests.core.cluster import Cluster
+from tests.core.machines.base import Machine
 
 P = "/ws/v1/partition/default"
 
