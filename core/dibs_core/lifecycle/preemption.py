@@ -51,11 +51,13 @@ def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds:
     reading = world.credit.unpaid(world.meter)
     found = find_victims(world, plan, candidates, ask, grounds, TO_EVICT, now)
     steps = world.credit.settle(now, world.meter, reading)
-    attempts.victims_sought(none_exist=found in (Miss.NOBODY, Miss.IN_VAIN), gave_up=found is Miss.GAVE_UP)
     if isinstance(found, Found):
         _preempt(ctx, ask, found)
+        attempts.victims_found()
         attempts.search_again(now + _RETRY)
-    elif found is Miss.LISTING or (found is Miss.GAVE_UP and attempts.give_ups <= _PROMPT_RETRIES):
+        return
+    attempts.victims_missed(none_exist=found in (Miss.NOBODY, Miss.IN_VAIN), gave_up=found is Miss.GAVE_UP)
+    if found is Miss.LISTING or (found is Miss.GAVE_UP and attempts.searches_given_up <= _PROMPT_RETRIES):
         # One that was cut short goes on soon, unless that has happened often.
         attempts.put_off(world.credit.next_slot(now))
     elif found is Miss.NOBODY and grounds[0].ground is Ground.PRIORITY:

@@ -8,8 +8,9 @@ from math import inf
 class Attempts:
     """Only its own methods write it."""
 
-    give_ups: int = 0
-    """How often a search has run out of steps."""
+    packings_given_up: int = 0
+    searches_given_up: int = 0
+    """For victims, since one last found some."""
     was_put_off: bool = False
     """Its last packing or victim search had to wait for credit."""
     next_search: float = 0
@@ -22,11 +23,14 @@ class Attempts:
         self.was_put_off = put_off
 
     def packing_gave_up(self) -> None:
-        self.give_ups += 1
+        self.packings_given_up += 1
 
-    def victims_sought(self, none_exist: bool, gave_up: bool) -> None:
+    def victims_missed(self, none_exist: bool, gave_up: bool) -> None:
         self.no_victims = none_exist
-        self.give_ups += gave_up
+        self.searches_given_up += gave_up
+
+    def victims_found(self) -> None:
+        self.no_victims, self.searches_given_up = False, 0
 
     def search_again(self, time: float) -> None:
         self.next_search = time

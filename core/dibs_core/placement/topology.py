@@ -102,10 +102,12 @@ def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Pla
                 if not taken or value in taken
             ]
         )
+    # A search for victims packs too, and may have given up here.
+    give_ups = ask.attempts.packings_given_up + ask.attempts.searches_given_up
     for domains in (*choices, allowed):
         # After a search has given up, the next begins with the roomiest, or further on.
-        ranked = sorted(filter(holds, domains), key=tightness, reverse=ask.attempts.give_ups % 2 == 1)
-        skipped = ask.attempts.give_ups // 2 * _DOMAINS_TRIED % max(1, len(ranked))
+        ranked = sorted(filter(holds, domains), key=tightness, reverse=give_ups % 2 == 1)
+        skipped = give_ups // 2 * _DOMAINS_TRIED % max(1, len(ranked))
         for domain in ranked[skipped:] + ranked[:skipped]:
             if places := pack(trial, ask.needs, in_fewest(domain)):
                 return places

@@ -240,7 +240,7 @@ def _try(ask: Ask, trial: Trial) -> Verdict:
         if simple and (node := trial.choose(need.shape, need.traits)):
             return Verdict(None, [(need, node)], refused_by_rule=trial.refused_by_rule)
         return _unplaced(ask, trial) if simple else _place(ask, trial)
-    steps = (_PACKING_STEPS + _STEPS_PER_MEMBER * ask.size) << min(ask.attempts.give_ups, _DOUBLINGS)
+    steps = (_PACKING_STEPS + _STEPS_PER_MEMBER * ask.size) << min(ask.attempts.packings_given_up, _DOUBLINGS)
     try:
         with trial.meter.at_most(steps):
             return _place(ask, trial)

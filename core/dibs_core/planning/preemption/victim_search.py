@@ -69,7 +69,7 @@ def find_victims(
 ) -> Found | Miss:
     """For the first entitlement with a plan as of that time. Only if none has, one with protected victims."""
     began, miss, protected = world.meter.steps, Miss.NOBODY, None
-    first = ask.attempts.give_ups % len(entitlements)
+    first = ask.attempts.searches_given_up % len(entitlements)
     for entitlement in (*entitlements[first:], *entitlements[:first]):
         if world.meter.steps > began + 3 * _STEPS:
             return protected or Miss.GAVE_UP
@@ -93,7 +93,7 @@ class _Search:
     def __init__(self, goal: Goal, purpose: Purpose) -> None:
         self._goal, self._purpose = goal, purpose
         self._ask, self._trial = goal.ask, goal.trial
-        self._effort = 1 << min(goal.ask.attempts.give_ups, purpose.doublings)
+        self._effort = 1 << min(goal.ask.attempts.searches_given_up, purpose.doublings)
         self._fruitless = 2 * _STEPS * self._effort
         """The steps that are left for packings that fail. Beyond them, each way ends at its first."""
 

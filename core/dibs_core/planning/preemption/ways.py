@@ -155,7 +155,7 @@ class Selection:
     def _nodes(self, victims: Iterable[Victim]) -> Iterator[Node]:
         """By their first victim. After a search has given up, the next begins further on."""
         listed, suited = self._listing.nodes, self._goal.suited()
-        skipped = self._ask.attempts.give_ups * _NODES_PER_SEARCH % max(1, len(listed))
+        skipped = self._ask.attempts.searches_given_up * _NODES_PER_SEARCH % max(1, len(listed))
         nodes: Iterable[Node] = chain(islice(listed, skipped, None), islice(listed, skipped))
         if not skipped:
             nodes = chain((room.node for victim in victims for room in victim.rooms), nodes)
