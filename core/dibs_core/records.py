@@ -288,7 +288,9 @@ class Pod:
     leaves_by: float | None = None
     """Set once the pod is terminating: the end of its grace period."""
     finite: bool = True
-    """Whether `restartPolicy` lets it end."""
+    """Whether it is batch work, which is expected to end, rather than a service."""
+    completes: bool = True
+    """Whether `restartPolicy` lets it end by itself, whatever its class."""
     runs_at_most: float | None = None
     """`activeDeadlineSeconds` plus the grace period."""
     grace: float = 30
@@ -320,7 +322,7 @@ class Pod:
     @property
     def completed(self) -> bool:
         """Whether it has done its work. A pod that exits with 0 when told to stop has Succeeded too."""
-        stopped = self.leaves_by is not None or self.expelled or not self.finite
+        stopped = self.leaves_by is not None or self.expelled or not self.completes
         return self.outcome is Outcome.SUCCEEDED and not stopped
 
     @property

@@ -23,6 +23,7 @@ _POD_ANNOTATIONS = (
     names.USER_INFO,
     names.TOPOLOGY,
     names.PREFERRED_TOPOLOGY,
+    names.CLASS,
 )
 _SYNONYMS = ((names.QUEUE, names.LEGACY_QUEUE), (names.APP_ID, names.LEGACY_APP_ID))
 _WRITTEN_LABELS = (names.PLACEHOLDER, names.GANG, names.GROUP)

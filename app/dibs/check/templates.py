@@ -191,4 +191,6 @@ def _report(template: Template, findings: Findings) -> None:
             spot = template.annotation(
                 *(key for key in keys if problem.message.startswith(f"Annotation {key} "))
             )
+        elif problem.message.startswith(f"Annotation {names.CLASS} "):
+            spot = template.annotation(names.CLASS)
         findings.error(spot, problem.message)

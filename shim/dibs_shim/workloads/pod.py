@@ -8,6 +8,7 @@ from dibs_core.records import GangSpec, Outcome, Pod, Problem, Reason, Shape, So
 from dibs_core.resources import PODS, Resources
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.checkpoints import read_checkpoint
+from dibs_shim.objects.classes import class_problem, completes, is_batch
 from dibs_shim.objects.features import with_features
 from dibs_shim.objects.gangs import read_gang
 from dibs_shim.objects.models.pods import PodObject, PodStatus
@@ -64,7 +65,7 @@ class PodReader:
                 problem=problem,
                 outcome=outcome,
                 leaves_by=leaves_by,
-                finite=spec.restart_policy != "Always",
+                finite=is_batch(pod),
                 daemon=daemon,
             )
 
@@ -84,6 +85,8 @@ class PodReader:
                 problem = gang
             elif not user and not placeholder:
                 problem = _NO_USER
+            elif not placeholder:
+                problem = class_problem(pod)
         template = _shared_template(
             spec.scheduler_name,
             spec.priority_class_name,
@@ -114,7 +117,8 @@ class PodReader:
             failure=_failure(status) if outcome is Outcome.FAILED else "",
             expelled=_expelled(status),
             leaves_by=leaves_by,
-            finite=spec.restart_policy != "Always",
+            finite=is_batch(pod),
+            completes=completes(pod),
             runs_at_most=deadline and deadline + grace + _START_SLACK,
             grace=grace,
             independent=controller is not None and controller.kind in ("Job", "Workflow"),
