@@ -39,7 +39,7 @@ def check_files(arguments: Sequence[str]) -> Findings:
             if is_manifest:
                 manifests.append(objects(found))
             if not is_manifest or any(map(holds_queues, manifests[-1])):
-                loaded = parse(data, name)
+                loaded = parse(data, name, strict=True)
                 configs[name] = loaded.config
                 findings.checked.add(name)
                 for note in (*loaded.warnings, *loaded.people_warnings):

@@ -24,7 +24,7 @@ def validate(request: Request) -> Answer:
     with suppress(QueueFileError):
         previous = None if before is None else parse(before, KEY)
     try:
-        loaded = parse(content, KEY, reload=before is not None, previous=previous)
+        loaded = parse(content, KEY, reload=before is not None, previous=previous, strict=True)
     except QueueFileError as error:
         return Answer(str(error))
     return Answer(warnings=[str(note) for note in loaded.warnings])

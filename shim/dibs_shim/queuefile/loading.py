@@ -47,9 +47,11 @@ def load(path: Path, *, reload: bool = False, previous: Loaded | None = None) ->
     return parse(read_bytes(path), str(path), reload=reload, previous=previous)
 
 
-def parse(data: bytes, name: str, *, reload: bool = False, previous: Loaded | None = None) -> Loaded:
+def parse(
+    data: bytes, name: str, *, reload: bool = False, previous: Loaded | None = None, strict: bool = False
+) -> Loaded:
     """Raises QueueFileError. A reload also refuses what looks half-written beside `previous`."""
-    source = Source(name)
+    source = Source(name, strict=strict)
     text, document = unwrap(decode(data, name), source)
     if document is None:
         if reload:

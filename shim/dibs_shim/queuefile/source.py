@@ -36,6 +36,8 @@ class Source:
     lines_before: int = 0
     quoted: bool = False
     """The text is a quoted string, so its lines are not the file's."""
+    strict: bool = False
+    """It is being checked before use, so what YuniKorn accepts may still be refused."""
     warnings: list[Note] = field(default_factory=list)
     people_warnings: list[Note] = field(default_factory=list)
     pools: tuple[str, ...] = ()

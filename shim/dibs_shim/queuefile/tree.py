@@ -20,6 +20,8 @@ _IDLE_PROPERTIES = (
     "application.unschedasks.backoff",
     "application.unschedasks.backoff.delay",
 )
+_PROTECTIONS = ("preemption.policy", "priority.policy")
+"""A misspelt value leaves a queue unprotected."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +149,7 @@ def _properties(properties: Mapping[str, str], spot: Spot) -> dict[str, str]:
                 PROPERTIES[key][1](text)
             except ValueError as error:
                 cause = f"{key} {error}, not {quoted(text)}"
-                if key.startswith("dibs."):
+                if key.startswith("dibs.") or (spot.source.strict and key in _PROTECTIONS):
                     raise spot.at(key).error(cause) from None
                 spot.at(key).warn(f"{cause}; it is ignored")
                 continue
