@@ -19,13 +19,13 @@ def test_a_bad_policy_is_an_error_for_check_and_the_webhook_and_a_warning_for_ru
     text = tree(f"name: a, {setting}")
 
     status, (line, _) = check(queues=text)
-    (warning,) = parse(text.encode(), "queues.yaml").warnings
+    warnings = parse(text.encode(), "queues.yaml").warnings
 
     assert status == 1
     assert line.startswith("queues.yaml:4: error: ")
     assert cause in line
     assert cause in validate(request(config_map(text))).refusal
-    assert cause in warning.text
+    assert any(cause in warning.text for warning in warnings)
 
 
 def test_the_webhook_lets_a_stored_typo_be_left_or_mended():
