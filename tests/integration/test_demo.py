@@ -69,6 +69,19 @@ def test_the_sandbox_works_as_it_says_and_leaves_nothing(scratch):
             while b"queue root" not in urllib3.request("GET", f"{lines[-1]}/ws/v1/dibs/alerts").data:
                 assert sandbox.poll() is None
             assert Path(re.search(r"Queues: +(\S+)", said)[1]).is_file()
+
+            os.kill(int(re.search(r"Process: +(\d+)", said)[1]), signal.SIGKILL)
+            assert "dibs was killed by signal 9, and starts again" in sandbox.stdout.readline()
+            script = (
+                "\n".join(re.findall("export .*", said))
+                + """
+                kubectl run after --image=none --overrides='{"spec": {"schedulerName": "dibs"}}'
+                kubectl wait pod/after --for=condition=PodScheduled=false --timeout=60s
+                kubectl get pod after -o yaml
+            """
+            )
+            assert "reason: Held" in subprocess.check_output(["sh", "-ec", script], env=shell, text=True)
+            assert urllib3.request("GET", f"{lines[-1]}/readyz").status == 200
         finally:
             sandbox.send_signal(signal.SIGTERM)
     assert sandbox.returncode == 0

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dibs.sandbox import SandboxError, gpus, nodes
 from dibs.sandbox.api import Api
 from dibs.sandbox.control_plane import ControlPlane
+from dibs.sandbox.heartbeats import Heartbeats
 from dibs.sandbox.kubelet import Kubelet
 from dibs.sandbox.processes import Processes
 from dibs.sandbox.provisioner import Provisioner
@@ -35,12 +36,17 @@ class Sandbox:
 
 
 @contextmanager
-def open_sandbox(*, kubelet: bool = True, controllers: bool = True) -> Iterator[Sandbox]:
-    """A cluster with no nodes and no scheduler. Benchmarks leave out the parts that would share their CPU."""
+def open_sandbox(
+    *, kubelet: bool = True, controllers: bool = True, heartbeat: float | None = None
+) -> Iterator[Sandbox]:
+    """A cluster with no nodes and no scheduler. Benchmarks leave out the parts that would share their CPU.
+
+    With `heartbeat`, in seconds, nodes renew leases, and the node lifecycle and CronJob controllers run.
+    """
     with ExitStack() as stack:
         processes = Processes()
         stack.callback(processes.close)
-        control_plane = ControlPlane(processes)
+        control_plane = ControlPlane(processes, heartbeat)
         control_plane.start(controllers=controllers)
         api = control_plane.api
         sandbox = Sandbox(processes, control_plane, api, Kubelet(api), Provisioner(api))
@@ -50,4 +56,8 @@ def open_sandbox(*, kubelet: bool = True, controllers: bool = True) -> Iterator[
         if controllers:
             sandbox.provisioner.start()
             stack.callback(sandbox.provisioner.stop)
+        if heartbeat:
+            heartbeats = Heartbeats(api, heartbeat)
+            heartbeats.start()
+            stack.callback(heartbeats.stop)
         yield sandbox

@@ -26,6 +26,9 @@ CONTROLLERS = (
     "resourcequota-controller",
     "statefulset-controller",
 )
+# These act by the clock, and the second would declare every node dead that has no heartbeat.
+_TIMED_CONTROLLERS = ("cronjob-controller", "node-lifecycle-controller", "taint-eviction-controller")
+_MISSED_BEATS = 5
 
 # etcd has no password, so it listens on a socket file in the private directory. It insists on a port.
 _ETCD = "unix://etcd.sock:0"
@@ -33,7 +36,9 @@ _ETCD_PEER = "unix://etcd-peer.sock:0"
 
 
 class ControlPlane:
-    def __init__(self, processes: Processes) -> None:
+    def __init__(self, processes: Processes, heartbeat: float | None = None) -> None:
+        """`heartbeat` is the seconds between a node's heartbeats, if nodes have them."""
+        self._heartbeat = heartbeat
         self._processes = processes
         self._directory = processes.directory
         self._port = free_port()
@@ -95,7 +100,7 @@ class ControlPlane:
         child = self._run(
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(CONTROLLERS)}",
+            *self._controller_options(),
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=2000",
@@ -104,6 +109,15 @@ class ControlPlane:
         )
         # With no port it has no health check, so its log has to tell. Older versions word it differently.
         child.wait_until(lambda: bool(re.search(r'Caches are synced(" controller="| for )job', child.log)))
+
+    def _controller_options(self) -> list[str]:
+        if self._heartbeat is None:
+            return [f"--controllers={','.join(CONTROLLERS)}"]
+        return [
+            f"--controllers={','.join(CONTROLLERS + _TIMED_CONTROLLERS)}",
+            f"--node-monitor-period={self._heartbeat / 2}s",
+            f"--node-monitor-grace-period={self._heartbeat * _MISSED_BEATS}s",
+        ]
 
     def settle_in(self, namespace: str) -> Path:
         """Makes the namespace, and a kubeconfig with all rights whose context is in it."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from dibs.sandbox import admission, containers
+from dibs.sandbox import admission, containers, nodes
 from dibs.sandbox.admission import Load, Refusal
 from dibs.sandbox.api import Api, ApiError, Object
 from dibs.sandbox.devices import Drivers
@@ -27,6 +27,8 @@ class _Run:
     charged: Object | None = None
     """The pod as it was added to its node's load."""
     told_to_stop: float | None = None
+    cut_off: bool = False
+    """Its node has been down since its status was last written, so others may have marked it as not ready."""
 
 
 def is_over(pod: Object) -> bool:
@@ -40,6 +42,7 @@ class Kubelet:
         self.refused: list[Refusal] = []
         self._api = api
         self._nodes: dict[str, Object] = {}
+        self._down: set[str] = set()
         self._loads: defaultdict[str, Load] = defaultdict(Load)
         self._drivers = Drivers()
         self._runs: dict[str, _Run] = {}
@@ -71,10 +74,23 @@ class Kubelet:
         with self._changed:
             for node in gone:
                 self._nodes.pop(node["metadata"]["name"], None)
-            self._nodes.update((node["metadata"]["name"], node) for node in changed)
+            for node in changed:
+                self._nodes[node["metadata"]["name"]] = node
+                self._follow_outage(node)
             self._on_pods(
                 [p for p in self._without_node.values() if p["spec"]["nodeName"] in self._nodes], []
             )
+
+    def _follow_outage(self, node: Object) -> None:
+        name = node["metadata"]["name"]
+        if nodes.is_down(node):
+            self._down.add(name)
+        elif name in self._down:
+            self._down.remove(name)
+            for uid, run in self._runs.items():
+                if run.pod["spec"]["nodeName"] == name:
+                    run.cut_off = True
+                    self._schedule(time.time(), uid)
 
     def _on_pods(self, changed: list[Object], gone: list[Object]) -> None:
         with self._changed:
@@ -105,8 +121,10 @@ class Kubelet:
         self._schedule(now, uid)
 
     def _admit(self, run: _Run) -> bool:
-        """Accepts or refuses the pod. False if its node does not exist, and so has no kubelet."""
+        """Accepts or refuses the pod. False if its node is down or does not exist, and so has no kubelet."""
         name = run.pod["spec"]["nodeName"]
+        if name in self._down:
+            return False
         node, load = self._nodes.get(name), self._loads[name]
         if node is None or admission.refusal(run.pod, node, load):
             # The watch on nodes may be behind the one on pods, and a refusal is for good.
@@ -174,6 +192,8 @@ class Kubelet:
         """Makes the write that is due, if any, or else says when the next one is."""
         pod, now = run.pod, time.time()
         metadata = pod["metadata"]
+        if pod["spec"]["nodeName"] in self._down:
+            return math.inf
         if is_over(pod):
             if metadata.get("deletionGracePeriodSeconds"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
@@ -185,13 +205,16 @@ class Kubelet:
             status = {"phase": "Failed", "reason": run.refusal.reason, "message": run.refusal.message}
         elif end <= now:
             status = containers.ended(pod, run.started, end, exit_code) | why
-        elif pod["status"].get("phase") != "Running":
+        elif pod["status"].get("phase") != "Running" or run.cut_off:
             status = containers.running(pod, run.started)
         else:
             return end
         patch = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
         self._api.patch("Pod", f"{metadata['name']}/status", patch, metadata["namespace"])
-        return math.inf
+        # A write that changes nothing brings no event, and so no other turn.
+        again = end if run.cut_off else math.inf
+        run.cut_off = False
+        return again
 
 
 def _ending(run: _Run, pod: Object) -> tuple[float, int, Object]:

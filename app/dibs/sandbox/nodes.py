@@ -7,6 +7,12 @@ from dibs.sandbox.api import Object
 CSI_DRIVER = "ebs.csi.aws.com"
 ZONE = "topology.kubernetes.io/zone"
 RACK = "topology.kubernetes.io/rack"
+DOWN = "dibs-sandbox/down"
+
+
+def is_down(node: Object) -> bool:
+    """Whether its kubelet is to be silent."""
+    return bool(node["metadata"].get("annotations", {}).get(DOWN) == "true")
 
 
 def node(name: str, index: int, resources: Mapping[str, str] | None = None) -> Object:

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from dibs.sandbox import SandboxError
@@ -62,12 +63,25 @@ class Processes:
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
-        self._children: list[Child] = []
+        self._children: dict[Child, Callable[[], subprocess.Popen[bytes]]] = {}
+        """Each with what starts it."""
 
     def start(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Child:
         log_file = self.directory / f"{name}-{len(self._children)}.log"
-        with log_file.open("wb") as log:
-            process = subprocess.Popen(
+        spawn = partial(self._spawn, command, env, log_file)
+        child = Child(name, spawn(), log_file)
+        self._children[child] = spawn
+        return child
+
+    def start_again(self, child: Child) -> None:
+        """Gives a child that has ended a new process, which goes on with its log."""
+        child.process = self._children[child]()
+
+    def _spawn(
+        self, command: Sequence[str | Path], env: Mapping[str, str] | None, log_file: Path
+    ) -> subprocess.Popen[bytes]:
+        with log_file.open("ab") as log:
+            return subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -76,8 +90,6 @@ class Processes:
                 env=env,
                 process_group=self._leader.pid,
             )
-        self._children.append(child := Child(name, process, log_file))
-        return child
 
     def check(self) -> None:
         """Raises if any child has ended."""
