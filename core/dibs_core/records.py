@@ -202,6 +202,12 @@ class Workload:
     """For the pods that ask for none."""
     created: float | None = None
     """Set while its owner would restart it by making all pods anew. It is then its place in line."""
+    started: float | None = None
+    """When its owner began this run. That is its place in line, however often its pods are made anew."""
+    lockstep: bool = False
+    """Whether its members are useless apart."""
+    wanted: int = 0
+    """How many pods its owner is known to keep up, by replacing those that it loses."""
     deadlines: Mapping[str | None, float] = field(default_factory=dict)
     """When the owner stops the pods of a controller, by its uid, or under None all of them."""
     problem: Problem | None = None
@@ -374,10 +380,14 @@ class NodeSpec:
     """Taints and the cordon. Only the rules look inside."""
     created: float = 0
     conditions: tuple[NodeCondition, ...] = ()
-    """For people. As in Kubernetes, they bear on scheduling only through taints."""
+    """As in Kubernetes, they keep pods off the node only through taints."""
     window: Window | None = None
     mistake: str = ""
     """Why its maintenance annotation is ignored."""
+
+    @property
+    def down(self) -> bool:
+        return any(each.type == "Ready" and each.status != "True" for each in self.conditions)
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,9 +48,17 @@ def review(ctx: Context, app: Application, news: News) -> None:
     if app.gang:
         _follow_workload(ctx, app.gang, workload, present)
         story.fragile(ctx, app.gang)
-    if workload and workload.created is not None and workload.created < app.created:
-        app.created, news.rerouted = workload.created, True
+    place = _place_in_line(app, workload)
+    if place is not None and place < app.created:
+        app.created, news.rerouted = place, True
         ctx.agenda.mark_dirty(app, app.tasks)
+
+
+def _place_in_line(app: Application, workload: Workload | None) -> float | None:
+    """A gang whose pods are all made anew keeps the place of its owner."""
+    if workload is None:
+        return None
+    return workload.started if workload.created is None and app.gang else workload.created
 
 
 def _awaited(

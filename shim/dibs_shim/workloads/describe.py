@@ -61,9 +61,14 @@ def describe(
     )
     if source is None:
         return workload
+    roles, kinds = _roles(ties, owners), [ref.kind for ref in owners if ref]
+    replaced = all(owner.reading.replaces for owner in found)
     workload = replace(
         workload,
-        roles=None if source is Source.TASK_GROUPS else _roles(ties, owners),
+        roles=None if source is Source.TASK_GROUPS else roles,
+        started=min(filter(None, (owner.reading.started for owner in found)), default=None),
+        lockstep=all(kind.lockstep for kind in kinds) if kinds else bool(groups),
+        wanted=sum(role.count for role in roles or ()) if replaced else 0,
         remaining=any(owner.reading.remaining for owner in found),
         inferable=all(owner and owner.kind.inferable for owner in owners),
         created=min(

@@ -70,9 +70,13 @@ class _JobObject(_OneRole):
         return ended or self.spec.suspend or not self.spec.at_once(self.status.done())
 
     def read(self) -> Reading:
+        done = self.status.done()
         return Reading(
-            _roles(self.spec.at_once(self.status.done()), self.spec.template, self.metadata),
+            _roles(self.spec.at_once(done), self.spec.template, self.metadata),
             remaining=True,
+            replaces=self.spec.completions is not None or not done,
+            # Each further round of completions is new work.
+            started=None if done else self.status.started,
             deadline=deadline(self.status.start_time, self.spec.active_deadline_seconds),
             fragility=intern(self.spec.fragility()),
         )
@@ -94,7 +98,7 @@ class _ReplicatedObject(_OneRole):
 
 
 _APPS = "/apis/apps/v1"
-JOBS = WorkloadKind("jobs", "/apis/batch/v1", model=_JobObject, singular="Job")
+JOBS = WorkloadKind("jobs", "/apis/batch/v1", model=_JobObject, singular="Job", lockstep=True)
 STATEFUL_SETS = WorkloadKind("statefulsets", _APPS, model=_ReplicatedObject, singular="StatefulSet")
 DEPLOYMENTS = WorkloadKind("deployments", _APPS, model=_ReplicatedObject, singular="Deployment")
 REPLICA_SETS = WorkloadKind("replicasets", _APPS, model=_ReplicatedObject, singular="ReplicaSet")

@@ -30,6 +30,8 @@ class WorkloadKind(Kind):
     singular: str
     inferable: bool = False
     """Whether its pods are known to need each other."""
+    lockstep: bool = False
+    """Whether a gang of its pods is useless while it is short."""
 
     @property
     def api_version(self) -> str:
@@ -79,6 +81,10 @@ class Reading(NamedTuple):
     roles: tuple[Role, ...] | None = None
     remaining: bool = False
     """Whether the counts leave out the pods that have succeeded."""
+    replaces: bool = True
+    """Whether it still makes a new pod for one that is lost."""
+    started: float | None = None
+    """When it began, if it has been at the same work since."""
     deadline: float | None = None
     restarts: int = 0
     """How many applications it has, if it restarts one by making all its pods anew."""
@@ -126,6 +132,10 @@ class Condition(Model):
 class RunStatus(Model):
     start_time: datetime | None = None
     conditions: tuple[Condition, ...] | None = None
+
+    @property
+    def started(self) -> float | None:
+        return self.start_time.timestamp() if self.start_time else None
 
     def says(self, *types: str) -> bool:
         return any(each.type in types and each.status == "True" for each in self.conditions or ())

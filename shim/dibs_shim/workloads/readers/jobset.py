@@ -119,7 +119,12 @@ class _TrainJobObject(WorkloadObject):
 
 
 JOB_SETS = WorkloadKind(
-    "jobsets", "/apis/jobset.x-k8s.io/v1alpha2", model=_JobSetObject, singular="JobSet", inferable=True
+    "jobsets",
+    "/apis/jobset.x-k8s.io/v1alpha2",
+    model=_JobSetObject,
+    singular="JobSet",
+    inferable=True,
+    lockstep=True,
 )
 TRAIN_JOBS = WorkloadKind(
     "trainjobs", "/apis/trainer.kubeflow.org/v1alpha1", model=_TrainJobObject, singular="TrainJob"

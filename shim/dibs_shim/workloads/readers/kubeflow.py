@@ -62,7 +62,8 @@ class _JobObject(WorkloadObject):
             count = min(role.replicas, least) if name == "worker" and least else role.replicas
             roles[name] = Role(name, max(0, count), role.template.group(self.metadata.namespace))
         seconds = self.spec.run_policy.active_deadline_seconds
-        return Reading(tuple(roles.values()), deadline=deadline(self.status.start_time, seconds))
+        ends = deadline(self.status.start_time, seconds)
+        return Reading(tuple(roles.values()), started=self.status.started, deadline=ends)
 
     def templates(self) -> dict[str, Path]:
         spec = self.spec
@@ -78,7 +79,9 @@ class _MpiJobObject(_JobObject):
 
 def _kind(singular: str, version: str = "v1", model: type[_JobObject] = _JobObject) -> WorkloadKind:
     api = f"/apis/kubeflow.org/{version}"
-    return WorkloadKind(f"{singular.lower()}s", api, model=model, singular=singular, inferable=True)
+    return WorkloadKind(
+        f"{singular.lower()}s", api, model=model, singular=singular, inferable=True, lockstep=True
+    )
 
 
 _TRAINING = (_kind("PyTorchJob"), _kind("TFJob"), _kind("MPIJob"))

@@ -53,6 +53,7 @@ SETS = WorkloadKind(
     model=_SetObject,
     singular="LeaderWorkerSet",
     inferable=True,
+    lockstep=True,
 )
 
 
