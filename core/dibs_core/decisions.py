@@ -71,7 +71,9 @@ class Evict:
     victims: tuple[tuple[Pod, ...], ...]
     reason: str
     message: str
-    """For the victims' events."""
+    """For the log."""
+    told: tuple[str, ...] = ()
+    """For each set, the message as its tenant may read it. `Scheduler.decide` fills this in."""
 
 
 @record

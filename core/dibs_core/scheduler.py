@@ -12,10 +12,12 @@ from dibs_core.faults import on_behalf
 from dibs_core.history.history import History
 from dibs_core.lifecycle import controls, eviction, nodes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
+from dibs_core.mentions import in_full
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.world import World
 from dibs_core.records import NodeSpec, Outcome, Pod, Progress
 from dibs_core.report.audit import audit
+from dibs_core.report.discretion import tenant_of, word_decision, word_wait
 from dibs_core.report.explain import Explainer, Wait
 from dibs_core.report.views import Views
 from dibs_core.rules import Rules
@@ -102,7 +104,8 @@ class Scheduler:
             placeholders.rehome(ctx)
         wake_at = now if cycle.run(budget) else cycle.next_at()
         self.revision += cycle.worked
-        decisions, ctx.outbox = ctx.outbox, []
+        decisions = [word_decision(ctx.registry, decision) for decision in ctx.outbox]
+        ctx.outbox = []
         if wake_at is not None:
             decisions.append(WakeAt(wake_at))
         return decisions
@@ -121,7 +124,16 @@ class Scheduler:
         return self._explainer[1]
 
     def explain(self, uid: str, now: float) -> Wait | None:
-        """Why the pod waits. None if it does not, or is about to be bound."""
+        """Why the pod waits, with all names, for viewers. None if it does not, or is about to be bound."""
+        wait = self._wait(uid, now)
+        return word_wait(wait, in_full) if wait else None
+
+    def explain_to_tenant(self, pod: Pod, now: float) -> Wait | None:
+        """The same as it may be written on the pod."""
+        wait = self._wait(pod.uid, now)
+        return word_wait(wait, tenant_of(self._ctx.registry, pod)) if wait else None
+
+    def _wait(self, uid: str, now: float) -> Wait | None:
         task = self._ctx.registry.tasks.get(uid)
         return self._explain_at(now).pod(task) if task else None
 
@@ -139,7 +151,7 @@ class Scheduler:
         return any(pod.outcome is Outcome.FAILED and pod.controller in control.uids for pod in finished)
 
     def audit(self) -> list[str]:
-        return audit(self._ctx.world, self._ctx.registry)
+        return list(map(in_full, audit(self._ctx.world, self._ctx.registry)))
 
     def _about(self, uid: str, take: Callable[..., None], *arguments: object) -> None:
         task = self._ctx.registry.tasks.get(uid)

@@ -105,9 +105,8 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
         told = f"Preempted by {ask.app}, to give queue {ask.queue.path} its guarantee."
     else:
         message = f"Evicting {pods} of {names}, of lower priority."
-        told = (
-            f"Preempted by {ask.app} of queue {ask.queue.path}, which has a higher priority ({ask.priority})."
-        )
+        whom = ask.app.mention(f"{ask.app} of queue {ask.queue.path}")
+        told = f"Preempted by {whom}, which has a higher priority ({ask.priority})."
     ask.app.tell(ctx.now, message)
     ctx.outbox.append(Notice(ask.pod, "Preempting", message))
     eviction.evict(ctx, [victim.tasks for victim in victims], entitlement.ground.value, told)

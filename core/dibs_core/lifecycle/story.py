@@ -9,6 +9,7 @@ from itertools import islice
 
 from dibs_core.decisions import Notice
 from dibs_core.lifecycle.context import Context
+from dibs_core.mentions import in_full
 from dibs_core.model.application import REPAIR, Application, Gang, Slot, Step, Task
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.queues.exposure import can_be_preempted
@@ -151,6 +152,7 @@ def mismatched(ctx: Context, gang: Gang, message: str) -> None:
 
 
 def evicting(ctx: Context, app: Application, reason: str, message: str) -> None:
+    message = in_full(message)
     _journal(app).removal = Fate.PREEMPTED if reason.startswith(Fate.PREEMPTED) else Fate.EVICTED, message
     _sum_up(ctx, app, "evicted", lambda _: message, joins=lambda line: line == message)
 

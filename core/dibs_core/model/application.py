@@ -12,6 +12,7 @@ from typing import NamedTuple
 from dibs_core.cluster.node import Node
 from dibs_core.controls import Action, Control
 from dibs_core.history.runs import RunKeys
+from dibs_core.mentions import in_full, mention
 from dibs_core.model import states
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.model.refusal import Refusal
@@ -82,6 +83,11 @@ class Task:
     warned: frozenset[str] = frozenset()
     told: Pod | None = None
     """The pod as it was told, where its workload has added to it."""
+
+    def __str__(self) -> str:
+        """For a sentence, in which a stranger reads only its queue."""
+        queue = self.app.queue_path if self.app else ""
+        return mention(f"{self.pod.namespace}/{self.pod.name}", "pod", self.pod.namespace, queue)
 
     @property
     def precedence(self) -> tuple[int, float, int]:
@@ -229,7 +235,15 @@ class Application:
     """The controllers that have had an independent pod succeed while others went on."""
 
     def __str__(self) -> str:
-        return f"{self.key[0]}/{self.name}"
+        """For a sentence, in which a stranger reads only its queue."""
+        return self.mention(f"{self.key[0]}/{self.name}")
+
+    def mention(self, words: str) -> str:
+        return mention(words, "application", self.key[0], self.queue_path)
+
+    @property
+    def queue_path(self) -> str:
+        return self.queue.path if self.queue else ""
 
     @property
     def name(self) -> str:
@@ -267,7 +281,7 @@ class Application:
         return all(account.allows(more, account.used) for account in self.limited)
 
     def tell(self, now: float, line: str) -> None:
-        self.story = (*self.story[1 - _STORY_LINES :], (now, line))
+        self.story = (*self.story[1 - _STORY_LINES :], (now, in_full(line)))
 
 
 @dataclass(slots=True, eq=False, repr=False)

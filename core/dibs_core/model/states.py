@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from enum import StrEnum, auto
 from typing import Protocol, TypeVar
 
+from dibs_core.mentions import in_full
+
 
 class Stage(StrEnum):
     """Of a gang."""
@@ -92,5 +94,5 @@ class IllegalMove(Exception):
 def moved(moves: Mapping[_State, tuple[_State, ...]], old: _State, new: _State, app: _Application) -> _State:
     if new is not old and new not in moves[old]:
         story = "".join(f"\n  {time:.3f} {line}" for time, line in app.story)
-        raise IllegalMove(f"{type(old).__name__} {old} cannot become {new} in {app}.{story}")
+        raise IllegalMove(in_full(f"{type(old).__name__} {old} cannot become {new} in {app}.{story}"))
     return new

@@ -103,8 +103,7 @@ def holders(allocations: list[Allocation], short: Resources) -> list[tuple[str, 
     """Who has how much of what is short, the largest first."""
     amounts: dict[str, Counter[str]] = {}
     for allocation in allocations:
-        pod = allocation.task.pod if allocation.task else None
-        name = str(allocation.app) if allocation.app else f"{pod.namespace}/{pod.name}" if pod else ""
+        name = str(allocation.app or allocation.task or "")
         for resource, amount in (*allocation.charge.pairs, *(share[1:] for share in allocation.shares)):
             if resource in short:
                 amounts.setdefault(name, Counter())[resource] += amount

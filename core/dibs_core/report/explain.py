@@ -12,6 +12,7 @@ from dibs_core.backlog.line import Lane
 from dibs_core.controls import Control
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.lifecycle.registry import Registry
+from dibs_core.mentions import in_full
 from dibs_core.model.application import Gang, Step, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
@@ -98,7 +99,8 @@ class Explainer:
 
     def start(self, ask: Ask) -> Start | None:
         with self._question():
-            return self._start(ask)
+            start = self._start(ask)
+        return replace(start, text=in_full(start.text)) if start else None
 
     def _start(self, ask: Ask) -> Start | None:
         if may_preempt(ask) and (prospect := self._outlook(ask)) and prospect.victims:

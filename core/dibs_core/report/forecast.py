@@ -39,7 +39,7 @@ class Forecast:
             return None
         world = self._world
         last = mark.awaited[-1] if mark.awaited else None
-        whose = (last.app or (last.task and last.task.pod.name)) if last else None
+        whose = (last.app or last.task) if last else None
         when = f", when {whose} ends" if last and whose and world.ends.expected(last) == mark.start else ""
         if mark.reopened:
             when = f", when the maintenance of {mark.reopened.name} ends"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
+from dibs_core.mentions import mention
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
 from dibs_core.planning.earmarks.plan import Plan
@@ -190,10 +191,8 @@ def _protection(
                 f"set dibs.preemption.minruntime to 0s on {name}",
             )
         case Shield.BUDGET:
-            return (
-                f"the disruption budget {name} protects {whom}",
-                f"let the disruption budget {name} allow the eviction of {whom}",
-            )
+            budget = mention(f"the disruption budget {name}", "disruption budget", name.partition("/")[0])
+            return f"{budget} protects {whom}", f"let {budget} allow the eviction of {whom}"
         case Shield.REFUSAL:
             return f"the API server has refused to evict {whom}, which is tried again shortly", ""
         case Shield.GUARANTEE:

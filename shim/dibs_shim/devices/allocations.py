@@ -15,7 +15,7 @@ from dibs_shim.api import pods
 from dibs_shim.api.client import MERGE_PATCH, Client, wait_for
 from dibs_shim.devices.finalizers import protect
 from dibs_shim.devices.grants import spell
-from dibs_shim.devices.rules import Devices
+from dibs_shim.devices.rules import Devices, named
 from dibs_shim.rules.device_records import FINALIZER, DeviceClaim, Grant
 from dibs_shim.rules.device_requests import DeviceUse
 from dibs_shim.rules.traits import traits_of
@@ -164,7 +164,7 @@ class Allocations:
         if rival := self._rival(key, plan):
             other, device = rival
             if self._reservations.in_force(other) and other not in self._working:
-                return self._fail(key, f"Claim {other} has device {device}.")
+                return self._fail(key, f"Device {device} is taken by {named('claim', other)}.")
             began = _now()
             await self._change(other, _CONTROLLER_SECONDS)
             if _now() >= began + _CONTROLLER_SECONDS:
@@ -240,7 +240,7 @@ class Allocations:
         if not (grant and spec and grant.reaches(spec)):
             return f"Node {node} cannot reach the devices of claim {_name(key)}."
         rival = self._rival(key, grant)
-        return f"Claim {rival[0]} has device {rival[1]} too." if rival else None
+        return f"Device {rival[1]} is also given to {named('claim', rival[0])}." if rival else None
 
 
 def _name(key: str) -> str:

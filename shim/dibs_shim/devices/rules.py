@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from dibs_core.devices import DEVICES, only_devices
+from dibs_core.mentions import mention
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources
 from dibs_core.rules import NodeFilter
@@ -161,8 +162,13 @@ class Devices:
             return "a gang's missing members"
         users = self.reservations.users.get(key, ())
         if len(users) == 1 and key in self.holds.users:
-            return f"pod {self.pod_names[next(iter(users))]}"
-        return f"claim {key}"
+            return named("pod", self.pod_names[next(iter(users))])
+        return named("claim", key)
+
+
+def named(kind: str, key: str) -> str:
+    """For a sentence, in which a tenant of another namespace reads only the kind."""
+    return mention(f"{kind} {key}", kind, key.partition("/")[0])
 
 
 @lru_cache(maxsize=1024)

@@ -79,7 +79,7 @@ class Keeper:
     def explain(self, pod: Pod) -> Wait | None:
         if not (pod.node or pod.placeholder) and (problem := self.isolation.problem(pod)):
             return Wait(problem.reason, problem.message, problem.reason)
-        return self.scheduler.explain(pod.uid, time.time())
+        return self.scheduler.explain_to_tenant(pod, time.time())
 
     def set_aside(self, fault: ApplicationFault) -> None:
         """Raises the fault again if its application cannot be the cause."""

@@ -25,6 +25,11 @@ class Eviction:
         self._events = events
         self._metrics = metrics
         self._decision = decision
+        self._told = {
+            pod.uid: told
+            for victims, told in zip(decision.victims, decision.told, strict=True)
+            for pod in victims
+        }
 
     async def run(self) -> EvictionRefused | None:
         sets = self._decision.victims
@@ -76,14 +81,14 @@ class Eviction:
     async def _announce(self, pod: Pod) -> None:
         decision = self._decision
         self._metrics.evictions.labels(decision.reason).inc()
-        self._events.post(pod, decision.reason, decision.message, warning=True)
+        self._events.post(pod, decision.reason, self._told[pod.uid], warning=True)
         log.info("evicted", pod=pods.label(pod), reason=decision.reason, message=decision.message)
         # Afterwards, because the eviction writes a reason of its own, and a spared pod must carry none.
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": decision.message,
+            "message": self._told[pod.uid],
             "lastTransitionTime": timestamp(time.time()),
         }
         await pods.patch_status(self._api, pod, {"conditions": [condition]})

@@ -24,6 +24,7 @@ from dibs_core.decisions import (
 )
 from dibs_core.facts import BindFailed, Fact, PlaceholderRefused, Prepared, Previewed
 from dibs_core.faults import ApplicationFault
+from dibs_core.mentions import in_full
 from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client, backoff
@@ -203,7 +204,7 @@ class Writer:
     def _refused(self, decision: Bind | Prepare, message: str) -> None:
         self._metrics.bind_failures.inc()
         self._allocations.release(decision.pod.uid, traits_of(decision.pod.traits).devices)
-        log.warning("cannot bind", pod=pods.label(decision.pod), node=decision.node, error=message)
+        log.warning("cannot bind", pod=pods.label(decision.pod), node=decision.node, error=in_full(message))
         self._tell(BindFailed(decision.pod.uid, decision.node, message))
 
     async def _create_placeholder(self, decision: CreatePlaceholder) -> None:

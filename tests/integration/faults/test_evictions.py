@@ -28,9 +28,8 @@ def evict(cluster, proxy):
     cluster.wait_running(*records)
 
     async def run(sets):
-        decision = Evict(
-            tuple(tuple(map(records.get, victims)) for victims in sets), "Preempted", "Make way."
-        )
+        pods = tuple(tuple(map(records.get, victims)) for victims in sets)
+        decision = Evict(pods, "Preempted", "Make way.", ("Make way.",) * len(sets))
         async with Client(await Credentials.load(cluster.release.write_kubeconfig(proxy.url))) as api:
             events = Events(api, metrics := Metrics())
             writing = asyncio.create_task(events.run())
