@@ -383,6 +383,10 @@ class Backlog:
             if self._due(lane) and (ask.pressing or lane is lane.line.front) and rank == self.heads.rank(ask):
                 return lane
             heappop(self._seniors)
+            if lane.line.head is ask and self.waits.blocker_of.get(lane) in self.waits.opened:
+                # It has lost its place or its rank, and the screen would turn it away for its own earmark.
+                self.wake(lane)
+                self._mend()
         return None
 
     def _passable(self, blocker: Blocker, screen: Screen | None) -> bool:
