@@ -1,73 +1,130 @@
 """What only saves time or memory must change no answer."""
 
 import gc
-from dataclasses import replace
+import re
 from functools import partial
-from random import Random
+from math import inf
 
 import pytest
 
+from dibs_core import cycle
+from dibs_core.backlog.backlog import Backlog
+from dibs_core.backlog.waits import Waits
+from dibs_core.cluster.fits import Fits
+from dibs_core.cluster.frontier import Frontier
+from dibs_core.cluster.node import Node
+from dibs_core.cluster.summed import SummedRoom
+from dibs_core.faults import ApplicationFault
 from dibs_core.model.application import Gang, Task
-from dibs_core.planning.earmarks import plan
+from dibs_core.planning.earmarks import earliest
 from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
 from dibs_core.planning.earmarks.departures import Departures
+from dibs_core.planning.earmarks.plan import Plan
+from dibs_core.planning.world import World
 from dibs_core.records import PLAIN, Style
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
 from tests.core.machines.base import run
+from tests.core.machines.crowd import crowd
+from tests.core.machines.owners import OwnersMachine
 from tests.core.machines.pools import PoolsMachine
+from tests.core.shortcuts import Checks
 
 
-def crowd(seed):
-    """Gangs and pods of many sizes share large nodes, in queues of which some have a maximum."""
-    random = Random(seed)
-    leaves = [
-        queue(f"q{at}", max=random.choice([{}, {"cpu": 30}])) for at in range(random.choice([2, 4, 12]))
-    ]
-    cluster, jobs = Cluster(config(*leaves)), []
-    for _ in range(random.randint(3, 6)):
-        cluster.add_nodes(1, cpu=random.choice([4, 8, 8]))
-    for _ in range(50):
-        size = random.choice([1, 1, 1, 2, 3, 4])
-        work = gang(random.randint(2, 5), cpu=size) if random.random() < 0.4 else pods(cpu=size)
-        limit = random.choice([None, random.randint(20, 900), random.randint(20, 900)])
-        jobs.append(cluster.submit(work.having(queue=random.choice(leaves).name, runs_at_most=limit)))
-        if (running := [job for job in jobs if job.placed]) and random.random() < 0.4:
-            cluster.finish(random.choice(running))
-        cluster.advance(random.choice([0, 10, 40]))
+def growth(seed):
+    """A gang for one rack becomes feasible as a node joins, and ceases to as another scheduler uses that."""
+    cluster, size = Cluster(), 2 + seed
+    for rack in "ab":
+        cluster.add_nodes(1, {"rack": rack}, cpu=size)
+        cluster.submit(pods(cpu=size))
+    cluster.submit(gang_of(group("all", 2, cpu=size), topology="rack"))
+    (node,) = cluster.add_nodes(1, {"rack": "a"}, cpu=size)
+    cluster.foreign(node, cpu=1)
+    cluster.advance(5)
 
 
-PLAYS = [(play, seed) for play in (crowd, run, partial(run, kind=PoolsMachine)) for seed in range(6)]
+PLAYS = {
+    "growth": growth,
+    "crowd": crowd,
+    "queues": partial(crowd, queues=[32]),
+    "faults": run,
+    "pools": partial(run, kind=PoolsMachine),
+    "owners": partial(run, kind=OwnersMachine),
+}
 
 
-@pytest.mark.parametrize(("play", "seed"), PLAYS)
-def test_room_that_an_earmark_remembers_is_the_room_that_there_is(monkeypatch, play, seed):
-    remembered = BackfillFilter._beside
-
-    def both(backfill, mark, node):
-        room = remembered(backfill, mark, node)
-        assert room == remembered(backfill, replace(mark, beside={}), node)
-        return room
-
-    monkeypatch.setattr(BackfillFilter, "_beside", both)
-    play(seed)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("play", PLAYS)
+def test_every_shortcut_gives_the_plain_answer(monkeypatch, play, seed):
+    Checks(monkeypatch)
+    PLAYS[play](seed)
 
 
-@pytest.mark.parametrize(("play", "seed"), PLAYS)
-def test_holding_back_departures_delays_no_earmark(monkeypatch, play, seed):
-    earliest = plan.earliest
+def stuck_at(value):
+    return property(lambda _: value, lambda *_: None)
 
-    def both(world, ask, ahead, **options):
-        with monkeypatch.context() as patch:
-            patch.setattr(Departures, "_adds_a_place", lambda *_: True)
-            patch.setattr(Earmark, "fills", lambda *_: set())
-            plain = earliest(world, ask, ahead, **options)
-        mark = earliest(world, ask, ahead, **options)
-        assert (mark and mark.start) == (plain and plain.start)
-        return mark
 
-    monkeypatch.setattr(plan, "earliest", both)
-    play(seed)
+def screen_as_if_endless(world, plan, ask, shortest, screen=cycle.screen):
+    return screen(world, plan, ask, inf)
+
+
+def outdone_by_any(waits, blocker):
+    return blocker.family in waits.turned_away
+
+
+def one_place_fewer(backfill, most, places_left=BackfillFilter.places_left):
+    return places_left(backfill, most + 1) - 1
+
+
+def only_the_last_end(world, ask, charge, ends=earliest._charged_to_full_quotas):
+    return iter(list(ends(world, ask, charge) or ())[::-1])
+
+
+def never_recounted(fits, shape, fit, nodes, recount=Fits._recount):
+    recount(fits, shape, fit, () if fit.total else nodes)
+
+
+def counted_once(summed, node, room, count=SummedRoom.count):
+    return node in summed._counted or count(summed, node, room)
+
+
+LIES = [
+    (BackfillFilter, "still_leaves", lambda *_: True, "crowd", "kept earmark's place is taken"),
+    (Node, "revision", stuck_at(0), "crowd", "remembered room differs"),
+    (Earmark, "fills", lambda mark, _: set(mark.places), "crowd", "not the earliest"),
+    (Departures, "_adds_a_place", lambda *_: False, "crowd", "not the earliest"),
+    (earliest, "_charged_to_full_quotas", only_the_last_end, "faults", "not the earliest"),
+    (Plan, "stages", lambda *_: [1], "crowd", "another verdict"),
+    (BackfillFilter, "places_left", one_place_fewer, "crowd", "another verdict"),
+    (cycle, "screen", screen_as_if_endless, "crowd", "screened out could start"),
+    (Waits, "cleared", lambda *_: False, "crowd", "screened out could start"),
+    (Waits, "outdone", outdone_by_any, "crowd", "outdone could start"),
+    (Plan, "_good_until", lambda _: inf, "crowd", "stale plan"),
+    (Fits, "_changed", lambda *_: (), "crowd", "other nodes fit"),
+    (Fits, "_recount", never_recounted, "crowd", "places are miscounted"),
+    (Frontier, "admits", lambda *_: False, "crowd", "ruled out fits"),
+    (Fits, "long_running_changed", lambda _: None, "faults", "lasting room is miscounted"),
+    (SummedRoom, "count", counted_once, "owners", "sum of free room"),
+    (World, "gains", stuck_at(0), "growth", "feasibility is out of date"),
+    (World, "losses", stuck_at(0), "growth", "feasibility is out of date"),
+    (Backlog, "regroup", lambda *_: None, "faults", "wrong lane"),
+]
+
+
+@pytest.mark.parametrize(("owner", "name", "lie", "play", "complaint"), LIES, ids=[lie[1] for lie in LIES])
+def test_checks_notice_a_shortcut_that_lies(monkeypatch, owner, name, lie, play, complaint):
+    monkeypatch.setattr(owner, name, lie, raising=owner is not World)
+
+    def complaints():
+        for seed in range(40):
+            with monkeypatch.context() as patch:
+                Checks(patch)
+                try:
+                    PLAYS[play](seed)
+                except (AssertionError, ApplicationFault) as error:
+                    yield str(error.__cause__ or error)
+
+    assert any(re.search(complaint, text) for text in complaints())
 
 
 def test_pods_that_leave_a_node_at_one_moment_all_count_towards_a_promise(cluster):
