@@ -71,7 +71,7 @@ class Site:
 def site(cluster, monkeypatch):
     with asyncio.Runner() as runner:
         site = Site(cluster, runner)
-        monkeypatch.setattr(accounts, "time", SimpleNamespace(time=lambda: site.core.now))
+        monkeypatch.setattr(accounts, "clock", SimpleNamespace(now=lambda: site.core.now))
         site.lead()
         site.core.add_nodes(1, cpu=2)
         site.job = site.core.submit(pods(cpu=1))
@@ -157,7 +157,6 @@ TODAY = "2026-01-01.json.gz"
 DAMAGE = [
     ({"data": {"format": "2"}}, "its format is '2'"),
     ({"data": {"through": "yesterday"}}, "through is not a time"),
-    ({"data": {"through": "2036-01-01T00:00:00Z"}}, "through is a time to come"),
     ({"data": {"notes": "mine"}}, "the key notes is unknown"),
     ({"binaryData": {"notes": packed("[]")}}, "the key notes is unknown"),
     ({"binaryData": {TODAY: b64encode(b"[]").decode()}}, "is not gzip"),
@@ -186,6 +185,17 @@ def test_damaged_data_is_reported_and_left_alone_until_it_is_mended(site, cluste
         assert site.accounts.problem is None
     site.lead()
     assert site.core_hours() == {0: 1 + len(DAMAGE)}
+
+
+@pytest.mark.parametrize("back", [600, 7200, 3 * DAY])
+def test_accounts_that_were_stored_before_the_clock_was_set_back_go_on(site, back):
+    site.save(after=4 * DAY + 3600)
+    site.core.now -= back
+    site.lead()
+    site.save(after=1800)
+    site.lead()
+    assert site.accounts.problem is None
+    assert sum(site.core_hours().values()) == pytest.approx(4 * 24 + 1.5, abs=0.02)
 
 
 def test_damaged_archive_costs_only_its_own_days_and_only_meanwhile(site, cluster):

@@ -1,6 +1,5 @@
 """What each page of the dashboard shows. Long lists are cut into pages, whatever the cluster's size."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from dibs.web.views.waits import Waits
 from dibs_core.history.usage import Payer
 from dibs_core.report.rows import AppRow
 from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
+from dibs_shim.clock import clock
 from dibs_shim.runtime.replica import Replica
 
 _Item = TypeVar("_Item")
@@ -49,7 +49,7 @@ class Pages:
 
     def __init__(self, replica: Replica, query: Mapping[str, str]) -> None:
         scheduler, self._accounts = replica.scheduler, replica.accounts
-        self.now = time.time()
+        self.now = clock.now()
         self._views = scheduler.views
         self._query = query
         self._search = Search(query.get("q", ""))

@@ -76,6 +76,10 @@ class Averages:
             average.advance(now)
             average.held.clear()
 
+    def step(self, seconds: float) -> None:
+        for average in self._all.values():
+            average.time += seconds
+
     def save(self, now: float) -> list[Saved]:
         """It also forgets those that have faded."""
         saved = []

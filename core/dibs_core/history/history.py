@@ -32,3 +32,8 @@ class History:
         self.runs = Runs()
         self.bills: deque[Bill] = deque(maxlen=_MOST_BILLS)
         """The last ones. Whoever takes them as they come may lift the limit."""
+
+    def step(self, seconds: float) -> None:
+        """The clock has been set by so much, and no time has passed. The core must just have been reset."""
+        self.usage.step(seconds)
+        self.averages.step(seconds)

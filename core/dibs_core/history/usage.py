@@ -117,6 +117,11 @@ class Usage:
             self.through = max(self.through, self.now)
         self.complete = False
 
+    def step(self, seconds: float) -> None:
+        self.now, self.through = self.now + seconds, self.through + seconds
+        if self.since is not None:
+            self.since = min(self.since, self.through)
+
     def open(self, payer: Payer, size: Resources, part: Part, at: float) -> Tab:
         tab = self._tab(payer, size, part)
         if not tab.pods:

@@ -30,6 +30,7 @@ class _Stint:
     began: float
     counted_from: float
     shares: tuple[SharedCharge, ...]
+    bound_at: float
 
 
 _payer = lru_cache(8192)(Payer)
@@ -108,7 +109,9 @@ class Billing:
         began = now if same_pod else min(now, allocation.since)
         tab = self._usage.open(payer, size, Part.PLACEHOLDER if task.pod.placeholder else Part.WORK, began)
         counted_from = max(began, self._usage.through)
-        self._stints[allocation] = _Stint(app, task, tab, began, counted_from, allocation.shares)
+        self._stints[allocation] = _Stint(
+            app, task, tab, began, counted_from, allocation.shares, allocation.since
+        )
 
     def _share(
         self, allocation: Allocation, before: tuple[SharedCharge, ...], after: tuple[SharedCharge, ...]
@@ -132,8 +135,11 @@ class Billing:
     def _close(self, stint: _Stint) -> None:
         app, task, tab, began = stint.app, stint.task, stint.tab, stint.began
         pod, end = task.pod, self._usage.now
-        if pod.finished is not None and pod.finished < end - _SEEN_LATE:
-            end = max(began, pod.finished)
+        if pod.finished is not None:
+            # A kubelet that says it started the pod before the bind has a clock that is behind.
+            finished = pod.finished + max(0, stint.bound_at - (pod.started or stint.bound_at))
+            if finished < end - _SEEN_LATE:
+                end = max(began, finished)
         self._usage.close(tab, max(end, stint.counted_from))
         app.use = app.use or new_use()
         book(app.use, tab.size, tab.part, end - began)

@@ -18,8 +18,9 @@ from dibs_core.report.bill import hours
 from dibs_core.scheduler import Scheduler
 from dibs_shim.accounts import packing
 from dibs_shim.accounts.configmaps import ARCHIVES, ConfigMap, Trouble, archive_of, contents
-from dibs_shim.api.client import Client
+from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.times import timestamp
+from dibs_shim.clock import clock
 
 log = structlog.get_logger()
 
@@ -37,6 +38,8 @@ class Accounts:
     def __init__(self, api: Client, scheduler: Scheduler) -> None:
         self.recalled = asyncio.Event()
         """Set when the first attempt to read the history is over."""
+        self.outdated = asyncio.Event()
+        """Set to have them saved at once, as when the stored times no longer fit the clock."""
         self._history, self._views = scheduler.history, scheduler.views
         self._history.bills = deque()
         self._main = ConfigMap(api)
@@ -83,8 +86,10 @@ class Accounts:
             due = time.monotonic() + SAVE_SECONDS * self._main.exists
             await self.read_archives()
             while True:
-                await asyncio.sleep(max(_TICK, due - time.monotonic()))
+                await asyncio.sleep(_TICK)
+                await wait_for(self.outdated, due - time.monotonic())
                 if self._history.usage.complete:
+                    self.outdated.clear()
                     await self.save()
                     due = time.monotonic() + SAVE_SECONDS
                     await self.read_archives()
@@ -110,7 +115,7 @@ class Accounts:
         history, usage = self._history, self._history.usage
         if not usage.complete or usage.since is None:
             return
-        self._taken += usage.take(time.time())
+        self._taken += usage.take(clock.now())
         since, now = usage.since, usage.through
         runs, shares = history.runs.save(), history.averages.save(now)
         self._unsaved |= bool(self._taken or self._apart) or not self._main.exists
@@ -122,16 +127,16 @@ class Accounts:
         )
         latest = sorted(self._unarchived)[-1 - _UNARCHIVED_DAYS :]
         binary = contents({day: self._days[day] for day in latest}, **others)
-        if await self._attempt(self._main, self._main.write(binary, now, since=since, through=now)):
+        if await self._attempt(self._main, self._main.write(binary, since=since, through=now)):
             self._unsaved = False
             for number in sorted(set(map(archive_of, self._closed_days()))):
-                await self._archive(number, now)
+                await self._archive(number)
 
     def _closed_days(self) -> list[int]:
         return [day for day in self._unarchived if day < self._today]
 
     def _pending(self) -> list[Entry]:
-        return self._taken + self._history.usage.entries(time.time())
+        return self._taken + self._history.usage.entries(clock.now())
 
     async def _absorb(self, today: int) -> None:
         """Nothing changes until all is worked out, so this may be cancelled."""
@@ -174,7 +179,7 @@ class Accounts:
             del self._counted[key]
             self._reported.pop(key, None)
 
-    async def _archive(self, number: int, now: float) -> None:
+    async def _archive(self, number: int) -> None:
         archive = self._archives[number]
         oldest = self._today - KEPT_DAYS
         days = {
@@ -182,25 +187,27 @@ class Accounts:
             for d, packed in self._days.items()
             if archive_of(d) == number and oldest < d < self._today
         }
-        if archive.known and await self._attempt(archive, archive.write(contents(days), now)):
+        if archive.known and await self._attempt(archive, archive.write(contents(days))):
             self._unarchived -= days.keys()
 
     async def _read_main(self) -> None:
-        now, history = time.time(), self._history
-        stored = await self._main.read(now)
+        stored = await self._main.read()
+        now, history = clock.now(), self._history
         usage = history.usage
         if stored.since is not None and stored.through is not None:
+            # The clock may have been set back since they were stored.
+            through = min(stored.through, now)
             # If counting has begun, the time since `through` is past making up.
-            usage.since, usage.through = stored.since, max(usage.through, stored.through)
+            usage.since, usage.through = min(stored.since, now), max(usage.through, through)
             history.runs.restore(stored.runs)
-            history.averages.restore(stored.shares, stored.through)
+            history.averages.restore(stored.shares, through)
         self._days, self._unarchived = stored.days, set(stored.days)
         self._first_open_day = int((stored.through or now) // DAY)
         self._main.known = True
 
     async def _read_archive(self, archive: ConfigMap) -> None:
-        now = time.time()
-        days = (await archive.read(now)).days
+        now = clock.now()
+        days = (await archive.read()).days
         # The main ConfigMap is written first, so its copy of a day is never the older.
         self._days = {
             day: packed for day, packed in days.items() if day > now // DAY - KEPT_DAYS

@@ -21,7 +21,6 @@ DAYS_PER_ARCHIVE, ARCHIVES = 14, 30
 _EPOCH = date(1970, 1, 1)
 _RUNS, _SHARES, _SUFFIX = "runs", "shares", ".json.gz"
 _TIMES = ("since", "through")
-_CLOCK_SKEW = 3600
 _READS = 4
 
 
@@ -61,7 +60,7 @@ class ConfigMap:
     def exists(self) -> bool:
         return self._metadata is not None
 
-    async def read(self, now: float) -> Stored:
+    async def read(self) -> Stored:
         path = f"{self._collection}/{self.name}"
         for pause in islice(backoff(), _READS):
             if (reply := await self._api.send("GET", path, background=True)).definite:
@@ -72,18 +71,18 @@ class ConfigMap:
             return Stored()
         found = self._accepted(reply, "read")
         try:
-            stored = await asyncio.to_thread(self._parse, found, now)
+            stored = await asyncio.to_thread(self._parse, found)
         except ValueError as error:
             raise Trouble(f"ConfigMap {self.name} is left as it is, because {error}") from None
         self._metadata = found["metadata"]
         return stored
 
-    async def write(self, binary: dict[str, str], now: float, **times: float) -> None:
+    async def write(self, binary: dict[str, str], **times: float) -> None:
         """It replaces only a version that is sound, which may be that of an attempt that went unanswered."""
         data = {"format": FORMAT} | {key: micro_time(time) for key, time in times.items()}
         reply = await self._put(data, binary)
         if reply.status in (404, 409):
-            await self.read(now)
+            await self.read()
             reply = await self._put(data, binary)
         self._metadata = self._accepted(reply, "written")["metadata"]
 
@@ -104,12 +103,12 @@ class ConfigMap:
         found: dict[str, Any] = reply.json()
         return found
 
-    def _parse(self, found: dict[str, Any], now: float) -> Stored:
+    def _parse(self, found: dict[str, Any]) -> Stored:
         data, stored, main = dict(found.get("data") or {}), Stored(), self._archive is None
         if (version := data.pop("format", "")).strip() != FORMAT:
             raise ValueError(f"its format is {version[:20]!r}, and this dibs knows only {FORMAT!r}")
         if main:
-            stored.since, stored.through = (_time(key, data.pop(key, ""), now) for key in _TIMES)
+            stored.since, stored.through = (_time(key, data.pop(key, "")) for key in _TIMES)
         if data:
             raise ValueError(f"the key {min(data)} is unknown")
         for key, text in (found.get("binaryData") or {}).items():
@@ -137,13 +136,11 @@ class ConfigMap:
         return day
 
 
-def _time(key: str, text: str, now: float) -> float:
+def _time(key: str, text: str) -> float:
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
         moment = None
     if moment is None or moment.tzinfo is None:
         raise ValueError(f"the key {key} is not a time such as 2026-01-31T12:00:00Z")
-    if moment.timestamp() > now + _CLOCK_SKEW:
-        raise ValueError(f"the key {key} is a time to come, by this machine's clock")
     return moment.timestamp()

@@ -10,6 +10,7 @@ import structlog
 
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
+from dibs_shim.clock import clock
 
 log = structlog.get_logger()
 
@@ -106,7 +107,7 @@ class Lease:
         return reply.ok or reply.status == 404
 
     async def _write(self, holder: str) -> bool:
-        began, now = time.monotonic(), micro_time(time.time())
+        began, now = time.monotonic(), micro_time(clock.now())
         spec = {**self._spec, "holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": now}
         if holder and holder != self._holder:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}

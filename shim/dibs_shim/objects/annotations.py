@@ -1,7 +1,6 @@
 """What labels and annotations say about a pod's application, queue and user, and about a namespace."""
 
 import sys
-import time
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -10,6 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from dibs_core.records import NamespaceSpec, User
 from dibs_core.resources import CPU, MEMORY
+from dibs_shim.clock import clock
 from dibs_shim.objects import names
 from dibs_shim.objects.models.base import Metadata, Quantities
 from dibs_shim.objects.models.constraints import TYPED, Typeable
@@ -108,7 +108,7 @@ def admitted_at(meta: Metadata) -> float | None:
     if text := meta.annotations.get(names.ADMITTED_AT):
         with suppress(ValueError):
             moment = datetime.fromisoformat(text)
-            if moment.tzinfo and 0 <= moment.timestamp() <= time.time() + _CLOCK_SKEW:
+            if moment.tzinfo and 0 <= moment.timestamp() <= clock.now() + _CLOCK_SKEW:
                 return moment.timestamp()
     return None
 

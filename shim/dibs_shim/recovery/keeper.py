@@ -17,8 +17,10 @@ from dibs_core.records import Pod
 from dibs_core.report.explain import Wait
 from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import wait_for
+from dibs_shim.clock import clock
 from dibs_shim.metrics import Metrics
 from dibs_shim.recovery.isolation import Isolation, Key
+from dibs_shim.recovery.stamps import Stamps
 from dibs_shim.recovery.unseen import UnseenBinds
 from dibs_shim.translate import Translator
 
@@ -48,6 +50,7 @@ class Keeper:
         self._metrics = metrics
         self._disown = disown
         self._binds = UnseenBinds(translator.pods)
+        self._stamps = Stamps()
         self._replay: Iterator[Fact] = iter(())
         self._held: deque[Fact] = deque()
         """What has happened since the moment that is being replayed."""
@@ -79,7 +82,7 @@ class Keeper:
     def explain(self, pod: Pod) -> Wait | None:
         if not (pod.node or pod.placeholder) and (problem := self.isolation.problem(pod)):
             return Wait(problem.reason, problem.message, problem.reason)
-        return self.scheduler.explain_to_tenant(pod, time.time())
+        return self.scheduler.explain_to_tenant(pod, clock.now())
 
     def set_aside(self, fault: ApplicationFault) -> None:
         """Raises the fault again if its application cannot be the cause."""
@@ -91,6 +94,14 @@ class Keeper:
             "an application is set aside after a bug in dibs", application="/".join(key), exc_info=fault
         )
         self._start_afresh()
+
+    def follow_step(self, seconds: float, unnoticed: float) -> None:
+        """The clock has been set. A new core hears every time as it would be told now."""
+        self._start_afresh()
+        self.scheduler.history.step(seconds)
+        facts = list(self._replay)
+        self._stamps.step(facts, seconds, clock.now(), unnoticed)
+        self._replay = iter(facts)
 
     async def run(self) -> None:
         while True:
@@ -107,7 +118,7 @@ class Keeper:
 
     def _apply(self, fact: Fact) -> None:
         try:
-            self.scheduler.apply(self.isolation.screen(fact))
+            self.scheduler.apply(self.isolation.screen(self._stamps.correct(fact, clock.now())))
         except ApplicationFault as fault:
             self.set_aside(fault)
 

@@ -1,7 +1,6 @@
 """The cluster as a stream of facts: every watch, through the translator."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from dibs_core.facts import Fact
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.optional import OptionalWatch
 from dibs_shim.api.watch import Unreadable, Watch
+from dibs_shim.clock import clock
 from dibs_shim.metrics import Metrics
 from dibs_shim.objects.kinds import KINDS, PODS, Kind, Presence
 from dibs_shim.objects.models.base import ApiObject
@@ -139,7 +139,7 @@ class Feed:
     async def _review(self) -> None:
         while True:
             self._due = self._translator.workloads.due
-            await wait_for(self._outdated, self._due and self._due - time.time())
+            await wait_for(self._outdated, self._due and self._due - clock.steady())
             self._tell_all(self._translator.review(REVIEWS_PER_TURN))
             while self._translator.behind:
                 await asyncio.sleep(0)

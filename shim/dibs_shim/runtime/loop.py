@@ -9,6 +9,7 @@ from dibs_core.decisions import Bind, Notice, WakeAt
 from dibs_core.facts import Fact
 from dibs_core.faults import ApplicationFault
 from dibs_shim.api.client import Client, wait_for
+from dibs_shim.clock import clock
 from dibs_shim.controls.follower import Follower
 from dibs_shim.metrics import Metrics
 from dibs_shim.recovery.keeper import Keeper
@@ -23,8 +24,6 @@ _MOST_CALLS = 300
 _LONGEST_HOLD = 5
 """Calls that never get an answer, as behind one namespace's broken webhook, must not stop all others."""
 _BUSY_CALLS = 20
-_LONGEST_SLEEP = 60
-"""The core's timers are on the wall clock, which can be set while we sleep."""
 _PULSE = 0.1
 
 
@@ -100,8 +99,8 @@ class Loop:
         wake_at: float | None = 0
         while True:
             await asyncio.sleep(0)
-            if wake_at is None or wake_at > time.time():
-                await wait_for(self._stirred, wake_at and min(wake_at - time.time(), _LONGEST_SLEEP))
+            if wake_at is None or wake_at > clock.now():
+                await wait_for(self._stirred, wake_at and wake_at - clock.now())
             self._owed_since = time.monotonic()
             await self._wait_for_the_api()
             while not (self.feed.current and self.keeper.sound.is_set()):
@@ -120,7 +119,7 @@ class Loop:
             await wait_for(writer.progress, _LONGEST_HOLD - self.stalled_for)
 
     def _round(self) -> float | None:
-        began, now = time.perf_counter(), time.time()
+        began, now = time.perf_counter(), clock.now()
         decisions = self.keeper.decide(now)
         self._metrics.cycle.observe(time.perf_counter() - began)
         wake_at = None

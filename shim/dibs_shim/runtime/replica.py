@@ -12,9 +12,11 @@ from dibs_core.words import listing
 from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.lease import Lease
+from dibs_shim.clock import clock
 from dibs_shim.metrics import Metrics
 from dibs_shim.runtime.loop import Loop
 from dibs_shim.runtime.reloading import QueueFile
+from dibs_shim.runtime.timekeeper import Timekeeper
 
 log = structlog.get_logger()
 
@@ -52,7 +54,7 @@ class Replica:
         self.lease = lease
         self.queue_file = queue_file
         self.settings = settings
-        self.started = time.time()
+        self.started = clock.now()
         self.metrics = Metrics()
         self.loop = Loop(
             api,
@@ -64,6 +66,7 @@ class Replica:
             leading=lambda: self.leading,
         )
         self.accounts = Accounts(api, self.loop.scheduler)
+        self._timekeeper = Timekeeper(clock, self._follow_step)
         self._deciding: asyncio.Task[None] | None = None
         api.may_write = lambda: self.leading
 
@@ -129,6 +132,7 @@ class Replica:
             await self.lease.attempt()
         async with asyncio.TaskGroup() as group:
             tasks = [
+                group.create_task(self._timekeeper.run(self.api)),
                 group.create_task(self.loop.feed.run()),
                 group.create_task(self.loop.keeper.run()),
                 group.create_task(self.loop.time_pauses()),
@@ -147,6 +151,11 @@ class Replica:
                 log.warning("a write may yet land, so the lease is left to lapse")
         log.info("stopped")
 
+    def _follow_step(self, seconds: float, unnoticed: float) -> None:
+        self.started += seconds
+        self.loop.keeper.follow_step(seconds, unnoticed)
+        self.accounts.outdated.set()
+
     async def _lead(self) -> None:
         loop = self.loop
         if self.lease and not self.lease.held:
@@ -163,6 +172,7 @@ class Replica:
             self._deciding = group.create_task(self._decide())
 
     async def _decide(self) -> None:
+        await self._timekeeper.asked.wait()
         async with asyncio.TaskGroup() as group:
             group.create_task(self.accounts.run())
             group.create_task(self.loop.controls.run())

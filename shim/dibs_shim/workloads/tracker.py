@@ -1,7 +1,6 @@
 """Follows owners and PodGroups, and tells the core when what they say of an application changes."""
 
 import heapq
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from typing import NamedTuple
 from dibs_core.decisions import Notice
 from dibs_core.facts import Fact, WorkloadChanged
 from dibs_core.records import Pod, Source, Workload
+from dibs_shim.clock import clock
 from dibs_shim.devices.tracker import expect_devices
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.kinds import Catalog, Presence
@@ -73,7 +73,7 @@ _shared_entry = lru_cache(64)(_Entry)
 
 class Tracker:
     def __init__(self, catalog: Catalog, pods: Mapping[str, Pod]) -> None:
-        self.clock: Callable[[], float] = time.time
+        self.clock: Callable[[], float] = clock.steady
         self.outdated: dict[_Application, None] = {}
         """Those that must be described again: too many, or too large, for one turn."""
         self.groups: dict[Address, GroupStatus] = {}
@@ -315,7 +315,9 @@ class _Inquiry:
         return late
 
     def just_made(self, owner: KnownOwner) -> bool:
-        return self.before(owner.created + PATIENCE)
+        made = owner.created - clock.stepped
+        # One that is made in the future is from before the clock was set back.
+        return made < self._now + PATIENCE and self.before(made + PATIENCE)
 
     def before(self, moment: float) -> bool:
         if self._now < moment:

@@ -8,6 +8,7 @@ from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
+from dibs_shim.clock import clock
 from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO
 
 # The API server gives up on a request after this long, so an unanswered one cannot land later.
@@ -60,6 +61,6 @@ async def missed(api: Client, pod: Pod) -> bool:
 
 async def rehearse(api: Client, pod: Pod, node: str) -> str | None:
     """What the server has against this bind, if anything."""
-    body = _binding(pod, node, time.time(), "")
+    body = _binding(pod, node, clock.now(), "")
     reply = await api.call("POST", f"{pods.path(pod)}/binding", body, params=pods.DRY_RUN)
     return None if reply.ok else reply.message

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import socket
-import time
 from collections import deque
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ import structlog
 from dibs_core.records import Pod, Reason
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
+from dibs_shim.clock import clock
 from dibs_shim.metrics import Metrics
 
 log = structlog.get_logger()
@@ -52,12 +52,12 @@ class Events:
             self._metrics.dropped_events.inc()
         if reason == Reason.PLACEHOLDER_MISMATCH:
             self._metrics.mismatches.inc()
-        backlog.append(_Event(pod.uid, pod.namespace, pod.name, reason, note, warning, time.time()))
+        backlog.append(_Event(pod.uid, pod.namespace, pod.name, reason, note, warning, clock.now()))
         self._posted.set()
 
     def warn_node(self, name: str, reason: str, note: str) -> None:
         """The kubelet too gives a node's name as its uid, and kubectl looks for that."""
-        self._news.append(_Event(name, "", name, reason, note, True, time.time()))
+        self._news.append(_Event(name, "", name, reason, note, True, clock.now()))
         self._posted.set()
 
     async def run(self) -> None:

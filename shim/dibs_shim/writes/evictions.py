@@ -1,7 +1,6 @@
 """Evicting sets of pods, each whole if its disruption budgets allow."""
 
 import asyncio
-import time
 
 import structlog
 
@@ -11,6 +10,7 @@ from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client, Reply
 from dibs_shim.api.times import timestamp
+from dibs_shim.clock import clock
 from dibs_shim.metrics import Metrics
 from dibs_shim.writes.events import Events
 
@@ -89,6 +89,6 @@ class Eviction:
             "status": "True",
             "reason": "PreemptionByScheduler",
             "message": self._told[pod.uid],
-            "lastTransitionTime": timestamp(time.time()),
+            "lastTransitionTime": timestamp(clock.now()),
         }
         await pods.patch_status(self._api, pod, {"conditions": [condition]})

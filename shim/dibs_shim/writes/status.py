@@ -15,6 +15,7 @@ from dibs_core.report.explain import Wait
 from dibs_shim.api import pods
 from dibs_shim.api.client import STRATEGIC_PATCH, Client, wait_for
 from dibs_shim.api.times import timestamp
+from dibs_shim.clock import clock
 from dibs_shim.objects.models.base import Metadata
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.recovery.keeper import Keeper
@@ -206,7 +207,7 @@ class Status:
             return None
         if wait is None:
             return None
-        shown.until = now + max(_NEW_REASON_PAUSE, wait.until - time.time())
+        shown.until = now + max(_NEW_REASON_PAUSE, wait.until - clock.now())
         if shown.reworded_by(wait) and wait.message == shown.message:
             shown.cause = wait.cause
             return None
@@ -224,7 +225,7 @@ class Status:
             "message": wait.message,
         }
         if not shown.reason:
-            condition["lastTransitionTime"] = timestamp(time.time())
+            condition["lastTransitionTime"] = timestamp(clock.now())
         status = {"conditions": [condition], "nominatedNodeName": wait.node}
         # The version keeps a late patch from overwriting the True of a bind.
         body = {"metadata": {"resourceVersion": shown.version}, "status": status}

@@ -28,6 +28,7 @@ from dibs_core.mentions import in_full
 from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client, backoff
+from dibs_shim.clock import clock
 from dibs_shim.devices.allocations import Allocations
 from dibs_shim.metrics import Metrics
 from dibs_shim.rules.traits import traits_of
@@ -198,7 +199,7 @@ class Writer:
             return
         self._metrics.bind.observe(time.monotonic() - began)
         if not pod.placeholder:
-            self._metrics.wait.observe(max(0, time.time() - pod.created))
+            self._metrics.wait.observe(max(0, clock.now() - pod.created))
             self._events.post(pod, "Scheduled", f"Bound to {node}", routine=True)
 
     def _refused(self, decision: Bind | Prepare, message: str) -> None:

@@ -1,6 +1,5 @@
 """YuniKorn's Node and Partition."""
 
-import time
 from collections import Counter
 
 from dibs.web.pace import Steps
@@ -11,6 +10,7 @@ from dibs.web.views.nodes import Earmarks, entry_of, node_view
 from dibs.web.views.records import NodeState
 from dibs_core.report.views import Views
 from dibs_core.resources import PODS
+from dibs_shim.clock import clock
 
 
 def node(views: Views, name: str, marks: Earmarks) -> Object | None:
@@ -18,7 +18,7 @@ def node(views: Views, name: str, marks: Earmarks) -> Object | None:
     if spec is None:
         return None
     allocations, free = views.allocations_on(name), views.free(name)
-    now = time.time()
+    now = clock.now()
     view = node_view(views, entry_of(views, spec, now), allocations, marks, now)
     allocated = Counter(view.pods) + Counter(view.placeholders)
     here = list(occupants(allocations))

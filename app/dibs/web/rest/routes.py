@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 
@@ -27,6 +26,7 @@ from dibs.web.views.why import Unknown, why
 from dibs_core.queues.routing import ROOT, is_full_path
 from dibs_core.queues.tree import Queue
 from dibs_core.report.rows import AppRow, AppState
+from dibs_shim.clock import clock
 from dibs_shim.queuefile.extent import MOST_BYTES
 from dibs_shim.runtime.replica import Replica
 
@@ -123,7 +123,7 @@ class Rest:
         raise failure(web.HTTPBadRequest, "The states of applications are: active, rejected, completed")
 
     def _listed(self, apps: Iterable[AppRow], states: tuple[str, ...]) -> Steps[object]:
-        reserved = yield from applications.reservations(self._views, time.time())
+        reserved = yield from applications.reservations(self._views, clock.now())
         return (
             applications.application(self._views, app.run, reserved, {})
             if applications.yunikorn_state(app).lower() in states
@@ -138,7 +138,7 @@ class Rest:
         named = (app for app in self._views.called(name) if namespace in (None, app.run.key[0]))
         active = (app for app in named if app.pods and not app.rejection and queue in (None, app.queue))
         if app := min(active, key=lambda app: (app.created, app.run.arrival), default=None):
-            now = time.time()
+            now = clock.now()
             waits = Waits(self._scheduler, now)
             logs = yield from applications.allocation_logs(self._views, app.run, waits, now)
             reserved = yield from applications.reservations(self._views, now)
@@ -147,11 +147,11 @@ class Rest:
         raise failure(web.HTTPNotFound, "Application not found")
 
     def _nodes(self, _: web.Request) -> Steps[object]:
-        marks = yield from earmarks(self._views, time.time())
+        marks = yield from earmarks(self._views, clock.now())
         return (nodes.node(self._views, spec.name, marks) for spec in self._views.nodes())
 
     def _node(self, request: web.Request) -> Steps[object]:
-        marks = yield from earmarks(self._views, time.time())
+        marks = yield from earmarks(self._views, clock.now())
         if node := nodes.node(self._views, request.match_info["name"], marks):
             return node
         raise failure(web.HTTPNotFound, "Node not found")
@@ -183,12 +183,12 @@ class Rest:
             views, (app for app in apps if namespace in (None, app.run.key[0]))
         )
         found = yield from application_views.described(
-            views, apps, place, Waits(self._scheduler, time.time())
+            views, apps, place, Waits(self._scheduler, clock.now())
         )
         return (view for view in found)
 
     def _own_nodes(self, _: web.Request) -> Steps[object]:
-        views, now = self._views, time.time()
+        views, now = self._views, clock.now()
         marks = yield from earmarks(views, now)
         found = yield from node_views.entries(views, now)
         return (node_views.node_view(views, n, views.allocations_on(n.spec.name), marks, now) for n in found)
@@ -198,7 +198,7 @@ class Rest:
         if (form := query.get("format", "json").lower()) not in ("json", "csv"):
             raise failure(web.HTTPBadRequest, "'format' is json or csv")
         try:
-            days = period(query.get("since", ""), query.get("until", ""), time.time())
+            days = period(query.get("since", ""), query.get("until", ""), clock.now())
             by = usage_views.keys(query.getall("by", ()))
             found = await self._pace.run(usage_views.report(self._replica.accounts, *days, by))
         except BadQuestion as error:
@@ -222,7 +222,7 @@ class Rest:
             kind, _, name = name.partition("/")
             if not (kind and name):
                 raise failure(web.HTTPBadRequest, "An owner is KIND/NAME, such as deployment/web")
-        waits, namespace = Waits(self._scheduler, time.time()), query.get("namespace") or "default"
+        waits, namespace = Waits(self._scheduler, clock.now()), query.get("namespace") or "default"
         bystanders = list(self._replica.loop.translator.bystanders.values())
         try:
             return (yield from why(self._views, waits, bystanders, namespace, kind.lower(), name))

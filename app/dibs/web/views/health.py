@@ -4,6 +4,7 @@ import time
 
 from dibs.web.views.absent import Absent
 from dibs.web.views.records import Alerts
+from dibs_shim.clock import clock
 from dibs_shim.runtime.replica import Check, Replica
 
 _AUDIT_SHARE = 0.005
@@ -51,7 +52,7 @@ class Health:
         warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity(), classes)
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
         controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
-        return Alerts(failing, warnings, time.time() - cut_off[0] if cut_off else None, controls)
+        return Alerts(failing, warnings, clock.now() - cut_off[0] if cut_off else None, controls)
 
     def _cut_off(self) -> tuple[float, str] | None:
         """For how many seconds the figures may have been out of date, and why."""
