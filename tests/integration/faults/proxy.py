@@ -31,7 +31,7 @@ LEASE = r" /apis/coordination"
 POD_LIST = r"^GET /api/v1/pods\?limit=500"
 POD_WATCH = r"^GET /api/v1/pods\?watch"
 WRITE = f"{BIND}|{CREATE}|{DELETE}|{EVICT}"
-ALL_BUT_LEASE = r"^\w+ (?!/apis/coordination)"
+ALL_BUT_LEASE_AND_CLOCK = r"^\w+ (?!/apis/coordination|/version)"
 
 
 @dataclass

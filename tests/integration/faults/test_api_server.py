@@ -4,7 +4,7 @@ import pytest
 
 from tests.integration.faults.constants import with_constant
 from tests.integration.faults.proxy import (
-    ALL_BUT_LEASE,
+    ALL_BUT_LEASE_AND_CLOCK,
     BIND,
     CREATE,
     DELETE,
@@ -189,7 +189,7 @@ def test_an_idle_scheduler_makes_no_calls(cluster, proxy, start):
     def activity_after_a_renewal():
         renewals = proxy.count("^PUT")
         cluster.wait_for(lambda: proxy.count("^PUT") > renewals)
-        return proxy.count(ALL_BUT_LEASE), dibs.metric("dibs_cycle_duration_seconds_count")
+        return proxy.count(ALL_BUT_LEASE_AND_CLOCK), dibs.metric("dibs_cycle_duration_seconds_count")
 
     assert activity_after_a_renewal() == activity_after_a_renewal()
 
