@@ -25,7 +25,7 @@ from dibs_core.lifecycle.repair import Repair
 from dibs_core.lifecycle.timers import Chore
 from dibs_core.model.application import Gang, Slot, Task
 from dibs_core.model.ask import Ask, Kind, Places
-from dibs_core.model.states import Stage, Status
+from dibs_core.model.states import Status
 from dibs_core.planning.credit import PUT_OFF
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, screen
@@ -54,7 +54,7 @@ class Cycle:
         self.plan = PromisingPlan(ctx.world)
         self._screen = partial(screen, ctx.world, self.plan)
         self._candidates = Candidates()
-        self._repair = Repair(ctx)
+        self._repair = Repair(ctx, self.plan)
         self._alternatives = Reviews(ctx)
         self._rechecked_at = -inf
         self._new_heads = False
@@ -100,6 +100,7 @@ class Cycle:
         if not self._begun:
             self._begun, registry = True, self._ctx.registry
             arrears.make_up(world.history, world.tree, world.nodes, registry.finished, registry.apps)
+            agenda.lost_nodes = {node: None for node in world.nodes.by_name.values() if node.lost}
         for subject in agenda.timers.due(self._world.now):
             self.worked = True
             match subject:
@@ -133,6 +134,8 @@ class Cycle:
         if agenda.unrouted:
             app, _ = agenda.unrouted.popitem(last=False)
             on_behalf(app.key, queues.route, ctx, app)
+        elif agenda.lost_nodes:
+            nodes.strand(ctx, agenda.lost_nodes.popitem()[0])
         elif agenda.dirty:
             app, news = agenda.dirty.popitem(last=False)
             return max(1, on_behalf(app.key, applications.reconcile, ctx, app, news))
@@ -169,7 +172,7 @@ class Cycle:
         verdict = assess(world, self.plan, ask)
         if verdict.places is not None:
             self._start(ask, verdict.places, verdict.passes)
-        elif gang and ask.kind.whole and gang.stage in (Stage.RESERVING, Stage.RECOVERING):
+        elif gang and ask.kind.whole and gangs.tries_once(self._ctx, gang):
             gangs.cannot_complete(self._ctx, gang)
         elif verdict.refused_by_rule and not ask.stateful:
             self._backlog.single_out(ask)

@@ -222,6 +222,7 @@ def test_repair_timeout_never_goes_past_a_disruption_budget_and_says_so(cluster,
     cluster.refuse_evictions = set() if known else {job.pods[1].uid}
     cluster.lose_node(job.pods[2].node)
     job.add("workers")
+    cluster.submit(pods(cpu=1))
     cluster.advance(600)
     (notice,) = cluster.notices("EvictionBlocked")
     assert (job.placed, "cannot be evicted whole" in notice.message, "budget" in notice.message) == (

@@ -159,6 +159,8 @@ class Heads:
 
     def _turn(self, ask: Ask) -> Turn:
         """Little past use puts a leaf's first work ahead, but not the work behind that."""
+        if ask.kind.urgent:
+            return (-inf, *ask.urgency)
         seniority = inf if ask.seniority is None else ask.seniority
         if not (self._standing.by_history and (seniority < inf or self._leads(ask))):
             return (seniority,)

@@ -42,6 +42,8 @@ def order_of(ask: Ask) -> SortKey:
         (ask.since, ask.serial) if ask.next_pod or ask.scales_up else (app.created, app.arrival)
     )
     tier = 0 if ask.kind.urgent else 1 if app.boosted else 2
+    if ask.kind.urgent:
+        return (tier, -ask.priority * ask.queue.policy.priority_first, unpromised), ask.urgency
     if ask.queue.policy.priority_first:
         return (tier, -ask.priority, unpromised), (created, arrival, ask.since, ask.serial)
     if ask.queue.policy.fair:

@@ -33,5 +33,10 @@ class Node:
     rank: int = UNRANKED
     """Its place under the sort policy. The lowest is used first."""
 
+    @property
+    def lost(self) -> bool:
+        """Whether it is gone or down, so that no kubelet will end the pods that are terminating there."""
+        return self.spec is None or self.spec.down
+
     def label(self, key: str) -> str | None:
         return self.spec.labels.get(key) if self.spec else None

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from dibs_core.cluster.node import Node
 from dibs_core.lifecycle.timers import Timers
 from dibs_core.model.application import Application, Key, Slot, Task
 
@@ -25,6 +26,8 @@ class Agenda:
         self.dirty: OrderedDict[Application, News] = OrderedDict()
         self.orphans: dict[Key, dict[Task, None]] = {}
         """Placeholders that have no slot yet."""
+        self.lost_nodes: dict[Node, None] = {}
+        """Those on which a pod may have become stuck."""
         self.quota_changed: dict[str, None] = {}
         """Namespaces whose placeholders may have to make way."""
         self.timers = Timers()

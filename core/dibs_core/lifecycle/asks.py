@@ -1,7 +1,11 @@
 """Taking an ask out of line, with all that was being kept for it."""
 
+from collections.abc import Iterable
+
 from dibs_core.lifecycle.context import Context
-from dibs_core.model.ask import Ask, Subject
+from dibs_core.model.application import Allocation
+from dibs_core.model.ask import Ask, Places, Subject
+from dibs_core.planning.nominations import Nomination
 
 
 def withdraw(ctx: Context, subject: Subject) -> None:
@@ -20,6 +24,14 @@ def forget(ctx: Context, subject: Subject) -> None:
     if subject in ctx.backlog.asks:
         withdraw(ctx, subject)
         ctx.backlog.forget(subject)
+
+
+def nominate(ctx: Context, ask: Ask, places: Places, awaited: Iterable[Allocation]) -> None:
+    """Keeps these places for the ask while the awaited room is being freed."""
+    nomination = Nomination(places, ask.app.accounts, ask.charge_at(places), dict.fromkeys(awaited))
+    ctx.world.nominations.add(ask, nomination)
+    ctx.ledger.changes.replan = True
+    ctx.backlog.nominate(ask, places)
 
 
 def end_nomination(ctx: Context, ask: Ask) -> None:

@@ -1,8 +1,10 @@
 """What a restart could not work out from an application's pods, kept on two of those pods."""
 
 from itertools import chain, islice
+from math import inf
 
 from dibs_core.decisions import Save
+from dibs_core.lifecycle import losses
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import GIVEN_UP, Application, Gang
 from dibs_core.model.states import Stage
@@ -46,18 +48,27 @@ def restore_slots(gang: Gang) -> None:
 
 def _current(ctx: Context, app: Application) -> Checkpoint:
     gang, queue = app.gang, app.queue if app.pinned else None
-    repaired = gang and gang.running and app.queue and app.queue.policy.repair_timeout
     return Checkpoint(
         queue=queue.path if queue else "",
         max=tuple(sorted(queue.config.max.items())) if queue and queue.config else (),
         turn_at=gang.turn_at if gang and gang.spec.style and gang.stage is Stage.WAITING else None,
         dissolved=gang is not None and gang.stage is Stage.DISSOLVED,
         given_up=_given_up(ctx, gang) if gang and gang.running else (),
-        incomplete=tuple(name for name, group in gang.groups.items() if not group.complete)
-        if gang and repaired
-        else (),
+        incomplete=_incomplete(ctx, gang) if gang and gang.running else (),
         admitted=_admitted(ctx, gang) if gang and gang.running else (),
     )
+
+
+def _has_owner(ctx: Context, gang: Gang) -> bool:
+    workload = ctx.registry.workloads.get(gang.app.key)
+    return workload is not None and workload.wanted > 0
+
+
+def _incomplete(ctx: Context, gang: Gang) -> tuple[str, ...]:
+    """A restart takes the missing members of any other group for lost."""
+    if not (_has_owner(ctx, gang) or losses.repair_timeout(ctx.registry, gang) < inf):
+        return ()
+    return tuple(name for name, group in gang.groups.items() if not group.complete)
 
 
 def _admitted(ctx: Context, gang: Gang) -> tuple[tuple[str, int], ...]:
@@ -70,8 +81,8 @@ def _admitted(ctx: Context, gang: Gang) -> tuple[tuple[str, int], ...]:
 
 
 def _given_up(ctx: Context, gang: Gang) -> tuple[tuple[str, int], ...]:
-    """Past the gang's timeout, a restart keeps no room for missing members anyway."""
-    if ctx.now >= gang.expires_at:
+    """Past the gang's timeout, a restart keeps room only for the members that an owner is known to want."""
+    if ctx.now >= gang.expires_at and not _has_owner(ctx, gang):
         return ()
     counts = (
         (name, group.collected + len(group.kinds.get(GIVEN_UP, ()))) for name, group in gang.groups.items()

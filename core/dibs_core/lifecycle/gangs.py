@@ -9,6 +9,7 @@ from dibs_core.lifecycle import (
     asks,
     autoscaling,
     checkpoints,
+    losses,
     members,
     namespace_quota,
     placeholders,
@@ -73,8 +74,8 @@ def advance(ctx: Context, gang: Gang, news: News) -> None:
         return
     if gang.stage in (Stage.EVICTED, Stage.DISSOLVED):
         return
-    losses = [members.follow(ctx, gang, task) for task in news.tasks]
-    if any(losses) and not any(task.group and task.step >= Step.BINDING for task in app.tasks):
+    lost = [members.follow(ctx, gang, task) for task in news.tasks]
+    if any(lost) and not any(task.group and task.step >= Step.BINDING for task in app.tasks):
         app.tell(ctx.now, "No member runs any more, so the gang waits to start whole again.")
         members_before, restarted = gang.members, restarts.expected(ctx, gang)
         _start_afresh(ctx, gang)
@@ -135,8 +136,19 @@ def keep_waiting(ctx: Context, gang: Gang, ask: Ask, turn: bool, cause: Cause | 
             ctx.agenda.mark_dirty(gang.app)
 
 
+def tries_once(ctx: Context, gang: Gang) -> bool:
+    """Whether the slots that it asks for together have one try. Only in lockstep is a part of no use."""
+    if gang.mending:
+        return not losses.lockstep(ctx.registry, gang)
+    return gang.stage in (Stage.RESERVING, Stage.RECOVERING)
+
+
 def cannot_complete(ctx: Context, gang: Gang) -> None:
-    """The slots that a reserving or recovering gang lacks do not all fit."""
+    """The slots that an admitted gang lacks do not all fit."""
+    if gang.mending:
+        _mend_singly(ctx, gang)
+        asks.withdraw(ctx, gang)
+        ctx.agenda.mark_dirty(gang.app)
     _give_up(ctx, gang)
     if gang.stage is Stage.RECOVERING:
         gang.move(Stage.RUNNING)
@@ -192,8 +204,7 @@ def _disband(ctx: Context, gang: Gang, keep: Sequence[GroupSpec] = ()) -> None:
     ctx.agenda.timers.cancel(gang)
     for group in gang.groups.values():
         for slot in group.slots:
-            slots.stop_asking(ctx, slot)
-            ctx.agenda.timers.cancel(slot)
+            slots.dismiss(ctx, slot)
             if (task := slot.placeholder) and (group.spec in keep or (keep and not gang.declared)):
                 placeholders.detach(task)
                 ctx.agenda.orphans.setdefault(gang.app.key, {})[task] = None
@@ -264,7 +275,7 @@ def _held_up(ctx: Context, gang: Gang) -> bool:
         return False
     gang.obstacle = members.obstacle(ctx, gang)
     refused = gang.refusal and gang.refusal.pending(ctx.now)
-    lacks_members = gang.pod_group and gang.missing
+    lacks_members = gang.missing and (gang.pod_group or losses.stranded(ctx.registry, gang))
     return bool(gang.app.hold or gang.obstacle or lacks_members or refused)
 
 
@@ -304,7 +315,7 @@ def _ask(ctx: Context, gang: Gang, batches: list[Batch], news: News, kind: Kind 
     if restarting := ctx.now < gang.restarts_by:
         ctx.agenda.timers.at(gang.restarts_by, gang)
     kind = kind or (Kind.REST_OF_GANG if gang.admitted or restarting else Kind.GANG)
-    replaces = tuple(need.slot.allocation for need, _, _ in batches if need.slot and need.slot.allocation)
+    replaces = slots.to_give_up(need.slot for need, _, _ in batches)
     if news.rerouted:
         ctx.backlog.put(gang, gang.app, next(ctx.registry.serial), kind, batches, replaces)
     else:
@@ -325,14 +336,19 @@ def _reconcile_slots(ctx: Context, gang: Gang, news: News) -> None:
             short = True
         elif gang.stage is Stage.RUNNING or slot.allocation or not slot.keeps_room:
             slots.ask_for_room(ctx, slot)
+        if gang.running:
+            losses.follow(ctx.registry, slot, ctx.now)
     for slot in dirty:
         ctx.agenda.mark_slot(slot)
     unmade = [batch for group in gang.groups.values() for batch in group.unmade_batch()]
     if gang.stage is Stage.RECOVERING:
-        unmade = unmade if ctx.now < gang.expires_at else []
+        unmade = unmade if ctx.now < gang.expires_at else _owed_unmade(ctx, gang)
         lacking = [slot for slot in gang.lacking() if not (slot.member and slot.member.backing_off(ctx.now))]
     elif gang.stage is Stage.RUNNING:
-        lacking, unmade = slots.follow_growth(ctx, gang), []
+        if len(gang.mending) == 1 and not losses.lockstep(ctx.registry, gang):
+            _mend_singly(ctx, gang)
+        lacking = list(gang.mending | dict.fromkeys(slots.follow_growth(ctx, gang)))
+        unmade = _owed_unmade(ctx, gang) if gang.mending else []
         for group in gang.groups.values():
             slots.top_up(ctx, group)
     else:
@@ -350,6 +366,17 @@ def _reconcile_slots(ctx: Context, gang: Gang, news: News) -> None:
         cannot_complete(ctx, gang)
     elif gang.stage is Stage.RESERVING and not (gang.unready or gang.dirty):
         _run(ctx, gang, Stage.RUNNING)
+
+
+def _owed_unmade(ctx: Context, gang: Gang) -> list[Batch]:
+    """The members that a gang which was found running had lost before this start."""
+    owed = (group for group in gang.groups.values() if group.unmade and losses.owed(ctx.registry, group))
+    return [batch for group in owed for batch in group.unmade_batch()]
+
+
+def _mend_singly(ctx: Context, gang: Gang) -> None:
+    for slot in list(gang.mending):
+        slots.ask_alone(ctx, slot)
 
 
 def _run(ctx: Context, gang: Gang, stage: Stage) -> None:

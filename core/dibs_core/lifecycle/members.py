@@ -10,7 +10,7 @@ from operator import or_
 
 from dibs_core.decisions import Notice
 from dibs_core.devices import only_devices, without_devices
-from dibs_core.lifecycle import asks, binding, placeholders, slots, story
+from dibs_core.lifecycle import asks, binding, losses, placeholders, slots, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import (
     GATHERING,
@@ -299,7 +299,7 @@ def _unassign(ctx: Context, slot: Slot, task: Task) -> bool:
         slot.move(SlotState.HELD)
     if done:
         slot.move(SlotState.DONE)
-        return gang.running and any(short.group.gang is gang for short in ctx.registry.short)
+        return gang.running and any(short.member for short in gang.short)
     slot.group.open[slot] = None
     slot.group.file(slot)
     if lost:
@@ -307,11 +307,12 @@ def _unassign(ctx: Context, slot: Slot, task: Task) -> bool:
             SlotState.FORFEITED if task.pod.expelled or task.removed_at is not None else SlotState.REPLACING
         )
         slot.kept_until, slot.request_at = ctx.now + REPAIR, ctx.now + GATHERING
+        losses.follow(ctx.registry, slot, ctx.now)
         _remember(ctx, slot, task.pod)
         if slot.allocation:
             ctx.ledger.retime(slot.allocation)
         if gang.app.tasks and slot.keeps_room:
-            story.member_lost(ctx, gang, task)
+            story.member_lost(ctx, gang, task, losses.owed(ctx.registry, slot.group))
     return lost
 
 

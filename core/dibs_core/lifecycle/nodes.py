@@ -2,7 +2,9 @@
 
 from math import inf
 
+from dibs_core.cluster.node import Node
 from dibs_core.decisions import NodeWarning
+from dibs_core.lifecycle import slots, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
 from dibs_core.planning.earmarks.earliest import JOINING
@@ -34,9 +36,28 @@ def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
             ctx.agenda.mark_slot(allocation.slot)
         elif allocation.task in ctx.registry.unbound and allocation.task and allocation.app:
             ctx.agenda.mark_dirty(allocation.app, (allocation.task,))
+    if node.allocations and node.lost and not ctx.registry.recovering:
+        ctx.agenda.lost_nodes[node] = None
     changes.freed[node] = changes.grown[node] = None
     changes.rules = changes.replan = True
     changes.shrunk |= before is not None
+
+
+def strand(ctx: Context, node: Node) -> None:
+    """A pod that is terminating on a lost node may stay so for good. It keeps its room, and no quota."""
+    for allocation in list(ctx.ledger.on_node(node)) if node.lost else ():
+        task, app, slot = allocation.task, allocation.app, allocation.slot
+        if not (task and app) or task.live or task.pod.placeholder:
+            continue
+        if slot:
+            slots.drop_room(ctx, slot)
+            ctx.agenda.mark_slot(slot)
+        ctx.ledger.transfer(allocation, None)
+        ctx.registry.stranded.setdefault(app.key, {})[task] = None
+        ctx.agenda.mark_dirty(app)
+        if heir := ctx.registry.apps.get(app.key):
+            story.stranded(ctx, heir, task.pod)
+            ctx.agenda.mark_dirty(heir)
 
 
 def end_windows(ctx: Context) -> None:

@@ -51,6 +51,8 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     if pod.placeholder:
         _placeholder_changed(ctx, task)
         return
+    if not task.live and task.allocation and task.allocation.node.lost and not ctx.registry.recovering:
+        ctx.agenda.lost_nodes[task.allocation.node] = None
     if (app := task.app) is None or not task.live:
         return
     if app.queue and pod.admitted_to not in ("", app.queue.path) and not app.pinned:
@@ -70,6 +72,8 @@ def pod_gone(ctx: Context, uid: str) -> None:
     if (task := ctx.registry.tasks.pop(uid, None)) is None:
         return
     ctx.registry.kept.pop(uid, None)
+    if ctx.registry.stranded:
+        _unstrand(ctx, task)
     _count_unreadable(ctx, task.pod, -1)
     if task.live:
         leave(ctx, task)
@@ -236,6 +240,16 @@ def _finished(ctx: Context, task: Task | None, pod: Pod) -> None:
     if pod.application is not None:
         key = ctx.registry.finished_keys.setdefault(pod.uid, (pod.namespace, pod.application))
         ctx.registry.finished.setdefault(key, {})[pod.uid] = pod
+
+
+def _unstrand(ctx: Context, task: Task) -> None:
+    key, stranded = task.pod.key, ctx.registry.stranded
+    if task in stranded.get(key, ()):
+        del stranded[key][task]
+        if not stranded[key]:
+            del stranded[key]
+        if key in ctx.registry.apps:
+            ctx.agenda.mark_dirty(ctx.registry.apps[key])
 
 
 def _collected(ctx: Context, key: Key, pod: Pod) -> None:

@@ -7,7 +7,6 @@ from dibs_core.model.ask import Ask
 from dibs_core.model.choices import covered
 from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
 from dibs_core.planning.earmarks.plan import Plan
-from dibs_core.planning.nominations import Nomination
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.grounds import Entitlement, Ground, entitlements, may_preempt
 from dibs_core.planning.preemption.victim_search import TO_EVICT, Found, Miss, find_victims
@@ -86,12 +85,7 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
         *(room for victim in victims for room in victim.rooms),
         *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.app.limited))),
     ]
-    nomination = Nomination(
-        places, ask.app.accounts, ask.charge_at(places), dict.fromkeys(awaited or leaving)
-    )
-    ctx.world.nominations.add(ask, nomination)
-    ctx.ledger.changes.replan = True
-    ctx.backlog.nominate(ask, places)
+    asks.nominate(ctx, ask, places, awaited or leaving)
     if not victims:
         return
     if (ask.app.gang and ask.app.gang.refusal) or any(task.refusal for task in ask.members):

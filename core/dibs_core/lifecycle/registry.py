@@ -6,7 +6,7 @@ from itertools import count
 
 from dibs_core.controls import Control
 from dibs_core.lifecycle.placeholder_caps import PlaceholderCaps
-from dibs_core.model.application import Application, Gang, Group, Key, Slot, Task
+from dibs_core.model.application import Application, Gang, Group, Key, Task
 from dibs_core.records import AllowedAlternatives, Pod, Workload
 
 _ENDED_KEPT = 1000
@@ -32,8 +32,10 @@ class Registry:
         """By namespace."""
         self.restarting: dict[Key, Gang] = {}
         """Those of applications that have ended, whose room is kept for the next of the same id."""
-        self.short: dict[Slot, float] = {}
-        """Slots of running gangs whose member finds no room, and since when."""
+        self.short: dict[Gang, None] = {}
+        """The running gangs that have lost a member, and do not have it back yet."""
+        self.stranded: dict[Key, dict[Task, None]] = {}
+        """By application, the pods that are terminating on a node that is down or gone."""
         self.kept: dict[str | Group, AllowedAlternatives] = {}
         """Of the unbound pods, by uid, and the groups' missing members that have alternatives."""
         self.placeholder_caps = PlaceholderCaps()

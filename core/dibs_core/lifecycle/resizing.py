@@ -99,8 +99,7 @@ def _shrink(ctx: Context, group: Group, count: int) -> None:
     unmade = min(group.unmade, max(0, excess - done))
     going = sorted(group.slots, key=_worth)[: excess - unmade]
     for slot in going:
-        slots.stop_asking(ctx, slot)
-        ctx.agenda.timers.cancel(slot)
+        slots.dismiss(ctx, slot)
         slots.drop_room(ctx, slot)
     group.cut(going, unmade)
     group.collected = min(group.collected, max(0, done - excess))

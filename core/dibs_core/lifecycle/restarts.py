@@ -23,8 +23,7 @@ def keep_room(ctx: Context, gang: Gang) -> None:
     asks.forget(ctx, gang)
     ctx.agenda.timers.cancel(gang)
     for slot in gang.slots:
-        slots.stop_asking(ctx, slot)
-        ctx.agenda.timers.cancel(slot)
+        slots.dismiss(ctx, slot)
         if not slot.keeps_room:
             slots.drop_room(ctx, slot)
         elif slot.placeholder:

@@ -1,9 +1,10 @@
 """One slot of an admitted gang, taken a step further: keep room, back it, swap the member in."""
 
+from collections.abc import Iterable
 from math import inf
 
 from dibs_core.cluster.node import Node
-from dibs_core.lifecycle import asks, binding, placeholders, story
+from dibs_core.lifecycle import asks, binding, losses, placeholders, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import REPAIR, Allocation, Batch, Gang, Group, Need, Slot, Step, Task
 from dibs_core.model.ask import Ask, Kind
@@ -35,7 +36,15 @@ def reconcile(ctx: Context, slot: Slot, left: Tally | None) -> bool:
         return True
     if member is None and slot.state is SlotState.REPLACING and _unwanted(slot):
         slot.expire()
-    if member is None and expired and slot.keeps_room:
+    if (
+        member is None
+        and expired
+        and slot.state is SlotState.REPLACING
+        and losses.owed(ctx.registry, slot.group)
+    ):
+        slot.kept_until = ctx.now + REPAIR
+        ctx.agenda.timers.at(slot.kept_until, slot)
+    elif member is None and expired and slot.keeps_room:
         gang.expired += 1
         story.timed_out(ctx, slot)
         slot.expire()
@@ -70,24 +79,47 @@ def reconcile(ctx: Context, slot: Slot, left: Tally | None) -> bool:
 
 def ask_for_room(ctx: Context, slot: Slot) -> None:
     """Puts a running gang's slot in line, for room that it lacks or that suits it better."""
-    room = slot.allocation
-    occupant = room.task if room else None
-    coming = bool(occupant and occupant.leaving and room and binding.still_good(ctx, room))
-    replaces = (room,) if room and (occupant is None or occupant.pod.placeholder) else ()
+    gang = slot.group.gang
+    lost = gang.stage is Stage.RUNNING and slot.state is SlotState.REPLACING and not _room_coming(ctx, slot)
+    if lost and (losses.lockstep(ctx.registry, gang) or not ctx.backlog.in_line(slot)):
+        asks.forget(ctx, slot)
+        gang.mending[slot] = None
+    else:
+        ask_alone(ctx, slot)
+
+
+def ask_alone(ctx: Context, slot: Slot) -> None:
+    gang = slot.group.gang
+    gang.mending.pop(slot, None)
     kind = Kind.MEMBER if slot.keeps_room else Kind.LATE_MEMBER
-    ctx.backlog.put(
-        slot, slot.group.gang.app, next(ctx.registry.serial), kind, [Batch(slot.need)], replaces, coming
-    )
+    serial, coming = next(ctx.registry.serial), _room_coming(ctx, slot)
+    ctx.backlog.put(slot, gang.app, serial, kind, [Batch(slot.need)], to_give_up([slot]), coming)
     if slot.member is None:
         placeholders.preview(ctx, slot.group)
-    elif slot.state in (SlotState.REPLACING, SlotState.FORFEITED) and not coming:
-        ctx.registry.short.setdefault(slot, ctx.now)
+
+
+def to_give_up(slots: Iterable[Slot | None]) -> tuple[Allocation, ...]:
+    """The room that these would give up on moving. A lost member keeps its own until it has gone."""
+    rooms = (slot.allocation for slot in slots if slot)
+    return tuple(room for room in rooms if room and (room.task is None or room.task.pod.placeholder))
 
 
 def stop_asking(ctx: Context, slot: Slot) -> None:
+    slot.group.gang.mending.pop(slot, None)
     if slot in ctx.backlog.asks:
         asks.forget(ctx, slot)
-        ctx.registry.short.pop(slot, None)
+
+
+def dismiss(ctx: Context, slot: Slot) -> None:
+    """Nothing looks after the slot any more."""
+    stop_asking(ctx, slot)
+    losses.forget(ctx.registry, slot)
+    ctx.agenda.timers.cancel(slot)
+
+
+def _room_coming(ctx: Context, slot: Slot) -> bool:
+    room = slot.allocation
+    return bool(room and room.task and room.task.leaving and binding.still_good(ctx, room))
 
 
 def follow_growth(ctx: Context, gang: Gang) -> list[Slot]:
@@ -113,7 +145,7 @@ def top_up(ctx: Context, group: Group) -> None:
     """A gang that was found running gets its unmade slots one by one, for as long as each finds room."""
     last = group.slots[-1] if group.slots else None
     seeking = last is not None and last.keeps_room and not (last.allocation or last.member)
-    expired = ctx.now >= group.gang.expires_at
+    expired = ctx.now >= group.gang.expires_at and not losses.owed(ctx.registry, group)
     if group.unmade and not (group.open and (expired or seeking)):
         ctx.agenda.mark_slot(slot := group.make_slot())
         if expired:

@@ -14,7 +14,7 @@ from dibs_core.model.application import REPAIR, Application, Gang, Slot, Step, T
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.queues.exposure import can_be_preempted
 from dibs_core.queues.routing import is_full_path
-from dibs_core.records import Fate, GangSpec, Outcome, Source
+from dibs_core.records import Fate, GangSpec, Outcome, Pod, Source
 from dibs_core.words import counted
 
 _TOGETHER = 60.0
@@ -32,7 +32,7 @@ _REMEDY = (
     "Give all its pods the same, or make this pod another application with the label "
     "yunikorn.apache.org/app-id."
 )
-_FRAGILE = "FailsIfPreempted"
+_FRAGILE, _STUCK = "FailsIfPreempted", "MemberStuck"
 _MISHAPS = (Fate.FAILED, Fate.PREEMPTED, Fate.EVICTED)
 
 
@@ -140,11 +140,30 @@ def member_bound(ctx: Context, gang: Gang) -> None:
         _sum_up(ctx, gang.app, "whole", lambda _: f"The gang is whole, with {members}.")
 
 
-def member_lost(ctx: Context, gang: Gang, task: Task) -> None:
-    one = f"Lost member {task.pod.name}; its slot is kept for {REPAIR:.0f} s."
-    many = f"members, the last of them {task.pod.name}; each slot is kept for {REPAIR:.0f} s."
+def member_lost(ctx: Context, gang: Gang, task: Task, owed: bool) -> None:
+    kept = "is kept until its owner replaces the pod" if owed else f"is kept for {REPAIR:.0f} s"
+    one = f"Lost member {task.pod.name}; its slot {kept}."
+    many = f"members, the last of them {task.pod.name}; each slot {kept}."
     _sum_up(ctx, gang.app, "lost", lambda n: one if n == 1 else f"Lost {n:,} {many}")
     _journal(gang.app).summaries.pop("whole", None)
+
+
+def stranded(ctx: Context, app: Application, pod: Pod) -> None:
+    """Only a gang is told, since its other members may be useless until the pod is replaced."""
+    if app.gang and _sum_up(ctx, app, _STUCK, lambda n: stuck(pod, n - 1)) == 1:
+        ctx.outbox.append(Notice(app.gang.owner, _STUCK, f"{stuck(pod, 0)} {unstick(pod)}", warning=True))
+
+
+def stuck(pod: Pod, others: int) -> str:
+    more = f", like {counted(others, 'other pod')} of its application" if others else ""
+    return f"Pod {pod.name} is stuck terminating on node {pod.node}, which is down or gone{more}."
+
+
+def unstick(pod: Pod) -> str:
+    return (
+        f"Some owners replace a pod only when it has gone. Once {pod.node} is known to be off, "
+        "delete it, or give it the taint node.kubernetes.io/out-of-service:NoExecute."
+    )
 
 
 def mismatched(ctx: Context, gang: Gang, message: str) -> None:

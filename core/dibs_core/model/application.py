@@ -42,7 +42,7 @@ GATHERING = 0.5
 """Seconds to wait for pods that are still being created, before making placeholders for them."""
 
 REPAIR = 60.0
-"""For how many seconds the slot of a lost member is kept, once that member has gone."""
+"""For how many seconds the slot of a lost member is kept once that has gone, unless its owner owes it."""
 
 MISSING = "missing"
 GIVEN_UP = "given up"
@@ -479,6 +479,12 @@ class Gang:
         """The slots that have, or are to have, an unbound placeholder while it waits."""
         self.unready: dict[Slot, None] = {}
         """What the barrier waits for."""
+        self.short: dict[Slot, float] = {}
+        """While it runs, the slots whose lost member is not back yet, and since when."""
+        self.mending: dict[Slot, None] = {}
+        """Those of them that ask for room together."""
+        self.unrepaired = ""
+        """Why it is not requeued, although it has been short for its repair timeout."""
         self.troubled: dict[Task, None] = {}
         """Pods with a problem or a refused bind."""
         self.obstacle: Task | None = None

@@ -225,6 +225,11 @@ class Ask:
         return self.kind.urgent or self.status is Status.NOMINATED
 
     @property
+    def urgency(self) -> tuple[float, ...]:
+        """Among asks that mend gangs: the smallest first, which makes the most whole, and then the oldest."""
+        return self.size, self.app.created, self.app.arrival, self.serial
+
+    @property
     def ignores_earmarks(self) -> bool:
         """An application that already runs is never held back: a driver must get its executors."""
         return self.pressing or (self.app.running and not self.next_pod and self.kind is not Kind.ADDITION)

@@ -116,10 +116,9 @@ def _taken(ask: Ask, need: Need, suited: tuple[str, ...]) -> str | None:
     group = need.group
     if not (group and group.gang.admitted):
         return None
+    replaced = set(ask.replaces)
     for room in chain((s.allocation for s in group.slots), (t.allocation for t in group.unassigned)):
-        stays = (
-            room and room.node.spec and room not in ask.replaces and Need(room.shape, room.traits).extended
-        )
+        stays = room and room.node.spec and room not in replaced and Need(room.shape, room.traits).extended
         if room and stays and (room.shape is need.shape or room.node.pool in suited):
             return room.node.pool
     return None

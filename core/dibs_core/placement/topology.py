@@ -124,5 +124,6 @@ def _domains(nodes: Sequence[Node], label: str) -> dict[str, list[Node]]:
 
 def _taken(ask: Ask, label: str) -> set[str]:
     """Where the gang already is. Later members and replacements follow it."""
-    nodes = {allocation.node for allocation in ask.app.allocations if allocation.slot}
+    staying = ask.app.allocations.keys() - set(ask.replaces)
+    nodes = {room.node for room in staying if room.slot}
     return {value for node in nodes if (value := node.label(label)) is not None}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from math import inf
 from typing import Any
 
 from dibs_core.durations import parse_duration
@@ -49,6 +50,7 @@ class Policy:
     order: Discipline = Discipline.BACKFILL
     mismatch: Mismatch = Mismatch.REJECT
     repair_timeout: float | None = None
+    """Infinite for `off`. With none, it depends on the gang."""
     infer_gangs: bool = False
     history: bool = False
     halflife: float = 7 * 86_400
@@ -116,7 +118,7 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "dibs.share.halflife": ("halflife", _duration),
     "dibs.runtime.max": ("runtime_max", _deadline),
     "dibs.gang.mismatch": ("mismatch", _one_of({choice.value: choice for choice in Mismatch})),
-    "dibs.gang.repair.timeout": ("repair_timeout", _duration_or_off),
+    "dibs.gang.repair.timeout": ("repair_timeout", lambda text: _duration_or_off(text) or inf),
     "dibs.gang.infer": ("infer_gangs", _one_of({"disabled": False, "enabled": True})),
 }
 """Each property that dibs acts on, with its attribute of `Policy` and a parser that raises ValueError."""

@@ -11,9 +11,10 @@ from shlex import quote
 from dibs_core.backlog.line import Lane
 from dibs_core.controls import Control
 from dibs_core.ledger.ends import USUAL_GRACE
+from dibs_core.lifecycle.losses import stranded
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.mentions import in_full
-from dibs_core.model.application import Gang, Step, Task
+from dibs_core.model.application import Application, Gang, Step, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
 from dibs_core.planning.credit import Credit
@@ -30,7 +31,7 @@ from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Problem, Reason
-from dibs_core.report import advice, phrases, pools
+from dibs_core.report import advice, losses, phrases, pools
 from dibs_core.report.forecast import Forecast, Start
 from dibs_core.report.outlook import Outlook, beyond_guarantee, outlook
 from dibs_core.report.precedence import precedence
@@ -42,6 +43,7 @@ _MOST_HELD = 20_000
 _FRESH = 10.0
 _LATE = 60.0
 _WITH_ROOM = ("volumes", "barrier", "preempting", "occupied")
+_STRANDED = "stranded"
 _FIXES = {
     Reason.INVALID_TASK_GROUPS: "Correct the annotation on the pod. It need not be created again.",
     Reason.QUEUE_REJECTED: "Name another queue on the pod, or change the placement rules.",
@@ -91,6 +93,7 @@ class Explainer:
         self._waits: dict[Ask, Wait | None] = {}
         places = (place for kept in world.nominations.by_ask.values() for place in kept.places)
         self._starts: dict[Ask, float] = {}
+        self._repairs: dict[Gang, tuple[str, str]] = {}
         self._added: dict[Ask, set[Task]] = {}
         self._nominated = {need.task: node.name for need, node in places}
 
@@ -152,6 +155,8 @@ class Explainer:
     def pod(self, task: Task) -> Wait | None:
         with self._question():
             wait = self._of_pod(task)
+            if wait and task.app:
+                wait = self._with_losses(task.app, task, wait)
             if wait and task.pod.ends_by is not None:
                 wait = self._against_deadline(task, wait, task.pod.ends_by - task.pod.grace)
         if wait is None or wait.cause not in _WITH_ROOM or task.pod.placeholder:
@@ -191,6 +196,19 @@ class Explainer:
         if wait and wait.reason is Reason.UNSCHEDULABLE and self._mirrored(task):
             message = f"{wait.message} A placeholder asks autoscalers for this pod's node."
             return replace(wait, reason=Reason.WAITING_IN_QUEUE, message=message)
+        return wait
+
+    def _with_losses(self, app: Application, task: Task, wait: Wait) -> Wait:
+        if stuck := losses.stuck_pods(self._registry, app):
+            wait = replace(wait, message=f"{wait.message} {stuck[0]}")
+            if wait.cause == _STRANDED:
+                wait = replace(wait, fixes=(stuck[1],))
+        if app.gang and task.slot in app.gang.short:
+            if app.gang not in self._repairs:
+                self._repairs[app.gang] = losses.repair(self._registry, app.gang, self._world.now)
+            text, kind = self._repairs[app.gang]
+            cause = wait.cause if wait.cause in _WITH_ROOM else f"{wait.cause} {kind}"
+            wait = replace(wait, message=f"{wait.message} {text}", cause=cause)
         return wait
 
     def _is_part_of(self, ask: Ask, task: Task) -> bool:
@@ -274,6 +292,9 @@ class Explainer:
                 return _of_problem(gang.refusal.problem)
         if gang.pod_group and (wait := _lacking_members(gang, gang.pod_group.name, task)):
             return wait
+        if gang.stage is Stage.WAITING and gang.missing and stranded(self._registry, gang):
+            message = f"Gang {name} holds nothing until its owner has made all its members."
+            return Wait(Reason.WAITING_FOR_MEMBERS, message, _STRANDED)
         if gang.stage is Stage.RESERVING and not task.pod.placeholder:
             members = (slot.member for slot in gang.unready if slot.member)
             if other := next(
@@ -317,7 +338,7 @@ class Explainer:
             fixes = (f"Add nodes with {found.short}.", "Lower the PodGroup's minResources.")
         elif found.lack:
             # Autoscalers are shown a gang only when its turn has come.
-            shown = not (head and ask.kind.whole)
+            shown = ask.kind.urgent or not (head and ask.kind.whole)
             reason = Reason.UNSCHEDULABLE if shown else Reason.WAITING_IN_QUEUE
             what, fixes = self._room(ask, found.lack, found)
             if shown and (

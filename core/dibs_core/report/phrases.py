@@ -38,7 +38,7 @@ def second(time: float, now: float) -> str:
 
 def demand(ask: Ask) -> str:
     """As in "Gang train needs 8 x (cpu 4)"."""
-    if ask.kind is Kind.ADDITION:
+    if ask.kind is Kind.ADDITION or (ask.kind.whole and ask.app.gang and ask.app.gang.mending):
         return f"Gang {ask.app.name} needs a further {pods(ask.counts)}{_claimed(ask)}"
     if ask.kind.whole:
         floor = f", and a minResources of {ask.min_resources}" if ask.min_resources else ""
