@@ -27,7 +27,6 @@ from dibs_core.model.application import Gang, Slot, Task
 from dibs_core.model.ask import Ask, Kind, Places
 from dibs_core.model.states import Status
 from dibs_core.planning.credit import PUT_OFF
-from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, screen
 from dibs_core.queues.policy import Discipline
 
@@ -53,7 +52,7 @@ class Cycle:
         self._world, self._backlog = ctx.world, ctx.backlog
         self.plan = PromisingPlan(ctx.world)
         self._screen = partial(screen, ctx.world, self.plan)
-        self._candidates = Candidates()
+        self._searches = preemption.Searches()
         self._repair = Repair(ctx, self.plan)
         self._alternatives = Reviews(ctx)
         self._rechecked_at = -inf
@@ -79,11 +78,15 @@ class Cycle:
             if not (spent := self._reconcile() or self._review()):
                 budget -= self._world.ledger.billing.catch_up(_BILLED_AT_ONCE) // _BILLED_PER_POD
                 self._wake()
+                if (paused := self._searches.paused) and self._search is _Search.FREE:
+                    on_behalf(paused.goal.ask.app.key, preemption.resume, self._ctx, self._searches, paused)
+                    self._search, self.worked = _Search.MADE, True
+                    return True
                 if lane := self._backlog.next(self._screen):
                     spent = on_behalf(lane.first.app.key, self._try, lane)
                 elif not self._wrap_up():
                     self._search = _Search.FREE
-                    return False
+                    return self._searches.paused is not None
             budget -= max(1, spent, (meter.steps - began) // _STEPS_PER_POD)
             self.worked = self._alternatives.owed = True
         return True
@@ -182,7 +185,7 @@ class Cycle:
             self._wait(lane, ask, verdict)
             if ask.size > 1 or ask.stateful:
                 credit.settle(world.now, world.meter, reading)
-            if preemption.consider(self._ctx, self.plan, self._candidates, ask, verdict, may_search):
+            if preemption.consider(self._ctx, self.plan, self._searches, ask, verdict, may_search):
                 self._search = _Search.MADE
         return min(ask.size, len(ask.app.tasks) + 1)
 

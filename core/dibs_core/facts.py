@@ -114,10 +114,12 @@ class Previewed:
 
 @record
 class EvictionRefused:
-    """An `Evict` was refused for the first pod of `spared`, and left all of these running."""
+    """An `Evict` was refused for the first few pods of `spared`, and left all of these running."""
 
     spared: tuple[str, ...]
     message: str
+    refusals: int = 1
+    """How many those are."""
 
 
 Fact = (

@@ -214,6 +214,8 @@ class Workload:
     """Keeps its unbound pods Pending, as when their PodGroup is missing."""
     fragility: str = ""
     """What its owner loses by a preemption, and the remedy. Empty if it simply waits again."""
+    retries: Mapping[str | None, int] = field(default_factory=dict)
+    """How many more pods a controller can lose and go on, by its uid, if that is fewer than it runs."""
 
 
 class Outcome(Enum):
@@ -312,6 +314,8 @@ class Pod:
     """False under `preemptionPolicy: Never`."""
     evict_last: bool = False
     """`allow-preemption: "false"`: evicted only when no other victim will do."""
+    driver: bool = False
+    """Whether its labels say that the rest of its application works for it."""
     daemon: bool = False
     template: object = field(default=None, compare=False)
     """What the shim copies from a member to the placeholders that it owns."""

@@ -5,7 +5,7 @@ import pytest
 from dibs_core.lifecycle import preemption
 from dibs_core.model.ask import Ask
 from dibs_core.planning.nominations import Nominations
-from dibs_core.planning.preemption import grounds, victim_search, victims
+from dibs_core.planning.preemption import grounds, leaving, victim_search, victims
 from dibs_core.planning.preemption.victims import VictimSet
 from tests.core.machines import contention
 
@@ -19,14 +19,14 @@ def test_queues_that_contend_settle_on_their_guarantees(seeds):
 @pytest.mark.parametrize(
     ("complaint", "owner", "name", "broken"),
     [
-        ("could have been spared", victim_search, "spare_the_needless", lambda *given: given[3]),
+        ("could have been spared", victim_search, "spare_the_needless", lambda *given: given[2]),
         ("in vain", Nominations, "_count", lambda *_: None),
         ("never stop", grounds, "_entitled", lambda *_: True),
         (
             "is not reached",
             preemption,
             "_search",
-            lambda ctx, _, __, ask, ___: ask.attempts.search_again(ctx.now + 15),
+            lambda ctx, _, ask, *__: ask.attempts.search_again(ctx.now + 15),
         ),
         ("protected pod", VictimSet, "_protections", lambda *_: ()),
     ],
@@ -37,7 +37,7 @@ def test_contention_notices_a_core_that_is_broken_on_purpose(monkeypatch, compla
         monkeypatch.setattr(Nominations, "_discount", broken)
         monkeypatch.setattr(Ask, "pressing", False)
     if complaint == "never stop":
-        monkeypatch.setattr(victims, "borrowed", lambda *_: 10**9)
+        monkeypatch.setattr(leaving, "borrowed", lambda *_: 10**9)
         monkeypatch.setattr(victims, "within_guarantee", lambda *_, **__: False)
         monkeypatch.setattr(
             contention.Contention, "check_eviction", lambda run, _: run.seen.update(["evictions"])

@@ -11,10 +11,12 @@ from dibs_core.model.states import Stage
 _BLOCKED = "EvictionBlocked"
 _SPARED = 60.0
 """Seconds for which a pod whose eviction was refused is passed over."""
+_RETIMED_AT_ONCE = 500
 
 
 def evict(ctx: Context, victims: Sequence[Sequence[Task]], reason: str, message: str) -> None:
-    """Each of `victims` is one pod that no gang needs, or all the running pods of a gang."""
+    """Each of `victims` is one pod that no gang needs, or all the running pods of an application."""
+    few = sum(map(len, victims)) <= _RETIMED_AT_ONCE
     for tasks in victims:
         app = tasks[0].app
         assert app
@@ -23,8 +25,11 @@ def evict(ctx: Context, victims: Sequence[Sequence[Task]], reason: str, message:
         story.evicting(ctx, app, reason, message)
         for task in tasks:
             task.removed_at = ctx.now
-            if task.allocation:
+            if few and task.allocation:
                 ctx.ledger.retime(task.allocation)
+        if not few:
+            # That takes several turns, which come before the next try.
+            ctx.agenda.mark_dirty(app, tasks)
     ctx.outbox.append(Evict(tuple(tuple(task.pod for task in tasks) for tasks in victims), reason, message))
 
 
@@ -37,20 +42,19 @@ def report_blocked(ctx: Context, app: Application, cause: str) -> None:
         ctx.outbox.append(Notice(task.pod, _BLOCKED, message, warning=True))
 
 
-def refused(ctx: Context, spared: Sequence[str], message: str) -> None:
+def refused(ctx: Context, spared: Sequence[str], message: str, refusals: int) -> None:
     tasks = [ctx.registry.tasks[uid] for uid in spared if uid in ctx.registry.tasks]
     for task in tasks:
         task.removed_at = None
-        if task.allocation:
+        if task.allocation and (len(tasks) <= _RETIMED_AT_ONCE or not task.live):
             ctx.ledger.retime(task.allocation)
         if task.app and task.live:
             ctx.agenda.mark_dirty(task.app, (task,))
-    if tasks and tasks[0].pod.uid == spared[0]:
-        ctx.world.eviction_backoff = {
-            task: until for task, until in ctx.world.eviction_backoff.items() if until > ctx.now
-        }
-        ctx.world.eviction_backoff[tasks[0]] = ctx.now + _SPARED
-        if (app := tasks[0].app) and app.tasks and app.gang and app.gang.stage is Stage.EVICTED:
+    backoff = {task: until for task, until in ctx.world.eviction_backoff.items() if until > ctx.now}
+    blocked = [ctx.registry.tasks[uid] for uid in spared[:refusals] if uid in ctx.registry.tasks]
+    ctx.world.eviction_backoff = backoff | dict.fromkeys(blocked, ctx.now + _SPARED)
+    for app in {task.app: None for task in blocked}:
+        if app and app.tasks and app.gang and app.gang.stage is Stage.EVICTED:
             report_blocked(ctx, app, message)
     rooms = {task.allocation for task in tasks}
     for ask, nomination in list(ctx.world.nominations.by_ask.items()):

@@ -36,6 +36,9 @@ def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
             ctx.agenda.mark_slot(allocation.slot)
         elif allocation.task in ctx.registry.unbound and allocation.task and allocation.app:
             ctx.agenda.mark_dirty(allocation.app, (allocation.task,))
+    for ask in world.nominations.asks.get(node, ()):
+        ask.attempts.search_again(ctx.now)
+        ctx.agenda.timers.at(ctx.now, ask)
     if node.allocations and node.lost and not ctx.registry.recovering:
         ctx.agenda.lost_nodes[node] = None
     changes.freed[node] = changes.grown[node] = None

@@ -1,16 +1,23 @@
 """Evicting for a guarantee or for priority. The whole ask is planned in one trial, or nobody is evicted."""
 
+from collections.abc import Callable
+from functools import partial
+
 from dibs_core.decisions import Notice
 from dibs_core.lifecycle import asks, eviction
 from dibs_core.lifecycle.context import Context
-from dibs_core.model.ask import Ask
+from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import covered
 from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
+from dibs_core.planning.earmarks.backfill import BackfillFilter
+from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
-from dibs_core.planning.preemption.grounds import Entitlement, Ground, entitlements, may_preempt
-from dibs_core.planning.preemption.victim_search import TO_EVICT, Found, Miss, find_victims
+from dibs_core.planning.preemption.grounds import Ground, entitlements, may_preempt
+from dibs_core.planning.preemption.leaving import SOON, gone_by, is_coming
+from dibs_core.planning.preemption.victim_search import TO_EVICT, Found, Miss, Search, find_victims
 from dibs_core.planning.verdict import Cause, Verdict
+from dibs_core.resources import Resources, Tally
 from dibs_core.words import counted, listing
 
 _RETRY = 15.0
@@ -20,8 +27,19 @@ _REFUSED_PAUSE = 300.0
 _PROMPT_RETRIES = 8
 
 
+class Searches:
+    """What the searches for victims keep from one turn to the next."""
+
+    def __init__(self) -> None:
+        self.candidates = Candidates()
+        self.paused: Search | None = None
+        """No other begins until it is done, so no one else takes its victims."""
+        self.steps = 0
+        """Of the latest search, in all its turns."""
+
+
 def consider(
-    ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, verdict: Verdict, may_search: bool
+    ctx: Context, plan: Plan, searches: Searches, ask: Ask, verdict: Verdict, may_search: bool
 ) -> bool:
     """Called whenever an ask has had to wait. Tells whether it has searched for victims."""
     world, searched = ctx.world, False
@@ -32,8 +50,10 @@ def consider(
         return False
     if ctx.now >= ask.preempts_at:
         grounds = [entitlement for entitlement in entitlements(world, ask, verdict) if not entitlement.behind]
-        if searched := bool(grounds) and may_search:
-            _search(ctx, plan, candidates, ask, grounds)
+        if searched := bool(grounds) and may_search and not searches.paused:
+            searches.steps = 0
+            find = partial(find_victims, world, plan, searches.candidates, ask, grounds, TO_EVICT, ctx.now)
+            _search(ctx, searches, ask, grounds[0].ground, find)
         elif grounds:
             ask.attempts.put_off(world.credit.next_slot(ctx.now))
         elif verdict.cause in (Cause.ROOM, Cause.EARMARK) and covered(world.nodes, ask):
@@ -45,41 +65,73 @@ def consider(
     return searched
 
 
-def _search(ctx: Context, plan: Plan, candidates: Candidates, ask: Ask, grounds: list[Entitlement]) -> None:
+def resume(ctx: Context, searches: Searches, search: Search) -> None:
+    """Gives the paused search another turn."""
+    goal, searches.paused = search.goal, None
+    if goal.stands():
+        _search(ctx, searches, goal.ask, goal.entitlement.ground, search.resume)
+        ctx.agenda.timers.at(goal.ask.preempts_at, goal.ask)
+
+
+def _search(
+    ctx: Context, searches: Searches, ask: Ask, ground: Ground, find: Callable[[], Found | Miss | Search]
+) -> None:
     world, now, attempts = ctx.world, ctx.now, ask.attempts
     reading = world.credit.unpaid(world.meter)
-    found = find_victims(world, plan, candidates, ask, grounds, TO_EVICT, now)
-    steps = world.credit.settle(now, world.meter, reading)
-    if isinstance(found, Found):
+    found = find()
+    searches.steps += world.credit.settle(now, world.meter, reading)
+    if isinstance(found, Search):
+        searches.paused = found
+        attempts.search_again(now + _RETRY)
+        return
+    if isinstance(found, Found) and not found.premature:
         _preempt(ctx, ask, found)
         attempts.victims_found()
         attempts.search_again(now + _RETRY)
         return
-    attempts.victims_missed(none_exist=found in (Miss.NOBODY, Miss.IN_VAIN), gave_up=found is Miss.GAVE_UP)
-    if found is Miss.LISTING or (found is Miss.GAVE_UP and attempts.searches_given_up <= _PROMPT_RETRIES):
+    miss = found if isinstance(found, Miss) else Miss.IN_VAIN
+    attempts.victims_missed(none_exist=miss in (Miss.NOBODY, Miss.IN_VAIN), gave_up=miss is Miss.GAVE_UP)
+    if miss is Miss.LISTING or (miss is Miss.GAVE_UP and attempts.searches_given_up <= _PROMPT_RETRIES):
         # One that was cut short goes on soon, unless that has happened often.
         attempts.put_off(world.credit.next_slot(now))
-    elif found is Miss.NOBODY and grounds[0].ground is Ground.PRIORITY:
+    elif miss is Miss.NOBODY and ground is Ground.PRIORITY:
         attempts.search_again(now + min(_LONGEST_RETRY, max(_RETRY, (now - ask.since) / 10)))
     else:
-        attempts.search_again(now + max(_RETRY, steps * VICTIM_PAUSE_PER_STEP))
+        attempts.search_again(now + max(_RETRY, searches.steps * VICTIM_PAUSE_PER_STEP))
 
 
 def _watch(ctx: Context, ask: Ask) -> None:
-    """A preemptor that has not got its room when the victims are gone, or stuck, plans again."""
-    nominations, on_node = ctx.world.nominations, ctx.ledger.on_node
+    """A preemptor plans again when its victims are gone or stuck, or its nodes can no longer serve it."""
+    world, nominations, on_node = ctx.world, ctx.world.nominations, ctx.ledger.on_node
     own = nominations.by_ask[ask]
     # Preemptors on one node share what is freed there, so its own victims' room may have gone to another.
     beside = (a for _, node in own.places for a in on_node(node) if a in nominations.awaited)
-    awaited = [a for a in own.awaited if a in on_node(a.node)] or list(beside)
-    if awaited and all(ctx.world.ends.on_its_way(allocation) for allocation in awaited):
+    soon = (a for a in beside if gone_by(world, a) <= ctx.now + SOON)
+    awaited = [a for a in own.awaited if a in on_node(a.node)] or list(soon)
+    if awaited and all(is_coming(world, a) for a in awaited) and _will_serve(ctx, ask, own.places):
         ctx.agenda.timers.at(ctx.now + _RETRY, ask)
     else:
         asks.end_nomination(ctx, ask)
 
 
+def _will_serve(ctx: Context, ask: Ask, places: Places) -> bool:
+    """Whether the nodes are open to it, and will have its room when all that is leaving them has gone."""
+    world, moving = ctx.world, set(ask.replaces)
+    windows = BackfillFilter(world, ask, (), reserved=False)
+    if any(world.nodes.refusal(need.shape, node) is not None for need, node in places):
+        return False
+    for node, wanted in tallies(places).items():
+        room = Tally(node.free)
+        for held in ctx.ledger.on_node(node):
+            if held.leaving or held in moving:
+                room.add(held.shape.size)
+        if windows.window_at(node) or not Resources(wanted).fits(room):
+            return False
+    return True
+
+
 def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
-    entitlement, places, victims, leaving = found
+    entitlement, places, victims, leaving, _ = found
     nodes, limited = {node for _, node in places}, set(ask.app.limited)
     awaited = [
         *(room for victim in victims for room in victim.rooms),

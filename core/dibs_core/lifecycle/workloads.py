@@ -10,6 +10,9 @@ def changed(ctx: Context, key: Key, workload: Workload | None) -> None:
     old = ctx.registry.workloads.pop(key, None)
     if workload:
         ctx.registry.workloads[key] = workload
+    ctx.world.retries.pop(key, None)
+    if workload and workload.retries:
+        ctx.world.retries[key] = workload.retries
     if key in ctx.registry.restarting:
         ctx.agenda.mark_dirty(ctx.registry.restarting[key].app)
     if (app := ctx.registry.apps.get(key)) is None:

@@ -79,6 +79,13 @@ class FitCount:
     def enough(self) -> bool:
         return max(self._short) <= 0 and (self._within is None or bool(self._roomy))
 
+    def lacking(self, at: int, near: Node | None) -> int:
+        """How many places the shape at that index lacks. With a node, in that one's domain."""
+        value = near.label(self._within) if near and self._within else None
+        if value is None:
+            return self._short[at]
+        return self._short_in[value][at] if value in self._short_in else self._counts[at][1]
+
     def rest_for(self, steps: int) -> None:
         self._rest = max(self._rest, steps)
 

@@ -1,5 +1,6 @@
 """Every "what if": place and vacate on the real nodes, look, and roll back."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import Self, TypeVar
@@ -10,7 +11,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation, Application
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import ANYWHERE, Choice
-from dibs_core.queues.quota import ONE_APPLICATION, Account
+from dibs_core.queues.quota import ONE_APPLICATION, Account, SharedCharge
 from dibs_core.records import Shape, Traits
 from dibs_core.resources import NOTHING, Resources, with_pool
 from dibs_core.rules import NodeFilter
@@ -22,6 +23,7 @@ Limit = Callable[[Node], Mapping[str, int] | None]
 
 _MOVE = 20
 """The steps of putting a pod on a node or taking it off, and of undoing that."""
+_MOVE_AMONG_MANY = 8
 
 
 class Trial:
@@ -41,7 +43,7 @@ class Trial:
         self.refused_by_rule = False
         """Whether a stateful rule has refused a node that had room."""
         self.meter = nodes.meter
-        self._undo: list[Allocation | tuple[Resources, Traits, Node]] = []
+        self._undo: list[Allocation | list[Allocation] | tuple[Resources, Traits, Node]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -58,6 +60,8 @@ class Trial:
             if isinstance(step, Allocation):
                 self._toggle(step)
                 step.node.tried -= 1
+            elif isinstance(step, list):
+                self._toggle_all(step, vacated=False)
             else:
                 self._give(*step)
                 step[2].tried -= 1
@@ -90,6 +94,13 @@ class Trial:
             self._toggle(allocation)
             self._undo.append(allocation)
             allocation.node.tried += 1
+
+    def vacate_all(self, allocations: Iterable[Allocation]) -> None:
+        """Quicker than one by one where there are many, and it cannot give up."""
+        batch = [allocation for allocation in allocations if not allocation.vacated]
+        self.meter.count(_MOVE_AMONG_MANY * len(batch))
+        self._toggle_all(batch, vacated=True)
+        self._undo.append(batch)
 
     def step_out(self, ask: Ask) -> None:
         """Lets slots that move or grow use the room that they have."""
@@ -172,11 +183,34 @@ class Trial:
         allocation.vacated = not allocation.vacated
         size, app = allocation.shape.size, allocation.app
         (self._give if allocation.vacated else self._take)(size, allocation.traits, allocation.node)
-        if app is None or (self.accounts is not None and self.accounts.isdisjoint(app.limited)):
-            return
-        if app.limited or (app.queue and app.queue.guarantor):
-            _discount(app, allocation)
+        if app and (accounts := self._followed(app)):
+            _discount(
+                accounts, allocation.charge, allocation.shares, _flips(app, allocation), allocation.vacated
+            )
             self._afforded.clear()
+
+    def _toggle_all(self, batch: list[Allocation], vacated: bool) -> None:
+        """Each node and each quota is changed once for all that are alike."""
+        move, posts = self.rules.remove if vacated else self.rules.add, []
+        for allocation in batch:
+            allocation.vacated, app = vacated, allocation.app
+            move(allocation.traits, allocation.node.name)
+            if app and (accounts := self._followed(app)):
+                posts.append((accounts, allocation.charge, allocation.shares, _flips(app, allocation)))
+        for (node, shape), count in Counter([(a.node, a.shape) for a in batch]).items():
+            (node.free.add if vacated else node.free.subtract)(
+                shape.size * count if count > 1 else shape.size
+            )
+            node.tried += count if vacated else -count
+            self.nodes.touched[node] = None
+        for (accounts, charge, shares, flips), count in Counter(posts).items():
+            _discount(accounts, charge * count, shares * count, flips * count, vacated)
+        self._afforded.clear()
+
+    def _followed(self, app: Application) -> tuple[Account, ...]:
+        if self.accounts is not None and self.accounts.isdisjoint(app.limited):
+            return ()
+        return app.accounts if app.queue and app.queue.guarantor else app.limited
 
     def _take(self, size: Resources, traits: Traits, node: Node) -> None:
         node.free.subtract(size)
@@ -189,16 +223,21 @@ class Trial:
         self.rules.remove(traits, node.name)
 
 
-def _discount(app: Application, allocation: Allocation) -> None:
-    """Takes one of the allocations out of the quotas, or puts it back."""
-    vacated = allocation.vacated
+def _flips(app: Application, allocation: Allocation) -> bool:
+    """Counts an allocation that was just toggled, and tells whether that stops or resumes the application."""
     was_empty = app.vacated == len(app.allocations)
-    app.vacated += 1 if vacated else -1
-    flips = app.running and was_empty != (app.vacated == len(app.allocations))
-    for account in app.accounts if app.queue and app.queue.guarantor else app.limited:
-        change = account.used.subtract if vacated else account.used.add
-        change(allocation.charge)
-        if allocation.shares:
-            account.share(allocation.shares, -1 if vacated else 1)
-        if flips:
-            change(ONE_APPLICATION)
+    app.vacated += 1 if allocation.vacated else -1
+    return app.running and was_empty != (app.vacated == len(app.allocations))
+
+
+def _discount(
+    accounts: tuple[Account, ...], charge: Resources, shares: tuple[SharedCharge, ...], apps: int, out: bool
+) -> None:
+    """Takes so much out of the quotas, or puts it back."""
+    for account in accounts:
+        change = account.used.subtract if out else account.used.add
+        change(charge)
+        if shares:
+            account.share(shares, -1 if out else 1)
+        if apps:
+            change(ONE_APPLICATION * apps if apps > 1 else ONE_APPLICATION)

@@ -1,5 +1,6 @@
 """All that planning may read."""
 
+from collections.abc import Mapping
 from copy import copy
 
 from dibs_core.backlog.backlog import Backlog
@@ -12,7 +13,7 @@ from dibs_core.ledger.billing import Billing
 from dibs_core.ledger.ends import Ends
 from dibs_core.ledger.ledger import Ledger
 from dibs_core.ledger.predictor import Predictor
-from dibs_core.model.application import Task
+from dibs_core.model.application import Key, Task
 from dibs_core.model.ask import Ask
 from dibs_core.planning.credit import Credit
 from dibs_core.planning.nominations import Nominations
@@ -41,6 +42,8 @@ class World:
         """Gangs whose turn has come, and that lack nodes."""
         self.eviction_backoff: dict[Task, float] = {}
         """Pods whose eviction was refused, and until when they are passed over."""
+        self.retries: dict[Key, Mapping[str | None, int]] = {}
+        """Those of the workloads that have any."""
         self.gains = self.losses = 0
         """How often room has been gained, and lost, for good."""
         self.meter = self.nodes.meter

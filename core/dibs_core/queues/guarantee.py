@@ -29,13 +29,12 @@ def exceeded(queue: Queue, more: Resources, charged: bool = False) -> list[str]:
     ]
 
 
-def borrowed(queue: Queue, name: str, pool: str = "") -> int:
-    """How much of a resource the queue uses beyond its guarantee. What that omits is guaranteed zero."""
-    used = queue.account.used
+def borrowed(queue: Queue, used: Mapping[str, int], name: str, pool: str = "") -> int:
+    """How much of a resource this use is beyond the guarantee. What that omits is guaranteed zero."""
     if POOL in name:
         return used.get(name, 0) - queue.guaranteed.get(name, 0)
     amount = _beyond(queue, name, used)
-    return min(amount, borrowed(queue, name + POOL + pool)) if pool else amount
+    return min(amount, borrowed(queue, used, name + POOL + pool)) if pool else amount
 
 
 def _beyond(queue: Queue, name: str, used: Mapping[str, int]) -> int:

@@ -15,6 +15,7 @@ from dibs_core.planning.preemption.grounds import (
     lacks_min_resources,
     may_preempt,
 )
+from dibs_core.planning.preemption.leaving import SOON, gone_by
 from dibs_core.planning.preemption.victim_search import TO_EXPLAIN, Found, Miss, find_victims
 from dibs_core.planning.preemption.victims import Protection, Shield, Victim
 from dibs_core.planning.verdict import Cause, Verdict
@@ -52,7 +53,8 @@ def outlook(
 ) -> Outlook | None:
     def search(grounds: list[Entitlement]) -> Found | Miss:
         time = max(world.now, ask.preempts_at)
-        return find_victims(world, plan, candidates, ask, grounds, TO_EXPLAIN, time)
+        found = find_victims(world, plan, candidates, ask, grounds, TO_EXPLAIN, time)
+        return found if isinstance(found, Found | Miss) else Miss.GAVE_UP
 
     allowed = world.tree.config.preemption and ask.pod.preempts
     if not (grounds := entitlements(world, ask, verdict)):
@@ -82,6 +84,8 @@ def outlook(
         assert first.behind
         return Outlook(first, "behind", hindrance=f"{first.behind.app} has the first claim on it")
     found = search(grounds)
+    if isinstance(found, Found) and found.premature:
+        return _of_slow_leavers(world, found)
     if isinstance(found, Found):
         return _of_plan(world, found) if found.victims else None
     if found >= Miss.GAVE_UP:
@@ -117,7 +121,7 @@ def beyond_guarantee(world: World, ask: Ask, verdict: Verdict, short: Resources)
 
 
 def _if_enabled(ask: Ask, found: Found | Miss) -> Outlook | None:
-    if isinstance(found, Miss) or not found.victims or found.protected:
+    if isinstance(found, Miss) or not found.victims or found.protected or found.premature:
         return None
     path = ask.queue.path
     fix = f"Set dibs.preemption.priority to queue on {path}, so that it evicts {_names(list(found.victims))}."
@@ -131,6 +135,19 @@ def _right(ask: Ask, entitlement: Entitlement) -> str:
         return f"Its priority of {ask.priority} is above that of running work"
     queue = entitlement.above[0]
     return f"It is within the unmet guarantee of {queue.path} ({describe(queue.guaranteed)})"
+
+
+def _of_slow_leavers(world: World, found: Found) -> Outlook:
+    nodes = {node for _, node in found.places}
+    slow = [room for room in found.leaving if gone_by(world, room) > world.now + SOON]
+    slow = [room for room in slow if room.node in nodes] or slow
+    names = listing(list(dict.fromkeys(str(room.app) for room in slow if room.app)), _SHOWN)
+    until = max(gone_by(world, room) for room in slow)
+    hindrance = (
+        f"it needs the room of {names or 'a pod'}, which may take until {phrases.second(until, world.now)} "
+        "to terminate, and no eviction would be quicker"
+    )
+    return Outlook(found.entitlement, "terminating", hindrance=hindrance, until=until)
 
 
 def _of_plan(world: World, found: Found) -> Outlook:

@@ -1,4 +1,4 @@
-"""Running work in the order in which it is evicted: lowest priority, pods that no gang needs, newest."""
+"""Running work in the order in which it is evicted."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from heapq import merge
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation, Application, Task
 from dibs_core.planning.credit import LISTING_SECONDS_PER_STEP
+from dibs_core.planning.preemption.harm import Appraiser, Loss
 from dibs_core.planning.world import World
 from dibs_core.queues.tree import Queue
 
@@ -20,31 +21,32 @@ _MOST_LISTED = 10_000
 
 
 class Entry(NamedTuple):
-    """A pod or, with no `task`, a gang. Entries sort by themselves, as no two have one arrival."""
+    """A pod or, with no `task`, a whole application. Entries sort by themselves: no two have one arrival."""
 
-    spared: bool
-    """It asks to go last."""
-    priority: int
-    gang: bool
-    age: float
+    loss: Loss
     arrival: int
     app: Application
     task: Task | None
 
 
-def entries(allocations: Iterable[Allocation], gangs: set[Application]) -> Iterator[Entry]:
-    """Of the gangs, only those that are not in `gangs` yet."""
-    for held in allocations:
+def entries(appraiser: Appraiser, rooms: Iterable[Allocation], wholes: set[Application]) -> Iterator[Entry]:
+    """Of the applications that go whole, only those that are not in `wholes` yet."""
+    for held in rooms:
         app, task = held.app, held.task
-        if app is None:
+        if app is None or not (held.slot or (task in app.tasks and not held.leaving)):
             continue
-        if held.slot is None and task in app.tasks and task:
-            yield Entry(task.pod.evict_last, task.pod.priority, False, -held.since, -task.arrival, app, task)
-        elif held.slot and app not in gangs:
-            gangs.add(app)
-            pods = [member.pod for member in app.tasks if member.allocation] or [app.first_pod]
-            spared, priority = any(pod.evict_last for pod in pods), max(pod.priority for pod in pods)
-            yield Entry(spared, priority, True, -(app.started_at or 0), -app.arrival, app, None)
+        if task and not (held.slot or appraiser.goes_whole(app, task)):
+            yield Entry(appraiser.of_pod(app, task), -task.arrival, app, task)
+        elif app not in wholes:
+            wholes.add(app)
+            yield Entry(appraiser.of_application(app), -app.arrival, app, None)
+
+
+def as_shown(entry: Entry, leaf: Queue, top: Queue | None) -> Entry:
+    """With its priority as it shows above the top."""
+    loss = entry.loss
+    priority = leaf.lifted(loss.priority, top)
+    return entry if priority == loss.priority else entry._replace(loss=loss._replace(priority=priority))
 
 
 class Listing:
@@ -56,20 +58,21 @@ class Listing:
         self.lowest: dict[Queue, int] = {}
         """The lowest priority in each leaf."""
         self._listed = self._steps = 0
-        self._gangs: set[Application] = set()
+        self._wholes: set[Application] = set()
         self._leaves: dict[Queue, list[Entry]] = {}
         self._unsorted: set[Queue] = set()
         self._below: dict[Queue, list[tuple[int, Queue, Queue]]] = {}
 
     def extend(self, world: World, steps: int) -> bool:
         """Goes on for about so many steps, and tells whether it is complete."""
-        spent = 0
+        spent, appraiser = 0, Appraiser(world)
         while self._listed < len(self.nodes) and spent < steps:
             node, self._listed = self.nodes[self._listed], self._listed + 1
-            spent += 1 + 3 * node.allocations
-            for entry in entries(world.ledger.on_node(node), self._gangs):
+            spent += 1 + 4 * node.allocations
+            for entry in entries(appraiser, world.ledger.on_node(node), self._wholes):
                 if leaf := entry.app.queue:
-                    self.lowest[leaf] = min(entry.priority, self.lowest.get(leaf, entry.priority))
+                    priority = entry.loss.priority
+                    self.lowest[leaf] = min(priority, self.lowest.get(leaf, priority))
                     self._leaves.setdefault(leaf, []).append(entry)
                     self._unsorted.add(leaf)
                     if len(self._leaves[leaf]) > 2 * _MOST_LISTED:
@@ -91,14 +94,13 @@ class Listing:
         return self._below[parent]
 
     def in_order(self, world: World, tops: Mapping[Queue, Queue | None]) -> Iterator[Entry]:
-        """Of these leaves. Priorities are compared as they show above each one's top."""
+        """Of these leaves, each with its top."""
 
         def shown(leaf: Queue, top: Queue | None) -> Iterator[Entry]:
             world.meter.count(len(self._leaves[leaf]) if leaf in self._unsorted else 5)
             for entry in self._sorted(leaf):
                 world.meter.spend(4)
-                priority = leaf.lifted(entry.priority, top)
-                yield entry if priority == entry.priority else entry._replace(priority=priority)
+                yield as_shown(entry, leaf, top)
 
         return merge(*(shown(leaf, top) for leaf, top in tops.items()))
 

@@ -4,8 +4,9 @@ from dibs_core.cluster.node import Node
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.topology import find_places
 from dibs_core.planning.earmarks.backfill import BackfillFilter
-from dibs_core.planning.preemption.grounds import Entitlement
+from dibs_core.planning.preemption.grounds import Entitlement, still_holds
 from dibs_core.planning.world import World
+from dibs_core.resources import Tally
 
 
 class Goal:
@@ -15,14 +16,33 @@ class Goal:
         self.world, self.ask, self.entitlement, self.backfill = world, ask, entitlement, backfill
         self.time = time
         """When the victims would be evicted."""
+        self.config, self.counts = world.tree.config, ask.counts
         self.trial = backfill.trial()
         self.charge = entitlement.choice.charge(ask)
+
+    def stands(self) -> bool:
+        """Whether the ask still waits for the same, on the same terms."""
+        world, ask = self.world, self.ask
+        if ask not in world.backlog.lane_of or ask.nominated or world.tree.config is not self.config:
+            return False
+        return ask.counts == self.counts and still_holds(world, ask, self.entitlement)
 
     def suited(self) -> frozenset[Node]:
         """The nodes that could take one of its pods, if they were empty."""
         counts = self.entitlement.choice.counts(self.ask)
         first, *others = (self.world.nodes.eligible.large_enough(shape) for shape, _ in counts)
         return first.union(*others) if others else first
+
+    def ruled(self) -> bool:
+        """Whether more than room decides where it fits, as the trial stands."""
+        return any(self.trial.rules.filter(need.shape, need.traits) for need, _, _ in self.ask.batches)
+
+    def room(self, node: Node) -> Tally:
+        """What it may use of the node, as the trial stands."""
+        limit = self.trial.limit(node) if self.trial.limit else None
+        if limit is None:
+            return Tally(node.free)
+        return Tally({name: min(amount, limit.get(name, 0)) for name, amount in node.free.items()})
 
     def within_quota(self) -> bool:
         return self.backfill.within_quota(self.charge)

@@ -55,6 +55,13 @@ def entitlements(world: World, ask: Ask, verdict: Verdict, reach: Reach | None =
     return list(filter(None, found))
 
 
+def still_holds(world: World, ask: Ask, entitlement: Entitlement) -> bool:
+    """Other work of its queue may have used up the guarantee since."""
+    if entitlement.ground is Ground.PRIORITY:
+        return True
+    return _entitled(world, entitlement.above[0], entitlement.choice.charge(ask))
+
+
 def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -> Entitlement | None:
     """Only work that stays within a guarantee takes, so two queues never evict each other back and forth."""
     charge, guarantor, lineage = verdict.choice.charge(ask), ask.queue.guarantor, ask.queue.lineage

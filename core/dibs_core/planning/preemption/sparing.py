@@ -1,50 +1,84 @@
-"""Giving back the victims that a plan can do without."""
+"""Giving back the victims that a plan can do without, the gravest loss first."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from dibs_core.model.ask import Places
 from dibs_core.placement.packing import repack
+from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.victims import Victim, VictimSet
+from dibs_core.resources import Resources
 
 _REPACKED_PLACES = 10_000
 """Up to so many victims times members, the ask is packed anew for each victim, to see if it can be spared."""
+_STEPS_PER_PLACE = 150
 
 
-def spare_the_needless(
-    goal: Goal, victims: VictimSet, order: Iterable[Victim], places: Places, steps: int
-) -> Places:
+def spare_the_needless(goal: Goal, victims: VictimSet, places: Places, steps: int) -> Places:
     """Returns the ask's places, which may have changed for a victim's sake."""
-    trial = goal.trial
-    thorough = len(victims.taken) * len(places) <= _REPACKED_PLACES
-    last_step = trial.meter.steps + (steps if thorough else 0)
-    used = {node for _, node in places}
-    gangs = {victim.app for victim in victims.taken if not victim.task}
-    for victim in order:
-        if victim.task and victim.app in gangs:
-            # A pod beyond a gang's minimum cannot stay when its gang goes.
+    order = sorted(victims.taken, key=lambda victim: victims.taken[victim].loss)[::-1]
+    last_step = goal.trial.meter.steps + (steps if len(order) * len(places) <= _REPACKED_PLACES else 0)
+    wholes = {victim.app for victim in order if not victim.task}
+    # The pods of an application that goes whole cannot stay.
+    order.sort(key=lambda victim: victim.task is not None and victim.app in wholes)
+    for at, victim in enumerate(order):
+        if goal.trial.meter.steps >= last_step:
+            _spare_by_counting(goal, victims, order[at:], places)
+            break
+        if victim.task and victim.app in wholes:
             continue
-        rooms, steps_left = victims.taken[victim].rooms, last_step - trial.meter.steps
-        for room in rooms:
-            trial.restore(room)
-        elsewhere = used.isdisjoint(room.node for room in rooms)
-        found = _places_beside(goal, places, elsewhere, steps_left)
-        if found is None:
-            for room in rooms:
-                trial.vacate(room)
-            continue
-        victims.spare(victim)
-        gangs.discard(victim.app)
-        if found is not places:
-            places, used = found, {node for _, node in found}
+        mark = goal.trial.mark()
+        for room in victims.taken[victim].rooms:
+            goal.trial.restore(room)
+        if found := _places_beside(goal, places, last_step - goal.trial.meter.steps):
+            victims.spare(victim)
+            wholes.discard(victim.app)
+            places = found
+        else:
+            goal.trial.rollback(mark)
     return places
 
 
-def _places_beside(goal: Goal, places: Places, elsewhere: bool, steps: int) -> Places | None:
+def _places_beside(goal: Goal, places: Places, steps: int) -> Places | None:
     """With a victim back in the trial: the same places if they still do, or else others."""
-    trial = goal.trial
-    untouched = elsewhere and not (goal.ask.stateful or trial.affords)
-    if goal.within_quota() and (untouched or trial.attempt(steps, partial(repack, trial, places))):
-        return places
-    return trial.attempt(steps, goal.places) if steps > 0 else None
+    return places if _still_do(goal, places) else goal.trial.attempt(steps, goal.places)
+
+
+def _still_do(goal: Goal, places: Places) -> bool:
+    steps = _STEPS_PER_PLACE * (100 + len(places))
+    return goal.within_quota() and bool(goal.trial.attempt(steps, partial(repack, goal.trial, places)))
+
+
+def _spare_by_counting(goal: Goal, victims: VictimSet, order: list[Victim], places: Places) -> None:
+    """Those that fit beside the places as they are. The rules are asked once, for all of them together."""
+    trial, spared = goal.trial, []
+    taken = tallies(places)
+    slack = {node: goal.room(node) for node in taken}
+    for node, left in slack.items():
+        left.subtract(Resources(taken[node]))
+    trial.meter.count(2 * len(places) + len(order))
+    wholes = {victim.app for victim in victims.taken if not victim.task}
+    start = trial.mark()
+    for victim in order:
+        beside = [room for room in victims.taken[victim].rooms if room.node in slack]
+        if (victim.task and victim.app in wholes) or not all(
+            r.shape.size.fits(slack[r.node]) for r in beside
+        ):
+            continue
+        mark = trial.mark()
+        for room in victims.taken[victim].rooms:
+            trial.restore(room)
+        for room in beside:
+            slack[room.node].subtract(room.shape.size)
+        if goal.within_quota() and all(slack[r.node][name] >= 0 for r in beside for name in r.shape.size):
+            spared.append(victim)
+            wholes.discard(victim.app)
+        else:
+            trial.rollback(mark)
+            for room in beside:
+                slack[room.node].add(room.shape.size)
+    if spared and (goal.ruled() or trial.affords) and not _still_do(goal, places):
+        trial.rollback(start)
+        return
+    for victim in spared:
+        victims.spare(victim)

@@ -1,41 +1,48 @@
 """Finding the victims that make room for an ask, and none that it can do without."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from dibs_core.cluster.meter import GaveUp
+from dibs_core.cluster.node import Node
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
 from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan, search_steps
-from dibs_core.planning.preemption.candidates import Candidates, Listing
+from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.grounds import Entitlement, Ground
+from dibs_core.planning.preemption.harm import Appraiser, Breach, Price
+from dibs_core.planning.preemption.leaving import SOON, Borrowing, gone_by, is_coming
+from dibs_core.planning.preemption.selection import Field, Selection
 from dibs_core.planning.preemption.sparing import spare_the_needless
-from dibs_core.planning.preemption.victims import Harm, Taken, Terms, Victim, terms
-from dibs_core.planning.preemption.ways import WAYS, WAYS_BY_NODE, Selection, Way
+from dibs_core.planning.preemption.victims import Taken, Victim, terms
+from dibs_core.planning.preemption.ways import Way, ways
 from dibs_core.planning.world import World
-from dibs_core.queues.tree import Queue
 
 _STEPS = 20_000
 """For each way of choosing victims."""
 _STEPS_PER_MEMBER = 150
+_REFINING = 2 * _STEPS
+"""A search that has a plan begins no further way after so many steps."""
 
 
 class Purpose(NamedTuple):
-    harm: Harm
+    breach: Breach
     useful_steps: int
     """Steps that have made room are not counted, up to so many: a large gang needs many victims."""
     doublings: int
     """How often packings get twice the steps after a search has given up."""
+    steps_per_turn: float
 
 
-TO_EVICT = Purpose(Harm.STRADDLING, 1_500_000, 1)
-TO_EXPLAIN = Purpose(Harm.PROTECTED, 2 * _STEPS, 0)
+TO_EVICT = Purpose(Breach.SLOW, 5_000_000, 1, 3 * _STEPS)
+TO_EXPLAIN = Purpose(Breach.PROTECTED, 2 * _STEPS, 0, inf)
 
 
 class Found(NamedTuple):
@@ -43,10 +50,17 @@ class Found(NamedTuple):
     places: Places
     victims: dict[Victim, Taken]
     leaving: list[Allocation]
+    breach: Breach
 
     @property
     def protected(self) -> bool:
         return any(taken.protections for taken in self.victims.values())
+
+    @property
+    def premature(self) -> bool:
+        """Whether it waits for a pod that is slow to leave, and has nobody to evict who takes as long."""
+        slow = (taken.loss.breach is Breach.SLOW for taken in self.victims.values())
+        return self.breach is Breach.SLOW and not any(slow)
 
 
 class Miss(IntEnum):
@@ -66,107 +80,201 @@ def find_victims(
     entitlements: Sequence[Entitlement],
     purpose: Purpose,
     time: float,
-) -> Found | Miss:
-    """For the first entitlement with a plan as of that time. Only if none has, one with protected victims."""
-    began, miss, protected = world.meter.steps, Miss.NOBODY, None
+) -> "Found | Miss | Search":
+    """For the first entitlement with a plan as of that time. Only if none has, a slow or protected one.
+
+    A search that is not done within its turn is returned, to be resumed.
+    """
+    began, miss, fallbacks = world.meter.steps, Miss.NOBODY, list[Found]()
     first = ask.attempts.searches_given_up % len(entitlements)
     for entitlement in (*entitlements[first:], *entitlements[:first]):
         if world.meter.steps > began + 3 * _STEPS:
-            return protected or Miss.GAVE_UP
+            miss = Miss.GAVE_UP
+            break
         # Room that is taken for priority is not owed to the ask, so it must not delay earlier heads.
         ahead = plan.ahead_of(ask) if entitlement.ground is Ground.PRIORITY else ()
         backfill = BackfillFilter(world, ask, ahead, entitlement.choice)
         backfill.delay = time - world.now + USUAL_GRACE
-        found = _Search(Goal(world, ask, entitlement, backfill, time), purpose).run(candidates)
-        if found is Miss.LISTING:
-            return found
-        if isinstance(found, Miss):
+        goal = Goal(world, ask, entitlement, backfill, time)
+        found = Search(goal, purpose, alone=len(entitlements) == 1).begin(candidates)
+        if isinstance(found, Found) and found.breach >= Breach.SLOW:
+            fallbacks.append(found)
+        elif isinstance(found, Miss) and found is not Miss.LISTING:
             miss = max(miss, found)
-        elif found.protected:
-            protected = protected or found
         else:
             return found
-    return protected or miss
+    return min(fallbacks, key=lambda found: found.breach) if fallbacks else miss
 
 
-class _Search:
-    def __init__(self, goal: Goal, purpose: Purpose) -> None:
-        self._goal, self._purpose = goal, purpose
-        self._ask, self._trial = goal.ask, goal.trial
+class _Paused(Exception):
+    """The turn is over, and the way can go on from where it is."""
+
+
+class Search:
+    """For one entitlement. A trial cannot outlast a turn, so each turn first vacates the victims so far."""
+
+    def __init__(self, goal: Goal, purpose: Purpose, alone: bool) -> None:
+        """`alone` tells that the ask has no other entitlement."""
+        self.goal, self._purpose, self._alone = goal, purpose, alone
+        self._world, self._ask, self._trial = goal.world, goal.ask, goal.trial
         self._effort = 1 << min(goal.ask.attempts.searches_given_up, purpose.doublings)
         self._fruitless = 2 * _STEPS * self._effort
         """The steps that are left for packings that fail. Beyond them, each way ends at its first."""
+        self._useful_steps = purpose.useful_steps
+        self._nodes: frozenset[Node] | None = None
+        self._breach = Breach.NONE
+        self._leaving: list[Allocation] = []
+        self._borrowing = Borrowing(())
+        self._selection: Selection | None = None
+        self._mark = 0
+        """Of the trial with no victims."""
+        self._began = self._turn_began = self._world.meter.steps
+        self._turns: Iterator[Found | Miss | None] = iter(())
 
-    def run(self, candidates: Candidates) -> Found | Miss:
-        goal, ask, trial = self._goal, self._ask, self._trial
-        world, entitlement = goal.world, goal.entitlement
-        # Work on any node may be in the way of a stateful rule, or fill a quota.
-        nodes = None if ask.stateful or not goal.within_quota() else goal.suited()
-        listing = candidates.on(world, nodes)
+    def begin(self, candidates: Candidates) -> "Found | Miss | Search":
+        goal, ask, world = self.goal, self._ask, self._world
+        # Work on any node may be in the way of a rule, or fill a quota.
+        self._nodes = None if ask.stateful or goal.ruled() or not goal.within_quota() else goal.suited()
+        listing = candidates.on(world, self._nodes)
         if not listing.extend(world, 2 * _STEPS):
             return Miss.LISTING
-        near = (held for held in world.ends.leaving if nodes is None or held.node in nodes)
-        leaving = list(filter(world.ends.on_its_way, near))
-        leaves = terms(world, ask, entitlement, listing, self._purpose.harm)
+        leaves = terms(goal, listing, Borrowing(world.ends.leaving), self._purpose.breach)
         # Room that is being freed anyway comes by itself, unless it is kept for a borrower.
-        if not (leaves or (entitlement.ground is Ground.GUARANTEE and leaving)):
+        if not (leaves or (goal.entitlement.ground is Ground.GUARANTEE and self._coming(inf))):
             return Miss.NOBODY
-        if ask.size > 1 and not FitCount.enough_when_empty(trial, ask):
+        if ask.size > 1 and not FitCount.enough_when_empty(self._trial, ask):
             return Miss.IN_VAIN
-        with trial:
-            trial.step_out(ask)
-            for allocation in leaving:
-                trial.vacate(allocation)
-            if places := trial.attempt(search_steps(ask), goal.places):
-                return Found(entitlement, places, {}, leaving)
-            return self._with_least_harm(listing, leaves, leaving) if leaves else Miss.IN_VAIN
+        self._began = world.meter.steps
+        self._turns = self._with_least_harm(Field(listing, leaves, Appraiser(world)))
+        return self._turn()
 
-    def _with_least_harm(
-        self, listing: Listing, leaves: Mapping[Queue, Terms], leaving: list[Allocation]
-    ) -> Found | Miss:
-        """Tries every way at one harm, and then at the next that any victim would do."""
-        trial, miss, harms = self._trial, Miss.IN_VAIN, {Harm.LEAST}
-        for harm in Harm:
-            if harm not in harms or harm > self._purpose.harm:
+    def resume(self) -> "Found | Miss | Search":
+        found = self._turn()
+        # The next search begins with another entitlement.
+        return Miss.GAVE_UP if isinstance(found, Miss) and not self._alone else found
+
+    def _turn(self) -> "Found | Miss | Search":
+        with self._trial:
+            self._trial.step_out(self._ask)
+            self._vacate_leaving()
+            if self._selection:
+                self._selection.resume(self._borrowing)
+            self._turn_began = self._world.meter.steps
+            found = next(self._turns)
+        if found is None:
+            return self
+        # The generator refers to the search, and circles of references wait for a full garbage collection.
+        self._turns = iter(())
+        return found
+
+    def _coming(self, within: float) -> list[Allocation]:
+        world, nodes = self._world, self._nodes
+        near = (room for room in world.ends.leaving if nodes is None or room.node in nodes)
+        return [r for r in near if is_coming(world, r) and gone_by(world, r) <= self.goal.time + within]
+
+    def _vacate_leaving(self) -> None:
+        self._leaving = self._coming(inf if self._breach >= Breach.SLOW else SOON)
+        self._trial.vacate_all(self._leaving)
+        self._borrowing = Borrowing(room for room in self._world.ends.leaving if not room.vacated)
+        self._mark = self._trial.mark()
+
+    def _with_least_harm(self, field: Field) -> Iterator[Found | Miss | None]:
+        """Tries one breach, and then the next that could bring more room. Yields None to end a turn."""
+        miss, breaches = Miss.IN_VAIN, {Breach.NONE}
+        if any(gone_by(self._world, room) > self.goal.time + SOON for room in self._world.ends.leaving):
+            breaches.add(Breach.SLOW)
+        for self._breach in Breach:
+            if self._breach not in breaches or self._breach > self._purpose.breach:
                 continue
-            for way in WAYS:
-                if miss is Miss.GAVE_UP and way not in WAYS_BY_NODE:
-                    continue
-                mark = trial.mark()
-                selection = Selection(self._goal, listing, leaves, harm, self._purpose.useful_steps)
-                places = trial.attempt(_STEPS + 60 * self._ask.size, partial(self._follow, way, selection))
-                if places:
-                    return self._found(selection, places, leaving)
-                if places is None:
-                    miss = Miss.GAVE_UP
-                harms |= selection.passed_over
-                trial.rollback(mark)
-        return miss
+            if self._breach >= Breach.SLOW:
+                self._vacate_leaving()
+            places = None
+            if self._breach in (Breach.NONE, Breach.SLOW):
+                places = self._trial.attempt(search_steps(self._ask), self.goal.places)
+            if places:
+                yield Found(self.goal.entitlement, places, {}, self._leaving, self._breach)
+            elif field.terms:
+                found = yield from self._by_every_way(field, miss, breaches)
+                if isinstance(found, Found):
+                    yield found
+                else:
+                    miss = found
+        yield miss
 
-    def _follow(self, way: Way, selection: Selection) -> Places:
-        """Takes victims until the ask fits. Empty if it never does."""
+    def _by_every_way(
+        self, field: Field, miss: Miss, breaches: set[Breach]
+    ) -> Generator[None, None, Found | Miss]:
+        """The cheapest plan. Adds the breaches of those that it passed over."""
+        plans: list[tuple[Price, Found]] = []
+        for way in ways(self.goal):
+            if plans and (not way.refines or self._world.meter.steps > self._began + _REFINING):
+                break
+            if miss is Miss.GAVE_UP and not way.local:
+                continue
+            selection = Selection(self.goal, field, self._borrowing, self._breach, self._useful_steps)
+            places = yield from self._follow(way, selection, may_pause=not plans)
+            if places:
+                places = spare_the_needless(self.goal, selection.victims, places, 2 * _STEPS)
+                victims = selection.victims.chosen()
+                found = Found(self.goal.entitlement, places, victims, self._leaving, self._breach)
+                if not plans and self._world.meter.steps > self._began + _REFINING:
+                    return found
+                plans.append((selection.victims.price(), found))
+            elif places is None and way.thorough:
+                miss = Miss.GAVE_UP
+            breaches |= selection.passed_over
+            self._useful_steps = selection.useful_steps
+            self._trial.rollback(self._mark)
+        return min(plans, key=lambda plan: plan[0])[1] if plans else miss
+
+    def _follow(
+        self, way: Way, selection: Selection, may_pause: bool
+    ) -> Generator[None, None, Places | None]:
+        """Takes victims until the ask fits. Empty if it never does, and None if the way gives up."""
+        moves = self._moves(way, selection)
+        while True:
+            try:
+                return self._trial.attempt(_STEPS + 60 * self._ask.size, partial(self._go_on, moves))
+            except _Paused:
+                if not may_pause:
+                    return None
+            selection.victims.pause()
+            self._selection = selection
+            yield None
+            self._selection = None
+
+    def _go_on(self, moves: Iterator[Places | int]) -> Places:
+        meter, most = self._world.meter, self._purpose.steps_per_turn
+        for move in moves:
+            if not isinstance(move, int):
+                return move
+            if meter.steps + move > self._turn_began + most:
+                raise _Paused
+        return []
+
+    def _moves(self, way: Way, selection: Selection) -> Iterator[Places | int]:
+        """Ends with the places, if there are any. Before that, how many steps it is about to take."""
         count, failures = selection.count, 0
-        for _ in way(selection):
-            if count.enough and self._goal.within_quota() and count.worth_packing():
-                if places := self._pack(_STEPS // 4 * self._effort):
-                    return places
-                # Each packing of a large gang is costly, and victims that prove needless are spared later.
-                failures += 1
-                count.rest_for(self._ask.size // 16 << min(failures, 20))
-        if not count.enough:
-            return []
-        return self._pack(search_steps(self._ask) if self._fruitless > 0 else 0) or []
+        packing = _STEPS_PER_MEMBER * self._ask.size
+        for _ in way.follow(selection):
+            if not (count.enough and self.goal.within_quota() and count.worth_packing()):
+                yield 0
+                continue
+            yield packing
+            if places := self._pack(_STEPS // 4 * self._effort + packing):
+                yield places
+            # Each packing of a large gang is costly, and victims that prove needless are spared later.
+            failures += 1
+            count.rest_for(self._ask.size // 16 << min(failures, 20))
+        if count.enough and selection.victims.taken:
+            yield packing
+            yield self._pack(packing + (search_steps(self._ask) if self._fruitless > 0 else 0)) or []
 
     def _pack(self, steps: int) -> Places | None:
         trial, began = self._trial, self._trial.meter.steps
-        places = trial.attempt(steps + _STEPS_PER_MEMBER * self._ask.size, self._goal.places)
+        places = trial.attempt(steps, self.goal.places)
         if not places:
             self._fruitless -= trial.meter.steps - began
             if self._fruitless < 0:
                 raise GaveUp
         return places
-
-    def _found(self, selection: Selection, places: Places, leaving: list[Allocation]) -> Found:
-        victims, order = selection.victims, selection.most_spared_first()
-        places = spare_the_needless(self._goal, victims, order, places, 2 * _STEPS)
-        return Found(self._goal.entitlement, places, victims.chosen(), leaving)

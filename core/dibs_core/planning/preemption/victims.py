@@ -1,32 +1,25 @@
 """Which running work an entitlement may evict, and what protects the rest."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from itertools import takewhile
+from math import inf
 from typing import NamedTuple
 
 from dibs_core.model.application import Allocation, Application, Step, Task
-from dibs_core.model.ask import Ask
+from dibs_core.model.states import Stage
 from dibs_core.planning.preemption.candidates import Listing
 from dibs_core.planning.preemption.disruptions import Disruptions
 from dibs_core.planning.preemption.goal import Goal
-from dibs_core.planning.preemption.grounds import Entitlement, Ground
-from dibs_core.planning.world import World
-from dibs_core.queues.guarantee import borrowed, within_guarantee
+from dibs_core.planning.preemption.grounds import Ground
+from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Loss, Price, price
+from dibs_core.planning.preemption.leaving import SOON, Borrowing
+from dibs_core.queues.guarantee import within_guarantee
 from dibs_core.queues.policy import Preemption
 from dibs_core.queues.tree import Queue
 from dibs_core.resources import NOTHING, POOL, Resources, Tally, is_extended, plain_name
-
-
-class Harm(IntEnum):
-    """A search takes victims that do more harm only when the others will not do."""
-
-    LEAST = auto()
-    STRADDLING = auto()
-    """It leaves its queue below its guarantee."""
-    PROTECTED = auto()
-    """Never evicted. An explanation takes such victims, to find out what stands in the way."""
 
 
 class Shield(Enum):
@@ -62,13 +55,15 @@ class Terms(NamedTuple):
     """What a queue above the preemptor would borrow itself. That must come from inside that queue."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Victim:
-    """What goes as one: a pod that no gang needs or, with no `task`, a whole gang."""
+    """What goes as one: a pod in no slot or, with no `task`, a gang or a driver with all its application."""
 
     app: Application
     task: Task | None
     terms: Terms
+    loss: Loss
+    """If it were the only victim, and nothing protected it."""
 
     @property
     def tasks(self) -> list[Task]:
@@ -76,18 +71,27 @@ class Victim:
 
     @property
     def rooms(self) -> list[Allocation]:
-        return list(filter(None, [self.task.allocation])) if self.task else list(self.app.allocations)
+        if self.task:
+            return [self.task.allocation] if self.task.allocation else []
+        return [room for room in self.app.allocations if not room.leaving]
 
     def runs(self) -> bool:
+        if self.task:
+            return self.task.slot is None and _evictable(self.task)
         tasks, gang = self.tasks, self.app.gang
-        if any(task.slot for task in tasks) != (self.task is None):
+        if gang and not (gang.stage is Stage.DISSOLVED or (gang.running and any(t.slot for t in tasks))):
             return False
-        if self.task is None and not (gang and gang.running):
-            return False
-        return all(task.step is Step.BOUND and not (task.leaving or task.pod.daemon) for task in tasks)
+        return all(map(_evictable, tasks))
+
+
+def _evictable(task: Task) -> bool:
+    return task.step is Step.BOUND and not (task.leaving or task.pod.daemon)
 
 
 class Taken(NamedTuple):
+    """What evicting a victim comes to, after those that are taken before it."""
+
+    loss: Loss
     tasks: list[Task]
     rooms: list[Allocation]
     protections: list[Protection]
@@ -95,16 +99,11 @@ class Taken(NamedTuple):
     """Its queue is within all that its guarantee names."""
 
 
-def terms(
-    world: World, ask: Ask, entitlement: Entitlement, listing: Listing, harm: Harm
-) -> dict[Queue, Terms]:
+def terms(goal: Goal, listing: Listing, borrowing: Borrowing, breach: Breach) -> dict[Queue, Terms]:
     """The leaves that may have a victim."""
-    found, leaf, lenient = {}, ask.queue, harm is Harm.PROTECTED
-    lower, charge, beyond = (
-        entitlement.ground is Ground.PRIORITY,
-        entitlement.choice.charge(ask),
-        frozenset[str](),
-    )
+    world, ask, entitlement, charge = goal.world, goal.ask, goal.entitlement, goal.charge
+    found, leaf, lenient = {}, ask.queue, breach is Breach.PROTECTED
+    lower, beyond = entitlement.ground is Ground.PRIORITY, frozenset[str]()
     if lower and listing.lowest.get(leaf, ask.priority) < ask.priority:
         found[leaf] = Terms(None, ask.priority - 1, [])
     for ours in entitlement.above:
@@ -116,7 +115,7 @@ def terms(
             more = charge + Resources(world.nominations.quota.get(ours.account))
             named = [name for name in ours.guaranteed if name in charge and POOL not in name]
             if not within_guarantee(ours, more):
-                beyond |= {name for name in named if borrowed(ours, name) + more[name] > 0}
+                beyond |= {name for name in named if borrowing.of(ours, name) + more[name] > 0}
             if beyond.issuperset(named):
                 break
         most, below = leaf.lifted(ask.priority, ours) - lower, listing.below(world, ours.parent)
@@ -128,14 +127,14 @@ def terms(
         other: found[other]
         for other in found
         if (lenient or other.policy.preemption is not Preemption.DISABLED)
-        and all(any(borrowed(q, name) > 0 for name in charge) for q in found[other].guarantees)
+        and all(any(borrowing.of(q, name) > 0 for name in charge) for q in found[other].guarantees)
     }
 
 
 class VictimSet:
     """The victims that a trial has vacated for an entitlement."""
 
-    def __init__(self, goal: Goal) -> None:
+    def __init__(self, goal: Goal, appraiser: Appraiser, borrowing: Borrowing) -> None:
         world, entitlement, charge = goal.world, goal.entitlement, goal.charge
         self._world, self._trial, self._ask, self._time = world, goal.trial, goal.ask, goal.time
         self._entitlement, self._charge = entitlement, charge
@@ -152,45 +151,107 @@ class VictimSet:
         }
         """What the preemptor has a right to."""
         self._disruptions = Disruptions(world)
-        world.meter.count(2 * len(world.ends.leaving))
+        world.meter.count(len(world.ends.leaving))
+        self._appraiser, self._borrowing = appraiser, borrowing
+        self._siblings: Counter[tuple[Application, str | None]] = Counter()
+        """How many single pods of each controller are taken."""
+        self._sizes: dict[Application, Tally] = {}
+        self._floors: dict[tuple[Queue, str, str], int] = {}
+        """The guarantees that bear on the victims, by resource and pool, with their state at a pause."""
         self.taken: dict[Victim, Taken] = {}
 
-    def take(self, victim: Victim, most: Harm) -> Harm | None:
-        """Takes it if it does no more harm than that. Returns the harm, or None if it is no victim."""
+    def judge(self, victim: Victim) -> Taken | None:
+        """What taking it next would come to. None if it is no victim."""
         rooms = [room for room in victim.rooms if not room.vacated]
-        self._trial.meter.spend(10 + (3 + 8 * len(victim.terms.guarantees)) * len(rooms))
+        self._trial.meter.spend(12 + (3 + 8 * len(victim.terms.guarantees)) * len(rooms))
         tasks = [task for task in victim.tasks if task.allocation and not task.allocation.vacated]
         if not (rooms and tasks and victim.app is not self._ask.app and victim.runs()):
             return None
-        harm, contested = self._harm_to_guarantees(victim, rooms)
-        if harm is None:
+        loss = self._loss(victim, self._siblings)
+        breach, contested = self._breach_of_guarantees(victim, rooms, loss)
+        if breach is None:
             return None
         protections = list(self._protections(victim, tasks))
-        if harm is Harm.PROTECTED:
+        if breach is Breach.PROTECTED:
             protections.append(Protection(Shield.GUARANTEE, victim.terms.guarantees[0].path))
         if self._entitlement.ground is Ground.PRIORITY and (
-            harm > Harm.LEAST or any(shield is Shield.PRIORITY for shield, _, _ in protections)
+            breach > Breach.NONE or any(shield is Shield.PRIORITY for shield, _, _ in protections)
         ):
             return None
         protections += (Protection(Shield.BUDGET, name) for name in self._disruptions.count(tasks))
-        if (harm := Harm.PROTECTED if protections else harm) > most:
-            self._disruptions.give_back(tasks)
-            return harm
-        self.taken[victim] = Taken(tasks, rooms, protections, contested)
-        for room in rooms:
+        self._disruptions.give_back(tasks)
+        if protections:
+            breach = Breach.PROTECTED
+        elif any(task.pod.grace > SOON for task in tasks):
+            breach = Breach.SLOW
+        loss = loss if breach is Breach.NONE else loss._replace(breach=breach)
+        return Taken(loss, tasks, rooms, protections, contested)
+
+    def take(self, victim: Victim, taken: Taken) -> None:
+        self.taken[victim] = taken
+        self._disruptions.count(taken.tasks)
+        if victim.task:
+            self._siblings[victim.app, victim.task.pod.controller] += 1
+        for room in taken.rooms:
             self._trial.vacate(room)
-        return harm
 
     def spare(self, victim: Victim) -> None:
         taken = self.taken.pop(victim)
         self._disruptions.give_back(taken.tasks)
+        if victim.task:
+            self._siblings[victim.app, victim.task.pod.controller] -= 1
         for room in taken.rooms:
             self._trial.restore(room)
 
+    def pause(self) -> None:
+        """The trial is about to roll back."""
+        self._floors = {key: min(0, self._borrowing.of(*key)) for key in self._floors}
+
+    def resume(self, borrowing: Borrowing) -> None:
+        """Vacates the victims again, but for those that have gone or are no longer borrowed."""
+        self._borrowing = borrowing
+        for victim in [v for v, taken in self.taken.items() if not _unchanged(v, taken)]:
+            # Its room may have been vacated as one that is leaving.
+            self.taken[victim] = self.taken[victim]._replace(rooms=[])
+            self.spare(victim)
+        self._trial.vacate_all(room for taken in self.taken.values() for room in taken.rooms)
+        for (queue, name, pool), floor in self._floors.items():
+            if borrowing.of(queue, name, pool) < floor:
+                theirs = [victim for victim in self.taken if queue in victim.terms.guarantees]
+                while theirs and borrowing.of(queue, name, pool) < floor:
+                    self.spare(theirs.pop())
+
+    def price(self) -> Price:
+        """Counted anew, since a pod may do less harm now that a sibling of it is spared."""
+        siblings: Counter[tuple[Application, str | None]] = Counter()
+        losses = []
+        for victim, taken in self.chosen().items():
+            losses.append(self._loss(victim, siblings)._replace(breach=taken.loss.breach))
+            if victim.task:
+                siblings[victim.app, victim.task.pod.controller] += 1
+        return price(losses)
+
     def chosen(self) -> dict[Victim, Taken]:
-        """Without the pods that go with their gang anyway."""
-        gangs = {victim.app for victim in self.taken if not victim.task}
-        return {v: taken for v, taken in self.taken.items() if not v.task or v.app not in gangs}
+        """Without the pods that go with their application anyway."""
+        wholes = {victim.app for victim in self.taken if not victim.task}
+        return {v: taken for v, taken in self.taken.items() if not v.task or v.app not in wholes}
+
+    def _loss(self, victim: Victim, siblings: Counter[tuple[Application, str | None]]) -> Loss:
+        app, task = victim.app, victim.task
+        if task is None or len(app.allocations) == 1:
+            return victim.loss
+        loss = self._appraiser.of_pod(app, task, siblings[app, task.pod.controller])
+        return loss if loss.priority == victim.loss.priority else loss._replace(priority=victim.loss.priority)
+
+    def _at_stake(self, victim: Victim, rooms: list[Allocation], loss: Loss) -> Tally:
+        """What its queue loses. A Job that fails takes its other pods with it."""
+        app, task = victim.app, victim.task
+        if not (task and loss.harm is Harm.APPLICATION and self._appraiser.retries(app, task) < inf):
+            return _charged(rooms)
+        if app not in self._sizes:
+            self._trial.meter.count(2 * len(app.allocations))
+            self._sizes[app] = _charged([room for room in app.allocations if not room.leaving])
+        return self._sizes[app]
 
     def _protections(self, victim: Victim, tasks: list[Task]) -> Iterator[Protection]:
         leaf, (top, most, _, fence, _) = victim.app.queue, victim.terms
@@ -209,39 +270,37 @@ class VictimSet:
         if (until := max(self._world.eviction_backoff.get(task, 0) for task in tasks)) > self._time:
             yield Protection(Shield.REFUSAL, leaf.path, until)
 
-    def _harm_to_guarantees(self, victim: Victim, rooms: list[Allocation]) -> tuple[Harm | None, bool]:
+    def _breach_of_guarantees(
+        self, victim: Victim, rooms: list[Allocation], loss: Loss
+    ) -> tuple[Breach | None, bool]:
         """Every queue above it must borrow something that the ask is short of. Also: is it contested?"""
         queues, beyond = victim.terms.guarantees, victim.terms.beyond
         if not (queues or beyond):
-            return Harm.LEAST, False
-        held = Tally()
-        for room in rooms:
-            held.add(
-                room.charge + Resources({name: amount for _, name, amount in room.shares})
-                if room.shares
-                else room.charge
-            )
-        short = {pair for room in rooms for pair in self._short(room) if pair[0] in held}
+            return Breach.NONE, False
+        held = self._at_stake(victim, rooms, loss)
+        short = sorted({pair for room in rooms for pair in self._short(room) if pair[0] in held})
         if beyond.issuperset(plain_name(name) for name, _ in short):
             return None, False
-        harm, over = Harm.LEAST, set[str]()
+        breach, over = Breach.NONE, set[str]()
         for queue in queues:
-            amounts = {name: borrowed(queue, name, pool) for name, pool in sorted(short)}
+            amounts = {name: self._borrowing.of(queue, name, pool) for name, pool in short}
             if max(amounts.values(), default=0) <= 0:
                 return None, False
             if any(amount < held[name] for name, amount in amounts.items()):
-                harm = Harm.STRADDLING
+                breach = Breach.STRADDLING
+            for name, pool in short:
+                self._floors.setdefault((queue, name, pool), 0)
             over.update(name for name, amount in amounts.items() if amount > 0)
         size = Resources(held)
         if self._entitlement.ground is Ground.PRIORITY or not (
             queues and within_guarantee(queues[0], size, charged=True)
         ):
-            return harm, False
+            return breach, False
         # Each of the two is guaranteed something that the other borrows. Only one may have the right.
         ours = over & self._guaranteed
         theirs = {name for name, _ in short if name in queues[0].guaranteed} - self._guaranteed
         stronger = not theirs or (any(map(is_extended, ours)) and not any(map(is_extended, theirs)))
-        return harm if ours and stronger and not victim.app.reclaimed else Harm.PROTECTED, True
+        return breach if ours and stronger and not victim.app.reclaimed else Breach.PROTECTED, True
 
     def _short(self, room: Allocation) -> Iterator[tuple[str, str]]:
         """What the ask lacks for one more pod on this room's node or in a quota, with the pool."""
@@ -263,3 +322,20 @@ class VictimSet:
             names += (plain_name(name) for name in excess if POOL not in name or name in room.charge)
         for name in names:
             yield name + POOL + room.pool if name + POOL + room.pool in self._guaranteed else name, room.pool
+
+
+def _charged(rooms: list[Allocation]) -> Tally:
+    held = Tally()
+    for room in rooms:
+        held.add(room.charge)
+        for _, name, amount in room.shares:
+            held[name] = held.get(name, 0) + amount
+    return held
+
+
+def _unchanged(victim: Victim, taken: Taken) -> bool:
+    app = victim.app
+    for room in taken.rooms:
+        if room.vacated or room not in app.allocations:
+            return False
+    return victim.runs()

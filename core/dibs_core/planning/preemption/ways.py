@@ -1,210 +1,190 @@
-"""The ways of choosing victims. Each takes some, and pauses whenever the ask may have come to fit."""
+"""The ways of choosing victims. Each takes some, and yields whenever the ask may have come to fit."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from itertools import chain, islice
-from operator import itemgetter
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
-from dibs_core.placement.count import FitCount
+from dibs_core.placement.topology import allowed_domains
 from dibs_core.planning.earmarks.departures import Departures
-from dibs_core.planning.preemption.candidates import Entry, Listing, entries
 from dibs_core.planning.preemption.goal import Goal
-from dibs_core.planning.preemption.victims import Harm, Terms, Victim, VictimSet
+from dibs_core.planning.preemption.offers import Offers
+from dibs_core.planning.preemption.selection import NODES_PER_SEARCH, Selection
+from dibs_core.planning.preemption.victims import Victim
 from dibs_core.queues.quota import Account
-from dibs_core.queues.tree import Queue
 
-_NODES_PER_SEARCH = 37
-_LAST = 1 << 62
+_DOMAINS_COMPARED = 12
 
 
-class Selection:
-    """One try at choosing victims that do no more than a given harm."""
+class Way(NamedTuple):
+    follow: Callable[[Selection], Iterator[None]]
+    refines: bool = False
+    """It is tried for a cheaper plan, too, once there is one."""
+    local: bool = False
+    """It gets somewhere without a look at all the victims."""
+    thorough: bool = True
+    """If it gives up, there may be a plan that no other way finds."""
 
-    def __init__(
-        self, goal: Goal, listing: Listing, terms: Mapping[Queue, Terms], harm: Harm, useful_steps: int
-    ) -> None:
-        self._goal, self._listing, self._terms, self._harm = goal, listing, terms, harm
-        self._world, self._ask, self._meter = goal.world, goal.ask, goal.world.meter
-        self._useful_steps = useful_steps
-        self.victims = VictimSet(goal)
-        self.count = FitCount.of(goal.trial, goal.ask)
-        self.passed_over: set[Harm] = set()
-        """The harms of those that were not taken at first sight."""
-        self._turns: dict[Victim, int] = {}
 
-    def most_spared_first(self) -> list[Victim]:
-        """The victims against the order of the listing, out of which some may have been taken."""
-        return sorted(self.victims.taken, key=lambda victim: self._turns.get(victim, _LAST))[::-1]
+def ways(goal: Goal) -> Iterator[Way]:
+    gang = goal.ask.app.gang
+    topology = gang.spec.topology if gang else None
+    domains = _roomiest_domains(goal) if topology else [None]
+    for domain in domains:
+        yield Way(partial(_cheapest_first, domain), refines=True, local=True, thorough=False)
+    yield Way(_in_order, refines=True)
+    yield Way(_node_by_node, local=True)
+    # Single pods can use up what a queue may give, where one gang alone would have done.
+    yield Way(partial(_some_first, lambda victim: victim.task is None))
+    if goal.ruled():
+        # The same goes for the pods that a rule keeps it from. Those that a rule draws it to must stay.
+        yield Way(partial(_some_first, partial(_interacts, goal)))
+        yield Way(partial(_some_first, lambda victim: not _interacts(goal, victim)))
+    if topology:
+        yield Way(partial(_domain_by_domain, topology), local=True)
 
-    def in_order(self) -> Iterator[None]:
-        return self._one_by_one(self._listed())
 
-    def gangs_first(self) -> Iterator[None]:
-        """Single pods can use up what a queue may give, where one gang alone would have done."""
-        gangs = [victim for victim in self._listed() if victim.task is None]
-        if gangs:
-            pods = (victim for victim in self._listed() if victim.task)
-            yield from self._one_by_one(gangs)
-            yield from self._one_by_one(pods)
+def _roomiest_domains(goal: Goal) -> list[Collection[Node] | None]:
+    suited = sorted(goal.suited(), key=lambda node: node.arrival)
+    shape = goal.ask.batches[-1].sample.shape
+    domains = [d for d in allowed_domains(goal.ask, suited) if _could_hold(goal, d)]
+    goal.world.meter.count(3 * len(suited))
+    domains.sort(key=lambda nodes: -sum(shape.size.copies(node.free) for node in nodes))
+    return [dict.fromkeys(nodes) for nodes in domains[:_DOMAINS_COMPARED]]
 
-    def node_by_node(self) -> Iterator[None]:
-        """Where few may go, victims scattered over the nodes use that up without making room for anything."""
-        return self._empty(self._nodes(self._listed()))
 
-    def domain_by_domain(self) -> Iterator[None]:
-        """A gang that must stay in one rack gains nothing from victims in several."""
-        gang = self._ask.app.gang
-        if gang is None or not gang.spec.topology:
-            return
-        by_domain: dict[str | None, list[Node]] = {}
-        for node in self._nodes(islice(self._listed(), _NODES_PER_SEARCH)):
-            by_domain.setdefault(node.label(gang.spec.topology), []).append(node)
-        for nodes in by_domain.values():
-            for _ in self._empty(nodes):
-                pass
-            self.count.forgive()
+def _could_hold(goal: Goal, nodes: list[Node]) -> bool:
+    rooms = [node.spec.allocatable for node in nodes if node.spec]
+    return all(sum(map(shape.size.copies, rooms)) >= count for shape, count in goal.ask.counts)
+
+
+def _cheapest_first(domain: Collection[Node] | None, selection: Selection) -> Iterator[None]:
+    goal = selection.goal
+    needs = {need.shape: need for need, _, _ in goal.ask.batches}
+    offers = [Offers(selection, needs[shape], domain) for shape, _ in goal.ask.counts]
+    somewhere = next(iter(domain)) if domain else None
+    # Room for the largest pods often holds the others too.
+    shapes = [shape for shape, _ in goal.ask.counts]
+    largest_first = sorted(
+        range(len(shapes)), key=lambda at: -sum(s.size.fits(shapes[at].size) for s in shapes)
+    )
+    for at in largest_first:
+        while (lacking := selection.count.lacking(at, somewhere)) > 0:
+            if not offers[at].take_best(lacking):
+                return
             yield None
-            self._spare(self.victims.taken)
-
-    def _listed(self) -> Iterator[Victim]:
-        tops = {leaf: terms.top for leaf, terms in self._terms.items()}
-        return self._as_victims(self._listing.in_order(self._world, tops))
-
-    def _as_victims(self, found: Iterable[Entry]) -> Iterator[Victim]:
-        for entry in found:
-            leaf = entry.app.queue
-            if leaf and leaf in self._terms:
-                yield Victim(entry.app, entry.task, self._terms[leaf])
-
-    def _one_by_one(self, victims: Iterable[Victim]) -> Iterator[None]:
-        full = self._full_quotas()
-
-        def helps(victim: Victim) -> bool:
-            """Once there is room, only those who share a full quota can help."""
-            return not (full and self.count.enough and full.isdisjoint(victim.app.limited))
-
-        for victim in self._take(self._ripening(filter(helps, victims))):
-            if victim.task is None or not full.isdisjoint(victim.app.limited):
-                self._forgive(self._meter.steps - 50 * len(victim.rooms))
-            if full:
-                full = self._full_quotas()
-            yield None
-
-    def _full_quotas(self) -> set[Account]:
-        charge = self._goal.charge
-        return {account for account in self._ask.app.limited if not account.allows(charge, account.used)}
-
-    def _ripening(self, victims: Iterable[Victim]) -> Iterator[Victim]:
-        """A pod waits until it makes room together with the earlier ones on its node, or else to the end."""
-        departures = Departures(self._world, self._ask, self._ask.counts, self._goal.backfill)
-        held: dict[Allocation, Victim] = {}
-        for victim in victims:
-            self._meter.spend(4)
-            self._turns[victim] = len(self._turns)
-            if room := self._room_that_can_wait(victim):
-                held[room] = victim
-                yield from map(held.pop, departures.ripe([room]))
-            else:
-                yield from map(held.pop, departures.ripe((), (room.node for room in victim.rooms)))
-                yield victim
-        yield from held.values()
-
-    def _room_that_can_wait(self, victim: Victim) -> Allocation | None:
-        """What a guarantee or a budget allows must be used up in order."""
-        task = victim.task
-        if task is None or victim.terms.guarantees or self._world.rules.budgets(task.pod.traits):
-            return None
-        return task.allocation
-
-    def _take(self, victims: Iterable[Victim]) -> Iterator[Victim]:
-        """Takes those that may go, one by one. Those that do more harm wait until the others are taken."""
-        later: list[tuple[Harm, Victim]] = []
-        for victim in victims:
-            harm = self.victims.take(victim, Harm.LEAST)
-            if harm is Harm.LEAST:
-                self._recount(victim)
-                yield victim
-            elif harm:
-                self.passed_over.add(harm)
-                self._turns[victim] = _LAST
-                later.append((harm, victim))
-        if self._harm is Harm.LEAST:
-            return
-        for _, victim in sorted(later, key=itemgetter(0)):
-            harm = self.victims.take(victim, self._harm)
-            if harm and harm <= self._harm:
-                self._recount(victim)
-                yield victim
-
-    def _spare(self, victims: Iterable[Victim]) -> None:
-        for victim in reversed(list(victims)):
-            self.victims.spare(victim)
-            self._recount(victim)
-
-    def _recount(self, victim: Victim) -> None:
-        self.count.count(room.node for room in victim.rooms)
-
-    def _forgive(self, since: int) -> None:
-        """The steps since then have made room, so they do not count against the search's limit."""
-        steps = self._meter.steps - since
-        self._useful_steps -= steps
-        if self._useful_steps > 0:
-            self._meter.extend(steps)
-
-    def _nodes(self, victims: Iterable[Victim]) -> Iterator[Node]:
-        """By their first victim. After a search has given up, the next begins further on."""
-        listed, suited = self._listing.nodes, self._goal.suited()
-        skipped = self._ask.attempts.searches_given_up * _NODES_PER_SEARCH % max(1, len(listed))
-        nodes: Iterable[Node] = chain(islice(listed, skipped, None), islice(listed, skipped))
-        if not skipped:
-            nodes = chain((room.node for victim in victims for room in victim.rooms), nodes)
-        seen = set()
-        for node in nodes:
-            if node not in seen and node in suited:
-                seen.add(node)
-                yield node
-
-    def _empty(self, nodes: Iterable[Node]) -> Iterator[None]:
-        for node in nodes:
-            began = self._meter.steps
-            self._meter.spend(3 + 4 * node.allocations)
-            victims = list(self._as_victims(sorted(entries(self._world.ledger.on_node(node), set()))))
-            idle = yield from self._empty_one(node, victims, began)
-            # Small victims can use up what their queue borrows, where a large one alone would have done.
-            if any(victim.terms.guarantees for victim in idle) and len(idle) < len(victims):
-                others = [victim for victim in victims if victim not in idle]
-                yield from self._empty_one(node, others, self._meter.steps)
-
-    def _empty_one(
-        self, node: Node, victims: list[Victim], began: int
-    ) -> Generator[None, None, list[Victim]]:
-        """Returns those that it took and gave back, as they made no room."""
-        idle: list[Victim] = []
-        fitting = self.count.nodes.get(node)
-        # What the ask is short of changes as the node empties, and with it who borrows that.
-        rounds = len(self._ask.total) if any(victim.terms.guarantees for victim in victims) else 1
-        for _ in range(rounds):
-            taken = len(self.victims.taken)
-            for victim in self._take(victims):
-                idle.append(victim)
-                if self.count.nodes.get(node) != fitting:
-                    self._forgive(began)
-                    idle, began, fitting = [], self._meter.steps, self.count.nodes.get(node)
-                    yield None
-            if taken == len(self.victims.taken):
-                break
-        self._spare(idle)
-        return idle
+    if not goal.within_quota():
+        yield from _in_order(selection)
+    # Counting knows neither the rules nor that two kinds of pod want the same room.
+    while offers[largest_first[-1]].take_best(1):
+        yield None
 
 
-Way = Callable[[Selection], Iterator[None]]
+def _in_order(selection: Selection) -> Iterator[None]:
+    return _one_by_one(selection, selection.listed())
 
-WAYS: tuple[Way, ...] = (
-    Selection.in_order,
-    Selection.node_by_node,
-    Selection.gangs_first,
-    Selection.domain_by_domain,
-)
-WAYS_BY_NODE: tuple[Way, ...] = (Selection.node_by_node, Selection.domain_by_domain)
-"""Those that get somewhere without a look at all the victims."""
+
+def _some_first(early: Callable[[Victim], bool], selection: Selection) -> Iterator[None]:
+    if firsts := list(filter(early, selection.listed())):
+        yield from _one_by_one(selection, firsts)
+        yield from _one_by_one(selection, (victim for victim in selection.listed() if not early(victim)))
+
+
+def _interacts(goal: Goal, victim: Victim) -> bool:
+    rules, theirs = goal.trial.rules, {room.traits for room in victim.rooms}
+    goal.world.meter.spend(3 * len(theirs))
+    return any(rules.interacts(ours, traits) for ours in goal.ask.sample_traits() for traits in theirs)
+
+
+def _node_by_node(selection: Selection) -> Iterator[None]:
+    """Where few may go, victims scattered over the nodes use that up without making room for anything."""
+    return _empty(selection, (node for node, _ in selection.nodes(selection.listed())))
+
+
+def _domain_by_domain(topology: str, selection: Selection) -> Iterator[None]:
+    """A gang that must stay in one rack gains nothing from victims in several."""
+    by_domain: dict[str | None, list[Node]] = {}
+    for node, _ in selection.nodes(islice(selection.listed(), NODES_PER_SEARCH)):
+        by_domain.setdefault(node.label(topology), []).append(node)
+    for nodes in by_domain.values():
+        yield from _empty(selection, nodes)
+        selection.count.forgive()
+        yield None
+        selection.give_back(selection.victims.taken)
+
+
+def _one_by_one(selection: Selection, victims: Iterable[Victim]) -> Iterator[None]:
+    full = _full_quotas(selection.goal)
+
+    def helps(victim: Victim) -> bool:
+        """Once there is room, only those who share a full quota can help."""
+        return not (full and selection.count.enough and full.isdisjoint(victim.app.limited))
+
+    for victim in selection.take_each(_ripening(selection.goal, filter(helps, victims))):
+        if victim.task is None or not full.isdisjoint(victim.app.limited):
+            selection.forgive(selection.meter.steps - 60 * len(victim.rooms))
+        if full:
+            full = _full_quotas(selection.goal)
+        yield None
+
+
+def _full_quotas(goal: Goal) -> set[Account]:
+    return {account for account in goal.ask.app.limited if not account.allows(goal.charge, account.used)}
+
+
+def _ripening(goal: Goal, victims: Iterable[Victim]) -> Iterator[Victim]:
+    """A pod waits until it makes room together with the earlier ones on its node, or else to the end."""
+    departures = Departures(goal.world, goal.ask, goal.ask.counts, goal.backfill)
+    held: dict[Allocation, Victim] = {}
+    for victim in victims:
+        goal.world.meter.spend(4)
+        if room := _room_that_can_wait(goal, victim):
+            held[room] = victim
+            yield from map(held.pop, departures.ripe([room]))
+        else:
+            yield from map(held.pop, departures.ripe((), (room.node for room in victim.rooms)))
+            yield victim
+    yield from held.values()
+
+
+def _room_that_can_wait(goal: Goal, victim: Victim) -> Allocation | None:
+    """What a guarantee or a budget allows must be used up in order."""
+    task = victim.task
+    if task is None or victim.terms.guarantees or goal.world.rules.budgets(task.pod.traits):
+        return None
+    return task.allocation
+
+
+def _empty(selection: Selection, nodes: Iterable[Node]) -> Iterator[None]:
+    for node in nodes:
+        began = selection.meter.steps
+        victims = selection.on_node(node)
+        idle = yield from _empty_one(selection, node, victims, began)
+        # Small victims can use up what their queue borrows, where a large one alone would have done.
+        if any(victim.terms.guarantees for victim in idle) and len(idle) < len(victims):
+            others = [victim for victim in victims if victim not in idle]
+            yield from _empty_one(selection, node, others, selection.meter.steps)
+
+
+def _empty_one(
+    selection: Selection, node: Node, victims: list[Victim], began: int
+) -> Generator[None, None, list[Victim]]:
+    """Returns those that it took and gave back, as they made no room."""
+    idle: list[Victim] = []
+    fitting = selection.count.nodes.get(node)
+    # What the ask is short of changes as the node empties, and with it who borrows that.
+    rounds = len(selection.goal.ask.total) if any(victim.terms.guarantees for victim in victims) else 1
+    for _ in range(rounds):
+        taken = len(selection.victims.taken)
+        for victim in selection.take_each(victims):
+            idle.append(victim)
+            if selection.count.nodes.get(node) != fitting:
+                selection.forgive(began)
+                yield None
+                idle, began, fitting = [], selection.meter.steps, selection.count.nodes.get(node)
+        if taken == len(selection.victims.taken):
+            break
+    selection.give_back(idle)
+    return idle
