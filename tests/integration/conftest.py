@@ -7,6 +7,7 @@ import pytest
 from dibs.sandbox.cluster import open_sandbox
 from dibs.sandbox.programs import program
 from tests.integration.cluster import Cluster
+from tests.integration.webhook import enabled
 
 _numbers = count(1)
 
@@ -32,3 +33,23 @@ def cluster(sandbox):
     cluster = Cluster(sandbox, f"test-{next(_numbers)}")
     yield cluster
     cluster.close()
+
+
+@pytest.fixture(scope="module")
+def webhook(sandbox):
+    with enabled(sandbox) as webhook:
+        yield webhook
+
+
+@pytest.fixture
+def down(webhook):
+    """Call it to stop the webhook for the rest of the test."""
+
+    def stop():
+        webhook.child.process.terminate()
+        assert webhook.child.process.wait(30) == 0
+
+    yield stop
+    assert "Traceback" not in webhook.child.log
+    if webhook.child.process.poll() is not None:
+        webhook.start(webhook.arguments)

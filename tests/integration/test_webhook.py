@@ -5,125 +5,21 @@ import copy
 import json
 
 import pytest
-import urllib3
 import yaml
 
-from dibs.sandbox.api import MERGE, ApiError
+from dibs.sandbox.api import MERGE
 from tests.integration.chart import CHART, NAMESPACE, helm
 from tests.integration.manifests import job, pod, queue, queue_file, template
-from tests.integration.webhook import DELEGATE, STAMP, enabled, stamp
+from tests.integration.tenants import Person, deployment, move_in, owned, refusal, user_of, with_image
+from tests.integration.webhook import DELEGATE, STAMP, stamp
 from tests.integration.workloads import kinds
 
 FORGED = {STAMP: stamp("boss")}
-RBAC = "rbac.authorization.k8s.io"
-
-
-@pytest.fixture(scope="module")
-def webhook(sandbox):
-    with enabled(sandbox) as webhook:
-        yield webhook
-
-
-class Person:
-    """A member of the group ml, who may do anything in the test's namespace and in `plain`."""
-
-    def __init__(self, cluster, name):
-        self._cluster = cluster
-        self._pool = urllib3.PoolManager(ca_certs=str(cluster.control_plane.certificate))
-        token = json.loads(cluster.control_plane.kubeconfig.read_text())["users"][0]["user"]["token"]
-        self._headers = {
-            "Authorization": f"Bearer {token}",
-            "Impersonate-User": name.encode().decode("latin-1"),
-            "Impersonate-Group": "ml",
-        }
-
-    def call(self, method, path, body, content_type="application/json"):
-        url, headers = self._cluster.api.server + path, self._headers | {"Content-Type": content_type}
-        reply = self._pool.request(method, url, body=json.dumps(body), headers=headers)
-        if reply.status >= 300:
-            raise ApiError(reply.status, reply.json()["message"])
-        return reply.json()
-
-    def _path(self, item, name=""):
-        version, namespace = item["apiVersion"], item["metadata"].get("namespace", self._cluster.namespace)
-        root = f"/apis/{version}" if "/" in version else "/api/v1"
-        return f"{root}/namespaces/{namespace}/{item['kind'].lower()}s/{name}".removesuffix("/")
-
-    def create(self, item):
-        return self.call("POST", self._path(item), item)
-
-    def tries(self, item):
-        return self.call("POST", self._path(item) + "?dryRun=All", item)
-
-    def patch(self, item, patch):
-        return self.call("PATCH", self._path(item, item["metadata"]["name"]), patch, MERGE)
-
-    def replace(self, item):
-        return self.call("PUT", self._path(item, item["metadata"]["name"]), item)
 
 
 @pytest.fixture
 def sue(webhook, cluster):
-    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": {"dibs/managed": "true"}}})
-    cluster.add_namespace("plain")
-    for namespace in ("plain", cluster.namespace):
-        binding = {
-            "apiVersion": f"{RBAC}/v1",
-            "kind": "RoleBinding",
-            "metadata": {"name": "ml", "namespace": namespace},
-            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "Group", "name": "ml"}],
-        }
-        cluster.create(binding)
-    sue = Person(cluster, "sue")
-    cluster.wait_for(lambda: not refusal(sue.tries, pod("probe")) and user_of(sue.tries(pod("probe"))))
-    return sue
-
-
-@pytest.fixture
-def down(webhook):
-    """Call it to stop the webhook for the rest of the test."""
-
-    def stop():
-        webhook.child.process.terminate()
-        assert webhook.child.process.wait(30) == 0
-
-    yield stop
-    assert "Traceback" not in webhook.child.log
-    if webhook.child.process.poll() is not None:
-        webhook.start(webhook.arguments)
-
-
-def refusal(call, *arguments):
-    try:
-        call(*arguments)
-    except ApiError as error:
-        return str(error)
-    return ""
-
-
-def user_of(item):
-    """Of a pod, or of the template of an owner."""
-    text = item["spec"].get("template", item).get("metadata", {}).get("annotations", {}).get(STAMP)
-    return text and json.loads(text)["user"]
-
-
-def owned(item, kind, version="apps/v1"):
-    owner = {"apiVersion": version, "kind": kind, "name": "owner", "uid": "1", "controller": True}
-    return item | {"metadata": item["metadata"] | {"ownerReferences": [owner]}}
-
-
-def service(**fields):
-    return template(schedulerName=None, restartPolicy="Always", labels={"app": "web"}, **fields)
-
-
-def deployment(replicas=0, **fields):
-    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": "web"}}, "template": service(**fields)}
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec}
-
-
-def with_image(image):
-    return {"spec": {"template": {"spec": {"containers": [{"name": "main", "image": image}]}}}}
+    return move_in(cluster, "cluster-admin")
 
 
 def test_a_deployment_with_no_scheduler_name_runs_within_its_submitters_quota(webhook, cluster, sue):
@@ -150,7 +46,7 @@ def test_a_stamped_gang_gets_its_placeholders(cluster, sue):
     assert user_of(cluster.pod(*cluster.wait_pods("train", 1, "Running"))) == "sue"
 
 
-def test_dibs_gets_only_the_default_schedulers_ordinary_pods_in_managed_namespaces(cluster, sue):
+def test_dibs_gets_only_the_default_schedulers_pods_in_managed_namespaces(cluster, sue):
     def scheduler(item):
         return cluster.api.call(
             "POST",
@@ -159,12 +55,12 @@ def test_dibs_gets_only_the_default_schedulers_ordinary_pods_in_managed_namespac
         )["spec"]["schedulerName"]
 
     unnamed = pod("a", schedulerName=None)
-    mirror = pod("a", schedulerName=None, nodeName="n", annotations={"kubernetes.io/config.mirror": "1"})
-    assert scheduler(unnamed) == scheduler(owned(unnamed, "Other", "example.com/v1")) == "dibs"
+    owners = [owned(unnamed, "Other", "example.com/v1"), owned(unnamed, "DaemonSet")]
+    assert set(map(scheduler, [unnamed, *owners])) == {"dibs"}
     assert scheduler(pod("a", schedulerName="other")) == "other"
     cluster.patch("Namespace", NAMESPACE, {"metadata": {"labels": {"dibs/managed": "true"}}})
     elsewhere = [pod("a", schedulerName=None, namespace=name) for name in ("plain", NAMESPACE)]
-    assert set(map(scheduler, [owned(unnamed, "DaemonSet"), mirror, *elsewhere])) == {"default-scheduler"}
+    assert set(map(scheduler, elsewhere)) == {"default-scheduler"}
     cluster.patch("Namespace", NAMESPACE, {"metadata": {"labels": {"dibs/managed": None}}})
 
 

@@ -21,10 +21,14 @@ def webhook(
     scheduler_name: Annotated[
         str, typer.Option(metavar="NAME", help="The schedulerName that pods are given.")
     ] = "dibs",
+    delegate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="USER", help="A sender that may name other submitters. It may be repeated."),
+    ] = None,
 ) -> None:
     """Serve the admission webhook, which gives pods to dibs and records who submits them."""
     check_scheduler_name(scheduler_name)
 
     from dibs.webhook.server import run_webhook
 
-    raise typer.Exit(run_webhook(listen, tls_dir, scheduler_name))
+    raise typer.Exit(run_webhook(listen, tls_dir, scheduler_name, frozenset(delegate or ())))

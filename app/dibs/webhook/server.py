@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import structlog
@@ -19,7 +20,7 @@ log = structlog.get_logger()
 _LARGEST_BODY = 8 * 2**20
 
 
-def run_webhook(listen: str, tls_dir: Path, scheduler_name: str) -> int:
+def run_webhook(listen: str, tls_dir: Path, scheduler_name: str, delegates: Collection[str]) -> int:
     configure_logs()
     try:
         certificate = Certificate(tls_dir)
@@ -29,7 +30,7 @@ def run_webhook(listen: str, tls_dir: Path, scheduler_name: str) -> int:
         return 1
     log.info("started", port=listener.getsockname()[1], scheduler_name=scheduler_name)
     web.run_app(
-        _app(scheduler_name),
+        _app(scheduler_name, delegates),
         sock=listener,
         ssl_context=certificate.context,
         shutdown_timeout=2,
@@ -39,10 +40,10 @@ def run_webhook(listen: str, tls_dir: Path, scheduler_name: str) -> int:
     return 0
 
 
-def _app(scheduler_name: str) -> web.Application:
+def _app(scheduler_name: str, delegates: Collection[str]) -> web.Application:
     async def mutate(call: web.Request) -> web.Response:
         request = await _read(call)
-        return web.json_response(workloads.mutate(request, scheduler_name).to(request))
+        return web.json_response(workloads.mutate(request, scheduler_name, delegates).to(request))
 
     async def validate(call: web.Request) -> web.Response:
         request = await _read(call)

@@ -4,60 +4,75 @@ The chart's admission policy has the last word on every stamp, so that it holds 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
+from dibs.webhook.programs import program
 from dibs.webhook.review import Answer, Object, Request, Sender, dig
 from dibs_shim.objects.annotations import annotated_user
 from dibs_shim.objects.names import USER_INFO
 
 _DEFAULT_SCHEDULER = (None, "", "default-scheduler")
-_MIRROR = "kubernetes.io/config.mirror"
+_NODE, _ACCOUNT = "system:node:", "system:serviceaccount:"
+_DELEGATING = ", or add the sender to webhook.delegates in the chart of dibs"
+_KEPT = "dibs leaves the submitter as it is, since the containers do not change"
 _BY_HAND = "cronjob.kubernetes.io/instantiate"
 _DEEPEST_TEMPLATE = 12
 
 
-def mutate(request: Request, scheduler_name: str) -> Answer:
+def mutate(request: Request, scheduler_name: str, delegates: Collection[str] = ()) -> Answer:
+    item = request.object or {}
+    if item.get("kind") != "Pod":
+        return _stamp(request, delegates)
+    if request.old_object or request.user_info.username.startswith(_NODE):
+        return Answer()
+    answer = _stamp(request, delegates)
+    if isinstance(item.get("spec"), dict) and dig(item, "spec", "schedulerName") in _DEFAULT_SCHEDULER:
+        handover = {"op": "add", "path": "/spec/schedulerName", "value": scheduler_name}
+        return replace(answer, patch=[handover, *answer.patch])
+    return answer
+
+
+def _stamp(request: Request, delegates: Collection[str]) -> Answer:
     item, old, sender = request.object or {}, request.old_object, request.user_info
-    patch: list[Object] = []
-    if item.get("kind") == "Pod":
-        if old or _annotation(item, _MIRROR) is not None:
-            return Answer()
-        named = dig(item, "spec", "schedulerName")
-        if isinstance(item.get("spec"), dict) and named in _DEFAULT_SCHEDULER and not _is_daemon(item):
-            patch.append({"op": "add", "path": "/spec/schedulerName", "value": scheduler_name})
     # `kubectl create job --from` copies the CronJob's template, and with it its author's stamp.
     by_hand = not old and _annotation(item, _BY_HAND) == "manual"
     # A controller hands down its owner's stamp. A Deployment would replace a ReplicaSet that differed.
-    if not sender.username or (_owners(item) and not by_hand):
-        return Answer(patch=patch)
+    if not sender.username or (_owners(item) and _may_be_a_controller(sender) and not by_hand):
+        return Answer()
 
-    own = _stamp_of(sender)
-    before = dict(_templates(old))
-    stamps_before: dict[str, str | None] = {_program(was): _annotation(was) for was in before.values()}
+    own, patch, warnings = _stamp_of(sender), list[Object](), list[str]()
+    before = {path: (program(was), _annotation(was)) for path, was in _templates(old)}
+    stamps_before = dict(before.values())
     for path, template in _templates(item):
-        given, program = _annotation(template), _program(template)
+        given, runs = _annotation(template), program(template)
+        ran, had = before.get(path, (None, None))
         # Scaling or restarting makes no one the submitter, but choosing what runs does.
-        if path in before and _program(before[path]) == program:
-            due = _annotation(before[path])
-        else:
-            due = stamps_before.get(program, own)
-        is_claim = given not in (None, due) and not by_hand and not (old and program not in stamps_before)
+        due = had if ran == runs else stamps_before.get(runs, own)
+        is_claim = given not in (None, due) and not by_hand and not (old and runs not in stamps_before)
         if is_claim:
             user = annotated_user(str(given))
             if user and user.name == sender.username:
                 due = own
-            elif sender.username.startswith("system:"):
-                # Only the policy knows which programs are delegates.
+            elif sender.username in delegates:
                 continue
+            elif old and user and given == _stamp_of(Sender(username=user.name, groups=user.groups)):
+                # `kubectl rollout undo` brings back the stamp of an earlier revision, and cannot omit it.
+                warnings = [_KEPT]
             else:
                 return Answer(
                     f"the annotation {USER_INFO} must name the sender, {sender.username}; "
-                    "remove it, and dibs fills it in"
+                    f"remove it, and dibs fills it in{_DELEGATING * sender.username.startswith(_ACCOUNT)}"
                 )
-        if due is not None and due != given:
+        if due != given:
             patch.append(_stamping(path, template, due))
-    return Answer(patch=patch)
+    return Answer(patch=patch, warnings=warnings)
+
+
+def _may_be_a_controller(sender: Sender) -> bool:
+    """Anyone can write an owner reference. A person who does is still the submitter."""
+    return sender.username.startswith("system:") or "system:masters" in (sender.groups or ())
 
 
 def _stamp_of(sender: Sender) -> str:
@@ -76,12 +91,9 @@ def _templates(value: Any, path: str = "", depth: int = _DEEPEST_TEMPLATE) -> It
                 yield from _templates(inner, f"{path}/{_escaped(str(step))}", depth - 1)
 
 
-def _program(template: Object) -> str:
-    spec = template["spec"]
-    return json.dumps([spec["containers"], spec.get("initContainers") or []], sort_keys=True)
-
-
-def _stamping(path: str, template: Object, stamp: str) -> Object:
+def _stamping(path: str, template: Object, stamp: str | None) -> Object:
+    if stamp is None:
+        return {"op": "remove", "path": f"{path}/metadata/annotations/{_escaped(USER_INFO)}"}
     if not isinstance(template.get("metadata"), dict):
         return {"op": "add", "path": f"{path}/metadata", "value": {"annotations": {USER_INFO: stamp}}}
     if not isinstance(template["metadata"].get("annotations"), dict):
@@ -100,7 +112,3 @@ def _annotation(item: Object, key: str = USER_INFO) -> Any:
 def _owners(item: Object) -> list[Any]:
     owners = dig(item, "metadata", "ownerReferences")
     return owners if isinstance(owners, list) else []
-
-
-def _is_daemon(pod: Object) -> bool:
-    return any(dig(owner, "kind") == "DaemonSet" and dig(owner, "controller") for owner in _owners(pod))

@@ -47,3 +47,24 @@ ray.io: [RayCluster, RayJob, RayService]
       + ray.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))[0]
 )[?0].orValue([])
 {{- end }}
+
+{{/*
+CEL: for each of these templates, its stamp and what its containers run, however an operator may respell them.
+It must find alike whatever the webhook does, or the stamp that the webhook keeps would be refused.
+*/}}
+{{- define "dibs.webhook.programs" -}}
+{{ . }}.map(t, {
+  'stamp': dyn(t.?metadata.annotations[?'yunikorn.apache.org/user.info'].orValue('')),
+  'containers': dyn((t.?spec.containers.orValue([]) + t.?spec.initContainers.orValue([])).map(c, {
+    'runs': dyn([
+      dyn(c.?name.orValue('')), dyn(c.?image.orValue('')),
+      {{- range list "command" "args" "lifecycle.postStart.exec.command" "lifecycle.preStop.exec.command"
+        "startupProbe.exec.command" "livenessProbe.exec.command" "readinessProbe.exec.command" }}
+      dyn(c.?{{ . }}.orValue([])),
+      {{- end }}
+      dyn(c.?env.orValue([]).map(e, [dyn(e.?name.orValue('')), dyn(e.?value.orValue(''))]))]),
+    {{- range $index, $field := list "requests" "limits" }}{{ if $index }},{{ end }}
+    '{{ $field }}': dyn([c.?resources.{{ $field }}.orValue({})].map(amounts, amounts.map(name,
+      isQuantity(string(amounts[name])), [dyn(name), dyn(quantity(string(amounts[name])))]))[0])
+    {{- end }}}))})
+{{- end }}

@@ -47,6 +47,9 @@ spec:
             - --listen=:9443
             - --tls-dir=/etc/dibs-tls
             - --scheduler-name={{ first .Values.schedulerNames }}
+            {{- range .Values.webhook.delegates }}
+            - {{ printf "--delegate=%s" . | quote }}
+            {{- end }}
           ports:
             - name: https
               containerPort: 9443

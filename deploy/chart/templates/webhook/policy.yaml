@@ -28,6 +28,12 @@ spec:
     - name: before
       expression: |-
         {{- include "dibs.webhook.templates" "oldObject" | nindent 8 }}
+    - name: programs
+      expression: |-
+        {{- include "dibs.webhook.programs" "variables.templates" | nindent 8 }}
+    - name: programsBefore
+      expression: |-
+        {{- include "dibs.webhook.programs" "variables.before" | nindent 8 }}
     - name: own
       expression: >-
         '{"user":' + strings.quote(request.userInfo.username) + ',"groups":['
@@ -51,19 +57,32 @@ spec:
       reason: Forbidden
     - expression: >-
         request.kind.kind == 'Pod' && oldObject != null
-        || variables.templates.all(now, !now.?{{ $stamp }}.hasValue()
-        || now.?{{ $stamp }}.value() == variables.own
-        || variables.before.exists(was, was.?{{ $stamp }} == now.?{{ $stamp }} && (!variables.managed
-        || was.?spec.containers == now.?spec.containers
-        && was.?spec.initContainers.orValue([]) == now.?spec.initContainers.orValue([]))))
+        || variables.templates.all(now, now.?{{ $stamp }}.orValue(variables.own) == variables.own)
         {{- range .Values.webhook.delegates }}
         || request.userInfo.username == {{ quote . }}
         {{- end }}
+        || oldObject != null && variables.programs.all(now, now.stamp == '' || now.stamp == variables.own
+        || now in variables.programsBefore
+        || variables.programsBefore.exists(was, was.stamp == now.stamp && (!variables.managed
+        || size(was.containers) == size(now.containers) && now.containers.all(new, was.containers.exists(old,
+        old.runs == new.runs
+        && sets.equivalent(old.requests, new.requests) && sets.equivalent(old.limits, new.limits))))))
         || variables.handedDown
       messageExpression: >-
         'the annotation yunikorn.apache.org/user.info must name the sender, ' + request.userInfo.username
+        + '; remove it' + (oldObject != null && variables.managed ? ', or try again when dibs-webhook is up' : '')
         + (request.userInfo.username.startsWith('system:serviceaccount:')
-        ? '; remove it, or add the sender to webhook.delegates in the chart of dibs' : '; remove it')
+        ? ', or add the sender to webhook.delegates in the chart of dibs' : '')
+      reason: Forbidden
+    # A pod with a node passes every scheduler. A kubelet only reports such pods, which it runs anyway.
+    - expression: >-
+        !variables.managed || request.namespace == {{ quote .Release.Namespace }}
+        || variables.templates.all(now, now.?spec.nodeName.orValue('') == '')
+        || variables.before.exists(was, was.?spec.nodeName.orValue('') != '')
+        || request.userInfo.username.startsWith('system:node:')
+      message: >-
+        spec.nodeName would pass the quotas of dibs in this namespace;
+        use the nodeSelector kubernetes.io/hostname instead
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

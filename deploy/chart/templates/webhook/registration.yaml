@@ -87,6 +87,7 @@ webhooks:
       - name: may-change
         expression: >-
           !has(object.metadata.ownerReferences) || size(object.metadata.ownerReferences) == 0
+          || !request.userInfo.username.startsWith('system:')
           || request.kind.kind == 'Pod' && object.?spec.schedulerName.orValue('') == 'default-scheduler'
           || oldObject == null && object.metadata.?annotations[?'cronjob.kubernetes.io/instantiate'].hasValue()
     failurePolicy: Ignore
