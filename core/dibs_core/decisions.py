@@ -10,6 +10,11 @@ class Prepare:
 
     pod: Pod
     node: str
+    queue: str
+    deadline: int | None = None
+    """The `activeDeadlineSeconds` to set now, so that a refusal stops its gang before any member runs."""
+    protected: bool = False
+    """As its `Bind` will be."""
 
 
 @record
@@ -29,6 +34,8 @@ class Bind:
     queue: str
     deadline: int | None = None
     """The `activeDeadlineSeconds` that the pod must be given first."""
+    protected: bool = False
+    """Whether autoscalers are asked to leave its node alone."""
 
 
 @record

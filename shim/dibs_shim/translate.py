@@ -202,7 +202,9 @@ class Translator:
     def _tell_pod(self, pod: Pod) -> list[Fact]:
         old, pod = self.pods.get(pod.uid), self.devices.pod(pod)
         # Gangs that compare equal can still differ in what their placeholders carry.
-        if old and old.node == pod.node and old.gang is pod.gang and old == pod:
+        same = old is not None and old.node == pod.node and old.gang is pod.gang and old == pod
+        # The bind must not overwrite what the pod has come to say to autoscalers.
+        if old and same and (pod.node or old.template == pod.template):
             return []
         self.pods[pod.uid] = pod
         return [PodChanged(pod)]

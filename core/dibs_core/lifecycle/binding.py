@@ -5,6 +5,7 @@ from dibs_core.decisions import Bind, Prepare, Unprepare
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Allocation, Step, Task
 from dibs_core.model.deadlines import imposed_deadline, time_limit_of
+from dibs_core.queues.tree import Queue
 
 
 def give_room(ctx: Context, task: Task, node: Node, punctual: bool) -> None:
@@ -16,11 +17,13 @@ def give_room(ctx: Context, task: Task, node: Node, punctual: bool) -> None:
 def prepare(ctx: Context, task: Task, allocation: Allocation, in_gang: bool) -> bool:
     """Starts what must come before the bind, and tells whether nothing of that is left."""
     rules, traits = ctx.world.rules, task.pod.traits
+    deadline = imposed_deadline(task) if in_gang else None
     if task.step is Step.WAITING and (
-        rules.needs_preparing(traits, in_gang) or rules.needs_allocating(traits)
+        deadline or rules.needs_preparing(traits, in_gang) or rules.needs_allocating(traits)
     ):
         task.step = Step.PREPARING
-        ctx.outbox.append(Prepare(task.pod, allocation.node.name))
+        node, queue = allocation.node.name, _queue(task).path
+        ctx.outbox.append(Prepare(task.pod, node, queue, deadline, _protected(task)))
     return task.step is not Step.PREPARING
 
 
@@ -40,13 +43,23 @@ def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     if late or allocation.since != now:
         ctx.ledger.retime(allocation, now)
     assert task.app
-    assert task.app.queue
     gang = task.app.gang
     task.bound_in_gang |= gang is not None and not task.pod.placeholder
     admitted_at = gang.admitted_at if gang and gang.admitted_at is not None else now
-    ctx.outbox.append(
-        Bind(task.pod, allocation.node.name, admitted_at, task.app.queue.path, imposed_deadline(task))
-    )
+    node, queue = allocation.node.name, _queue(task).path
+    ctx.outbox.append(Bind(task.pod, node, admitted_at, queue, imposed_deadline(task), _protected(task)))
+
+
+def _protected(task: Task) -> bool:
+    """A finite gang loses its work with one member. A service would keep its nodes for ever."""
+    member = task.slot is not None and not task.pod.placeholder
+    return member and task.pod.finite and _queue(task).policy.protect_gangs
+
+
+def _queue(task: Task) -> Queue:
+    assert task.app
+    assert task.app.queue
+    return task.app.queue
 
 
 def vacate(ctx: Context, task: Task) -> None:

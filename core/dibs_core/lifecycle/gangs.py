@@ -25,8 +25,7 @@ from dibs_core.model.application import REPAIR, Application, Batch, Gang, Step, 
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import SlotState, Stage, Status
 from dibs_core.planning.verdict import Cause
-from dibs_core.records import GangSpec, GroupSpec, Problem, Reason, Style
-from dibs_core.words import listing
+from dibs_core.records import GangSpec, GroupSpec, Style
 
 TIMEOUT_REASON = "ResourceReservationTimeout"
 _MOST_AT_ONCE = 2000
@@ -257,10 +256,8 @@ def _recover(ctx: Context, gang: Gang, tasks: Iterable[Task]) -> bool:
 
 def _held_up(ctx: Context, gang: Gang) -> bool:
     """Whether a hold, a refusal or one of its pods keeps a gang that has not started out of line."""
-    gathered = not gang.running and ctx.now >= gang.gathered_at
-    if gathered and (quotas := namespace_quota.locked_out(ctx, gang)):
-        message = f"The missing members of gang {gang.app.name} would exceed ResourceQuota {listing(quotas)}."
-        pods.refuse(ctx, gang, Problem(Reason.QUOTA_EXCEEDED, message))
+    if problem := namespace_quota.problem(ctx, gang):
+        pods.refuse(ctx, gang, problem)
     if refusal := gang.refusal:
         gang.refusal, retry_at = refusal.timed(ctx.now)
         if refusal.retry_at is None:

@@ -1,8 +1,12 @@
-"""What ResourceQuotas, which charge a member and its placeholder both, can spare for placeholders."""
+"""What ResourceQuotas can spare for a gang's missing members, its placeholders and its deadlines."""
+
+from dataclasses import replace
 
 from dibs_core.lifecycle.context import Context
-from dibs_core.model.application import MISSING, Gang, Group
+from dibs_core.model.application import MISSING, Gang, Group, Step
+from dibs_core.records import Problem, Reason
 from dibs_core.resources import NOTHING, Resources, Tally
+from dibs_core.words import listing
 
 
 def for_placeholders(ctx: Context, gang: Gang) -> Tally | None:
@@ -19,7 +23,52 @@ def for_placeholders(ctx: Context, gang: Gang) -> Tally | None:
     return Tally({name: amount - wanted.get(name, 0) for name, amount in left.items()})
 
 
-def locked_out(ctx: Context, gang: Gang) -> list[str]:
+def problem(ctx: Context, gang: Gang) -> Problem | None:
+    """Why a gang that has not started could not be whole, if it is certain that a quota would see to that."""
+    if gang.running or not ctx.registry.namespace_quotas.get(gang.app.key[0]):
+        return None
+    if ctx.now >= gang.gathered_at and (quotas := _locked_out(ctx, gang)):
+        message = f"The missing members of gang {gang.app.name} would exceed ResourceQuota {listing(quotas)}."
+    elif quotas := _exceeded_by_deadlines(ctx, gang):
+        message = (
+            f"With the deadline of dibs.runtime.max, the members of gang {gang.app.name} are in the scope "
+            f"Terminating, where they would exceed ResourceQuota {listing(quotas)}."
+        )
+    else:
+        return None
+    return Problem(Reason.QUOTA_EXCEEDED, message)
+
+
+def _exceeded_by_deadlines(ctx: Context, gang: Gang) -> list[str]:
+    """A deadline cannot be taken off again, so two gangs that each got some would wait on each other."""
+    if not (wanted := _deadlines_cost(ctx, gang)):
+        return []
+    if gang.admitted and any(task.step is not Step.WAITING for task in gang.app.tasks):
+        # They are being set, and the quota may show that before the pods do.
+        return []
+    namespace = gang.app.key[0]
+    others = (other for other in ctx.registry.gangs[namespace] if other.admitted and other is not gang)
+    total = sum((_deadlines_cost(ctx, other) for other in others), wanted)
+    left = ctx.registry.namespace_quotas[namespace]
+    return [name for name in wanted if total[name] > left.get(name, total[name])]
+
+
+def _deadlines_cost(ctx: Context, gang: Gang) -> Resources:
+    """What its unbound members will take of the quotas that count only pods with a deadline."""
+    total, queue, costs = NOTHING, gang.app.queue, ctx.world.rules.quota_costs
+    if queue is None or queue.policy.runtime_max is None:
+        return total
+    for need, count, _ in gang.batches():
+        pod = need.task.pod if need.task else (need.group and need.group.typical) or gang.owner
+        counted_already = need.task is not None and pod.runs_at_most is not None
+        if pod.finite and not counted_already:
+            before, _ = costs(need.shape.size, replace(pod, runs_at_most=None), pod)
+            after, _ = costs(need.shape.size, replace(pod, runs_at_most=queue.policy.runtime_max), pod)
+            total += after.beyond(before) * count
+    return total
+
+
+def _locked_out(ctx: Context, gang: Gang) -> list[str]:
     """The quotas that would refuse missing members although they let the cheaper placeholders through."""
     exceeded = _exceeded(ctx, gang)
     known = [

@@ -52,6 +52,7 @@ class Policy:
     repair_timeout: float | None = None
     """Infinite for `off`. With none, it depends on the gang."""
     infer_gangs: bool = False
+    protect_gangs: bool = True
     history: bool = False
     halflife: float = 7 * 86_400
     patience: float = 86_400
@@ -120,5 +121,6 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "dibs.gang.mismatch": ("mismatch", _one_of({choice.value: choice for choice in Mismatch})),
     "dibs.gang.repair.timeout": ("repair_timeout", lambda text: _duration_or_off(text) or inf),
     "dibs.gang.infer": ("infer_gangs", _one_of({"disabled": False, "enabled": True})),
+    "dibs.gang.protect": ("protect_gangs", _one_of({"enabled": True, "disabled": False})),
 }
 """Each property that dibs acts on, with its attribute of `Policy` and a parser that raises ValueError."""

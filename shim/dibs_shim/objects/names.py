@@ -40,6 +40,12 @@ WRITTEN = (ADMITTED_AT, ADMITTED_TO, SLOT)
 CHECKPOINT = "dibs/Checkpoint"
 """The type of a pod condition."""
 
+PROTECTIONS = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+"""The annotations by which a pod keeps autoscalers from removing its node."""
+
 JOBSET_NAME = "jobset.sigs.k8s.io/jobset-name"
 JOBSET_UID = "jobset.sigs.k8s.io/jobset-uid"
 

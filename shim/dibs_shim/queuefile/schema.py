@@ -103,6 +103,10 @@ def _properties() -> Schema:
             "Whether work that runs its pods together is a gang.",
             _words("disabled", "enabled"),
         ),
+        "dibs.gang.protect": (
+            "Whether autoscalers must leave the nodes of finite gangs alone.",
+            _words("enabled", "disabled"),
+        ),
         "dibs.gang.repair.timeout": (
             "How long a gang may stay incomplete.",
             {"pattern": f"^(off|0|{DURATION_PATTERN})$"},

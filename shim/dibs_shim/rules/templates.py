@@ -30,6 +30,8 @@ class PodTemplate(NamedTuple):
     """Known only for a pod that declares a gang or names a group."""
     ties: object = None
     """A `workloads.membership.Ties`, which is opaque in this layer. None for a placeholder."""
+    own_protections: tuple[str, ...] = ()
+    """The autoscalers' annotations to which the pod has given a value itself."""
 
 
 def pod_template(pod: Pod) -> PodTemplate:

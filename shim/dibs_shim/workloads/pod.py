@@ -96,6 +96,7 @@ class PodReader:
             annotations.allows_preemption(meta),
             effective_limits(spec) if gang or group else None,
             None if placeholder else member.ties,
+            tuple([key for key in names.PROTECTIONS if key in meta.annotations]),
         )
         deadline = spec.active_deadline_seconds
         grace = min(spec.termination_grace_period_seconds, LONGEST_SECONDS)

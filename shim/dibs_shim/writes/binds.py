@@ -4,12 +4,14 @@ import asyncio
 import time
 from typing import Any
 
+from dibs_core.decisions import Bind, Prepare
 from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
 from dibs_shim.clock import clock
-from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO
+from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO, PROTECTIONS
+from dibs_shim.rules.templates import pod_template
 
 # The API server gives up on a request after this long, so an unanswered one cannot land later.
 _LONGEST_REQUEST = 60
@@ -20,19 +22,23 @@ class Refused(Exception):
     """The pod is not bound, and no attempt that was made can still bind it."""
 
 
-def _binding(pod: Pod, node: str, admitted_at: float, queue: str) -> dict[str, Any]:
-    annotations = {ADMITTED_AT: micro_time(admitted_at), ADMITTED_TO: queue}
+def _binding(decision: Bind | Prepare, admitted_at: float) -> dict[str, Any]:
+    pod = decision.pod
+    annotations = {ADMITTED_AT: micro_time(admitted_at), ADMITTED_TO: decision.queue}
+    if decision.protected:
+        own = pod_template(pod).own_protections
+        annotations |= {key: value for key, value in PROTECTIONS.items() if key not in own}
     return {
         "apiVersion": "v1",
         "kind": "Binding",
         "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
-        "target": {"kind": "Node", "name": node},
+        "target": {"kind": "Node", "name": decision.node},
     }
 
 
-async def bind(api: Client, pod: Pod, node: str, admitted_at: float, queue: str) -> bool:
+async def bind(api: Client, decision: Bind) -> bool:
     """False if the pod is gone or on another node, which the watch will show. Raises `Refused`."""
-    body = _binding(pod, node, admitted_at, queue)
+    pod, body = decision.pod, _binding(decision, decision.admitted_at)
     settled = 0.0
     while True:
         reply = await api.call("POST", f"{pods.path(pod)}/binding", body)
@@ -45,7 +51,7 @@ async def bind(api: Client, pod: Pod, node: str, admitted_at: float, queue: str)
         if found is None:
             return False
         if bound_to := found.get("spec", {}).get("nodeName"):
-            return bool(bound_to == node)
+            return bool(bound_to == decision.node)
         if is_settled or found.get("metadata", {}).get("deletionTimestamp"):
             raise Refused(reply.message)
         await asyncio.sleep(_RECHECK_SECONDS)
@@ -59,8 +65,8 @@ async def missed(api: Client, pod: Pod) -> bool:
     return found is not None and not found["spec"].get("nodeName")
 
 
-async def rehearse(api: Client, pod: Pod, node: str) -> str | None:
+async def rehearse(api: Client, decision: Prepare) -> str | None:
     """What the server has against this bind, if anything."""
-    body = _binding(pod, node, clock.now(), "")
-    reply = await api.call("POST", f"{pods.path(pod)}/binding", body, params=pods.DRY_RUN)
+    body = _binding(decision, clock.now())
+    reply = await api.call("POST", f"{pods.path(decision.pod)}/binding", body, params=pods.DRY_RUN)
     return None if reply.ok else reply.message

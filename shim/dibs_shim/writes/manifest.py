@@ -35,8 +35,7 @@ def manifest(
             },
             "annotations": {
                 # Its node looks idle, but is about to be used.
-                "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-                "karpenter.sh/do-not-disrupt": "true",
+                **names.PROTECTIONS,
                 **group.annotations,
                 "linkerd.io/inject": "disabled",
                 names.APP_ID: hold.owner.application,

@@ -68,6 +68,7 @@ class Writer:
         self._events = events
         self._metrics = metrics
         self._placeholders = placeholders.Placeholders(api, translator.rules, placeholder_image)
+        self._deadlines = deadlines.Deadlines(api, events)
         self._tell = tell
         self._broke = broke
         self._core = 0
@@ -172,13 +173,15 @@ class Writer:
 
     def _stop_preparing(self, uid: str) -> None:
         self._allocations.release(uid)
+        self._deadlines.forget(uid)
         if task := self._preparing.pop(uid, None):
             task.cancel()
 
     async def _prepare(self, decision: Prepare) -> None:
         pod, node = decision.pod, decision.node
         # A rehearsal leaves no trace and devices can be given back, while a volume stays pinned to its node.
-        refusal = await binds.rehearse(self._api, pod, node) if self._rules.rehearse_binds else None
+        refusal = await binds.rehearse(self._api, decision) if self._rules.rehearse_binds else None
+        refusal = refusal or await self._deadlines.impose(decision)
         refusal = refusal or await self._allocations.prepare(pod, node)
         refusal = refusal or await prepare_claims(self._api, self._rules.volumes, pod, node)
         del self._preparing[pod.uid]
@@ -190,9 +193,9 @@ class Writer:
     async def _bind(self, decision: Bind, began: float) -> None:
         pod, node = decision.pod, decision.node
         try:
-            if decision.deadline:
-                await deadlines.impose(self._api, self._events, decision)
-            if not await binds.bind(self._api, pod, node, decision.admitted_at, decision.queue):
+            if cause := await self._deadlines.impose(decision):
+                raise binds.Refused(cause)
+            if not await binds.bind(self._api, decision):
                 return
         except binds.Refused as refusal:
             self._refused(decision, str(refusal))
@@ -204,6 +207,7 @@ class Writer:
 
     def _refused(self, decision: Bind | Prepare, message: str) -> None:
         self._metrics.bind_failures.inc()
+        self._deadlines.forget(decision.pod.uid)
         self._allocations.release(decision.pod.uid, traits_of(decision.pod.traits).devices)
         log.warning("cannot bind", pod=pods.label(decision.pod), node=decision.node, error=in_full(message))
         self._tell(BindFailed(decision.pod.uid, decision.node, message))
