@@ -251,6 +251,10 @@ class Checkpoint:
     """Under a repair timeout, the groups that have never had all their members."""
     admitted: tuple[tuple[str, int], ...] = ()
     """Where an owner can add to the gang, how many members of each group have been admitted."""
+    application: str = ""
+    """Of the pod that carries it: the application that it stays in, although it names another."""
+    oversized: bool = False
+    """Of the pod that carries it: whether a resize has taken it past a quota."""
 
 
 NO_CHECKPOINT = Checkpoint()
@@ -270,6 +274,10 @@ class Pod:
     queue: str = ""
     """The queue that the pod asks for, if any."""
     user: User = User("nobody")
+    runs_as: str = ""
+    """The name of its service account, if `user` is whoever sent it instead."""
+    origin: str = ""
+    """The id that its owners give it, whatever application it names."""
     priority: int = 0
     controller: str | None = None
     """The uid of the controlling owner."""

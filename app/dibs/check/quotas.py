@@ -55,7 +55,7 @@ def check_quotas(
         return
     # Under the webhook the user is whoever submits it, so no user's limit is known to apply.
     accounts = [
-        a for a in tree.accounts(queue, members[0].pod.user)[1] if not (a.holder and namespace.managed)
+        a for a in tree.accounts(queue, members[0].pod.user).limited if not (a.holder and namespace.managed)
     ]
     for what, parts, spot in demands:
         if not _fits(what, list(_with_devices(parts, namespace)), spot, tree.config, accounts, findings):

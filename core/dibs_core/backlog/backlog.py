@@ -131,7 +131,7 @@ class Backlog:
         """It has started, so its other pods belong in the lanes of running applications."""
         lane_of, firsts = self.lane_of, dict[Hashable, Ask]()
         others = [
-            (ask, (lane_of[ask], task.pod.controller, task.pod.independent, task.group))
+            (ask, (lane_of[ask], task.pod.controller, task.pod.independent, task.group, task.outsider))
             for task in app.tasks
             if (ask := self.asks.get(task)) and ask in lane_of
         ]

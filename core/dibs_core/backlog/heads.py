@@ -80,7 +80,7 @@ class Heads:
             keys.append(ask.queue.guarantor)
         # The head of a `skip` leaf earmarks nothing. It is ranked, or other leaves would always go first.
         if ask.queue.policy.order is not Discipline.SKIP:
-            keys += [_ROOM, *_node_kinds(ask), *ask.app.limited] if for_room else ask.app.limited
+            keys += [_ROOM, *_node_kinds(ask), *ask.limited] if for_room else ask.limited
         self._latest = max(self._latest, ask.seniority or 0)
         for queue in _taking_turns(ask.queue):
             self._turns.setdefault(queue, (ask.seniority or 0, 0))
@@ -120,7 +120,7 @@ class Heads:
             return []
         own = self.rank(ask)
         found: dict[Ask, Rank] = {}
-        for key in (_ROOM, *_node_kinds(ask), *ask.app.limited):
+        for key in (_ROOM, *_node_kinds(ask), *ask.limited):
             for rank, head in islice(self._lists.get(key, ()), MOST_EARMARKS):
                 if rank >= own:
                     break
@@ -151,7 +151,7 @@ class Heads:
         for queue in ask.queue.lineage:
             if queue.parent:
                 priority = queue.shown(priority) if queue.parent.policy.priority_first else 0
-        if ask.app.boosted:
+        if ask.boosted:
             priority += _BOOST
         turn = self._turn(ask)
         tier = _PROMISED if ask.promise is not None else self._tier(ask, turn)

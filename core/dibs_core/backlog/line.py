@@ -41,7 +41,7 @@ def order_of(ask: Ask) -> SortKey:
     created, arrival = (
         (ask.since, ask.serial) if ask.next_pod or ask.scales_up else (app.created, app.arrival)
     )
-    tier = 0 if ask.kind.urgent else 1 if app.boosted else 2
+    tier = 0 if ask.kind.urgent else 1 if ask.boosted else 2
     if ask.kind.urgent:
         return (tier, -ask.priority * ask.queue.policy.priority_first, unpromised), ask.urgency
     if ask.queue.policy.priority_first:
@@ -71,7 +71,8 @@ def lane_key(ask: Ask) -> Hashable:
         ask.counts,
         ask.kind.whole,
         ask.kind.urgent,
-        app.boosted,
+        ask.boosted,
+        ask.guests,
         ask.priority,
         ask.time_limit,
         ask.ends_by,

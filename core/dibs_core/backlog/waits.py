@@ -219,7 +219,7 @@ class Waits:
 
     def _helped(self, lane: Lane, grown: dict[Node, None]) -> bool:
         ask = lane.first
-        return bool(ask.app.limited) or any(
+        return bool(ask.limited) or any(
             shape.size.fits(node.free_after_finite) and self._nodes.refusal(shape, node) is None
             for node in grown
             for shape, _ in ask.counts

@@ -99,7 +99,8 @@ class Billing:
         size = allocation.charge
         if allocation.shares or (old and old.shares):
             size = self._share(allocation, old.shares if old else (), allocation.shares)
-        payer = _payer(app.queue.path, app.routing_pod.user.name, app.key[0], allocation.pool)
+        user = (allocation.guest or app.routing_pod).user
+        payer = _payer(app.queue.path, user.name, app.key[0], allocation.pool)
         same_pod = old is not None and old.task is task
         if old and same_pod and (old.tab.payer, old.tab.size, old.shares) == (payer, size, allocation.shares):
             self._stints[allocation] = old

@@ -1,5 +1,6 @@
 """Charging and freeing room, on nodes and in quotas alike. Nothing else writes these figures for good."""
 
+from collections import Counter
 from collections.abc import Collection
 from math import inf
 
@@ -8,7 +9,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.ledger.billing import Billing
 from dibs_core.ledger.ends import Ends
 from dibs_core.model.application import Allocation, Application, Slot, Task
-from dibs_core.queues.quota import ONE_APPLICATION, Account, cost
+from dibs_core.queues.quota import ONE_APPLICATION, Account, Accounts, cost
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape, Traits
 
@@ -41,6 +42,8 @@ class Ledger:
         self._on_node: dict[Node, dict[Allocation, None]] = {}
         self._in_queue: dict[Queue, dict[Application, None]] = {}
         self._charged_to: dict[Account, dict[Application, None]] = {}
+        self._guests_in: dict[Account, Counter[Application]] = {}
+        """How many allocations of each application its guests pay for."""
         self.changes = Changes()
 
     def on_node(self, node: Node) -> Collection[Allocation]:
@@ -52,6 +55,8 @@ class Ledger:
 
     def charged_to(self, account: Account) -> Collection[Application]:
         """Those that hold room, of an account with a limit."""
+        if account in self._guests_in:
+            return dict.fromkeys([*self._charged_to.get(account, ()), *self._guests_in[account]])
         return self._charged_to.get(account, ())
 
     def join(self, app: Application, queue: Queue) -> None:
@@ -65,15 +70,18 @@ class Ledger:
             del self._in_queue[queue]
         if app.ended_at is not None:
             self.billing.note_ended(app)
+            # It is remembered for a while, and must not keep the accounts of a user who has gone.
+            self.open_accounts(app, None)
 
     def charge(
         self, node: Node, shape: Shape, traits: Traits, holder: Task | Slot, since: float, punctual: bool
     ) -> Allocation:
         allocation = holder.allocation = Allocation(node, shape, traits, since, punctual)
         if isinstance(holder, Task):
-            allocation.app, allocation.task = holder.app, holder
+            allocation.app, allocation.task, allocation.guest = holder.app, holder, holder.guest
         else:
             allocation.app, allocation.slot = holder.group.gang.app, holder
+            allocation.guest = holder.member.guest if holder.member else None
         allocation.end, allocation.bounded = self._ends.estimate_end(allocation)
         self._enter(allocation)
         return allocation
@@ -126,27 +134,33 @@ class Ledger:
         if allocation.app is not app:
             self._strike(allocation)
             allocation.app = app
+            allocation.guest = allocation.task.guest if app and allocation.task else None
             allocation.end, allocation.bounded = self._ends.estimate_end(allocation)
             self._enter(allocation)
 
-    def open_accounts(
-        self, app: Application, accounts: tuple[Account, ...], limited: tuple[Account, ...]
-    ) -> None:
-        """Moves all that an application uses to these accounts."""
+    def recharge(self, allocation: Allocation, guest: Accounts | None) -> None:
+        """Charges the allocation to another user of its application or, with none, to the application's."""
+        if allocation.guest is not guest:
+            self._strike(allocation)
+            allocation.guest = guest
+            self._enter(allocation)
+
+    def open_accounts(self, app: Application, payer: Accounts | None) -> None:
+        """Moves all that an application uses to these accounts, but for what its guests pay."""
         if app.allocations:
             self._list(app, False)
-        app.limited = limited
+        app.payer, app.limited = payer, payer.limited if payer else ()
         if app.allocations:
             self._list(app, True)
-        app.own = (app.own or Account(app.queue.path)) if app.queue and app.queue.policy.fair else None
-        accounts = (*accounts, app.own) if app.own else accounts
-        if accounts == app.accounts:
-            return
-        if app.allocations or app.running:
+        own = (app.own or Account(app.queue.path)) if app.queue and app.queue.policy.fair else None
+        accounts = payer.all if payer else ()
+        accounts = (*accounts, own) if own else accounts
+        charged = accounts != app.accounts and (app.running or bool(app.allocations))
+        if charged:
             self._post_all(app, -1)
-            app.accounts = accounts
+        app.own, app.accounts = own, accounts
+        if charged:
             self._post_all(app, 1)
-        app.accounts = accounts
 
     def start(self, app: Application, since: float, backfilled_at: int | None = None) -> None:
         if backfilled_at is not None:
@@ -187,12 +201,21 @@ class Ledger:
             else:
                 del self._charged_to[account]
 
+    def _count_guest(self, app: Application, guest: Accounts, step: int) -> None:
+        for account in guest.limited:
+            apps = self._guests_in.setdefault(account, Counter())
+            apps[app] += step
+            if not apps[app]:
+                del apps[app]
+            if not apps:
+                del self._guests_in[account]
+
     def _post_all(self, app: Application, sign: int) -> None:
         if app.running:
             self._count(app, sign)
         for allocation in app.allocations:
             size = allocation.charge * sign
-            for account in app.accounts:
+            for account in allocation.accounts:
                 account.used.add(size)
                 account.share(allocation.shares, sign)
                 if allocation.end == inf:
@@ -217,7 +240,9 @@ class Ledger:
                 self._list(app, True)
             app.allocations[allocation] = None
             self.changes.apps[app] = None
-            for account in app.accounts:
+            if allocation.guest:
+                self._count_guest(app, allocation.guest, 1)
+            for account in allocation.accounts:
                 account.used.add(allocation.charge)
                 if allocation.shares:
                     account.share(allocation.shares, 1)
@@ -241,11 +266,13 @@ class Ledger:
             if not app.allocations:
                 self._list(app, False)
             self.changes.apps[app] = None
-            for account in app.accounts:
+            if allocation.guest:
+                self._count_guest(app, allocation.guest, -1)
+            for account in allocation.accounts:
                 account.used.subtract(allocation.charge)
                 if allocation.shares:
                     account.share(allocation.shares, -1)
-            for account in app.limited:
+            for account in allocation.limited:
                 self.changes.relieved[account] = None
         self._enter_end(allocation, -1)
         self.billing.note_freed(allocation)
@@ -263,5 +290,5 @@ class Ledger:
         else:
             node.free_after_finite.add(size)
             self.changes.grown[node] = None
-        for account in allocation.app.accounts if allocation.app else ():
+        for account in allocation.accounts:
             (account.long_running.add if sign > 0 else account.long_running.subtract)(allocation.charge)

@@ -48,7 +48,7 @@ def _review(ctx: Context) -> bool:
     holders: dict[Ask, list[str | Group]] = {}
     for holder, kept in list(ctx.registry.kept.items()):
         for ask in filter(None, map(ctx.backlog.in_line, _subjects(ctx, holder))):
-            if (kept or ask.app.limited) and not ask.nominated:
+            if (kept or ask.limited) and not ask.nominated:
                 holders.setdefault(ask, []).append(holder)
                 break
     known: dict[Hashable, AllowedAlternatives] = {}
@@ -72,9 +72,9 @@ def _narrow(
     ctx: Context, ask: Ask, holders: list[str | Group], known: dict[Hashable, AllowedAlternatives]
 ) -> bool:
     before = ctx.registry.kept[holders[0]]
-    like = (ask.app.limited, ask.app.running, ask.first.shape, before) if ask.kind is Kind.POD else ask
+    like = (ask.limited, ask.app.running, ask.first.shape, before) if ask.kind is Kind.POD else ask
     if like not in known:
-        known[like] = _choose(ctx, ask, before) if ask.app.limited else ()
+        known[like] = _choose(ctx, ask, before) if ask.limited else ()
     changed = [holder for holder in holders if ctx.registry.kept[holder] != known[like]]
     for holder in changed:
         ctx.registry.kept[holder] = known[like]
@@ -108,7 +108,7 @@ def _choose(ctx: Context, ask: Ask, before: AllowedAlternatives) -> AllowedAlter
             batches.append(batch._replace(sample=batch.sample._replace(traits=traits)))
         probe.set_needs(ask.kind, batches, ask.replaces, room_coming=False)
         return any(
-            all(account.allows(charge, {} if ever else account.used) for account in ask.app.limited)
+            all(account.allows(charge, {} if ever else account.used) for account in ask.limited)
             for charge in (choice.charge(probe) for choice in choices(nodes, probe))
         )
 

@@ -28,7 +28,8 @@ def forget(ctx: Context, subject: Subject) -> None:
 
 def nominate(ctx: Context, ask: Ask, places: Places, awaited: Iterable[Allocation]) -> None:
     """Keeps these places for the ask while the awaited room is being freed."""
-    nomination = Nomination(places, ask.app.accounts, ask.charge_at(places), dict.fromkeys(awaited))
+    accounts = tuple(dict.fromkeys([*ask.app.accounts, *ask.limited]))
+    nomination = Nomination(places, accounts, ask.charge_at(places), dict.fromkeys(awaited))
     ctx.world.nominations.add(ask, nomination)
     ctx.ledger.changes.replan = True
     ctx.backlog.nominate(ask, places)

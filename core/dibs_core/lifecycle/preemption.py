@@ -132,10 +132,10 @@ def _will_serve(ctx: Context, ask: Ask, places: Places) -> bool:
 
 def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
     entitlement, places, victims, leaving, _ = found
-    nodes, limited = {node for _, node in places}, set(ask.app.limited)
+    nodes, limited = {node for _, node in places}, set(ask.limited)
     awaited = [
         *(room for victim in victims for room in victim.rooms),
-        *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.app.limited))),
+        *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.limited))),
     ]
     asks.nominate(ctx, ask, places, awaited or leaving)
     if not victims:

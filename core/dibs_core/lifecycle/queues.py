@@ -38,9 +38,7 @@ def route(ctx: Context, app: Application) -> None:
         story.routed(ctx, app)
     if app.queue and app.allocations and app.queue.path != RECOVERY:
         app.pinned |= {tree.route(app.routing_pod), recall.admitted_to(app)} - {""} != {app.queue.path}
-    ctx.ledger.open_accounts(
-        app, *(tree.accounts(app.queue, app.routing_pod.user) if app.queue else ((), ()))
-    )
+    ctx.ledger.open_accounts(app, tree.accounts(app.queue, app.routing_pod.user) if app.queue else None)
     if app.queue and app.started_at is None and app.has_bound_pod:
         ctx.ledger.start(app, min(allocation.since for allocation in app.allocations))
     news = ctx.agenda.mark_dirty(app, app.tasks)

@@ -197,7 +197,7 @@ def suits(ctx: Context, allocation: Allocation, need: Need) -> bool:
     ask = Ask(allocation.app, allocation.app.queue, 0)
     ask.set_needs(Kind.LATE_MEMBER, [Batch(need)], (allocation,), room_coming=False)
     backfill, growth = BackfillFilter(ctx.world, ask, ()), ask.charge_at([(need, allocation.node)])
-    if growth and not (ask.app.within_quota(growth) and backfill.allows_quota(growth)):
+    if growth and not (ask.within_quota(growth) and backfill.allows_quota(growth)):
         return False
     if binding.in_maintenance(ctx, allocation):
         return False

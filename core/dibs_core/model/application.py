@@ -17,7 +17,7 @@ from dibs_core.model import states
 from dibs_core.model.journal import Ending, Journal
 from dibs_core.model.refusal import Refusal
 from dibs_core.model.states import GANG_MOVES, PLACEHOLDER_MOVES, SLOT_MOVES, Backing, SlotState, Stage
-from dibs_core.queues.quota import Account, SharedCharge
+from dibs_core.queues.quota import Account, Accounts, SharedCharge
 from dibs_core.queues.tree import Queue
 from dibs_core.records import (
     NO_CHECKPOINT,
@@ -82,7 +82,15 @@ class Task:
     not_before: float | None = None
     warned: frozenset[str] = frozenset()
     told: Pod | None = None
-    """The pod as it was told, where its workload has added to it."""
+    """The pod as it was told, where its workload or the core has amended it."""
+    guest: Accounts | None = None
+    """Its own user's, if that is not its application's."""
+    outsider: bool = False
+    """Its application is boosted, but the boosted owner did not make it."""
+    relabelled: bool = False
+    """It names another application, but stays in this one since it runs or is held."""
+    oversized: bool = False
+    """A resize in place has taken it past a quota."""
 
     def __str__(self) -> str:
         """For a sentence, in which a stranger reads only its queue."""
@@ -133,6 +141,20 @@ class Allocation:
     charge: Resources = NOTHING
     """What its quotas are charged, besides its `shares`."""
     shares: tuple[SharedCharge, ...] = ()
+    guest: Accounts | None = None
+    """Who pays in place of its application's user."""
+
+    @property
+    def accounts(self) -> tuple[Account, ...]:
+        if self.app is None:
+            return ()
+        if self.guest is None:
+            return self.app.accounts
+        return (*self.guest.all, self.app.own) if self.app.own else self.guest.all
+
+    @property
+    def limited(self) -> tuple[Account, ...]:
+        return (self.guest or self.app).limited if self.app else ()
 
     @property
     def leaving(self) -> bool:
@@ -206,6 +228,10 @@ class Application:
     """It follows from its queue, its routing pod and the size of its gang."""
     own: Account | None = None
     """Its usage, kept only in a `fair` leaf."""
+    payer: Accounts | None = None
+    """Its user's."""
+    shared: bool = False
+    """It has had a pod of another user."""
     accounts: tuple[Account, ...] = ()
     limited: tuple[Account, ...] = ()
     allocations: dict[Allocation, None] = field(default_factory=dict)
@@ -266,6 +292,8 @@ class Application:
         if task.slot:
             return False
         pod = task.pod
+        if task.guest and pod.finite:
+            return True
         of_a_job = pod.controller == self.routing_pod.controller or pod.controller in self.worked_through
         return bool(task.group and task.group.extra) or (pod.independent and of_a_job)
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from operator import add
 from typing import Any
 
@@ -16,7 +16,7 @@ from dibs_core.model.application import Allocation, Application, Batch, Gang, Ne
 from dibs_core.model.attempts import NO_ATTEMPTS, Attempts
 from dibs_core.model.deadlines import time_limit_of
 from dibs_core.model.states import ASK_MOVES, Status
-from dibs_core.queues.quota import ONE_APPLICATION, Account, SharedCharge, cost, with_application
+from dibs_core.queues.quota import ONE_APPLICATION, Account, Accounts, SharedCharge, cost, with_application
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Exclusion, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources, Tally
@@ -61,6 +61,9 @@ class Ask:
     series: str = ""
     """Its application's, where that sets it apart from like asks."""
 
+    guests: tuple[Accounts, ...] = ()
+    """Of the other users that have pods in it."""
+
     kind: Kind = field(init=False)
     batches: Sequence[Batch] = field(init=False)
     first: Need = field(init=False)
@@ -103,6 +106,8 @@ class Ask:
                 {name: n for name, n in self.min_resources.pairs if n > own.get(name, 0)}
             )
         self.shares = False
+        if self.app.shared:
+            self.guests = tuple(dict.fromkeys(task.guest for task in self.members if task.guest))
         if self.size == 1:
             shape, traits, task, _ = self.first
             pod = task.pod if task else self.app.first_pod
@@ -189,6 +194,24 @@ class Ask:
         self.status = states.moved(ASK_MOVES, self.status, status, self.app)
 
     @property
+    def limited(self) -> tuple[Account, ...]:
+        """The quotas that it is tested against. What starts together is tested whole against each user's."""
+        if not self.guests:
+            return self.app.limited
+        hosts = () if self.app.running and self.size == 1 else self.app.limited
+        return tuple(dict.fromkeys(chain(hosts, *(guest.limited for guest in self.guests))))
+
+    def within_quota(self, more: Resources) -> bool:
+        return all(account.allows(more, account.used) for account in self.limited)
+
+    @property
+    def boosted(self) -> bool:
+        if not self.app.boosted:
+            return False
+        speaker = self.first.task if self.kind is Kind.POD else self.app.declarer
+        return not (speaker and speaker.outsider)
+
+    @property
     def nominated(self) -> bool:
         return self.status is Status.NOMINATED
 
@@ -200,12 +223,12 @@ class Ask:
     def charge_in(self, pools: Mapping[Shape, str]) -> Resources:
         """With the names of the pools that these shapes go to."""
         parts = ((need, size, pools.get(need.shape, "")) for need, size, _ in self.batches)
-        return self._net(_sum(parts, self.app.limited))
+        return self._net(_sum(parts, self.limited))
 
     def charge_at(self, places: Places) -> Resources:
         if not any(node.pool for _, node in places):
             return self.charge
-        return self._net(_sum(((need, 1, node.pool) for need, node in places), self.app.limited))
+        return self._net(_sum(((need, 1, node.pool) for need, node in places), self.limited))
 
     def _net(self, total: Resources) -> Resources:
         if self.min_resources.pairs:
@@ -242,6 +265,9 @@ class Ask:
     def is_next_pod(self) -> bool:
         """Another Job in the same application may be a launcher, or workers, until it shows otherwise."""
         app, task = self.app, self.first.task
+        if self.kind is Kind.POD and task and task.outsider and app.started_at is not None:
+            # The boost that has started its application must not take it past those that it waited behind.
+            return task.pod.created <= app.started_at
         if not (self.kind is Kind.POD and task and task.pod.independent and app.running):
             return False
         return task.pod.controller == app.routing_pod.controller or task.pod.controller in app.worked_through
@@ -270,7 +296,7 @@ class Ask:
         """Whether it is a next pod, and by these counts the head waits for its Job or another to end."""
         if not self.next_pod or head.app.running or head.promise is not None:
             return False
-        shared = (account for account in head.app.limited if account in self.app.limited)
+        shared = (account for account in head.limited if account in self.limited)
         return not all(
             account.allows(ONE_APPLICATION, counts.get(account, account.used)) for account in shared
         )
@@ -310,4 +336,5 @@ def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> R
 def _summary(ask: Ask) -> Hashable:
     missing = any(need.task is None for need, _, _ in ask.batches)
     timing = ask.priority, ask.finite, ask.since, ask.members_limit, ask.ends_by, ask.min_resources, ask.total
-    return ask.kind, frozenset(ask.counts), ask.replaces, ask.exclusion, missing, timing, ask.pod.preempts
+    standing = ask.pod.preempts, ask.guests
+    return ask.kind, frozenset(ask.counts), ask.replaces, ask.exclusion, missing, timing, standing

@@ -19,7 +19,8 @@ from dibs_core.rules import NodeFilter
 _Found = TypeVar("_Found")
 Limit = Callable[[Node], Mapping[str, int] | None]
 """The room on a node that may be used, where that is less than what is free."""
-
+_Post = tuple[tuple[Account, ...], Resources, tuple[SharedCharge, ...], bool]
+"""The accounts, what an allocation costs them, and whether its application stops or resumes with it."""
 
 _MOVE = 20
 """The steps of putting a pod on a node or taking it off, and of undoing that."""
@@ -181,22 +182,19 @@ class Trial:
 
     def _toggle(self, allocation: Allocation) -> None:
         allocation.vacated = not allocation.vacated
-        size, app = allocation.shape.size, allocation.app
+        size = allocation.shape.size
         (self._give if allocation.vacated else self._take)(size, allocation.traits, allocation.node)
-        if app and (accounts := self._followed(app)):
-            _discount(
-                accounts, allocation.charge, allocation.shares, _flips(app, allocation), allocation.vacated
-            )
+        for post in self._posts(allocation):
+            _discount(*post, allocation.vacated)
             self._afforded.clear()
 
     def _toggle_all(self, batch: list[Allocation], vacated: bool) -> None:
         """Each node and each quota is changed once for all that are alike."""
-        move, posts = self.rules.remove if vacated else self.rules.add, []
+        move, posts = self.rules.remove if vacated else self.rules.add, list[_Post]()
         for allocation in batch:
-            allocation.vacated, app = vacated, allocation.app
+            allocation.vacated = vacated
             move(allocation.traits, allocation.node.name)
-            if app and (accounts := self._followed(app)):
-                posts.append((accounts, allocation.charge, allocation.shares, _flips(app, allocation)))
+            posts += self._posts(allocation)
         for (node, shape), count in Counter([(a.node, a.shape) for a in batch]).items():
             (node.free.add if vacated else node.free.subtract)(
                 shape.size * count if count > 1 else shape.size
@@ -207,10 +205,19 @@ class Trial:
             _discount(accounts, charge * count, shares * count, flips * count, vacated)
         self._afforded.clear()
 
-    def _followed(self, app: Application) -> tuple[Account, ...]:
-        if self.accounts is not None and self.accounts.isdisjoint(app.limited):
+    def _posts(self, allocation: Allocation) -> tuple[_Post, ...]:
+        """What an allocation that was just toggled changes in the quotas that the trial follows."""
+        if (app := allocation.app) is None:
             return ()
-        return app.accounts if app.queue and app.queue.guarantor else app.limited
+        guaranteed = app.queue and app.queue.guarantor
+        hosts = app.accounts if guaranteed else app.limited
+        if allocation.guest:
+            guests = allocation.accounts if guaranteed else allocation.limited
+            paid = guests, allocation.charge, allocation.shares, False
+            return paid, (hosts, NOTHING, (), _flips(app, allocation))
+        if not hosts or (self.accounts is not None and self.accounts.isdisjoint(app.limited)):
+            return ()
+        return ((hosts, allocation.charge, allocation.shares, _flips(app, allocation)),)
 
     def _take(self, size: Resources, traits: Traits, node: Node) -> None:
         node.free.subtract(size)

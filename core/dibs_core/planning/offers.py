@@ -53,12 +53,12 @@ def _of_use(world: World, ask: Ask, offers: Iterable[Offer]) -> Iterator[Offer]:
         domains = allowed_domains(ask, list(chain.from_iterable(suited)))
         suited = [frozenset[Node](chain.from_iterable(domains))]
         world.meter.count(len(world.nodes.by_name) // 4)
-    quotas = set(ask.app.limited)
+    quotas = set(ask.limited)
     for offer in offers:
         world.meter.count(3)
-        app, nodes = offer.rooms[0].app, [room.node for room in offer.rooms]
+        nodes = [room.node for room in offer.rooms]
         near = not all(each.isdisjoint(nodes) for each in suited)
-        if near or ask.stateful or (app and not quotas.isdisjoint(app.limited)):
+        if near or ask.stateful or not quotas.isdisjoint(offer.rooms[0].limited):
             yield offer
 
 

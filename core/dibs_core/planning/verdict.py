@@ -98,7 +98,7 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     """The cheap tests come first. Earmarks are costly, so they are worked out only for what fits."""
     if ask.stateful and (obstacle := _obstacle(world, ask)):
         return Verdict(Cause.OBSTACLE, obstacle=obstacle)
-    if ask.app.limited and (account := _full_quota(ask, choice)):
+    if ask.limited and (account := _full_quota(ask, choice)):
         return Verdict(Cause.QUOTA, account=account)
     if ask.queue.policy.order is Discipline.STRICT and _behind_its_head(world, ask):
         return Verdict(Cause.STRICT)
@@ -122,7 +122,7 @@ def _obstacle(world: World, ask: Ask) -> str | None:
 
 def _full_quota(ask: Ask, choice: Choice) -> Account | None:
     """Of those that it exceeds, one that the end of finite work would not relieve, or else the first."""
-    charge, limited = choice.charge(ask), ask.app.limited
+    charge, limited = choice.charge(ask), ask.limited
     for account in limited:
         if not account.allows(charge, account.used):
             for_good = (other for other in limited if not other.allows(charge, other.long_running))
@@ -191,7 +191,7 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
     if verdict.cause is Cause.TOTAL:
         alone = all(other.cause is Cause.TOTAL for other in verdict.others)
         return waits.for_total(ask.min_resources) if alone else waits.anything
-    if verdict.cause is Cause.STRICT and ask.next_pod and ask.app.limited:
+    if verdict.cause is Cause.STRICT and ask.next_pod and ask.limited:
         return waits.anything
     if verdict.account:
         if any(other.account is not verdict.account for other in verdict.others):
@@ -216,7 +216,7 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     heads = world.backlog.heads
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
-    if ask.min_resources or ask.ends_by is not None or (ask.next_pod and ask.app.limited):
+    if ask.min_resources or ask.ends_by is not None or (ask.next_pod and ask.limited):
         return None
     return ScreenKind(heads.rank(ask)[1], ask.time_limit is not None)
 
@@ -275,7 +275,7 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
     options = [choice for choice in choices(world.nodes, ask) if could_hold(world, ask, choice)]
     if not options or (ask.min_resources and not ask.min_resources.fits(world.nodes.summed_after_finite())):
         return False
-    counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.app.limited)
+    counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.limited)
     if (
         (any(_plain(ask, choice) for choice in options) and not counted)
         or not thorough

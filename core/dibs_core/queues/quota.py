@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from dibs_core.records import Charge, Spared
+from dibs_core.records import Charge, Spared, User
 from dibs_core.resources import Resources, Tally, by_plain_name, with_pool
 
 APPLICATIONS = "applications"
@@ -38,7 +38,7 @@ def cost(
     return with_pool(own, pool), tuple((key, *pair) for key, amounts in shared for pair in amounts.pairs)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Account:
     path: str
     holder: str = ""
@@ -84,3 +84,13 @@ class Account:
                 if name in self.limit
             }
         )
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+class Accounts:
+    """What a user's work in one leaf is charged to. A limit's account lasts while one of these has it."""
+
+    user: User
+    all: tuple[Account, ...]
+    limited: tuple[Account, ...]
+    """Those that have a limit."""

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import accumulate
 from typing import Literal
+from weakref import WeakValueDictionary
 
 from dibs_core.config import Config, Limit, QueueConfig, Template
 from dibs_core.queues.policy import Policy
-from dibs_core.queues.quota import Account
+from dibs_core.queues.quota import Account, Accounts
 from dibs_core.queues.routing import route
 from dibs_core.records import NamespaceSpec, Pod, Problem, User
 from dibs_core.resources import by_plain_name, with_sums
@@ -45,7 +46,8 @@ class Queue:
         self.measure: Mapping[str, int] = {}
         """What its share of each resource is a fraction of, unless that is the cluster."""
         self.account = Account(self.path)
-        self.limits: dict[str, Account] = {}
+        self.limits = WeakValueDictionary[str, Account]()
+        """By holder, for the users and groups that have work here."""
         self.applications = 0
 
     @property
@@ -95,7 +97,7 @@ class Tree:
     def __init__(self, config: Config) -> None:
         self.root = Queue("root", None)
         self.by_path = {"root": self.root}
-        self._accounts: dict[tuple[Queue, User], tuple[tuple[Account, ...], tuple[Account, ...]]] = {}
+        self._accounts = WeakValueDictionary[tuple[Queue, User], Accounts]()
         self.namespaces: dict[str, NamespaceSpec] = {}
         self._routes = lru_cache(maxsize=20_000)(self._route)
         self.configure(config)
@@ -212,8 +214,7 @@ class Tree:
                 self._routes.cache_clear()
                 self._accounts.clear()
 
-    def accounts(self, queue: Queue, user: User) -> tuple[tuple[Account, ...], tuple[Account, ...]]:
-        """All that a user's application in this queue is charged to, and those of them that have a limit."""
+    def accounts(self, queue: Queue, user: User) -> Accounts:
         found = self._accounts.get((queue, user))
         if found is None:
             accounts = [above.account for above in queue.lineage]
@@ -221,7 +222,8 @@ class Tree:
                 account = above.limits.setdefault(holder, Account(above.path, holder))
                 account.set_limit(limit.max, limit.max_applications)
                 accounts.append(account)
-            found = self._accounts[queue, user] = (tuple(accounts), tuple(a for a in accounts if a.limit))
+            limited = tuple(account for account in accounts if account.limit)
+            found = self._accounts[queue, user] = Accounts(user, tuple(accounts), limited)
         return found
 
 

@@ -19,7 +19,7 @@ _START_SLACK = 2
 
 def raise_quotas(ask: Ask, charge: Resources) -> str:
     raises = []
-    for account in ask.app.limited:
+    for account in ask.limited:
         excess = dict(account.excess(charge, account.used))
         if more := excess.pop(APPLICATIONS, 0):
             raises.append(f"maxapplications of {account} by {more}")
@@ -51,7 +51,7 @@ def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str)
 def _before_maintenance(world: World, ask: Ask) -> tuple[str, ...]:
     """If it would fit now, with the nodes whose maintenance is yet to begin."""
     coming = [window.start for window in world.windows.values() if window.start > world.now]
-    for choice in choices(world.nodes, ask) if coming and ask.app.within_quota(ask.charge) else ():
+    for choice in choices(world.nodes, ask) if coming and ask.within_quota(ask.charge) else ():
         brief = BackfillFilter(world, ask, (), choice)
         brief.duration = brief.stay = 0
         with brief.trial() as trial:

@@ -72,7 +72,7 @@ def _accounts(world: World, held: set[Allocation]) -> Iterator[str]:
     shares: set[tuple[Account, SharedCharge]] = set()
     for allocation in held:
         own, shared = cost(allocation.shape.size, allocation.traits.charges, allocation.node.pool)
-        for account in allocation.app.accounts if allocation.app else ():
+        for account in allocation.accounts:
             used[account].add(own)
             shares.update((account, share) for share in shared)
             if allocation.end == inf:

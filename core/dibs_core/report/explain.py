@@ -351,7 +351,7 @@ class Explainer:
         prospect = self._outlook(ask)
         parts = (
             need + what,
-            str(ask.app.control) if ask.app.boosted else "",
+            str(ask.app.control) if ask.boosted else "",
             self._held_by(found),
             found.elsewhere,
             precedence(self._world, ask, head) if found.possible else "",
@@ -385,8 +385,8 @@ class Explainer:
         elif account:
             short = account.excess(charge, account.used)
             short = Resources({name: n for name, n in short.pairs if name != APPLICATIONS}) or short
-            apps = world.ledger.charged_to(account)
-            allocations = list(islice((held for app in apps for held in app.allocations), _MOST_HELD))
+            rooms = (held for app in world.ledger.charged_to(account) for held in app.allocations)
+            allocations = [held for held in islice(rooms, _MOST_HELD) if account in held.limited]
         elif verdict.cause is Cause.TOTAL:
             short = ask.min_resources.beyond(world.nodes.summed_free())
             allocations = list(
@@ -484,10 +484,10 @@ def _lacking_members(gang: Gang, pod_group: str, task: Task) -> Wait | None:
 
 def _filled_before(ask: Ask, lane: Lane, charge: Resources) -> Account | None:
     """A quota that the like asks before this one use up, so that more nodes would not help it."""
-    if not ask.app.limited or ask is lane.first:
+    if not ask.limited or ask is lane.first:
         return None
     demand = charge.beyond(ONE_APPLICATION) * (bisect_left(lane.asks, (ask.order,)) + 1)
-    return next((account for account in ask.app.limited if not account.allows(demand, account.used)), None)
+    return next((account for account in ask.limited if not account.allows(demand, account.used)), None)
 
 
 def _verb(start: Start) -> str:

@@ -98,7 +98,7 @@ def outlook(
         )
     if found is not Miss.IN_VAIN:
         return None
-    boosted = next((mark.ask.app for mark in plan.ahead_of(ask) if mark.ask.app.boosted), None)
+    boosted = next((mark.ask.app for mark in plan.ahead_of(ask) if mark.ask.boosted), None)
     beside = f" beside the boosted {boosted}" if boosted else ""
     return Outlook(first, "in vain", hindrance=f"that would not make room{beside}")
 

@@ -35,7 +35,7 @@ def elsewhere(world: World, ask: Ask, verdict: Verdict) -> str:
     unsuited = []
     for pool in (pool for pool in _with_room(world, ask) if pool not in tried):
         charge = ask.charge_in({shape: pool for shape, _ in ask.counts})
-        if account := next((a for a in ask.app.limited if not a.allows(charge, a.used)), None):
+        if account := next((a for a in ask.limited if not a.allows(charge, a.used)), None):
             others.append(f"There is room in pool {pool}, but {_exceeding(account, charge)}.")
         else:
             unsuited.append(pool)

@@ -24,8 +24,8 @@ def precedence(world: World, ask: Ask, head: Ask | None) -> str:
         return ""
     rivals = world.backlog.heads.before(head or ask)
     parts = [_in_the_leaf(world, ask, head) if head else "", _among_queues(world, head or ask, rivals)]
-    if first := next((other.app for other in (head, *rivals) if other and other.app.boosted), None):
-        parts = parts if ask.app.boosted else [f"An operator has boosted {first}, so that goes first."]
+    if first := next((other.app for other in (head, *rivals) if other and other.boosted), None):
+        parts = parts if ask.boosted else [f"An operator has boosted {first}, so that goes first."]
     if ask.next_pod and (rivals or (head and head.app is not ask.app)):
         parts.insert(0, "Its Job runs already, but each further pod waits like new work.")
     return " ".join(filter(None, parts))

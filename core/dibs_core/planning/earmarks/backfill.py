@@ -97,7 +97,7 @@ class BackfillFilter:
         return trial
 
     def within_quota(self, charge: Resources) -> bool:
-        return self._ask.app.within_quota(charge) and self.allows_quota(charge)
+        return self._ask.within_quota(charge) and self.allows_quota(charge)
 
     def places_left(self, most: float = inf) -> int:
         """For an ask of one shape, by counting. It stops once it has found so many."""
@@ -194,7 +194,7 @@ class BackfillFilter:
             if spare and any(charge.get(name, 0) > max(0, left) for name, left in spare.items()):
                 self.obstacle = mark
                 return False
-        for account in self._ask.app.limited:
+        for account in self._ask.limited:
             kept = self._reserved.quota.get(account)
             if kept and not account.allows(charge + Resources(kept), account.used):
                 return False

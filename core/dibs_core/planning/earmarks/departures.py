@@ -20,7 +20,7 @@ class Departures:
         self._anywhere = bool(counts and (ask.stateful or ask.min_resources))
         simple = len(ask.counts) == 1 and not (ask.stateful or ask.min_resources)
         self._size = ask.first.shape.size if simple else None
-        self._limited = set(ask.app.limited)
+        self._limited = set(ask.limited)
         self._earmarked = {node for mark in backfill.earmarks for node in mark.places}
         self._filled = (
             {node: mark for mark in backfill.earmarks for node in mark.fills(ask.first.shape)}
@@ -39,7 +39,7 @@ class Departures:
             node, app = allocation.node, allocation.app
             if app is ask.app and ask.depends_on(allocation):
                 continue
-            if app is None or self._limited.isdisjoint(app.limited):
+            if app is None or self._limited.isdisjoint(allocation.limited):
                 filled = node in self._filled and self._backfill.meets(self._filled[node])
                 if not (filled or self._suits(node)):
                     continue

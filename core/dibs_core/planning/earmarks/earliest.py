@@ -54,14 +54,14 @@ def could_hold(world: World, ask: Ask, choice: Choice) -> bool:
     """By counting, whether it fits its quotas and the nodes once finite work has left."""
     charge = choice.charge(ask)
     return bool(ask.replaces) or (
-        all(account.allows(charge, account.long_running) for account in ask.app.limited)
+        all(account.allows(charge, account.long_running) for account in ask.limited)
         and all(world.nodes.fits.could_hold(shape, count) for shape, count in choice.counts(ask))
     )
 
 
 def _charged_to_full_quotas(world: World, ask: Ask, charge: Resources) -> Iterator[Entry] | None:
     """Only their ends matter to a head that waits for quota. None where that is no shorter a list."""
-    full = [account for account in ask.app.limited if not account.allows(charge, account.used)]
+    full = [account for account in ask.limited if not account.allows(charge, account.used)]
     pods = sum(account.used.get(PODS, 0) for account in full)
     if pods > _FEW and 8 * pods > world.tree.root.account.used.get(PODS, 0):
         return None
@@ -80,7 +80,7 @@ def _earliest(
     reserved: bool,
 ) -> Earmark | None:
     backfill = BackfillFilter(world, ask, ahead, choice, reserved)
-    charge, limited, counts = choice.charge(ask), ask.app.limited, choice.counts(ask)
+    charge, limited, counts = choice.charge(ask), ask.limited, choice.counts(ask)
     with backfill.trial() as trial:
         trial.accounts = set(limited)
         trial.step_out(ask)
@@ -145,7 +145,7 @@ def _earliest(
         if allocation.node in mark.places
         or trial.refused_by_rule
         or summed is not None
-        or (allocation.app and any(account in tight for account in allocation.app.limited))
+        or (allocation.app and any(account in tight for account in allocation.limited))
     ]
     sure = all(account.allows(charge, used) for account, used in mark.staying.items())
     windows = {node: world.windows[node] for node in mark.places if node in world.windows}
@@ -167,7 +167,7 @@ def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
     ]
     best: Places = []
     for choice in choices(world.nodes, ask):
-        if all(account.allows(choice.charge(ask), account.long_running) for account in ask.app.limited):
+        if all(account.allows(choice.charge(ask), account.long_running) for account in ask.limited):
             with BackfillFilter(world, ask, ahead, choice).trial() as trial:
                 best = max(best, best_part(trial, ask, joined), key=len)
     places = tallies(best)

@@ -79,11 +79,11 @@ class Plan:
         """Keeps the earmarks on quota true to what has just been charged."""
         self.stale = self.stale or self._summed or ask.ignores_earmarks
         self._passed |= bool(self._earmarks or self._joining)
-        if ask.app.limited and self._world.backlog.heads:
+        if ask.limited and self._world.backlog.heads:
             bound, charge = self._world.ends.time_limit(ask), ask.charge_at(places)
             for mark in self._all_marks():
                 if mark and (bound is None or self._world.now + bound > mark.start):
-                    for account in ask.app.limited:
+                    for account in ask.limited:
                         if account in mark.staying:
                             mark.staying[account].add(charge)
 

@@ -34,7 +34,7 @@ def rough_earmark(world: World, ask: Ask, ahead: Sequence[Earmark], for_room: bo
         start = window.end if window.bars(start, world.ends.duration(ask)) else start
     if ask.promise is not None and places is ask.earmarked:
         start = max(world.now, ask.promise)
-    staying = {account: Tally(account.used) for account in ask.app.limited}
+    staying = {account: Tally(account.used) for account in ask.limited}
     end = start + max(1, world.ends.duration(ask))
     return Earmark(ask, start, end, places, staying, charge=choice.charge(ask), rough=True)
 

@@ -69,7 +69,7 @@ def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -
         return None
     at = lineage.index(guarantor)
     inside = [queue.account for queue in lineage[: at + 1]]
-    if any((a.holder or a in inside) and not a.allows(charge, a.used) for a in ask.app.limited):
+    if any((a.holder or a in inside) and not a.allows(charge, a.used) for a in ask.limited):
         return None
     if verdict.cause is Cause.EARMARK and not _promised_to_a_borrower(world, ask, verdict):
         return None
@@ -89,7 +89,7 @@ def _for_priority(ask: Ask, verdict: Verdict, head: Ask | None, reach: Reach) ->
 def _lacks_room(ask: Ask, verdict: Verdict) -> bool:
     """Eviction frees no place under maxapplications: the victim's replacement pods keep it running."""
     if verdict.account:
-        return not any(APPLICATIONS in a.excess(ask.charge, a.used) for a in ask.app.limited)
+        return not any(APPLICATIONS in a.excess(ask.charge, a.used) for a in ask.limited)
     return verdict.cause in (Cause.ROOM, Cause.EARMARK)
 
 

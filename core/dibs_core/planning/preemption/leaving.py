@@ -33,7 +33,7 @@ class Borrowing:
 
     def __init__(self, leaving: Iterable[Allocation]) -> None:
         self._less: dict[Account, Tally] = {}
-        rooms = [(room.app.accounts, room.charge, room.shares) for room in leaving if room.app]
+        rooms = [(room.accounts, room.charge, room.shares) for room in leaving if room.app]
         shares: Counter[tuple[Account, SharedCharge]] = Counter()
         for (accounts, charge, shared), count in Counter(rooms).items():
             for account in accounts:

@@ -1,7 +1,7 @@
 """Which running work an entitlement may evict, and what protects the rest."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import takewhile
@@ -18,6 +18,7 @@ from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Loss, Pr
 from dibs_core.planning.preemption.leaving import SOON, Borrowing
 from dibs_core.queues.guarantee import within_guarantee
 from dibs_core.queues.policy import Preemption
+from dibs_core.queues.quota import Account
 from dibs_core.queues.tree import Queue
 from dibs_core.resources import NOTHING, POOL, Resources, Tally, is_extended, plain_name
 
@@ -74,6 +75,13 @@ class Victim:
         if self.task:
             return [self.task.allocation] if self.task.allocation else []
         return [room for room in self.app.allocations if not room.leaving]
+
+    @property
+    def limited(self) -> Collection[Account]:
+        """The quotas that its going relieves."""
+        if not self.app.shared:
+            return self.app.limited
+        return {account for room in self.rooms for account in room.limited}
 
     def runs(self) -> bool:
         if self.task:
@@ -313,10 +321,10 @@ class VictimSet:
                 names += (name for name, each in shape.size.pairs if free.get(name, 0) < each * (copies + 1))
             elif ask.stateful:
                 names += ask.total
-        for account in ask.app.limited:
+        for account in ask.limited:
             excess = (
                 account.excess(self._charge, account.used)
-                if room.app and account in room.app.limited
+                if room.app and account in room.limited
                 else NOTHING
             )
             names += (plain_name(name) for name in excess if POOL not in name or name in room.charge)

@@ -120,10 +120,10 @@ def _one_by_one(selection: Selection, victims: Iterable[Victim]) -> Iterator[Non
 
     def helps(victim: Victim) -> bool:
         """Once there is room, only those who share a full quota can help."""
-        return not (full and selection.count.enough and full.isdisjoint(victim.app.limited))
+        return not (full and selection.count.enough and full.isdisjoint(victim.limited))
 
     for victim in selection.take_each(_ripening(selection.goal, filter(helps, victims))):
-        if victim.task is None or not full.isdisjoint(victim.app.limited):
+        if victim.task is None or not full.isdisjoint(victim.limited):
             selection.forgive(selection.meter.steps - 60 * len(victim.rooms))
         if full:
             full = _full_quotas(selection.goal)
@@ -131,7 +131,7 @@ def _one_by_one(selection: Selection, victims: Iterable[Victim]) -> Iterator[Non
 
 
 def _full_quotas(goal: Goal) -> set[Account]:
-    return {account for account in goal.ask.app.limited if not account.allows(goal.charge, account.used)}
+    return {account for account in goal.ask.limited if not account.allows(goal.charge, account.used)}
 
 
 def _ripening(goal: Goal, victims: Iterable[Victim]) -> Iterator[Victim]:
