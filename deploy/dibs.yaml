@@ -172,7 +172,11 @@ rules:
   # To check that a queue exists.
   - apiGroups: [""]
     resources: [services/proxy]
-    resourceNames: ["dibs:http"]
+    resourceNames: ["dibs:http", "http:dibs:http", "dibs:9080"]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [dibs-login]
     verbs: [get]
 ---
 # Source: dibs/templates/rbac.yaml
@@ -236,9 +240,14 @@ rules:
     resources: [configmaps]
     resourceNames: [dibs-controls]
     verbs: [list, watch, patch]
+  # The viewers' key. The leader creates it by an apply, which a name does limit.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [dibs-login]
+    verbs: [create, patch]
 ---
 # Source: dibs/templates/service.yaml
-# Bind this to people who may see the dashboard and use `dibs queues`, `apps` and `why`.
+# Bind this to people who may use `dibs dashboard`, `queues`, `apps` and `why`. They see every tenant's work.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -250,6 +259,10 @@ rules:
   - apiGroups: [""]
     resources: [services/proxy]
     resourceNames: ["dibs:http", "http:dibs:http", "dibs:9080"]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [dibs-login]
     verbs: [get]
 
 ---

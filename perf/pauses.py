@@ -56,7 +56,9 @@ class _Server(Client):
                 yield text.replace('"schedulerName"', '"priorityClassName": "batch", "schedulerName"')
 
     @asynccontextmanager
-    async def stream(self, path: str, params: Mapping[str, str]) -> AsyncIterator[Any]:
+    async def stream(
+        self, path: str, params: Mapping[str, str], headers: object = None
+    ) -> AsyncIterator[Any]:
         if "watch" in params:
             yield SimpleNamespace(status=200, content=SimpleNamespace(iter_any=_silence))
             return

@@ -7,6 +7,7 @@ import typer
 
 from dibs.commands.check import check
 from dibs.commands.controls import boost, hold, release
+from dibs.commands.dashboard import dashboard
 from dibs.commands.observe import apps, nodes, queues, usage, why
 from dibs.commands.plan import plan
 from dibs.commands.run import run
@@ -15,7 +16,7 @@ from dibs.commands.simulate import simulate
 from dibs.commands.webhook import webhook
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-_SERVING, _ASKING = (run, webhook, demo, sandbox), (check, queues, apps, nodes, usage, why)
+_SERVING, _ASKING = (run, webhook, demo, sandbox), (check, queues, apps, nodes, usage, why, dashboard)
 for _command in (*_SERVING, *_ASKING, hold, boost, release, plan, simulate):
     app.command()(_command)
 

@@ -1,7 +1,6 @@
 """The process behind `dibs run`: its start, its signals and its exit status."""
 
 import asyncio
-import os
 import signal
 import socket
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from dibs.process import CannotListen, configure_logs, listen_on
+from dibs.process import CannotListen, address_of, configure_logs, listen_on
 from dibs.web.server import serving
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials, KubeconfigError
@@ -24,14 +23,19 @@ _FIRST_CONTACT_SECONDS = 10
 
 
 def run_daemon(
-    kubeconfig: Path | None, queues: Path | None, listen: str, leader_elect: bool, settings: Settings
+    kubeconfig: Path | None,
+    queues: Path | None,
+    listen: str,
+    leader_elect: bool,
+    auth: str | None,
+    settings: Settings,
 ) -> int:
     configure_logs()
     status = 1
     try:
         queue_file = QueueFile(queues, settings.trust_user_annotation)
         with listen_on(listen) as listener:
-            asyncio.run(_run(kubeconfig, queue_file, listener, leader_elect, settings))
+            asyncio.run(_run(kubeconfig, queue_file, listener, leader_elect, auth, settings))
         status = 0
     except* (QueueFileError, KubeconfigError, CannotListen) as group:
         print(f"dibs: {_first(group)}", file=sys.stderr)
@@ -43,7 +47,12 @@ def run_daemon(
 
 
 async def _run(
-    kubeconfig: Path | None, queue_file: QueueFile, listener: socket.socket, elect: bool, settings: Settings
+    kubeconfig: Path | None,
+    queue_file: QueueFile,
+    listener: socket.socket,
+    elect: bool,
+    auth: str | None,
+    settings: Settings,
 ) -> None:
     stop = asyncio.Event()
     # At once: a container's first process ignores a signal that it has no handler for.
@@ -52,9 +61,9 @@ async def _run(
     async with Client(credentials) as api, Client(credentials) as lease_api:
         await _first_contact(api)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, stop.set)
-        address = _address(listener)
+        address = address_of(listener)
         replica = Replica(api, Lease(lease_api, address) if elect else None, queue_file, settings)
-        async with serving(replica, listener):
+        async with serving(replica, listener, auth):
             log.info("started", server=credentials.server, http=f"http://{address}")
             queue_file.log_warnings()
             await replica.run(stop)
@@ -67,14 +76,6 @@ async def _first_contact(api: Client) -> None:
     # In a pod the address cannot be wrong, and exiting through an outage would earn minutes of backoff.
     if reply.status in (400, 401, 403, 404) or not (reply.sent or credentials.in_cluster):
         raise KubeconfigError(f"cannot use {credentials.source}: {credentials.server}: {reply.message}")
-
-
-def _address(listener: socket.socket) -> str:
-    """Where another replica reaches this one."""
-    host, port = listener.getsockname()[:2]
-    if host in ("0.0.0.0", "::"):
-        host = os.environ.get("POD_IP") or socket.gethostname()
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _first(error: BaseException) -> BaseException:

@@ -31,6 +31,11 @@ trustUserAnnotation: false
 # Let dibs patch pods, as dibs.runtime.max needs. It is implied if `queues` has that property.
 setDeadlines: false
 
+http:
+  # key: the pages and the REST API are for holders of the Role dibs-viewer.
+  # none: they are open to whoever reaches the Service, so put a guard of your own before it.
+  auth: key
+
 # In namespaces labelled dibs/managed=true: give dibs the default scheduler's pods, and record who submits them.
 # It implies trustUserAnnotation, and guards that annotation in every namespace.
 webhook:

@@ -47,6 +47,19 @@ def test_a_queue_file_arrives_as_it_was_meant(render, tmp_path, save):
     assert mounted.removeprefix("\ufeff").rstrip() == text.rstrip()
 
 
+@pytest.mark.parametrize(
+    ("values", "login"), [("replicas=2", True), ("http=null", True), ("http.auth=none", False)]
+)
+def test_dibs_has_a_login_and_the_right_to_its_secret_unless_that_is_turned_off(tmp_path, values, login):
+    rendered = helm(tmp_path, "template", "dibs", CHART, "--set", values).stdout
+    items = {(item["kind"], item["metadata"]["name"]): item for item in yaml.safe_load_all(rendered)}
+    arguments = items["Deployment", "dibs"]["spec"]["template"]["spec"]["containers"][0]["args"]
+
+    assert "--listen=:9080" in arguments
+    assert ("--auth=none" not in arguments) == login
+    assert any("secrets" in rule["resources"] for rule in items["Role", "dibs"]["rules"]) == login
+
+
 def test_values_become_options_and_pod_fields(render):
     values = "schedulerNames={dibs,yunikorn},trustUserAnnotation=true,placeholderImage=m/pause:1"
     rendered = render("--set", f"{values},image.repository=r/dibs,image.tag=7,nodeSelector.pool=system")

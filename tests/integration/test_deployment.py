@@ -31,6 +31,8 @@ def test_the_service_account_has_no_rights_beyond_its_job(cluster):
     assert allowed(cluster, DIBS, "create", "pods/binding")
     for verb, resource, attributes in [
         ("get", "secrets", {}),
+        ("create", "secrets", {"namespace": NAMESPACE}),
+        ("patch", "secrets", {"namespace": NAMESPACE, "name": "dibs-webhook-tls"}),
         ("update", "configmaps", {"namespace": NAMESPACE, "name": "dibs"}),
         ("create", "configmaps", {"namespace": cluster.namespace}),
         ("patch", "jobs", {"group": "batch"}),
@@ -84,6 +86,9 @@ def test_a_viewer_may_read_through_the_proxy_and_no_more(cluster):
     cluster.wait_for(lambda: may("get", "dibs:http"))
     assert not may("create", "dibs:http")
     assert not may("get", "other:http")
+    secrets = ("dibs-login", "dibs-webhook-tls")
+    read = [allowed(cluster, "viewer", "get", "secrets", namespace=NAMESPACE, name=name) for name in secrets]
+    assert read == [True, False]
 
 
 def test_the_docs_list_every_metric_and_alerts_use_no_other(cluster):

@@ -4,6 +4,7 @@ import gc
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,11 @@ from dibs.collector import tune_collector
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 
 _SCHEDULER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+
+
+class Auth(StrEnum):
+    KEY = "key"
+    NONE = "none"
 
 
 def run(
@@ -41,6 +47,13 @@ def run(
             envvar="DIBS_LISTEN", metavar="HOST:PORT", help="Where to serve HTTP. :PORT is every address."
         ),
     ] = "127.0.0.1:9080",
+    auth: Annotated[
+        Auth | None,
+        typer.Option(
+            envvar="DIBS_AUTH",
+            help="Whether the pages and the REST API need a login. Default: key, unless on loopback.",
+        ),
+    ] = None,
     scheduler_name: Annotated[
         list[str] | None,
         typer.Option(
@@ -78,7 +91,7 @@ def run(
 
     tune_collector()
     settings = Settings(names, placeholder_image.strip(), trust_user_annotation)
-    raise typer.Exit(run_daemon(kubeconfig, queues, listen, leader_elect, settings))
+    raise typer.Exit(run_daemon(kubeconfig, queues, listen, leader_elect, auth, settings))
 
 
 def scheduler_names(options: list[str] | None) -> tuple[str, ...]:

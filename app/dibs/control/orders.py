@@ -11,12 +11,10 @@ import typer
 from dibs.control import targets
 from dibs.printable import printable
 from dibs_core.controls import Action, Control
-from dibs_shim.api.client import MERGE_PATCH, Client
+from dibs_shim.api.client import APPLY, MERGE_PATCH, Client
 from dibs_shim.api.credentials import Credentials, KubeconfigError
 from dibs_shim.controls import stored
 from dibs_shim.controls.stored import Trouble
-
-_APPLY = "application/apply-patch+yaml"
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,14 +92,13 @@ async def _release(
 
 
 async def _create(api: Client, namespace: str) -> None:
-    """Unlike a POST, an apply can be allowed for one name, and two at once both succeed."""
     body = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": {"name": stored.NAME},
         "data": {"format": stored.FORMAT},
     }
-    await _patch(api, namespace, body, _APPLY, fieldManager="dibs-format")
+    await _patch(api, namespace, body, APPLY, fieldManager="dibs-format")
 
 
 async def _patch(api: Client, namespace: str, body: object, content_type: str, **params: str) -> None:

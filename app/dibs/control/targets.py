@@ -4,9 +4,9 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from dibs.observe.connection import NoAnswer, fetch
+from dibs.observe.connection import ROUTES, SECONDS, Connection, NoAnswer
 from dibs_core.words import listing, shown_id
-from dibs_shim.api.client import Client, Reply
+from dibs_shim.api.client import Client
 from dibs_shim.controls.stored import Trouble
 from dibs_shim.objects.annotations import is_placeholder
 from dibs_shim.objects.models.base import Metadata
@@ -62,16 +62,16 @@ def queue_path(name: str) -> str:
 
 async def check_queue(api: Client, dibs_namespace: str, server: str | None, path: str) -> bool:
     """Only a running dibs knows the dynamic queues. False if none answers."""
-    if server:
-        try:
-            reply = Reply(200, (await fetch(server, "queues", {"namespace": ""}))[0])
-        except NoAnswer as error:
-            raise Trouble(str(error)) from None
-    else:
-        route = f"/api/v1/namespaces/{dibs_namespace}/services/dibs:http/proxy/ws/v1/dibs/queues"
-        reply = await api.send("GET", route, timeout=_PROXY_SECONDS)
     try:
-        paths = [queue["path"] for queue in reply.json()] if reply.ok else []
+        async with Connection(server, api, dibs_namespace) as dibs:
+            reply, _ = await dibs.get(ROUTES + "queues", {}, SECONDS if server else _PROXY_SECONDS)
+            dibs.body(reply)
+    except NoAnswer as error:
+        if server:
+            raise Trouble(str(error)) from None
+        return False
+    try:
+        paths = [queue["path"] for queue in reply.json()]
     except (ValueError, KeyError, TypeError):
         raise Trouble(f"{server or 'the Service dibs'} does not answer as dibs does") from None
     if paths and path not in paths:

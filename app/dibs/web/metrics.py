@@ -1,13 +1,14 @@
 """The figures of `/metrics` that are read at scrape time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from prometheus_client import ProcessCollector, disable_created_metrics, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from dibs.web.pace import Steps
+from dibs.web.public_queues import public_path
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
 from dibs_core.report import bill
@@ -24,14 +25,15 @@ def register_metrics(replica: Replica) -> None:
         replica.metrics.evictions.labels(reason)
 
 
-def scrape(replica: Replica) -> Steps[bytes]:
+def scrape(replica: Replica, anonymous: bool = False) -> Steps[bytes]:
     families = [*replica.metrics.registry.collect(), *_health(replica)]
     views, sound = replica.scheduler.views, replica.loop.keeper.sound
+    shown = public_path(views.tree.config) if anonymous else str
     # Books that are being rebuilt would show work as gone that still runs.
     if sound.is_set():
-        books = [*_nodes(views), *(yield from _queues(views))]
+        books = [*_nodes(views), *(yield from _queues(views, shown))]
         families += books if sound.is_set() else ()
-    families += yield from _usage(replica)
+    families += yield from _usage(replica, shown)
     texts = []
     for family in families:
         yield
@@ -52,7 +54,7 @@ def _add(family: GaugeMetricFamily, amounts: Mapping[str, int], *labels: str) ->
         family.add_metric([*labels, name], amount / 1000 if plain_name(name) == CPU else amount)
 
 
-def _queues(views: Views) -> Steps[list[GaugeMetricFamily]]:
+def _queues(views: Views, shown: Callable[[str], str]) -> Steps[list[GaugeMetricFamily]]:
     waiting: Counter[tuple[Queue, Shape]] = Counter()
     for leaf, _, pod in views.pending():
         waiting[leaf, pod.shape] += 1
@@ -71,7 +73,7 @@ def _queues(views: Views) -> Steps[list[GaugeMetricFamily]]:
             ("max", "A queue's own maximum."),
         )
     ]
-    for queue in list(views.tree.root.walk()):
+    for queue in [queue for queue in views.tree.root.walk() if shown(queue.path) == queue.path]:
         account = queue.account
         # Whatever has a limit or a guarantee has a series from the start, so that ratios are never empty.
         zeros = dict.fromkeys([*account.used, *account.limit, *queue.guaranteed], 0)
@@ -84,7 +86,7 @@ def _queues(views: Views) -> Steps[list[GaugeMetricFamily]]:
     return families
 
 
-def _usage(replica: Replica) -> Steps[list[CounterMetricFamily]]:
+def _usage(replica: Replica, shown: Callable[[str], str]) -> Steps[list[CounterMetricFamily]]:
     families = [
         CounterMetricFamily(f"dibs_usage_{name}", text, labels=["queue", "pool", "resource"])
         for name, text in (
@@ -93,10 +95,14 @@ def _usage(replica: Replica) -> Steps[list[CounterMetricFamily]]:
             ("preempted_hours", "The part of that use that went to pods which were then preempted."),
         )
     ]
+    hours: defaultdict[tuple[int, str, str, str], float] = defaultdict(float)
     for (queue, pool), use in replica.accounts.totals().items():
-        for family, part in zip(families, use, strict=True):
+        for number, part in enumerate(use):
             for name in use.total:
-                family.add_metric([queue, pool, name], bill.hours(name, part.get(name, 0)))
+                hours[number, shown(queue), pool, name] += bill.hours(name, part.get(name, 0))
+        yield
+    for (number, *labels), amount in hours.items():
+        families[number].add_metric(labels, amount)
         yield
     return families
 

@@ -1,5 +1,6 @@
 """The HTTP server: probes and metrics from this replica, and everything else from the leader."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -11,25 +12,36 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from yarl import URL
 
+from dibs.process import is_loopback, serve
+from dibs.web.login import KEY_HEADER, Login
 from dibs.web.metrics import register_metrics, scrape
 from dibs.web.pace import Pace
+from dibs.web.refusals import of_another_origin, unavailable
 from dibs_shim.api.client import NETWORK_ERRORS, describe_error
-from dibs_shim.runtime.replica import Replica
+from dibs_shim.runtime.replica import Check, Replica
 
 REPLICA = web.AppKey("replica", Replica)
 """`request.app[REPLICA]` has `.scheduler`, `.queue_file` (`.loaded`, `.error`) and `.checks()`."""
 
 _SESSION = web.AppKey("session", aiohttp.ClientSession)
+_LOGIN = web.AppKey("login", Login)
+"""Absent if none is needed."""
 _PACE = web.AppKey("pace", Pace)
 _VIEWS = web.AppKey[Callable[[], web.UrlDispatcher]]("views")
 _OWN_PATHS = ("/healthz", "/readyz", "/metrics")
 _FORWARDED = "Dibs-Forwarded"
+_PASSED_HEADERS = ("Accept", "Content-Type", KEY_HEADER)
 _LARGEST_BODY = 5 * 2**20
 _HOP_HEADERS = ("connection", "content-length", "host", "keep-alive", "transfer-encoding", "upgrade")
 
 
-def build_app(replica: Replica) -> web.Application:
+def build_app(replica: Replica, host: str, auth: str | None) -> web.Application:
+    """`auth` is `key` or `none`. Without it, the address that is listened on decides."""
     app = web.Application(middlewares=[_to_the_leader], client_max_size=_LARGEST_BODY)
+    if auth is None and is_loopback(host):
+        app.middlewares.insert(0, _only_this_machine)
+    elif auth != "none":
+        app[_LOGIN] = Login(replica.api)
     app[REPLICA] = replica
     app.cleanup_ctx.append(_session)
     register_metrics(replica)
@@ -55,21 +67,32 @@ def _views(replica: Replica, pace: Pace) -> web.UrlDispatcher:
 
 
 @asynccontextmanager
-async def serving(replica: Replica, listener: socket) -> AsyncIterator[None]:
-    runner = web.AppRunner(build_app(replica), access_log=None, shutdown_timeout=0.5)
-    await runner.setup()
-    try:
-        await web.SockSite(runner, listener).start()
+async def serving(replica: Replica, listener: socket, auth: str | None = None) -> AsyncIterator[None]:
+    app = build_app(replica, listener.getsockname()[0], auth)
+    async with serve(app, listener), asyncio.TaskGroup() as group:
+        keeping = group.create_task(app[_LOGIN].run()) if _LOGIN in app else None
         yield
-    finally:
-        await runner.cleanup()
+        if keeping:
+            keeping.cancel()
+
+
+def _is_anonymous(request: web.Request) -> bool:
+    """Whether any pod may be asking, so that the answer must name no user and no workload."""
+    return _LOGIN in request.app and request.path in _OWN_PATHS
 
 
 async def _healthz(request: web.Request) -> web.Response:
     checks = request.app[REPLICA].checks()
-    lines = (f"{check.name}: {check.problem or 'ok'}\n" for check in checks)
+    lines = (f"{check.name}: {_finding(check, _is_anonymous(request))}\n" for check in checks)
     stuck = any(check.problem and check.vital for check in checks)
     return web.Response(text="".join(lines), status=503 if stuck else 200)
+
+
+def _finding(check: Check, anonymous: bool) -> str:
+    """The vital checks are about dibs alone. The others can quote applications and the queue file."""
+    if check.problem and anonymous and not check.vital:
+        return "failing; the log and `dibs queues` say why"
+    return check.problem or "ok"
 
 
 async def _readyz(request: web.Request) -> web.Response:
@@ -81,7 +104,7 @@ async def _readyz(request: web.Request) -> web.Response:
 
 
 async def _metrics(request: web.Request) -> web.Response:
-    body = await request.app[_PACE].run(scrape(request.app[REPLICA]))
+    body = await request.app[_PACE].run(scrape(request.app[REPLICA], _is_anonymous(request)))
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 
@@ -103,18 +126,27 @@ async def _session(app: web.Application) -> AsyncIterator[None]:
 
 
 @web.middleware
+async def _only_this_machine(request: web.Request, handler: Handler) -> web.StreamResponse:
+    refusal = None if request.path in _OWN_PATHS else of_another_origin(request)
+    return await handler(request) if refusal is None else refusal
+
+
+@web.middleware
 async def _to_the_leader(request: web.Request, handler: Handler) -> web.StreamResponse:
     """A standby knows the pods, but not the decisions: it has no earmarks and no explanations."""
     replica = request.app[REPLICA]
     if request.path in _OWN_PATHS:
         return await handler(request)
     if replica.leading:
+        refusal = await request.app[_LOGIN].refusal(request) if _LOGIN in request.app else None
+        if refusal is not None:
+            return refusal
         await replica.loop.keeper.sound.wait()
-        return await _view(request) if replica.ready else _unavailable("dibs is still listing the cluster")
+        return await _view(request) if replica.ready else unavailable("dibs is still listing the cluster")
     address = replica.lease and replica.lease.leader_address
     if not address or _FORWARDED in request.headers:
-        return _unavailable("no replica of dibs leads at the moment")
-    headers = {name: request.headers[name] for name in ("Accept", "Content-Type") if name in request.headers}
+        return unavailable("no replica of dibs leads at the moment")
+    headers = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
     try:
         async with request.app[_SESSION].request(
             request.method,
@@ -126,9 +158,4 @@ async def _to_the_leader(request: web.Request, handler: Handler) -> web.StreamRe
             kept = [pair for pair in answer.headers.items() if pair[0].lower() not in _HOP_HEADERS]
             return web.Response(status=answer.status, body=await answer.read(), headers=kept)
     except (*NETWORK_ERRORS, ValueError) as error:
-        return _unavailable(f"cannot reach the leader at {address}: {describe_error(error)}")
-
-
-def _unavailable(why: str) -> web.Response:
-    """A browser that gets this in place of a page asks again by itself."""
-    return web.Response(text=why + "\n", status=503, headers={"Retry-After": "1", "Refresh": "2"})
+        return unavailable(f"cannot reach the leader at {address}: {describe_error(error)}")

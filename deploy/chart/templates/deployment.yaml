@@ -41,6 +41,9 @@ spec:
             - --leader-elect
             - --listen=:9080
             - --queues=/etc/dibs/queues.yaml
+            {{- if eq (include "dibs.auth" .) "none" }}
+            - --auth=none
+            {{- end }}
             {{- if ne (join "," .Values.schedulerNames) "dibs" }}
             {{- range .Values.schedulerNames }}
             - --scheduler-name={{ . }}

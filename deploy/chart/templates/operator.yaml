@@ -11,10 +11,7 @@ rules:
     resourceNames: [dibs-controls]
     verbs: [get, create, patch]
   # To check that a queue exists.
-  - apiGroups: [""]
-    resources: [services/proxy]
-    resourceNames: ["dibs:http"]
-    verbs: [get]
+  {{- include "dibs.viewing" . | nindent 2 }}
 ---
 # To find the application that a target means.
 apiVersion: rbac.authorization.k8s.io/v1

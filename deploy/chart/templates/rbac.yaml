@@ -134,6 +134,13 @@ rules:
     resources: [configmaps]
     resourceNames: [dibs-controls]
     verbs: [list, watch, patch]
+  {{- if eq (include "dibs.auth" .) "key" }}
+  # The viewers' key. The leader creates it by an apply, which a name does limit.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [dibs-login]
+    verbs: [create, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

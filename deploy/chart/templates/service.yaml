@@ -12,14 +12,11 @@ spec:
       port: 9080
       targetPort: http
 ---
-# Bind this to people who may see the dashboard and use `dibs queues`, `apps` and `why`.
+# Bind this to people who may use `dibs dashboard`, `queues`, `apps` and `why`. They see every tenant's work.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: dibs-viewer
   {{- include "dibs.metadata" . | nindent 2 }}
 rules:
-  - apiGroups: [""]
-    resources: [services/proxy]
-    resourceNames: ["dibs:http", "http:dibs:http", "dibs:9080"]
-    verbs: [get]
+  {{- include "dibs.viewing" . | nindent 2 }}

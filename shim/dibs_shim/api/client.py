@@ -29,6 +29,8 @@ log = structlog.get_logger()
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
+APPLY = "application/apply-patch+yaml"
+"""Unlike a POST, it can be allowed to create one name only, and two at once both succeed."""
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 """A body is sent as the bytes that it is, and a GET asks for the same."""
@@ -187,11 +189,11 @@ class Client:
         return not self._urgent_count and time.monotonic() - self.doubted_at > TIMEOUT
 
     def stream(
-        self, path: str, params: Mapping[str, str]
+        self, path: str, params: Mapping[str, str], headers: Mapping[str, str] | None = None
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         """A GET outside the cap on calls. The caller sets the deadline and catches `NETWORK_ERRORS`."""
         self.credentials.refresh()
-        return self._request("GET", path, None, params, JSON)
+        return self._request("GET", path, None, params, JSON, headers)
 
     async def note(self, method: str, response: aiohttp.ClientResponse) -> Reply:
         """Reads a whole response, and counts it if it is an error."""
@@ -230,10 +232,16 @@ class Client:
             return Reply(0, describe_error(error).encode(), sent=sent)
 
     def _request(
-        self, method: str, path: str, data: bytes | None, params: Mapping[str, str] | None, content_type: str
+        self,
+        method: str,
+        path: str,
+        data: bytes | None,
+        params: Mapping[str, str] | None,
+        content_type: str,
+        more: Mapping[str, str] | None = None,
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         credentials = self.credentials
-        headers = {"Content-Type": content_type}
+        headers = {"Content-Type": content_type, **(more or {})}
         if method == "GET" and content_type == PROTOBUF:
             headers["Accept"] = PROTOBUF
         if credentials.authorization:
