@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
+from typing import NamedTuple
 
 import structlog
 
@@ -38,7 +39,8 @@ _LEAST_REST, _LONGEST_REST = 0.05, 5
 _PATCHES_PER_ROUND = 16
 _PATIENCE = 1
 """After so long a round goes on without its patches, and their namespaces sit out until they are answered."""
-_REPEATS_PER_SECOND = 50
+_REWORDINGS, _REWORDINGS_IN_A_PASS = 50, 8
+"""A second. While a pass over the pods may yet find a new reason, few writes may be in its way."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 """Between two rewordings for one pod. The pause doubles while they keep coming."""
 _NEW_REASON_PAUSE = 1
@@ -64,6 +66,12 @@ class _Shown:
     def reworded_by(self, wait: Wait) -> bool:
         """Whether at most the message differs."""
         return (wait.reason, wait.node) == (self.reason, self.node)
+
+
+class _Change(NamedTuple):
+    pod: Pod
+    shown: _Shown
+    wait: Wait
 
 
 class Status:
@@ -97,6 +105,10 @@ class Status:
         """The core's, when that pass began."""
         self._due = inf
         """When another pass is needed even if the core does not change."""
+        self._rewordings: OrderedDict[str, None] = OrderedDict()
+        """The pods of which only the message is out of date, which go last."""
+        self._last_rewordings = 0, -inf
+        """How many were written together, and when."""
         self._patches: dict[asyncio.Task[None], str] = {}
         """Those under way, with their namespaces."""
 
@@ -126,6 +138,7 @@ class Status:
         self._shown.pop(uid, None)
         self._new.pop(uid, None)
         self._stale.pop(uid, None)
+        self._rewordings.pop(uid, None)
 
     def stir(self) -> None:
         if self._shown and self._scheduler.revision != self._revision:
@@ -135,7 +148,7 @@ class Status:
         rest = _LEAST_REST
         async with asyncio.TaskGroup() as tasks:
             while True:
-                if not (self._new or self._sweep or self._stale):
+                if not (self._new or self._sweep or self._stale or self._rewordings):
                     await wait_for(self._stirred, self._due - time.monotonic() if self._due < inf else None)
                 # Resting first also gives most new pods the time to be bound without a word.
                 await asyncio.sleep(rest)
@@ -163,28 +176,64 @@ class Status:
         while self._sweep:
             yield self._sweep.popleft()
 
+    def _look(self, uid: str, slow: Collection[str], now: float, anyway: bool = False) -> _Change | None:
+        """What to write for the pod, if it is time to look into it."""
+        shown, pod, revision = self._shown.get(uid), self._known.get(uid), self._scheduler.revision
+        if shown is None or pod is None:
+            return None
+        wait = None
+        if anyway or (shown.revision != revision and shown.due <= now) or shown.until <= now:
+            if pod.namespace in slow:
+                shown.revision, shown.due = -1, now + _PATIENCE
+            else:
+                wait = self._news(pod, shown, now)
+        self._due = min(self._due, shown.until if shown.revision == revision else shown.due)
+        return _Change(pod, shown, wait) if wait else None
+
+    def _urgent(self, slow: Collection[str], now: float) -> dict[str, _Change]:
+        """The next new reasons and nominations. Rewordings that turn up on the way are put in line."""
+        changes: dict[str, _Change] = {}
+        stop_at = time.thread_time() + _ROUND_SECONDS
+        for uid in self._next_pods(now):
+            change = self._look(uid, slow, now)
+            if change and change.shown.reworded_by(change.wait):
+                self._rewordings.setdefault(uid)
+            elif change:
+                changes[uid] = change
+                self._rewordings.pop(uid, None)
+            if len(changes) == _PATCHES_PER_ROUND or time.thread_time() > stop_at:
+                break
+        return changes
+
+    def _reworded(self, slow: Collection[str], now: float) -> dict[str, _Change]:
+        """The rewordings whose turn has come, as they read now."""
+        changes: dict[str, _Change] = {}
+        count, time_of_last = self._last_rewordings
+        rate = _REWORDINGS_IN_A_PASS if self._sweep else _REWORDINGS
+        if now < time_of_last + count / rate:
+            return changes
+        stop_at = time.thread_time() + _ROUND_SECONDS
+        while self._rewordings and len(changes) < _PATCHES_PER_ROUND and time.thread_time() <= stop_at:
+            uid, _ = self._rewordings.popitem(last=False)
+            if change := self._look(uid, slow, now, anyway=True):
+                changes[uid] = change
+        self._last_rewordings = len(changes), now
+        return changes
+
     async def _round(self, tasks: asyncio.TaskGroup) -> float:
         """Looks into the next few pods, and returns how long to rest."""
-        began, now, revision = time.thread_time(), time.monotonic(), self._scheduler.revision
+        began, now = time.thread_time(), time.monotonic()
         slow = set(self._patches.values())
-        changes: dict[str, tuple[Pod, _Shown, Wait]] = {}
-        for uid in self._next_pods(now):
-            if (shown := self._shown.get(uid)) and (pod := self._known.get(uid)):
-                if (shown.revision != revision and shown.due <= now) or shown.until <= now:
-                    if pod.namespace in slow:
-                        shown.revision, shown.due = -1, now + _PATIENCE
-                    elif wait := self._news(pod, shown, now):
-                        changes[uid] = (pod, shown, wait)
-                self._due = min(self._due, shown.until if shown.revision == revision else shown.due)
-            if len(changes) == _PATCHES_PER_ROUND or time.thread_time() > began + _ROUND_SECONDS:
-                break
+        changes = self._urgent(slow, now)
+        more_is_urgent = len(changes) == _PATCHES_PER_ROUND
+        if not more_is_urgent:
+            changes |= self._reworded(slow, now)
         spent = time.thread_time() - began
-        repeats = sum(shown.reworded_by(wait) for _, shown, wait in changes.values())
         stale = list(
             islice((pod for pod in self._stale.values() if pod.namespace not in slow), _PATCHES_PER_ROUND)
         )
         patches = {
-            tasks.create_task(self._write(*change)): change[0].namespace for change in changes.values()
+            tasks.create_task(self._write(*change)): change.pod.namespace for change in changes.values()
         }
         patches |= {tasks.create_task(self._clear(self._stale.pop(pod.uid))): pod.namespace for pod in stale}
         self._patches |= patches
@@ -192,8 +241,8 @@ class Status:
             patch.add_done_callback(self._patches.pop)
         if patches:
             await asyncio.wait(patches, timeout=_PATIENCE)
-        rest = max(spent / (_BUSY_SHARE if self._busy() else _SHARE), repeats / _REPEATS_PER_SECOND)
-        least = 0 if len(changes) == _PATCHES_PER_ROUND else _LEAST_REST
+        rest = spent / (_BUSY_SHARE if self._busy() else _SHARE)
+        least = 0 if more_is_urgent else _LEAST_REST
         return min(max(rest, least), _LONGEST_REST)
 
     def _news(self, pod: Pod, shown: _Shown, now: float) -> Wait | None:
