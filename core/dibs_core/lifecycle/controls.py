@@ -23,6 +23,8 @@ def changed(ctx: Context, controls: Iterable[Control]) -> None:
 
 
 def in_force(ctx: Context, control: Control) -> bool:
+    # The copy that the core was told has its time on the same clock as its owner's.
+    control = ctx.registry.controls.get(control.key, control)
     app = ctx.registry.apps.get(control.key)
     return _same_owner(ctx, control) or (app is not None and _names(control, app, app.tasks))
 
