@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from dibs.plan.text import lines
 from dibs.printable import printable
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials, KubeconfigError
+from dibs_shim.clock import clock
 from dibs_shim.queuefile import QueueFileError
 from dibs_shim.runtime.reloading import QueueFile
 from dibs_shim.runtime.replica import Settings
@@ -33,7 +33,7 @@ def run_plan(queues: Path, kubeconfig: Path | None, namespace: str, settings: Se
     if reading is None:
         return 1
     reading.notes.extend(file.warnings)
-    plan = review(reading, settings.scheduler_names, time.time(), progress)
+    plan = review(reading, settings.scheduler_names, clock.now(), progress)
     typer.echo(json.dumps(asdict(plan), indent=2) if as_json else "\n".join(lines(plan)))
     return 0
 

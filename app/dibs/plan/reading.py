@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import time
 from dataclasses import dataclass
 
 from dibs.plan.progress import Progress
@@ -12,11 +11,13 @@ from dibs_core.words import counted, listing
 from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.accounts.configmaps import MAIN
 from dibs_shim.api.client import Client, wait_for
+from dibs_shim.clock import clock
 from dibs_shim.controls import stored
 from dibs_shim.metrics import Metrics
 from dibs_shim.queuefile import QueueFileError, parse
 from dibs_shim.runtime.loop import Loop
 from dibs_shim.runtime.replica import Settings
+from dibs_shim.runtime.timekeeper import Timekeeper
 from dibs_shim.workloads.tracker import PATIENCE
 
 _FAILING_SECONDS = 10
@@ -43,6 +44,7 @@ async def read(api: Client, config: Config, settings: Settings, progress: Progre
     reply = await api.send("GET", "/api/v1/pods", params={"limit": "1"})
     if not reply.ok:
         raise CannotRead(f"cannot read the pods of {api.credentials.server}: {reply.message}")
+    await Timekeeper(clock).ask(api)
     metrics = Metrics()
     loop = Loop(
         api,
@@ -71,7 +73,7 @@ async def read(api: Client, config: Config, settings: Settings, progress: Progre
         for task in tasks:
             task.cancel()
     # An owner that is missing now is not waited for.
-    loop.translator.workloads.clock = lambda: time.time() + PATIENCE
+    loop.translator.workloads.clock = lambda: clock.steady() + PATIENCE
     for news in loop.translator.review(sys.maxsize):
         loop.tell(news)
     loop.tell(await _controls(api, notes))

@@ -9,14 +9,13 @@ from math import inf
 
 import structlog
 
-from dibs_shim.api.client import NETWORK_ERRORS, Client
+from dibs_shim.api.client import NETWORK_ERRORS, TIMEOUT, Client
 from dibs_shim.clock import Clock
 from dibs_shim.recovery.stamps import TOLERANCE
 
 log = structlog.get_logger()
 
 _PERIOD, _PERIOD_IN_DOUBT = 2, 0.5
-_TIMEOUT = 2
 _ROUNDING = 2
 """Both a reading and a time on an object leave out the fraction of a second."""
 _SLEW = 0.01
@@ -26,7 +25,7 @@ _FIRST_PROOF, _LONGEST_PROOF = 0.9, 3600
 
 
 class Timekeeper:
-    def __init__(self, clock: Clock, stepped: Callable[[float, float], None]) -> None:
+    def __init__(self, clock: Clock, stepped: Callable[[float, float], None] = lambda *_: None) -> None:
         """`stepped` is told the size of a step, and for how many seconds it may have gone unnoticed."""
         self.asked = asyncio.Event()
         """Set once the server has told the time, or has answered without it."""
@@ -40,14 +39,16 @@ class Timekeeper:
 
     async def run(self, api: Client) -> None:
         while True:
-            with suppress(*NETWORK_ERRORS):
-                await self._ask(api)
+            await self.ask(api)
             await asyncio.sleep(_PERIOD_IN_DOUBT if self._doubt or not self.asked.is_set() else _PERIOD)
 
-    async def _ask(self, api: Client) -> None:
+    async def ask(self, api: Client) -> None:
         sent = time.monotonic()
-        async with asyncio.timeout(_TIMEOUT), api.stream("/version", {}) as response:
-            await response.read()
+        try:
+            async with asyncio.timeout(TIMEOUT), api.stream("/version", {}) as response:
+                await response.read()
+        except NETWORK_ERRORS:
+            return
         # An error may be a gateway's, with a clock of its own.
         if response.ok:
             with suppress(ValueError):
