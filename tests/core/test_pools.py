@@ -57,6 +57,20 @@ def test_each_pool_has_its_own_quota(cluster, quota):
     assert models(cluster, job) == {"a100": 2, "h100": 3}
 
 
+@pytest.mark.parametrize(("size", "reason"), [(2, Reason.UNSCHEDULABLE), (3, Reason.QUOTA_EXCEEDED)])
+def test_quota_of_a_pool_without_nodes_keeps_autoscalers_from_adding_one(cluster, size, reason):
+    cluster.reconfigure(config(queue("a", max=on(h100=2)), pools=POOLS))
+    cluster.add_nodes(1, {"model": "a100"}, cpu=8, **{GPU: 4})
+    job = cluster.submit(gang_of(group("workers", size, H100, **gpus())).having(queue="a"))
+    cluster.advance(5)
+    assert job.wait.reason is reason
+
+    cluster.reconfigure(config(queue("a", max=on(h100=3)), pools=POOLS))
+    assert job.wait.reason is Reason.UNSCHEDULABLE
+    cluster.add_nodes(1, H100, cpu=8, **{GPU: 4})
+    assert job.placed == size
+
+
 def test_namespace_annotation_names_a_pool(cluster):
     setup(cluster)
     cluster.tell(NamespaceChanged(NamespaceSpec("team", max=on(a100=1))))

@@ -1,6 +1,6 @@
 """All nodes, with their ranking and the caches of where each shape fits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from heapq import heappop, heappush
 from itertools import chain
@@ -53,6 +53,16 @@ class Nodes:
             self.fits = kept
             for node, logged in unlogged.items():
                 self.touched[node], node.logged = None, logged
+
+    def pools_asked_for(self, shape: Shape) -> tuple[str, ...]:
+        """Those whose labels the shape's constraints ask for, whether or not they have a node for it."""
+
+        def suits(labels: Mapping[str, str]) -> bool:
+            return self.rules.static_filter(shape.selector, NodeSpec("", NOTHING, labels)) is None
+
+        if suits({}):
+            return ()
+        return tuple(pool.name for pool in self._config.pools if suits(pool.selector))
 
     def configure(self, config: Config) -> list[Node]:
         """Returns the nodes that have changed pools."""

@@ -102,7 +102,7 @@ def _ways(
 
 def _open_to(nodes: Nodes, ask: Ask, shape: Shape, member: Need | None) -> tuple[str, ...]:
     """The pools that suit the shape, less those that a quota closes to it, unless that is all of them."""
-    pools = nodes.eligible.pools(shape)
+    pools = nodes.eligible.pools(shape) or nodes.pools_asked_for(shape)
     if member and (taken := _taken(ask, member, pools)) is not None:
         return (taken,)
     for account in ask.app.limited:
