@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dibs_core.config import Limit, Pool, QueueConfig
-from dibs_core.facts import WorkloadChanged
+from dibs_core.facts import Fact, NodeGone, PodGone, WorkloadChanged
 from dibs_core.records import Pod, Role, Source, User, Window, Workload
 from dibs_core.resources import CPU, Resources
 from perf.driver import START
@@ -197,6 +197,25 @@ def scaling_owner(scene: Scene) -> None:
     scene.questions += scene.arrive([scene.copy(pod) for _ in range(size)], at_once=1)[:2]
 
 
+def short_gangs(scene: Scene) -> None:
+    """Each gang loses two of its four nodes, and half of them must go for the others."""
+    timeout = {"dibs.gang.repair.timeout": "30s"}
+    queues = scene.add_queues([QueueConfig(f"q{at}") for at in range(20)], properties=timeout)
+    lost, replacements = list[Fact](), list[Pod]()
+    for at in range(2 * scene.sized(200)):
+        members, nodes = (
+            scene.gang(6, "16", queues[at % 20], annotations={"dibs/min-member": "4"}),
+            scene.add_nodes(4),
+        )
+        _describe(scene, members[0], lockstep=True, wanted=4)
+        for member, node in zip(members, nodes, strict=False):
+            scene.run(member, node)
+        lost += [*map(NodeGone, nodes[:2]), *(PodGone(member.uid) for member in members[:2])]
+        replacements += members[4:]
+    scene.batches += [lost[first : first + 200] for first in range(0, len(lost), 200)]
+    scene.questions += scene.arrive(replacements)[:2]
+
+
 def min_resources(scene: Scene) -> None:
     """Each PodGroup's pod fits, and its total does not."""
     queues = _leaves(scene, 20)
@@ -255,6 +274,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         distinct_sizes,
         forged_admission,
         scaling_owner,
+        short_gangs,
         min_resources,
         devices,
         device_alternatives,

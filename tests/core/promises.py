@@ -10,6 +10,11 @@ def bound_pods(cluster):
     return [pod for pod in cluster.pods.values() if pod.node and not pod.outcome and pod.application]
 
 
+def is_stuck(cluster, pod):
+    """Whether it is terminating on a node that is down."""
+    return pod.leaves_by is not None and pod.node in cluster.nodes and cluster.nodes[pod.node].down
+
+
 def books_are_exact(cluster):
     assert not (faults := cluster.scheduler.audit()), f"the books differ: {faults}"
 
@@ -26,6 +31,7 @@ def no_quota_is_exceeded(cluster):
         inside = [
             p for p in bound_pods(cluster) if not p.placeholder and f"{p.queue}.".startswith(f"{path}.")
         ]
+        inside = [pod for pod in inside if not is_stuck(cluster, pod)]
         quotas = [(queue.max, inside)]
         for limit in queue.limits:
             quotas += [(limit.max, [pod for pod in inside if pod.user.name == user]) for user in limit.users]

@@ -18,9 +18,7 @@ def lockstep(registry: Registry, gang: Gang) -> bool:
 
 def owed(registry: Registry, group: Group) -> bool:
     """Whether the group's missing members were lost, and their owner is known to want them back."""
-    app = group.gang.app
-    workload = registry.workloads.get(app.key)
-    return group.complete and workload is not None and len(app.tasks) < workload.wanted
+    return group.complete and _wants_more(registry, group.gang)
 
 
 def stranded(registry: Registry, gang: Gang) -> bool:
@@ -37,19 +35,12 @@ def repair_timeout(registry: Registry, gang: Gang) -> float:
 
 def follow(registry: Registry, slot: Slot, now: float) -> None:
     """Notes whether a running gang is short of this slot's member."""
-    gang, member = slot.group.gang, slot.member
-    if member is None:
-        short = slot.state is SlotState.REPLACING
-    elif member.step >= Step.BINDING or slot.state is SlotState.HELD:
-        short = False
-    else:
-        short = slot.state is not SlotState.EXPIRED or lockstep(registry, gang)
-    if not short:
+    gang = slot.group.gang
+    if not _is_short(registry, slot):
         forget(registry, slot)
     elif slot not in gang.short:
-        # After a restart, only the replacement tells when the loss was.
-        gang.short[slot] = min(now, member.pod.created) if member else now
-        registry.short[gang] = None
+        gang.short[slot] = _short_since(slot, now)
+        registry.short[gang] = min(gang.short[slot], registry.short.get(gang, inf))
 
 
 def forget(registry: Registry, slot: Slot) -> None:
@@ -62,10 +53,37 @@ def forget(registry: Registry, slot: Slot) -> None:
 
 def repair_due(registry: Registry, gang: Gang) -> float:
     """The timeout runs from when the first replacement came, or should have come."""
-    since = inf
+    since, overdue = inf, registry.short[gang] + OWNER_PAUSE
     for slot, lost_at in gang.short.items():
         if slot.member:
-            since = min(since, max(lost_at, slot.member.pod.created), lost_at + OWNER_PAUSE)
-        elif owed(registry, slot.group):
-            since = min(since, lost_at + OWNER_PAUSE)
+            since = min(since, max(lost_at, slot.member.pod.created), overdue)
+        elif _wants_more(registry, gang):
+            since = min(since, overdue)
     return max(since, gang.admitted_at or 0) + repair_timeout(registry, gang)
+
+
+def _wants_more(registry: Registry, gang: Gang) -> bool:
+    workload = registry.workloads.get(gang.app.key)
+    return workload is not None and len(gang.app.tasks) < workload.wanted
+
+
+def _is_short(registry: Registry, slot: Slot) -> bool:
+    gang, member, state = slot.group.gang, slot.member, slot.state
+    if state is SlotState.HELD or state is SlotState.DONE or (member and member.step >= Step.BINDING):
+        return False
+    if member:
+        return state is not SlotState.EXPIRED or lockstep(registry, gang)
+    if state is SlotState.REPLACING:
+        return True
+    # A Job makes all its pods at once. Other owners may be waiting for a role to be ready, or to end.
+    workload = registry.workloads.get(gang.app.key)
+    return workload is not None and workload.remaining and _wants_more(registry, gang)
+
+
+def _short_since(slot: Slot, now: float) -> float:
+    """After a restart, only the pod that was made for the slot tells when its member was lost."""
+    if witness := slot.member or slot.placeholder:
+        return min(now, witness.pod.created)
+    admitted_at = slot.group.gang.admitted_at
+    never_came = slot.state is SlotState.EXPIRED
+    return admitted_at if never_came and admitted_at is not None else now

@@ -32,8 +32,8 @@ class Registry:
         """By namespace."""
         self.restarting: dict[Key, Gang] = {}
         """Those of applications that have ended, whose room is kept for the next of the same id."""
-        self.short: dict[Gang, None] = {}
-        """The running gangs that have lost a member, and do not have it back yet."""
+        self.short: dict[Gang, float] = {}
+        """The running gangs that have lost a member, and since when they have not been whole."""
         self.stranded: dict[Key, dict[Task, None]] = {}
         """By application, the pods that are terminating on a node that is down or gone."""
         self.kept: dict[str | Group, AllowedAlternatives] = {}

@@ -7,10 +7,11 @@ from itertools import count
 
 from tests.core.machines.base import Machine, run
 from tests.core.machines.controls import ControlsMachine
+from tests.core.machines.lifetimes import LifetimeMachine
 from tests.core.machines.owners import OwnersMachine
 from tests.core.machines.pools import PoolsMachine
 
-KINDS = (Machine, OwnersMachine, PoolsMachine, ControlsMachine)
+KINDS = (Machine, OwnersMachine, PoolsMachine, ControlsMachine, LifetimeMachine)
 
 end, done = time.monotonic() + float(sys.argv[1]), Counter()
 for seed in count(1):
