@@ -1,7 +1,6 @@
 """Writes an operator's order to the ConfigMap, under the operator's own rights."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +12,10 @@ from dibs.printable import printable
 from dibs_core.controls import Action, Control
 from dibs_shim.api.client import APPLY, MERGE_PATCH, Client
 from dibs_shim.api.credentials import Credentials, KubeconfigError
+from dibs_shim.clock import clock
 from dibs_shim.controls import stored
 from dibs_shim.controls.stored import Trouble
+from dibs_shim.runtime.timekeeper import Timekeeper
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,8 @@ async def _carry_out(order: Order, kubeconfig: Path | None) -> list[str]:
 async def _impose(
     api: Client, order: Order, action: Action, namespace: str
 ) -> tuple[Mapping[str, str | None], list[str]]:
-    now, notes = time.time(), []
+    await Timekeeper(clock).ask(api)
+    now, notes = clock.now(), []
     if order.kind == "queue":
         path = targets.queue_path(order.name)
         if not await targets.check_queue(api, order.dibs_namespace, order.server, path):

@@ -113,7 +113,7 @@ class Client:
         self._calm = asyncio.Event()
         self._calm.set()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls, keepalive_timeout=60),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             timeout=aiohttp.ClientTimeout(total=None),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "dibs", "Accept-Encoding": "identity"},
@@ -252,6 +252,7 @@ class Client:
             params=params,
             data=data,
             headers=headers,
+            ssl=credentials.tls,
             server_hostname=credentials.server_name,
             allow_redirects=False,
         )

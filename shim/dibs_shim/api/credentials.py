@@ -64,7 +64,7 @@ class Credentials:
         return self._login.authorization
 
     def refresh(self, *, refused: bool = False) -> None:
-        """Takes up a rotated token: once a minute, or sooner after the server has refused the present one.
+        """Takes up a rotated login: once a minute, or sooner after the server has refused the present one.
 
         No call waits for it, or a slow plugin would cost the lease while the present token is still good.
         """
@@ -83,7 +83,11 @@ class Credentials:
                 raise ValueError(
                     "the current context is now another server's, whose token is not for this one"
                 )
-            self._login = await log_in(context)
+            login = await log_in(context)
+            if login.certificate != self._login.certificate:
+                # Calls with a new context get new connections, and the old ones show the old certificate.
+                self.tls = _tls(context.cluster, login)
+            self._login = login
         except Exception as error:
             log.warning("cannot refresh the credentials", error=str(error))
         finally:
@@ -101,7 +105,7 @@ class Credentials:
         )
 
     def _connect(self, context: Context) -> None:
-        cluster, login = context.cluster.fields, self._login
+        cluster = context.cluster.fields
         server = URL(cluster["server"])
         if server.scheme not in ("http", "https") or not server.host:
             raise ValueError(f"server {cluster['server']!r} is not an http or https URL")
@@ -110,19 +114,24 @@ class Credentials:
         self.namespace = context.namespace
         # Looked up once here: left to aiohttp, it costs a trip to a thread on every call.
         self.proxy = cluster.get("proxy-url") or proxy_for(server)
-        authority = context.cluster.pem("certificate-authority") if server.scheme == "https" else None
-        self.tls = ssl.create_default_context(
-            cadata=authority.decode("ascii", "ignore") if authority else None
-        )
-        # As for Kubernetes' own clients, the authority need not be a root.
-        self.tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        # Python 3.13 turns this on, and it refuses the authorities of many older clusters.
-        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if login.certificate:
-            # The ssl module takes a key only from a file.
-            with tempfile.NamedTemporaryFile(buffering=0) as file:
-                file.write(login.certificate + b"\n" + (login.key or b""))
-                self.tls.load_cert_chain(file.name)
-        if cluster.get("insecure-skip-tls-verify"):
-            self.tls.check_hostname = False
-            self.tls.verify_mode = ssl.CERT_NONE
+        self.tls = _tls(context.cluster, self._login)
+
+
+def _tls(cluster: Entry, login: Login) -> ssl.SSLContext:
+    authority = (
+        cluster.pem("certificate-authority") if URL(cluster.fields["server"]).scheme == "https" else None
+    )
+    tls = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") if authority else None)
+    # As for Kubernetes' own clients, the authority need not be a root.
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    # Python 3.13 turns this on, and it refuses the authorities of many older clusters.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if login.certificate:
+        # The ssl module takes a key only from a file.
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(login.certificate + b"\n" + (login.key or b""))
+            tls.load_cert_chain(file.name)
+    if cluster.fields.get("insecure-skip-tls-verify"):
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    return tls

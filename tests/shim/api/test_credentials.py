@@ -212,7 +212,7 @@ def greet(certificates, tmp_path):
         shown = request.get_extra_info("peercert")
         return web.Response(text=shown["subject"][0][0][1] if shown else "no one")
 
-    async def greet(cluster, user):
+    async def greet(cluster, user, meanwhile):
         server = RawTestServer(name)
         await server.start_server(ssl=tls)
         async with server:
@@ -220,9 +220,11 @@ def greet(certificates, tmp_path):
                 kubeconfig({"server": str(server.make_url("")), **cluster}, user)
             )
             async with Client(await Credentials.load(tmp_path / "config")) as api:
+                if meanwhile:
+                    await meanwhile(api)
                 return (await api.send("GET", "/")).message
 
-    return lambda cluster, user=None: asyncio.run(greet(cluster, user))
+    return lambda cluster, user=None, meanwhile=None: asyncio.run(greet(cluster, user, meanwhile))
 
 
 def test_the_authority_can_be_an_intermediate_and_no_other_is_trusted(greet, certificates):
@@ -232,6 +234,26 @@ def test_the_authority_can_be_an_intermediate_and_no_other_is_trusted(greet, cer
     assert "verify failed" in greet({})
     assert "mismatch" in greet({"certificate-authority-data": encoded(middle), "tls-server-name": "other"})
     assert greet({"insecure-skip-tls-verify": True}) == "no one"
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize(
+    ("key", "shown"), [("server", "server"), ("client", "client")], ids=["whole", "half"]
+)
+def test_a_rotated_certificate_is_taken_up_once_its_key_is_there(greet, certificates, tmp_path, key, shown):
+    def issue(certificate, key):
+        (tmp_path / "crt").write_bytes((certificates / f"{certificate}.crt").read_bytes())
+        (tmp_path / "key").write_bytes((certificates / f"{key}.key").read_bytes())
+
+    async def rotate(api):
+        assert (await api.send("GET", "/")).message == "client"
+        issue("server", key)
+        api.credentials.refresh()
+        await api.credentials._refreshing
+
+    issue("client", "client")
+    cluster = {"certificate-authority": str(certificates / "middle.crt")}
+    assert greet(cluster, {"client-certificate": "crt", "client-key": "key"}, rotate) == shown
 
 
 def test_a_client_certificate_comes_from_files_from_data_or_from_a_plugin(greet, certificates, tmp_path):
