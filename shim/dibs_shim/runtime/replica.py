@@ -152,6 +152,7 @@ class Replica:
         log.info("stopped")
 
     def _follow_step(self, seconds: float, unnoticed: float) -> None:
+        log.warning("the API server's clock differs from that of dibs, and is followed", by=round(seconds))
         self.started += seconds
         self.loop.keeper.follow_step(seconds, unnoticed)
         self.accounts.outdated.set()

@@ -7,13 +7,9 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from math import inf
 
-import structlog
-
 from dibs_shim.api.client import NETWORK_ERRORS, TIMEOUT, Client
 from dibs_shim.clock import Clock
 from dibs_shim.recovery.stamps import TOLERANCE
-
-log = structlog.get_logger()
 
 _PERIOD, _PERIOD_IN_DOUBT = 2, 0.5
 _ROUNDING = 2
@@ -64,7 +60,6 @@ class Timekeeper:
             self._clock.step(min(max(error, -_SLEW), _SLEW))
         elif self._is_proven(error, elapsed):
             step = told + (1 + took) / 2 - now
-            log.warning("the API server's clock differs from that of dibs, and is followed", by=round(step))
             self._clock.step(step)
             self._stepped(step, elapsed - self._agreed_at + _ROUNDING)
         else:
