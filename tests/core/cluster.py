@@ -167,16 +167,20 @@ class Cluster(VirtualCluster):
         self.unheard.append(fact)
         self._react()
 
-    def restart(self, shuffle=lambda listed: None):
-        """Calls that have not reached the server are lost."""
-        self.scheduler = Scheduler(self.config, ToyRules(self.allowed_evictions))
-        listed = [
+    def listing(self):
+        """The facts that a core is given at its start."""
+        return [
             *map(facts.PodChanged, self.pods.values()),
             *map(facts.NodeChanged, self.nodes.values()),
             *(facts.NamespaceQuotaChanged(*pair) for pair in self.allowances.items()),
             *self.workloads.values(),
             *([facts.ControlsChanged(tuple(self.controls.values()))] if self.controls else ()),
         ]
+
+    def restart(self, shuffle=lambda listed: None):
+        """Calls that have not reached the server are lost."""
+        self.scheduler = Scheduler(self.config, ToyRules(self.allowed_evictions))
+        listed = self.listing()
         shuffle(listed)
         self.calls.clear()
         self.unheard = deque(listed)

@@ -8,7 +8,7 @@ from dibs_core.decisions import Bind, Prepare
 from dibs_core.queues.quota import ONE_APPLICATION
 from dibs_core.records import PLAIN, Outcome, Shape, Style
 from dibs_core.resources import Resources
-from tests.core import promises
+from tests.core import promises, quiet
 from tests.core.builders import Needs, config, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
 
@@ -29,6 +29,7 @@ class Machine:
         self.jobs, self.promised, self.disturbed = [], {}, set()
         self.reloaded = False
         self.done = Counter()
+        self.no_wake_up_is_lost = quiet.Watch()
         for _ in range(self.random.randint(2, 5)):
             self.add_node()
 
@@ -178,6 +179,7 @@ class Machine:
     def pass_time(self):
         if self.mode == "punctual" or self.random.random() < 0.5:
             self.cluster.advance(self.random.choice([1, 10, 40, 200]))
+            self.no_wake_up_is_lost(self.cluster)
         else:
             self.cluster.now += self.random.choice([0.3, 0.6, 6])
 
@@ -185,6 +187,7 @@ class Machine:
         cluster = self.cluster
         cluster.advance(0 if self.mode == "punctual" else 6)
         promises.no_placeholder_is_leaked(cluster)
+        self.no_wake_up_is_lost(self.cluster)
         for job in self.live_jobs():
             young = cluster.now < job.submitted_at + 900 and self.mode != "stormy"
             self.disturbed.update(p.application for p in cluster.pods.values() if p.outcome is Outcome.FAILED)
@@ -314,6 +317,7 @@ class Machine:
             self.cluster.finish(*running)
             self.cluster.settle()
             self.check()
+            self.no_wake_up_is_lost(self.cluster)
             idle = 0 if running else idle + 1
 
     def feasible(self, job):
