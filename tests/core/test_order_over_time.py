@@ -81,7 +81,7 @@ def test_little_past_use_gives_no_right_to_a_siblings_guarantee(cluster):
         ("dibs.runtime.max", "500ms", ValueError),
         ("dibs.runtime.max", "25000d", ValueError),
         ("dibs.order.patience", "24", ValueError),
-        ("preemption.delay", "1d", ValueError),
+        ("preemption.delay", "1d", DAY),
     ],
 )
 def test_durations(key, text, value):
