@@ -9,6 +9,7 @@ from dibs.check.namespaces import Namespace, Namespaces
 from dibs.check.quotas import check_quotas
 from dibs.check.summary import summary
 from dibs.check.templates import Template
+from dibs.webhook.jobs import takes_rule
 from dibs_core.config import Config
 from dibs_core.queues.exposure import can_be_preempted
 from dibs_core.queues.policy import Policy
@@ -44,11 +45,7 @@ def _check(members: list[Template], tree: Tree | None, namespace: Namespace, fin
     if tree and queue:
         for member in members:
             _check_deadline(member, queue, findings)
-            fragility = member.owner and member.owner.known.reading.fragility
-            if gangs and fragility and can_be_preempted(tree, queue):
-                findings.warn(
-                    member.item.at("spec"), f"the gang can be preempted in {queue.path}. {fragility}"
-                )
+            _check_retries(member, bool(gangs), tree, queue, namespace, findings)
     return summary(members, workload, gangs, queue)
 
 
@@ -75,6 +72,18 @@ def _queue(
     queue = tree.open(path)
     tree.annotate(queue, namespace.spec.name)
     return queue
+
+
+def _check_retries(
+    member: Template, gang: bool, tree: Tree, queue: Queue, namespace: Namespace, findings: Findings
+) -> None:
+    reading = member.owner and member.owner.known.reading
+    if not (reading and reading.fragility and (gang or reading.retries is not None)):
+        return
+    mended = namespace.managed and any(takes_rule(spec.value) for spec in member.site.around[-1:])
+    if not mended and can_be_preempted(tree, queue):
+        whom = "the gang" if gang else "the Job"
+        findings.warn(member.item.at("spec"), f"{whom} can be preempted in {queue.path}. {reading.fragility}")
 
 
 def _check_deadline(member: Template, queue: Queue, findings: Findings) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from dibs.webhook.jobs import ignoring_disruptions
 from dibs.webhook.programs import program
 from dibs.webhook.review import Answer, Object, Request, Sender, dig
 from dibs_shim.objects.annotations import annotated_user
@@ -23,6 +24,12 @@ _DEEPEST_TEMPLATE = 12
 
 def mutate(request: Request, scheduler_name: str, delegates: Collection[str] = ()) -> Answer:
     item = request.object or {}
+    if (item.get("apiVersion"), item.get("kind")) == ("batch/v1", "Job") and not request.old_object:
+        answer = _stamp(request, delegates)
+        ours = dig(item, "spec", "template", "spec", "schedulerName") in (*_DEFAULT_SCHEDULER, scheduler_name)
+        if ours and answer.refusal is None:
+            return replace(answer, patch=[*answer.patch, *ignoring_disruptions(item)])
+        return answer
     if item.get("kind") != "Pod":
         return _stamp(request, delegates)
     if request.old_object or request.user_info.username.startswith(_NODE):

@@ -26,6 +26,8 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
         declarations.review(ctx, app, news)
         if more := ctx.agenda.dirty.get(app):
             news.tasks, more.tasks = news.tasks | more.tasks, {}
+    if app.newly_submitted and not (app.gang or app.awaited):
+        story.fragile_without_gang(ctx, app)
     if app.key in ctx.registry.restarting and not app.hindrance(ctx.now):
         gangs.succeed(ctx, app)
     if len(news.tasks) > _MOST_AT_ONCE and not app.gang:

@@ -227,6 +227,8 @@ def _admit(ctx: Context, pod: Pod) -> Task:
         app.created, app.submitted = min(app.created, pod.created), min(app.submitted, pod.created)
         app.first_pod = pod
         ctx.agenda.unrouted[app] = None
+    if pod.node and ctx.registry.recovering:
+        app.newly_submitted = False
     task.app = app
     app.tasks[task] = None
     return task

@@ -101,15 +101,28 @@ def admitted(ctx: Context, gang: Gang) -> None:
 
 def fragile(ctx: Context, gang: Gang) -> None:
     """Warns a gang that was admitted since this start, if its owner would not survive a preemption."""
-    app, workload = gang.app, ctx.registry.workloads.get(gang.app.key)
-    if not (workload and workload.fragility and gang.newly_admitted and app.queue):
-        return
-    task = next(iter(app.tasks))
-    if can_be_preempted(ctx.world.tree, app.queue) and task.warn(_FRAGILE):
-        message = f"Gang {app.name} can be preempted in queue {app.queue.path}. {workload.fragility}"
-        app.tell(ctx.now, message)
-        ctx.outbox.append(Notice(task.pod, _FRAGILE, message, warning=True))
+    if gang.newly_admitted and _warn_of_preemption(ctx, gang.app, "Gang"):
         gang.newly_admitted = False
+
+
+def fragile_without_gang(ctx: Context, app: Application) -> None:
+    """Warns, once, where one preemption could take more pods than the Job has retries."""
+    if app.key in ctx.world.retries:
+        app.newly_submitted = False
+        _warn_of_preemption(ctx, app, "Application")
+
+
+def _warn_of_preemption(ctx: Context, app: Application, noun: str) -> bool:
+    workload = ctx.registry.workloads.get(app.key)
+    if not (workload and workload.fragility and app.queue):
+        return False
+    task = next(iter(app.tasks))
+    if not (can_be_preempted(ctx.world.tree, app.queue) and task.warn(_FRAGILE)):
+        return False
+    message = f"{noun} {app.name} can be preempted in queue {app.queue.path}. {workload.fragility}"
+    app.tell(ctx.now, message)
+    ctx.outbox.append(Notice(task.pod, _FRAGILE, message, warning=True))
+    return True
 
 
 def placeholder_made(ctx: Context, gang: Gang) -> None:

@@ -249,6 +249,8 @@ class Application:
 
     Else three queues that are each guaranteed another resource could evict one another in a ring.
     """
+    newly_submitted: bool = True
+    """It did not run before this start, and has not been told what a preemption would cost it."""
     cut_short: bool = False
     """Ended by dibs, so its run time says nothing of the next one's."""
     failed: bool = False

@@ -48,21 +48,25 @@ class Retries(Model):
     backoff_limit_per_index: int | None = None
     pod_failure_policy: _FailurePolicy | None = None
 
+    def retries(self, failed: int) -> int | None:
+        """How many more evictions it outlasts, after so many failures. None if they do not add up."""
+        if (rule := self._deciding_rule()) and rule.action != "Count":
+            return None if rule.action == "Ignore" else 0
+        if self.backoff_limit_per_index:
+            return None
+        return max(0, self._limit()[1] - failed)
+
     def fragility(self) -> str:
         """What a preemption would cost and how to prevent that, or nothing if the Job simply waits again."""
-        rules = self.pod_failure_policy.rules if self.pod_failure_policy else ()
-        for rule in rules:
-            # Whatever its action, such a rule is the author's choice for this very case.
+        if rule := self._deciding_rule():
+            # Whatever its action, a rule on disruptions is the author's choice for this very case.
             if rule.sees_preemption():
                 return ""
-            if rule.fails_a_stopped_pod():
-                return (
-                    f"An evicted pod exits with 137 or 143, which its Job's rule {rule.action} matches. "
-                    f"To have it wait again instead, make {_RULE} the first rule of the podFailurePolicy."
-                )
-        key, limit = "backoffLimitPerIndex", self.backoff_limit_per_index
-        if limit is None:
-            key, limit = "backoffLimit", _DEFAULT_LIMIT if self.backoff_limit is None else self.backoff_limit
+            return (
+                f"An evicted pod exits with 137 or 143, which its Job's rule {rule.action} matches. "
+                f"To have it wait again instead, make {_RULE} the first rule of the podFailurePolicy."
+            )
+        key, limit = self._limit()
         if limit >= _ENDLESS:
             return ""
         return (
@@ -70,3 +74,12 @@ class Retries(Model):
             "To have it wait again instead, give the Job restartPolicy: Never and "
             f"podFailurePolicy: {{rules: [{_RULE}]}}."
         )
+
+    def _deciding_rule(self) -> _Rule | None:
+        rules = self.pod_failure_policy.rules if self.pod_failure_policy else ()
+        return next((rule for rule in rules if rule.sees_preemption() or rule.fails_a_stopped_pod()), None)
+
+    def _limit(self) -> tuple[str, int]:
+        if self.backoff_limit_per_index is not None:
+            return "backoffLimitPerIndex", self.backoff_limit_per_index
+        return "backoffLimit", _DEFAULT_LIMIT if self.backoff_limit is None else self.backoff_limit

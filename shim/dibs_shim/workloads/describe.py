@@ -43,21 +43,22 @@ def describe(
 ) -> Workload | None:
     """`source` is the first of its pods' gangs. None if there is nothing to say."""
     chains = {each.controller: list(_chain(each, known)) for each in ties}
-    if source is None and not any(
-        owner.reading.queue or owner.reading.deadline for chain in chains.values() for owner in chain
-    ):
+    readings, retries = [owner.reading for chain in chains.values() for owner in chain], _retries(ties, known)
+    if source is None and not (retries or any(each.queue or each.deadline for each in readings)):
         return None
     owners = {each.owner: each.owner and known.find(each.owner) for each in ties}
     found = [owner for owner in owners.values() if owner]
     groups = {each.group: _group(each.group, known) for each in ties if each.group}
     queues = [reading.queue for reading in groups.values() if reading]
-    queues += [owner.reading.queue for chain in chains.values() for owner in chain]
+    queues += [reading.queue for reading in readings]
     ends = {uid: {owner.reading.deadline or 0 for owner in chain} - {0} for uid, chain in chains.items()}
     named = next(iter(groups)) if source is Source.POD_GROUP and groups else next(filter(None, owners), None)
     workload = Workload(
         str(named or f"application {application}"),
         queue=next(filter(None, queues), ""),
         deadlines={uid: min(times) for uid, times in ends.items() if times},
+        fragility=_fragility(ties, found, known),
+        retries=retries,
     )
     if source is None:
         return workload
@@ -74,7 +75,6 @@ def describe(
         created=min(
             (owner.created for owner in found if owner.reading.restarts > ties[0].replica), default=None
         ),
-        fragility=next(filter(None, (owner.reading.fragility for owner in found)), ""),
     )
     if source < Source.ALL:
         return _within_limits(workload, source)
@@ -95,6 +95,25 @@ def _chain(ties: Ties, known: Knowledge) -> Iterable[KnownOwner]:
             yield owner
             if parent := owner.parent and known.find(owner.parent):
                 yield parent
+
+
+def _fragility(ties: Sequence[Ties], owners: list[KnownOwner], known: Knowledge) -> str:
+    """A Job knows better than the owner that made it, since a webhook may have added to it."""
+    jobs = [job for each in ties if (job := each.job and known.find(each.job))]
+    speakers = jobs if len(jobs) == len(ties) else owners
+    return next(filter(None, (each.reading.fragility for each in speakers)), "")
+
+
+def _retries(ties: Sequence[Ties], known: Knowledge) -> dict[str | None, int]:
+    retries = {}
+    for each in ties:
+        job = each.job and known.find(each.job)
+        if job and job.reading.retries is not None:
+            retries[each.controller] = job.reading.retries
+        elif each.owner and each.owner.kind.lockstep and not each.job:
+            # Its other pods are of no use without this one, even where they are no gang.
+            retries[each.controller] = 0
+    return retries
 
 
 def _group(group: Ref | KueueGroup, known: Knowledge) -> Reading | None:

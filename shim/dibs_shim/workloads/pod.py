@@ -17,6 +17,7 @@ from dibs_shim.objects.request import effective_limits, effective_request
 from dibs_shim.objects.series import series
 from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
 from dibs_shim.rules.templates import PodTemplate
+from dibs_shim.workloads.drivers import is_driver
 from dibs_shim.workloads.membership import membership
 
 UNKNOWN_SIZE = Resources({PODS: 1})
@@ -132,6 +133,7 @@ class PodReader:
             finished=_finished(status) if outcome else None,
             preempts=spec.preemption_policy != "Never",
             evict_last=self.spares(template),
+            driver=is_driver(meta.labels),
             daemon=daemon,
             template=template,
         )

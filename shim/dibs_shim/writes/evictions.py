@@ -1,6 +1,8 @@
-"""Evicting sets of pods, each whole if its disruption budgets allow."""
+"""Evicting sets of pods side by side, each whole if its disruption budgets allow."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
 import structlog
 
@@ -16,6 +18,10 @@ from dibs_shim.writes.events import Events
 
 log = structlog.get_logger()
 
+_Item = TypeVar("_Item")
+_AT_ONCE = 128
+"""Enough to keep the client at its limit of calls, without a task for each of thousands of pods."""
+
 
 class Eviction:
     """Carries out one `Evict`."""
@@ -30,33 +36,35 @@ class Eviction:
             for victims, told in zip(decision.victims, decision.told, strict=True)
             for pod in victims
         }
+        self._refusals: dict[str, str] = {}
+        """By uid, what the server said of the pods that it would not evict and that still run."""
+        self._tried: set[str] = set()
 
     async def run(self) -> EvictionRefused | None:
-        sets = self._decision.victims
-        for index, victims in enumerate(sets):
-            if refused := await self._evict_set(victims):
-                later = (pod.uid for others in sets[index + 1 :] for pod in others)
-                return EvictionRefused((*refused.spared, *later), refused.message)
-        return None
+        """The victims are of use only together, so none goes unless a dry run allows each."""
+        everyone = [pod for victims in self._decision.victims for pod in victims]
+        if len(everyone) > 1:
+            await _side_by_side(self._rehearse, everyone)
+        await _side_by_side(self._evict_set, self._decision.victims)
+        if not self._refusals:
+            return None
+        untried = (pod.uid for pod in everyone if not (pod.uid in self._tried or pod.uid in self._refusals))
+        message = next(iter(self._refusals.values()))
+        return EvictionRefused((*self._refusals, *untried), message, len(self._refusals))
 
-    async def _evict_set(self, victims: tuple[Pod, ...]) -> EvictionRefused | None:
-        if len(victims) > 1:
-            replies = await asyncio.gather(*(self._request(pod, dry_run=True) for pod in victims))
-            if refusals := await self._refusals(victims, replies):
-                others = (pod.uid for pod, reply in zip(victims, replies, strict=True) if reply.ok)
-                return EvictionRefused((*refusals, *others), next(iter(refusals.values())))
+    async def _rehearse(self, pod: Pod) -> None:
+        await self._note(pod, await self._request(pod, dry_run=True))
+
+    async def _evict_set(self, victims: tuple[Pod, ...]) -> None:
         # Dry runs do not add up, so a budget can still run out on the way.
-        refusals = await self._refusals(victims, await asyncio.gather(*map(self._evict, victims)))
-        return EvictionRefused(tuple(refusals), next(iter(refusals.values()))) if refusals else None
+        if not self._refusals:
+            self._tried.update(pod.uid for pod in victims)
+            await _side_by_side(self._evict, victims)
 
-    async def _refusals(self, victims: tuple[Pod, ...], replies: list[Reply]) -> dict[str, str]:
-        """By uid, what the server said of the pods that it would not evict and that still run."""
-        refusals = {}
-        for pod, reply in zip(victims, replies, strict=True):
-            if not reply.ok and await self._runs(pod):
-                log.info("an eviction was refused", pod=pods.label(pod), error=reply.message)
-                refusals[pod.uid] = reply.message
-        return refusals
+    async def _note(self, pod: Pod, reply: Reply) -> None:
+        if not reply.ok and await self._runs(pod):
+            log.info("an eviction was refused", pod=pods.label(pod), error=reply.message)
+            self._refusals[pod.uid] = reply.message
 
     async def _runs(self, pod: Pod) -> bool:
         found = await pods.fetch(self._api, pod)
@@ -72,11 +80,12 @@ class Eviction:
         params = pods.DRY_RUN if dry_run else None
         return await self._api.call("POST", f"{pods.path(pod)}/eviction", body, params=params)
 
-    async def _evict(self, pod: Pod) -> Reply:
+    async def _evict(self, pod: Pod) -> None:
         reply = await self._request(pod)
         if reply.ok or (reply.doubted and not await self._runs(pod)):
             await self._announce(pod)
-        return reply
+        else:
+            await self._note(pod, reply)
 
     async def _announce(self, pod: Pod) -> None:
         decision = self._decision
@@ -92,3 +101,13 @@ class Eviction:
             "lastTransitionTime": timestamp(clock.now()),
         }
         await pods.patch_status(self._api, pod, {"conditions": [condition]})
+
+
+async def _side_by_side(work: Callable[[_Item], Awaitable[None]], items: Sequence[_Item]) -> None:
+    remaining = iter(items)
+
+    async def worker() -> None:
+        for item in remaining:
+            await work(item)
+
+    await asyncio.gather(*(worker() for _ in items[:_AT_ONCE]))

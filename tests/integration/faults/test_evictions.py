@@ -1,6 +1,7 @@
 """How an `Evict` is carried out. Whom to evict is the core's choice, and is tested with preemption."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -67,16 +68,16 @@ def evicted(cluster):
 
 @pytest.mark.parametrize(
     ("protected", "budgets", "gone", "spared"),
-    [("a", 1, "", "abcd"), ("b", 1, "", "bacd"), ("d", 1, "ab", "dc"), ("a", 2, "", "abcd")],
+    [("a", 1, "", "abcd"), ("b", 1, "", "bacd"), ("d", 1, "", "dabc"), ("a", 2, "", "abcd")],
 )
-def test_each_set_goes_whole_or_stays_whole(cluster, evict, protected, budgets, gone, spared):
+def test_nobody_goes_if_one_may_not(cluster, evict, protected, budgets, gone, spared):
     protect(cluster, protected, budgets)
 
     assert evict("ab", "cd") == spared
     assert evicted(cluster) == gone
 
 
-def test_a_budget_that_runs_out_midway_keeps_the_rest_running(cluster, proxy, evict):
+def test_a_budget_that_runs_out_midway_is_not_overridden(cluster, proxy, evict):
     selector = {"matchExpressions": [{"key": "name", "operator": "In", "values": ["a", "b"]}]}
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "one"}}
     cluster.create(budget | {"spec": {"minAvailable": 1, "selector": selector}})
@@ -84,13 +85,24 @@ def test_a_budget_that_runs_out_midway_keeps_the_rest_running(cluster, proxy, ev
 
     spared = evict("ab", "cd")
 
-    assert (evicted(cluster), spared) in [("a", "bcd"), ("b", "acd")]
+    assert (evicted(cluster), spared) in [("acd", "b"), ("bcd", "a")]
     assert proxy.count(DELETE) == 0
 
 
 def test_a_single_pod_needs_no_dry_run(cluster, proxy, evict):
-    assert evict("a", "b") == ""
-    assert (evicted(cluster), proxy.count("dryRun")) == ("ab", 0)
+    assert evict("a") == ""
+    assert (evicted(cluster), proxy.count("dryRun")) == ("a", 0)
+
+
+def test_victims_go_side_by_side(cluster, proxy, evict):
+    hang = proxy.hang(EVICT)
+    with ThreadPoolExecutor() as pool:
+        spared = pool.submit(evict, *"abcd")
+        try:
+            cluster.wait_for(lambda: proxy.holding == 4)
+        finally:
+            hang.lift()
+    assert (spared.result(), evicted(cluster)) == ("", "abcd")
 
 
 def test_an_eviction_whose_reply_is_lost_counts_once(cluster, proxy, evict):
@@ -106,5 +118,5 @@ def test_a_successor_of_the_same_name_is_not_evicted_nor_is_a_budget_overridden_
     cluster.wait_running("a")
     protect(cluster, "b")
 
-    assert evict("abc") == "bc"
+    assert evict("abc") == "bac"
     assert evicted(cluster) == ""

@@ -9,8 +9,8 @@ from dibs_core.cluster.node import Node
 from dibs_core.model.application import Allocation
 from dibs_core.placement.topology import allowed_domains
 from dibs_core.planning.earmarks.departures import Departures
+from dibs_core.planning.preemption.cheapest import Offers
 from dibs_core.planning.preemption.goal import Goal
-from dibs_core.planning.preemption.offers import Offers
 from dibs_core.planning.preemption.selection import NODES_PER_SEARCH, Selection
 from dibs_core.planning.preemption.victims import Victim
 from dibs_core.queues.quota import Account

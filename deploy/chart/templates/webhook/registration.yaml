@@ -89,6 +89,7 @@ webhooks:
           !has(object.metadata.ownerReferences) || size(object.metadata.ownerReferences) == 0
           || !request.userInfo.username.startsWith('system:')
           || request.kind.kind == 'Pod' && object.?spec.schedulerName.orValue('') == 'default-scheduler'
+          || request.kind.kind == 'Job' && oldObject == null && !object.?spec.podFailurePolicy.hasValue()
           || oldObject == null && object.metadata.?annotations[?'cronjob.kubernetes.io/instantiate'].hasValue()
     failurePolicy: Ignore
     timeoutSeconds: 5

@@ -41,12 +41,18 @@ class JobSpec(Retries):
 
 class _Uncounted(Model):
     succeeded: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
 
 
 class _JobStatus(RunStatus):
     succeeded: int = 0
+    failed: int = 0
     failed_indexes: str = ""
     uncounted_terminated_pods: _Uncounted | None = None
+
+    def failures(self) -> int:
+        uncounted = self.uncounted_terminated_pods
+        return self.failed + (len(uncounted.failed) if uncounted else 0)
 
     def done(self) -> int:
         """How many completions will have no more pods."""
@@ -70,7 +76,7 @@ class _JobObject(_OneRole):
         return ended or self.spec.suspend or not self.spec.at_once(self.status.done())
 
     def read(self) -> Reading:
-        done = self.status.done()
+        done, retries = self.status.done(), self.spec.retries(self.status.failures())
         return Reading(
             _roles(self.spec.at_once(done), self.spec.template, self.metadata),
             remaining=True,
@@ -79,6 +85,7 @@ class _JobObject(_OneRole):
             started=None if done else self.status.started,
             deadline=deadline(self.status.start_time, self.spec.active_deadline_seconds),
             fragility=intern(self.spec.fragility()),
+            retries=retries if retries is not None and retries < self.spec.at_once(done) else None,
         )
 
 

@@ -92,6 +92,8 @@ class Reading(NamedTuple):
     min_member: int | None = None
     min_resources: Resources = NOTHING
     fragility: str = ""
+    retries: int | None = None
+    """How many more pods it can lose and go on, if that is fewer than it runs."""
     fault: str = ""
     """What is wrong with it."""
 
