@@ -7,16 +7,18 @@ from dibs_core.records import NodeCondition, Reason, Source
 from tests.core.builders import Needs, config, gang, pods, queue
 from tests.core.owners import Owner, role
 
+FRAGILE = {"fragility": "It has no policy.", "retries": 0}
 DOWN = {"taints": "unreachable", "conditions": (NodeCondition("Ready", "Unknown", "", ""),)}
 
 
-def job(cluster, size, leaf="", topology=None, fields=None, **said):
+def job(cluster, size, leaf="", topology=None, fields=None, retries=None, **said):
     """A Job with dibs/min-member, whose pods each take a node of 1 CPU."""
     said = {"lockstep": True, "wanted": size, "remaining": True, "started": cluster.now} | said
     fields = {"queue": leaf, **(fields or {})}
     owner = Owner(
         cluster, role("w", size, cpu=1), source=Source.MIN_MEMBER, count=size, fields=fields, **said
     )
+    owner.change(retries={} if retries is None else {owner.controller: retries})
     owner.policy = {"topology": topology}
     owner.make("w", size)
     return owner
@@ -215,9 +217,10 @@ def test_restart_does_not_put_off_the_repair(cluster):
     [
         ({}, {"lockstep": False}, {}, True, "dibs.gang.repair.timeout is off"),
         ({"dibs.gang.repair.timeout": "off"}, {}, {}, True, "dibs.gang.repair.timeout is off"),
-        ({}, {"fragility": "It has no policy."}, {}, True, "its Job would fail. It has no policy."),
+        ({}, FRAGILE, {}, True, "its Job would fail. It has no policy."),
+        ({}, FRAGILE | {"retries": 1}, {}, False, ""),
         ({}, {}, {"controller": None}, True, "no owner would make its pods again"),
-        ({"dibs.gang.repair.timeout": "5m"}, {"fragility": "It has no policy."}, {}, False, ""),
+        ({"dibs.gang.repair.timeout": "5m"}, FRAGILE, {}, False, ""),
         ({"dibs.gang.repair.timeout": "5m"}, {"lockstep": False}, {}, False, ""),
     ],
 )

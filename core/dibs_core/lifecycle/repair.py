@@ -1,5 +1,6 @@
 """A running gang that is short is made whole, or gives its room back where that helps."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
 from math import inf
@@ -8,7 +9,7 @@ from dibs_core.faults import on_behalf
 from dibs_core.lifecycle import asks, eviction, losses, slots
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
-from dibs_core.model.application import Allocation, Batch, Gang, Step
+from dibs_core.model.application import Allocation, Batch, Gang, Step, Task
 from dibs_core.model.ask import Ask, Kind, Subject
 from dibs_core.model.states import SlotState
 from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
@@ -16,6 +17,7 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.offers import Deal, Offer, find_deal
 from dibs_core.planning.preemption.disruptions import Disruptions
+from dibs_core.records import Workload
 from dibs_core.words import listing
 
 REASON = "GangRepairTimeout"
@@ -130,8 +132,8 @@ class _Pass:
         by_default = app.queue.policy.repair_timeout is None
         if by_default and any(task.pod.controller is None for task in tasks):
             gang.unrepaired = "no owner would make its pods again"
-        elif by_default and workload and workload.fragility:
-            gang.unrepaired = f"its Job would fail. {workload.fragility.rstrip('.')}"
+        elif by_default and workload and _would_fail(workload, tasks):
+            gang.unrepaired = f"its Job would fail. {workload.fragility}".rstrip(". ")
         elif budgets := Disruptions(self._world).take(tasks):
             gang.unrepaired = f"disruption budget {listing(budgets)} forbids it"
         else:
@@ -236,6 +238,11 @@ class _Pass:
             if not need.shape.size.fits(backfill.room(node) or {}):
                 for room in self._ctx.ledger.on_node(node):
                     self._leaving.pop(room, None)
+
+
+def _would_fail(workload: Workload, tasks: list[Task]) -> bool:
+    evicted, retries = Counter(task.pod.controller for task in tasks), workload.retries
+    return any(count > retries.get(uid, count) for uid, count in evicted.items())
 
 
 def _idle_rooms(gang: Gang) -> list[Allocation]:

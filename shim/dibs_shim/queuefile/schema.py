@@ -108,7 +108,7 @@ def _properties() -> Schema:
             _words("enabled", "disabled"),
         ),
         "dibs.gang.repair.timeout": (
-            "How long a gang may stay incomplete.",
+            "How long a running gang may stay short before it is requeued.",
             {"pattern": f"^(off|0|{DURATION_PATTERN})$"},
         ),
     }

@@ -74,6 +74,10 @@ class ControlledJob(Owner):
             self.failures += len(lost)
             self.pauses_until = now + min(LONGEST_PAUSE, 10 << min(10, self.failures - 1))
         self.known = counted
+        if not self.has_policy and self.workload.retries != (
+            left := {self.controller: BACKOFF_LIMIT - self.failures}
+        ):
+            self.change(retries=left)
         if self.failures > BACKOFF_LIMIT and not self.has_policy:
             self.end(self.cluster.terminate)
         elif now >= self.pauses_until:
