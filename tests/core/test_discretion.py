@@ -14,6 +14,7 @@ from dibs_core.records import User
 from tests.core.builders import Needs, config, gang, pods, queue
 from tests.core.cluster import Cluster
 from tests.core.machines.base import Machine
+from tests.core.machines.contention import Contention
 from tests.core.machines.pools import PoolsMachine
 
 WORK = re.compile(r"job\d+|foreign-\d+")
@@ -120,13 +121,20 @@ class Tenants:
             name = f"job{next(self.cluster.serial)}"
             namespace = self.random.choice(["team", "n1", "n2", "n3", "n4"])
             self.homes[name] = namespace, work.fields["queue"]
-            user = work.fields["user"] if work.fields["user"].name == "ann" else User(f"owner-of-{name}")
+            user = User("ann" if work.fields.get("user") == User("ann") else f"owner-of-{name}")
             return submit(work.having(namespace=namespace, user=user), name)
 
         self.cluster.submit = in_some_namespace
 
     def check(self):
         super().check()
+        self.read_decisions()
+
+    def rest(self):
+        super().rest()
+        self.read_waits()
+
+    def read_decisions(self):
         for call in self.cluster.decided[self.heard :]:
             if isinstance(call, do.Notice | do.Fail):
                 self.read(call.pod, call.message)
@@ -135,8 +143,7 @@ class Tenants:
                     self.read(victims[0], text)
         self.heard = len(self.cluster.decided)
 
-    def rest(self):
-        super().rest()
+    def read_waits(self):
         scheduler, now = self.cluster.scheduler, self.cluster.now
         for pod in scheduler.waiting():
             if wait := scheduler.explain_to_tenant(pod, now):
@@ -152,10 +159,31 @@ class Tenants:
             assert home[0] == namespace or home[1] == leaf, f"{name} is named to {pod.name}: {text}"
 
 
-@pytest.mark.parametrize("kind", [Machine, PoolsMachine])
-def test_no_message_of_a_seeded_run_names_a_stranger(kind):
-    machine = type("Machine", (Tenants, kind), {})
+class Plain(Tenants, Machine):
+    pass
 
+
+class Pooled(Tenants, PoolsMachine):
+    pass
+
+
+class Contending(Tenants, Contention):
+    """Its own checks, which are run elsewhere, know of one namespace only."""
+
+    def check_eviction(self, _):
+        self.seen["evictions"] += 1
+
+    def check_guarantee(self, _):
+        pass
+
+    def pass_time(self, seconds):
+        self.read_waits()
+        super().pass_time(seconds)
+        self.read_decisions()
+
+
+@pytest.mark.parametrize("machine", [Plain, Pooled, Contending])
+def test_no_message_of_a_seeded_run_names_a_stranger(machine):
     assert sum(machine(seed).run().withheld for seed in range(12)) > 100
 
 
@@ -163,7 +191,6 @@ def test_no_message_of_a_seeded_run_names_a_stranger(kind):
 def test_the_check_notices_a_name_that_is_not_marked(monkeypatch, named):
     marked = named.__str__
     monkeypatch.setattr(named, "__str__", lambda it: in_full(marked(it)))
-    machine = type("Machine", (Tenants, Machine), {})
 
     with pytest.raises(AssertionError, match="is named to"):
-        [machine(seed).run() for seed in range(2, 200, 4)]
+        [Plain(seed).run() for seed in range(2, 200, 4)]
