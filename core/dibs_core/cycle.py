@@ -16,6 +16,7 @@ from dibs_core.lifecycle import (
     placeholders,
     preemption,
     queues,
+    rollouts,
     slots,
 )
 from dibs_core.lifecycle.alternatives import Reviews
@@ -134,6 +135,9 @@ class Cycle:
     def _reconcile(self) -> int:
         """All applications are in their queues before any is reconciled, and reconciled before any try."""
         ctx, agenda = self._ctx, self._ctx.agenda
+        if agenda.rollouts:
+            owner, _ = agenda.rollouts.popitem()
+            return rollouts.review(ctx, owner)
         if agenda.unrouted:
             app, _ = agenda.unrouted.popitem(last=False)
             on_behalf(app.key, queues.route, ctx, app)

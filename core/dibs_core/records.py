@@ -34,6 +34,7 @@ class Reason(StrEnum):
     WAITING_FOR_VOLUMES = "WaitingForVolumes"
     WAITING_FOR_DEVICES = "WaitingForDevices"
     WAITING_FOR_MEMBERS = "WaitingForMembers"
+    SUPERSEDED = "Superseded"
     HELD = "Held"
     SET_ASIDE = "SetAside"
 
@@ -216,6 +217,17 @@ class Workload:
     """What its owner loses by a preemption, and the remedy. Empty if it simply waits again."""
     retries: Mapping[str | None, int] = field(default_factory=dict)
     """How many more pods a controller can lose and go on, by its uid, if that is fewer than it runs."""
+    newest: str | None = None
+    """The hash of the template that its owner rolls out. Empty if it keeps older pods; None if unknown."""
+    ordered: bool = False
+    """Whether its owner leaves a pod of an older template in place until that is ready, or has failed."""
+
+
+class Revision(NamedTuple):
+    """One template of a Deployment or a StatefulSet."""
+
+    owner: str
+    hash: str
 
 
 class Outcome(Enum):
@@ -281,6 +293,7 @@ class Pod:
     priority: int = 0
     controller: str | None = None
     """The uid of the controlling owner."""
+    revision: Revision | None = None
     independent: bool = False
     """Whether its owner works through such pods, none of which needs another: a Job's."""
     series: str = ""

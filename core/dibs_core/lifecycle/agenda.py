@@ -22,6 +22,8 @@ class News:
 
 class Agenda:
     def __init__(self) -> None:
+        self.rollouts: dict[Key, None] = {}
+        """Owners whose pods are, or were just now, not all of the newest template."""
         self.unrouted: OrderedDict[Application, None] = OrderedDict()
         self.dirty: OrderedDict[Application, News] = OrderedDict()
         self.orphans: dict[Key, dict[Task, None]] = {}

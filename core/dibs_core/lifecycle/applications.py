@@ -1,7 +1,17 @@
 """Bringing an application up to date with its pods: its gang, what it has in line, and its end."""
 
 from dibs_core.decisions import Notice
-from dibs_core.lifecycle import asks, binding, checkpoints, controls, declarations, gangs, queues, story
+from dibs_core.lifecycle import (
+    asks,
+    binding,
+    checkpoints,
+    controls,
+    declarations,
+    gangs,
+    queues,
+    rollouts,
+    story,
+)
 from dibs_core.lifecycle.agenda import News
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import GATHERING, Application, Batch, Need, Step, Task
@@ -18,7 +28,10 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
     if not app.tasks:
         _wind_up(ctx, app, news)
         return 1
-    if app.queue is None:
+    for task in news.tasks if app.key in ctx.registry.workloads else ():
+        if task.superseded and task.live and task.step is Step.WAITING:
+            rollouts.retire(ctx, task)
+    if app.queue is None or not app.tasks:
         return 1
     if ctx.registry.controls or app.control or app.hold:
         controls.follow(ctx, app, news)
@@ -54,7 +67,7 @@ def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
     """Puts an ordinary pod in line, or takes it further. A member goes with its slot."""
     if task.allocation:
         ctx.ledger.retime(task.allocation)
-    if task.step < Step.BINDING and len(app.tasks) > 1:
+    if task.step < Step.BINDING and len(app.tasks) > 1 and not task.superseded:
         story.overruled(ctx, app, task)
     if task.slot or task.step >= Step.BINDING:
         asks.forget(ctx, task)

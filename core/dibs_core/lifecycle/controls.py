@@ -15,7 +15,7 @@ def changed(ctx: Context, controls: Iterable[Control]) -> None:
     for key in old | registry.controls:
         if old.get(key) == registry.controls.get(key):
             continue
-        apps = [registry.apps[key]] if key in registry.apps else []
+        apps = registry.all_of(key)
         if not key[0] and (top := ctx.world.tree.by_path.get(key[1])):
             apps = [app for queue in top.walk() for app in ctx.ledger.in_queue(queue)]
         for app in apps:

@@ -10,7 +10,7 @@ from dibs_core.model.states import Stage
 from dibs_core.queues.sources import at_once, gang_of
 from dibs_core.records import GangSpec, Problem, Reason, Source, Workload
 
-_OWNER_LAG = 5.0
+OWNER_LAG = 5.0
 """Seconds for which news of an owner may trail its pods."""
 
 
@@ -75,7 +75,7 @@ def _awaited(
         return Awaited(workload.problem, inf)
     if spec:
         return None
-    until = ctx.now + _OWNER_LAG
+    until = ctx.now + OWNER_LAG
     if workload and workload.roles is not None:
         if any(role.count for role in workload.roles):
             return None

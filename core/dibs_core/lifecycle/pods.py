@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from dibs_core.lifecycle import asks, binding, placeholders, story
 from dibs_core.lifecycle.context import Context
-from dibs_core.model.application import Application, Gang, Key, Step, Task
+from dibs_core.model.application import Application, Gang, Key, Overlay, Step, Task
 from dibs_core.model.refusal import Refusal
 from dibs_core.model.states import SlotState
-from dibs_core.records import GroupSpec, Pod, Problem, Reason, Source, Workload
+from dibs_core.records import GroupSpec, Pod, Problem, Reason, Revision, Source, Workload
 
 _START_SLACK = 2
 """A pod that starts within so many seconds of the decision keeps the end that was planned with."""
@@ -30,6 +30,8 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     told, workload = pod, ctx.registry.workloads.get(pod.key) if ctx.registry.workloads else None
     if workload and not pod.placeholder:
         pod = _within(workload, pod)
+    if task and task.overlay:
+        pod = _overlaid(task.overlay, pod)
     if pod.traits.stateful or pod.uid in ctx.registry.kept:
         pod = _narrowed(ctx, pod)
     if task is None:
@@ -58,6 +60,8 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     if app.queue and pod.admitted_to not in ("", app.queue.path) and not app.pinned:
         app.pinned = news = True
     if news:
+        if task.revision:
+            review_rollout(ctx, task)
         ctx.agenda.mark_dirty(app, (task,)).redeclared |= _redeclares(app, task, before)
         if app.first_pod.uid == pod.uid:
             app.first_pod = pod
@@ -81,8 +85,13 @@ def pod_gone(ctx: Context, uid: str) -> None:
     binding.vacate(ctx, task)
     if task.pod.placeholder:
         _placeholder_gone(ctx, task)
-    elif (app := task.app) and app.queue is None and not (app.tasks or app.allocations or app.rejection):
-        # A standby never decides, and must not remember every application that it has seen.
+    elif task.app:
+        forget_if_unseen(ctx, task.app)
+
+
+def forget_if_unseen(ctx: Context, app: Application) -> None:
+    """A standby never decides, and must not remember every application that it has seen."""
+    if app.queue is None and not (app.tasks or app.allocations or app.rejection):
         ctx.agenda.dirty.pop(app, None)
         ctx.agenda.unrouted.pop(app, None)
 
@@ -141,28 +150,57 @@ def leave(ctx: Context, task: Task) -> None:
     if (app := task.app) is None or task.pod.placeholder:
         return
     del app.tasks[task]
+    if task.revision:
+        _leave_revision(ctx, task, task.revision)
     story.pod_left(ctx, app, task)
     asks.forget(ctx, task)
     binding.unprepare(ctx, task)
-    if app.gang or _declares(task.pod):
+    if app.gang or declares(task.pod):
         ctx.agenda.mark_dirty(app, (task,)).redeclared |= _redeclares(app, task, task.pod)
     elif app.carriers:
         ctx.agenda.mark_dirty(app)
     if not app.gang and app in ctx.agenda.dirty:
         ctx.agenda.dirty[app].tasks.pop(task, None)
     if not app.tasks:
-        del ctx.registry.apps[app.key]
+        ctx.registry.strike(app)
         app.cut_short = task.removed_at is not None
         ctx.agenda.mark_dirty(app)
     elif app.first_pod.uid == task.pod.uid and not app.running:
         ctx.agenda.unrouted[app] = None
 
 
+def review_rollout(ctx: Context, task: Task) -> None:
+    """Puts its owner on the agenda, unless all its pods are of the newest template and known to be."""
+    assert task.revision
+    owner, workload = (task.pod.namespace, task.revision.owner), ctx.registry.workloads.get(task.pod.key)
+    outdated = workload and workload.newest and workload.newest != task.revision.hash
+    if outdated or task.overlay or len(ctx.registry.revisions[owner]) > 1:
+        ctx.agenda.rollouts[owner] = None
+
+
+def _leave_revision(ctx: Context, task: Task, revision: Revision) -> None:
+    review_rollout(ctx, task)
+    owner = task.pod.namespace, revision.owner
+    revisions = ctx.registry.revisions[owner]
+    del revisions[revision.hash][task]
+    if not revisions[revision.hash]:
+        del revisions[revision.hash]
+    if not revisions:
+        del ctx.registry.revisions[owner]
+        ctx.agenda.rollouts.pop(owner, None)
+
+
+def _overlaid(overlay: Overlay, pod: Pod) -> Pod:
+    if overlay.problem and not pod.node:
+        return replace(pod, gang=None, group=None, role=None, problem=overlay.problem)
+    return replace(pod, gang=overlay.gang, group=overlay.group)
+
+
 def _identity(pod: Pod) -> tuple[str | None, bool, str | None, int | None]:
     return pod.application, pod.placeholder, pod.group if pod.placeholder else None, pod.slot
 
 
-def _declares(pod: Pod) -> bool:
+def declares(pod: Pod) -> bool:
     return pod.gang is not None or (
         pod.problem is not None and pod.problem.reason is Reason.INVALID_TASK_GROUPS
     )
@@ -173,7 +211,7 @@ def _redeclares(app: Application, task: Task, before: Pod) -> bool:
     pod, speaker, gang = task.pod, app.declarer, app.gang
     if gang and gang.spec.by_role and task.live and pod.role and pod.role not in gang.groups:
         return True
-    if not (_declares(pod) or _declares(before)):
+    if not (declares(pod) or declares(before)):
         return False
     if pod.gang is None:
         return True
@@ -231,6 +269,10 @@ def _admit(ctx: Context, pod: Pod) -> Task:
         app.newly_submitted = False
     task.app = app
     app.tasks[task] = None
+    if pod.revision:
+        task.revision = pod.revision
+        revisions = ctx.registry.revisions.setdefault((pod.namespace, pod.revision.owner), {})
+        revisions.setdefault(pod.revision.hash, {})[task] = None
     return task
 
 

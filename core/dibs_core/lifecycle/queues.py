@@ -17,7 +17,7 @@ def route(ctx: Context, app: Application) -> None:
     """Until it has started, an application goes where the rules send it now. After that it never moves."""
     tree = ctx.world.tree
     if app.tasks and not app.running:
-        app.first_pod = min(app.tasks, key=age).pod
+        app.first_pod = min(app.tasks, key=lambda task: (task.superseded, age(task))).pod
     pod = app.first_pod
     if app.recovered:
         app.recovered = False

@@ -25,6 +25,9 @@ class Registry:
         self.placeholders: dict[tuple[Key, str | None, int | None], Task] = {}
         """The placeholder that bears each slot's name."""
         self.apps: dict[Key, Application] = {}
+        """The live ones. While an id moves to another queue, its second application has a key of its own."""
+        self.revisions: dict[Key, dict[str, dict[Task, None]]] = {}
+        """The live pods of each Deployment and StatefulSet, by the hash of their template."""
         self.workloads: dict[Key, Workload] = {}
         self.controls: dict[Key, Control] = {}
         self.ended: deque[Application] = deque(maxlen=_ENDED_KEPT)
@@ -41,5 +44,35 @@ class Registry:
         self.placeholder_caps = PlaceholderCaps()
         self.namespace_quotas: dict[str, Mapping[str, int]] = {}
 
+    def enter(self, app: Application) -> None:
+        self.apps[_aside(app.key, app.arrival) if app.key in self.apps else app.key] = app
+
+    def strike(self, app: Application) -> None:
+        del self.apps[app.key if self.apps.get(app.key) is app else _aside(app.key, app.arrival)]
+
+    def promote(self, app: Application) -> None:
+        """It is found by its id from now on, if no other is."""
+        if app.key not in self.apps:
+            self.strike(app)
+            self.enter(app)
+
+    def live(self, key: Key, arrival: int) -> Application | None:
+        app = self.apps.get(key)
+        return app if app and app.arrival == arrival else self.apps.get(_aside(key, arrival))
+
+    def all_of(self, key: Key) -> list[Application]:
+        """The live applications of an id."""
+        if (app := self.apps.get(key)) is None:
+            return []
+        revision = next(iter(app.tasks)).revision
+        revisions = self.revisions[key[0], revision.owner].values() if revision else ()
+        others = (next(iter(tasks)).app for tasks in revisions)
+        return list(dict.fromkeys([app, *(other for other in others if other and other.key == key)]))
+
     def gang(self, key: Key) -> Gang | None:
         return self.apps[key].gang if key in self.apps else None
+
+
+def _aside(key: Key, arrival: int) -> Key:
+    """No namespace has such a name."""
+    return f"{key[0]}/{arrival}", key[1]

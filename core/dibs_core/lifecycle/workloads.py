@@ -19,8 +19,10 @@ def changed(ctx: Context, key: Key, workload: Workload | None) -> None:
         return
     ctx.agenda.mark_dirty(app).redeclared = True
     if _for_pods(old) != _for_pods(workload):
-        for task in list(app.tasks):
-            pods.pod_changed(ctx, task.told or task.pod)
+        for task in [task for each in ctx.registry.all_of(key) for task in each.tasks]:
+            pods.pod_changed(ctx, task.as_told)
+    if (oldest := next(iter(app.tasks))).revision:
+        pods.review_rollout(ctx, oldest)
 
 
 def progress(ctx: Context, key: Key) -> Progress:

@@ -26,6 +26,7 @@ from dibs_core.records import (
     GroupSpec,
     Pod,
     Problem,
+    Revision,
     Shape,
     Source,
     Traits,
@@ -60,6 +61,14 @@ class Step(IntEnum):
     BOUND = 4
 
 
+class Overlay(NamedTuple):
+    """What counts for a pod during a rollout, in place of what it says itself."""
+
+    gang: GangSpec | None = None
+    group: str | None = None
+    problem: Problem | None = None
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Task:
     """A pod as the core follows it."""
@@ -91,6 +100,21 @@ class Task:
     """It names another application, but stays in this one since it runs or is held."""
     oversized: bool = False
     """A resize in place has taken it past a quota."""
+    revision: Revision | None = None
+    """The one that it came with, whatever becomes of its labels."""
+    overlay: Overlay | None = None
+
+    @property
+    def as_told(self) -> Pod:
+        return self.told or self.pod
+
+    @property
+    def template_hash(self) -> str:
+        return self.revision.hash if self.revision else ""
+
+    @property
+    def superseded(self) -> bool:
+        return self.overlay is not None and self.overlay.problem is not None
 
     def __str__(self) -> str:
         """For a sentence, in which a stranger reads only its queue."""

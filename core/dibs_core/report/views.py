@@ -171,8 +171,7 @@ class Views:
         return list(islice((task.pod.uid for task in tasks if task and task in self._registry.unbound), most))
 
     def _app(self, run: Run) -> Application | None:
-        live = self._registry.apps.get(run.key)
-        if live and live.arrival == run.arrival:
+        if live := self._registry.live(run.key, run.arrival):
             return live
         arrival = run.arrival
         return next((app for app in reversed(self._registry.ended) if app.arrival == arrival), None)

@@ -38,13 +38,27 @@ class Knowledge(Protocol):
         """Whether the rest of the file that it came in may have yet to be applied."""
 
 
+def newest_template(ties: Sequence[Ties], known: Knowledge) -> str | None:
+    """For `Workload.newest`. ReplicaSets are looked at only while there are pods of several."""
+    ref, hashes = ties[0].owner, {each.template_hash for each in ties}
+    if ref is None or "" in hashes or any(each.owner != ref for each in ties):
+        return None
+    owner = known.find(ref)
+    if owner is None or owner.reading.newest is not None or ref.kind is not builtin.DEPLOYMENTS:
+        return owner.reading.newest if owner else None
+    if len(hashes) == 1:
+        return None
+    sets = {each: known.find(Ref(builtin.REPLICA_SETS, f"{ref.name}-{each}")) for each in hashes}
+    return max(((found.reading.rollout, each) for each, found in sets.items() if found), default=(0, None))[1]
+
+
 def describe(
-    application: str, source: Source | None, ties: Sequence[Ties], known: Knowledge
+    application: str, source: Source | None, ties: Sequence[Ties], known: Knowledge, newest: str | None = None
 ) -> Workload | None:
     """`source` is the first of its pods' gangs. None if there is nothing to say."""
     chains = {each.controller: list(_chain(each, known)) for each in ties}
     readings, retries = [owner.reading for chain in chains.values() for owner in chain], _retries(ties, known)
-    if source is None and not (retries or any(each.queue or each.deadline for each in readings)):
+    if source is None and not (newest or retries or any(each.queue or each.deadline for each in readings)):
         return None
     owners = {each.owner: each.owner and known.find(each.owner) for each in ties}
     found = [owner for owner in owners.values() if owner]
@@ -59,6 +73,8 @@ def describe(
         deadlines={uid: min(times) for uid, times in ends.items() if times},
         fragility=_fragility(ties, found, known),
         retries=retries,
+        newest=newest,
+        ordered=bool(newest) and any(ref and ref.kind is builtin.STATEFUL_SETS for ref in owners),
     )
     if source is None:
         return workload

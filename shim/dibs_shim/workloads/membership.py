@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from dibs_core.records import Role, Source
+from dibs_core.records import Revision, Role, Source
 from dibs_shim.objects import annotations
 from dibs_shim.objects.gangs import declares_gang
 from dibs_shim.objects.models.base import Metadata, Owner
@@ -52,6 +52,7 @@ class Ties(NamedTuple):
     roles: tuple[Role, ...] | None = None
     controller: str | None = None
     replica: int = 0
+    template_hash: str = ""
 
 
 class Membership(NamedTuple):
@@ -61,6 +62,7 @@ class Membership(NamedTuple):
     """Where its gang comes from, if it declares none."""
     topology: str
     ties: Ties
+    revision: Revision | None
 
 
 def membership(meta: Metadata, controller: Owner | None) -> Membership:
@@ -82,10 +84,10 @@ def membership(meta: Metadata, controller: Owner | None) -> Membership:
         member.roles,
         controller.uid if owner and controller else None,
         member.replica,
+        member.revision.hash if owner and member.revision else "",
     )
-    return Membership(
-        annotations.given_id(meta) or member.application, member.role, implied, member.topology, _shared(ties)
-    )
+    application = annotations.given_id(meta) or member.application
+    return Membership(application, member.role, implied, member.topology, _shared(ties), member.revision)
 
 
 @lru_cache(maxsize=4096)

@@ -108,6 +108,7 @@ class PodReader:
             user=user or annotations.service_account(namespace, spec.service_account_name),
             priority=spec.priority,
             controller=intern(controller.uid) if controller else None,
+            revision=None if placeholder else member.revision,
             group=group and intern(group),
             gang=gang if isinstance(gang, GangSpec) else None,
             role=None if placeholder else member.role,

@@ -15,7 +15,7 @@ from dibs_shim.clock import clock
 from dibs_shim.devices.tracker import expect_devices
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.kinds import Catalog, Presence
-from dibs_shim.workloads.describe import KnownOwner, describe
+from dibs_shim.workloads.describe import KnownOwner, describe, newest_template
 from dibs_shim.workloads.membership import KINDS, PARENTS, Ties
 from dibs_shim.workloads.readers.interface import Ref, WorkloadKind, WorkloadObject
 from dibs_shim.workloads.readers.podgroups import GroupStatus, PodGroupObject
@@ -229,8 +229,9 @@ class Tracker:
         else:
             app.kept_until = app.kept_until or self.clock() + _RESTART_SECONDS
         if present or (_restarts(app.told) and inquiry.before(app.kept_until)):
-            source = min((link.source for link in app.links if link.source is not None), default=None)
-            workload = describe(app.key[1], source, [link.ties for link in app.links], inquiry)
+            ties = [link.ties for link in app.links]
+            newest = newest_template(ties, inquiry)
+            workload = describe(app.key[1], _source(app.links, newest), ties, inquiry, newest)
         if workload and workload.problem and not app.live:
             # A restart may take the PodGroup with it, and no pod waits.
             workload = replace(workload, problem=None)
@@ -323,6 +324,12 @@ class _Inquiry:
         if self._now < moment:
             self.until = min(moment, self.until or moment)
         return self._now < moment
+
+
+def _source(links: list[_Link], newest: str | None) -> Source | None:
+    """The first of those that the newest template has, or else any."""
+    ranked = ((ties.template_hash != newest, source) for source, ties in links if source is not None)
+    return min(ranked, default=(False, None))[1]
 
 
 def _restarts(workload: Workload | None) -> bool:

@@ -10,8 +10,9 @@ from tests.core.machines.controls import ControlsMachine
 from tests.core.machines.lifetimes import LifetimeMachine
 from tests.core.machines.owners import OwnersMachine
 from tests.core.machines.pools import PoolsMachine
+from tests.core.machines.rollouts import RolloutsMachine
 
-KINDS = (Machine, OwnersMachine, PoolsMachine, ControlsMachine, LifetimeMachine)
+KINDS = (Machine, OwnersMachine, PoolsMachine, ControlsMachine, LifetimeMachine, RolloutsMachine)
 
 end, done = time.monotonic() + float(sys.argv[1]), Counter()
 for seed in count(1):

@@ -5,9 +5,9 @@ from sys import intern
 
 from pydantic import Field
 
-from dibs_core.records import Role
+from dibs_core.records import Revision, Role
 from dibs_shim.objects import names
-from dibs_shim.objects.annotations import generated_id
+from dibs_shim.objects.annotations import generated_id, whole_number
 from dibs_shim.objects.gangs import SHORTHAND_GROUP
 from dibs_shim.objects.models.base import Metadata, Model, Owner
 from dibs_shim.objects.retries import Retries
@@ -23,6 +23,7 @@ from dibs_shim.workloads.readers.interface import (
     deadline,
 )
 
+_ROLLOUT = "deployment.kubernetes.io/revision"
 _GANG_KEYS = (names.MIN_MEMBER, names.KUEUE_GROUP, *names.POD_GROUPS)
 
 
@@ -92,6 +93,7 @@ class _JobObject(_OneRole):
 class _ReplicatedSpec(Model):
     replicas: int = 1
     template: Template = Field(default_factory=Template)
+    paused: bool = False
 
 
 class _ReplicatedObject(_OneRole):
@@ -101,12 +103,45 @@ class _ReplicatedObject(_OneRole):
         return self.spec.replicas < 1
 
     def read(self) -> Reading:
-        return Reading(_roles(max(0, self.spec.replicas), self.spec.template, self.metadata))
+        return Reading(
+            _roles(max(0, self.spec.replicas), self.spec.template, self.metadata),
+            newest="" if self.spec.paused else None,
+            rollout=whole_number(self.metadata.annotations.get(_ROLLOUT, "")) or 0,
+        )
+
+
+class _RollingUpdate(Model):
+    partition: int = 0
+
+
+class _UpdateStrategy(Model):
+    type: str = "RollingUpdate"
+    rolling_update: _RollingUpdate | None = None
+
+    def replaces_all(self) -> bool:
+        return self.type == "RollingUpdate" and not (self.rolling_update and self.rolling_update.partition)
+
+
+class _StatefulSetSpec(_ReplicatedSpec):
+    update_strategy: _UpdateStrategy = Field(default_factory=_UpdateStrategy)
+
+
+class _StatefulSetStatus(Model):
+    update_revision: str = ""
+
+
+class _StatefulSetObject(_ReplicatedObject):
+    spec: _StatefulSetSpec = Field(default_factory=_StatefulSetSpec)
+    status: _StatefulSetStatus = Field(default_factory=_StatefulSetStatus)
+
+    def read(self) -> Reading:
+        newest = self.status.update_revision or None
+        return super().read()._replace(newest=newest if self.spec.update_strategy.replaces_all() else "")
 
 
 _APPS = "/apis/apps/v1"
 JOBS = WorkloadKind("jobs", "/apis/batch/v1", model=_JobObject, singular="Job", lockstep=True)
-STATEFUL_SETS = WorkloadKind("statefulsets", _APPS, model=_ReplicatedObject, singular="StatefulSet")
+STATEFUL_SETS = WorkloadKind("statefulsets", _APPS, model=_StatefulSetObject, singular="StatefulSet")
 DEPLOYMENTS = WorkloadKind("deployments", _APPS, model=_ReplicatedObject, singular="Deployment")
 REPLICA_SETS = WorkloadKind("replicasets", _APPS, model=_ReplicatedObject, singular="ReplicaSet")
 KINDS = (JOBS, STATEFUL_SETS, DEPLOYMENTS, REPLICA_SETS)
@@ -116,15 +151,25 @@ def member(meta: Metadata, controller: Owner | None, gang: bool) -> Member:
     """For any pod. Of one that is in no `gang`, only a Job has anything to say."""
     if controller is None:
         return Member(generated_id(meta.name, meta.uid))
-    owner = JOBS.ref(controller)
-    if gang and not owner:
-        owner = STATEFUL_SETS.ref(controller) or REPLICA_SETS.ref(controller)
-        stem, _, suffix = controller.name.rpartition("-")
-        if owner and owner.kind is REPLICA_SETS and suffix == meta.labels.get("pod-template-hash"):
-            return Member(DEPLOYMENTS.application(stem), Ref(DEPLOYMENTS, stem), SHORTHAND_GROUP)
-    # A StatefulSet's pod that is in no gang yet counts towards the one that a rollout brings.
-    role = SHORTHAND_GROUP if owner or STATEFUL_SETS.ref(controller) else None
-    return Member(generated_id(controller.name, controller.uid), owner, role)
+    application = generated_id(controller.name, controller.uid)
+    if owner := JOBS.ref(controller):
+        return Member(application, owner, SHORTHAND_GROUP)
+    if owner := STATEFUL_SETS.ref(controller):
+        revision = _revision(application, meta.labels.get("controller-revision-hash"))
+        # A pod that is in no gang yet counts towards the one that a rollout brings.
+        return Member(application, owner if gang else None, SHORTHAND_GROUP, revision=revision)
+    owner, revision = REPLICA_SETS.ref(controller), None
+    stem, _, suffix = controller.name.rpartition("-")
+    if owner and suffix == meta.labels.get("pod-template-hash"):
+        owner, revision = Ref(DEPLOYMENTS, stem), _revision(DEPLOYMENTS.application(stem), suffix)
+    if not (owner and gang):
+        return Member(application, revision=revision)
+    return Member(revision.owner if revision else application, owner, SHORTHAND_GROUP, revision=revision)
+
+
+@lru_cache(maxsize=4096)
+def _revision(owner: str, template_hash: str | None) -> Revision | None:
+    return Revision(owner, template_hash) if template_hash else None
 
 
 def _roles(count: int, template: Template, owner: Metadata) -> tuple[Role, ...]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from dibs_core.records import GroupSpec, Role
+from dibs_core.records import GroupSpec, Revision, Role
 from dibs_core.resources import NOTHING, Resources
 from dibs_shim.objects.gangs import role_template
 from dibs_shim.objects.kinds import Kind
@@ -71,6 +71,7 @@ class Member(NamedTuple):
     """The node label within one value of which its operator keeps the application."""
     replica: int = 0
     """Which of its owner's applications it is in."""
+    revision: Revision | None = None
 
 
 MemberReader = Callable[[Metadata, Owner | None], Member | None]
@@ -96,6 +97,10 @@ class Reading(NamedTuple):
     """How many more pods it can lose and go on, if that is fewer than it runs."""
     fault: str = ""
     """What is wrong with it."""
+    newest: str | None = None
+    """As in `Workload`. A Deployment leaves that to its ReplicaSets."""
+    rollout: int = 0
+    """Of a Deployment's ReplicaSets, the newest has the highest."""
 
 
 class WorkloadObject(ApiObject):
