@@ -1,5 +1,7 @@
 """What to do. Each is given once: whoever carries it out retries until the answer is definite."""
 
+from collections.abc import Hashable
+
 from dibs_core.records import Checkpoint, GroupSpec, Pod, record
 from dibs_core.resources import Resources
 
@@ -51,6 +53,20 @@ class CreatePlaceholder:
     """For a waiting gang, a typical member of each group that has one. Autoscalers must see their rules."""
     topology: str | None = None
     """For a waiting gang, the node label within one value of which all its placeholders must fit."""
+
+
+MARKERS = "dibs/markers"
+"""The group of the placeholders that only mark a node as in use."""
+
+
+@record
+class CreateMarker:
+    """Create a placeholder of no size in that group, unbound. Nothing waits for it, so it may be refused."""
+
+    owner: Pod
+    slot: int
+    selectors: tuple[Hashable, ...]
+    """It must tolerate all that these do."""
 
 
 @record
@@ -131,6 +147,7 @@ Call = (
     | Unprepare
     | Bind
     | CreatePlaceholder
+    | CreateMarker
     | Preview
     | DeletePlaceholder
     | Evict

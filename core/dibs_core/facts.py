@@ -30,6 +30,14 @@ class PodGone:
 
 
 @record
+class NomineeChanged:
+    """Another scheduler's unbound pod, as if on the node that it is nominated to. None takes it back."""
+
+    uid: str
+    pod: Pod | None
+
+
+@record
 class WorkloadChanged:
     """It holds, with or without pods, until it is replaced. None takes it back."""
 
@@ -127,6 +135,7 @@ Fact = (
     | NodeGone
     | PodChanged
     | PodGone
+    | NomineeChanged
     | WorkloadChanged
     | NamespaceChanged
     | NamespaceGone

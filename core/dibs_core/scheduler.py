@@ -52,6 +52,8 @@ class Scheduler:
                 on_behalf(fact.pod.key, pods.pod_changed, ctx, fact.pod)
             case facts.PodGone():
                 self._about(fact.uid, pods.pod_gone, fact.uid)
+            case facts.NomineeChanged():
+                self._nominee(fact.uid, fact.pod)
             case facts.WorkloadChanged():
                 key = fact.namespace, fact.application
                 on_behalf(key, workloads.changed, ctx, key, fact.workload)
@@ -156,6 +158,12 @@ class Scheduler:
     def _about(self, uid: str, take: Callable[..., None], *arguments: object) -> None:
         task = self._ctx.registry.tasks.get(uid)
         on_behalf(task.pod.key if task else ("", uid), take, self._ctx, *arguments)
+
+    def _nominee(self, uid: str, pod: Pod | None) -> None:
+        world = self._ctx.world
+        if node := world.nodes.by_name.get(world.nominees.set(uid, pod) or ""):
+            world.ledger.changes.freed[node] = None
+        world.ledger.changes.replan = True
 
     def _node(self, name: str, spec: NodeSpec | None) -> None:
         nodes.node_changed(self._ctx, name, spec)

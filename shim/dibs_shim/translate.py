@@ -12,6 +12,7 @@ from dibs_core.facts import (
     NamespaceQuotaChanged,
     NodeChanged,
     NodeGone,
+    NomineeChanged,
     PodChanged,
     PodGone,
     RulesChanged,
@@ -64,6 +65,7 @@ class Translator:
         self._reader = PodReader(scheduler_names, trust_user_annotation)
         self._nodes: dict[str, NodeSpec] = {}
         self._namespaces: dict[str, NamespaceSpec] = {}
+        self._nominees: dict[str, Pod] = {}
         self._keys: dict[str, str] = {}
         self._uids: dict[tuple[Kind, str], str] = {}
         self.devices = DeviceTracker(self.rules.devices_by_claim, self.catalog, self.pods, self._nodes)
@@ -92,7 +94,7 @@ class Translator:
     def changed(self, kind: Kind, obj: ApiObject) -> News:
         """`obj` was listed, added or modified, and is a `kind.model`."""
         if isinstance(obj, PodObject):
-            return self._pod(obj)
+            return [*self._pod(obj), *self._tell_nominee(obj.metadata.uid, self._nominee(obj))]
         if isinstance(kind, WorkloadKind) and isinstance(obj, WorkloadObject):
             return [*self.workloads.changed(kind, obj)]
         meta = obj.metadata
@@ -105,7 +107,7 @@ class Translator:
     def removed(self, kind: Kind, uid: str) -> list[Fact]:
         if kind is kinds.PODS:
             self.bystanders.pop(uid, None)
-            return self._forget_pod(uid)
+            return [*self._forget_pod(uid), *self._tell_nominee(uid, None)]
         if isinstance(kind, WorkloadKind):
             return self.workloads.removed(uid)
         key = self._keys.pop(uid, None)
@@ -131,7 +133,8 @@ class Translator:
         if not node and not pod.application:
             template = PodTemplate(scheduler, "", (), "", "")
             pod = replace(pod, application=annotations.generated_id(name, uid), template=template)
-        return self._tell_pod(replace(pod, node=node or None, problem=_UNREADABLE_POD))
+        told = self._tell_pod(replace(pod, node=node or None, problem=_UNREADABLE_POD))
+        return [*told, *self._tell_nominee(uid, None)]
 
     def answered(self, kind: Kind, presence: Presence) -> list[Fact]:
         """An optional kind has been looked for. If it is lacking, its objects have been `removed`."""
@@ -148,6 +151,7 @@ class Translator:
             *map(NamespaceChanged, self._namespaces.values()),
             *(NamespaceQuotaChanged(name, quotas.left(name)) for name in quotas.namespaces()),
             *map(NodeChanged, self._nodes.values()),
+            *(NomineeChanged(uid, pod) for uid, pod in self._nominees.items()),
             *self.workloads.facts(),
         ]
 
@@ -194,6 +198,24 @@ class Translator:
         if new and not (pod.node or pod.outcome) and (mistake := annotations.misspelt(meta)):
             news.append(Notice(pod, "SettingIgnored", mistake, warning=True))
         return news
+
+    def _nominee(self, obj: PodObject) -> Pod | None:
+        spec, status = obj.spec, obj.status
+        if (
+            not status.nominated_node_name
+            or spec.node_name
+            or spec.scheduler_name in self._reader.scheduler_names
+        ):
+            return None
+        if spec.scheduling_gates or obj.metadata.deletion_timestamp or status.phase in OUTCOMES:
+            return None
+        return replace(self._reader.read(obj), node=status.nominated_node_name)
+
+    def _tell_nominee(self, uid: str, pod: Pod | None) -> list[Fact]:
+        old = self._nominees.pop(uid, None)
+        if pod:
+            self._nominees[uid] = pod
+        return [] if old == pod else [NomineeChanged(uid, pod)]
 
     def _forget_pod(self, uid: str) -> list[Fact]:
         self.devices.forget(uid)

@@ -8,7 +8,7 @@ from dibs.simulate.cluster import VirtualCluster
 from dibs_core import decisions as do
 from dibs_core import facts
 from dibs_core.controls import Control
-from dibs_core.records import NodeSpec, Outcome, Pod
+from dibs_core.records import PLAIN, GroupSpec, NodeSpec, Outcome, Pod, Shape
 from dibs_core.resources import Resources, Tally
 from dibs_core.scheduler import Scheduler
 from tests.core import promises
@@ -30,7 +30,11 @@ class Job:
 
     @property
     def placeholders(self):
-        return self._all(placeholder=True)
+        return [pod for pod in self._all(placeholder=True) if pod.group != do.MARKERS]
+
+    @property
+    def marked(self):
+        return sorted(pod.node for pod in self._all(placeholder=True) if pod.group == do.MARKERS and pod.node)
 
     @property
     def pending(self):
@@ -82,6 +86,7 @@ class Cluster(VirtualCluster):
         self.controls, self.calls = {}, []
         self.decided, self.overcommitted = [], []
         self.refuse_binds, self.refuse_evictions, self.finalized = set(), set(), set()
+        self.nominees, self.usurpers = {}, []
         self.refuse_placeholders = None
         self.slow_volumes = self.slow_placeholders = False
         self.admit = lambda shape: shape
@@ -118,6 +123,17 @@ class Cluster(VirtualCluster):
         uid = f"foreign-{next(self.serial)}"
         self.put(Pod(uid, "other", uid, shape(**quantities), node=node))
         return self.pods[uid]
+
+    def nominate(self, node, priority=0, traits=PLAIN, **quantities):
+        """Another scheduler keeps room for a pod."""
+        uid = f"nominee-{next(self.serial)}"
+        self.nominees[uid] = Pod(uid, "other", uid, shape(**quantities), traits, node=node, priority=priority)
+        self.tell(facts.NomineeChanged(uid, self.nominees[uid]))
+        return self.nominees[uid]
+
+    def withdraw(self, nominee):
+        del self.nominees[nominee.uid]
+        self.tell(facts.NomineeChanged(nominee.uid, None))
 
     def finish(self, *jobs_or_pods, outcome=Outcome.SUCCEEDED, **fields):
         for pod in self._pods_of(jobs_or_pods):
@@ -173,6 +189,7 @@ class Cluster(VirtualCluster):
             *map(facts.PodChanged, self.pods.values()),
             *map(facts.NodeChanged, self.nodes.values()),
             *(facts.NamespaceQuotaChanged(*pair) for pair in self.allowances.items()),
+            *(facts.NomineeChanged(*pair) for pair in self.nominees.items()),
             *self.workloads.values(),
             *([facts.ControlsChanged(tuple(self.controls.values()))] if self.controls else ()),
         ]
@@ -211,6 +228,8 @@ class Cluster(VirtualCluster):
             self.calls.append(call)
             if isinstance(call, do.Prepare | do.Bind):
                 self.given_room.setdefault(call.pod.uid, self.now)
+            if isinstance(call, do.Bind) and self.nominees and promises.takes_a_nominees_room(self, call):
+                self.usurpers.append(call.pod.uid)
 
     def due_calls(self):
         slow = {do.Prepare: self.slow_volumes, do.CreatePlaceholder: self.slow_placeholders}
@@ -232,6 +251,9 @@ class Cluster(VirtualCluster):
         if call in self.calls:
             self.calls.remove(call)
             super().carry_out(call)
+            if isinstance(call, do.CreateMarker) and not self.refuse_placeholders:
+                group = GroupSpec(do.MARKERS, 1, Shape.of(shape().size, call.selectors[0]))
+                super().create_placeholder(do.CreatePlaceholder(call.owner, group, call.slot, shape().size))
 
     def bind(self, call):
         pod = self.pods.get(call.pod.uid)

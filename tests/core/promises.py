@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from dibs_core.decisions import MARKERS, Bind, DeletePlaceholder, Evict
 from dibs_core.records import Outcome
 from dibs_core.resources import Tally, with_pool
 
@@ -21,6 +22,27 @@ def books_are_exact(cluster):
 
 def no_node_is_overcommitted(cluster):
     assert cluster.overcommitted == [], "a node is overcommitted"
+
+
+def takes_a_nominees_room(cluster, bind):
+    """Judged as the bind is decided, and only if the core has heard everything."""
+    pod, node = bind.pod, cluster.nodes.get(bind.node)
+    if cluster.unheard or node is None or pod.group == MARKERS:
+        return False
+    kin = (p for p in cluster.pods.values() if p.application == pod.application and not p.placeholder)
+    priority = max((p.priority for p in kin), default=0) if pod.placeholder else pod.priority
+    nominees = [p for p in cluster.nominees.values() if p.node == node.name and p.priority >= priority]
+    coming = {call.pod.uid for call in cluster.calls if isinstance(call, Bind) and call.node == node.name}
+    going = {call.pod.uid for call in cluster.calls if isinstance(call, DeletePlaceholder)}
+    going |= {p.uid for call in cluster.calls if isinstance(call, Evict) for v in call.victims for p in v}
+    here = (p for p in cluster.pods.values() if (p.node == node.name or p.uid in coming) and not p.outcome)
+    staying = [p for p in here if p.leaves_by is None and p.uid not in going]
+    wanted = sum(p.shape.size.get("cpu", 0) for p in (*staying, *nominees))
+    return bool(nominees) and wanted > node.allocatable["cpu"]
+
+
+def nominees_keep_their_room(cluster):
+    assert cluster.usurpers == [], "a nominee's room is taken"
 
 
 def no_quota_is_exceeded(cluster):

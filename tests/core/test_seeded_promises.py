@@ -17,6 +17,7 @@ from dibs_core.model.choices import Choice
 from dibs_core.placement.packing import pack_some
 from dibs_core.planning import verdict
 from dibs_core.planning.earmarks.backfill import BackfillFilter
+from dibs_core.planning.nominees import Nominees
 from dibs_core.queues.quota import Account
 from dibs_core.records import Window
 from dibs_core.resources import Resources
@@ -156,6 +157,7 @@ SABOTAGE = {
     "the promise .* is broken": lambda patch: patch.setattr(
         Ends, "punctual", lambda _, ask: ask.time_limit is not None
     ),
+    "nominee's room": lambda patch: patch.setattr(Nominees, "against", lambda *_: []),
     "is partial": admit_in_part,
     "books differ": lambda patch: patch.setattr(Ledger, "free_if_unused", lambda *_: None),
     "leaked": lambda patch: patch.setattr(

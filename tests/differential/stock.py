@@ -33,7 +33,7 @@ def suitable_nodes(sandbox):
     with ThreadingHTTPServer(("127.0.0.1", 0), Extender) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        scheduler = _start(
+        scheduler = start(
             sandbox, "dibs", {"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": True}
         )
         waiting = []
@@ -71,7 +71,7 @@ def left_over(sandbox, pods):
     def current():
         return [api.get("Pod", copy["name"], copy["namespace"]) for copy in copies]
 
-    scheduler = _start(sandbox, "stock")
+    scheduler = start(sandbox, "stock")
     try:
         scheduler.wait_until(lambda: all(pod["status"].get("conditions") for pod in current()))
     finally:
@@ -82,8 +82,9 @@ def left_over(sandbox, pods):
     return left
 
 
-def _start(sandbox, name, *extenders):
+def start(sandbox, name, *extenders, preempting=False):
     """The scheduler starts afresh for each question, so it has seen every object."""
+    plugins = {} if preempting else {"postFilter": {"disabled": [{"name": "*"}]}}
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -94,7 +95,7 @@ def _start(sandbox, name, *extenders):
         },
         "leaderElection": {"leaderElect": False},
         "percentageOfNodesToScore": 100,
-        "profiles": [{"schedulerName": name, "plugins": {"postFilter": {"disabled": [{"name": "*"}]}}}],
+        "profiles": [{"schedulerName": name, "plugins": plugins}],
         "extenders": extenders,
     }
     path = sandbox.processes.directory / "kube-scheduler.json"

@@ -11,7 +11,7 @@ from dibs.sandbox.api import MERGE, ApiError
 from dibs.sandbox.mirror import Mirror
 from dibs.sandbox.processes import free_port
 from tests.integration.history import name_of
-from tests.integration.manifests import taint
+from tests.integration.manifests import pod, taint
 from tests.operators.modules import Module
 
 KARPENTER = Module("karpenter", "sigs.k8s.io/karpenter", "v1.14.1", "./kwok")
@@ -20,7 +20,8 @@ PATIENCE = 150
 
 _CLASSES = "/apis/karpenter.kwok.sh/v1alpha1/kwoknodeclasses"
 _POOLS, _CLAIMS = "/apis/karpenter.sh/v1/nodepools", "/apis/karpenter.sh/v1/nodeclaims"
-_BOOTING = taint("example.com/booting")
+_POOL, _DECOY = "karpenter.sh/nodepool", "decoy"
+_BOOTING = taint("example.com/booting", "true")
 
 
 def require_isolation():
@@ -48,20 +49,30 @@ class Karpenter:
     def offer(self, most=100, slow=0):
         """So many nodes of 4 CPUs, under Karpenter's defaults. The first `slow` wait for `boot`."""
         self._slow = slow
-        named = {"metadata": {"name": "default"}}
         node_class = {"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "spec": {}}
-        self._api.call("POST", _CLASSES, node_class | named)
+        self._api.call("POST", _CLASSES, node_class | {"metadata": {"name": "default"}})
+        self._add_pool("default", most)
+
+    def give_it_a_chance(self):
+        """Returns when it has bought a node of another pool, found it idle and removed it."""
+        self._add_pool(_DECOY, 1, taint(_DECOY, "true"))
+        there = {"nodeSelector": {_POOL: _DECOY}, "tolerations": [{"key": _DECOY, "operator": "Exists"}]}
+        self._cluster.create(pod(_DECOY, sleep=1, **there))
+        node = self.wait_for(lambda: self._cluster.node_of(_DECOY))
+        self.wait_for(lambda: self._api.get("Node", node) is None)
+
+    def _add_pool(self, name, most, *taints):
         size = {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["c-4x-amd64-linux"]}
         paid = {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]}
         template = {
             "requirements": [size, paid],
+            "taints": taints,
             "startupTaints": [_BOOTING],
             "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
         }
+        pool = {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name}}
         spec = {"template": {"spec": template}, "limits": {"cpu": 4 * most}}
-        self._api.call(
-            "POST", _POOLS, {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "spec": spec} | named
-        )
+        self._api.call("POST", _POOLS, pool | {"spec": spec})
 
     def raise_limit(self, most):
         self._api.call("PATCH", f"{_POOLS}/default", {"spec": {"limits": {"cpu": 4 * most}}}, MERGE)
@@ -72,11 +83,6 @@ class Karpenter:
 
     def wait_for(self, condition):
         return self._cluster.wait_for(condition, timeout=PATIENCE)
-
-    def blocked(self):
-        """The nodes that Karpenter has looked at and left alone, because a pod there asks for that."""
-        events = self._cluster.events(reason="DisruptionBlocked")
-        return {event["involvedObject"]["name"] for event in events if "do-not-disrupt" in event["message"]}
 
     @property
     def log(self):
@@ -99,12 +105,14 @@ class Karpenter:
 
     def _observe(self, node):
         name, metadata = name_of(node), node["metadata"]
-        if name not in self.bought:
+        counts = metadata["labels"].get(_POOL) != _DECOY
+        if counts and name not in self.bought:
             if len(self.bought) < self._slow:
                 self.booting.add(name)
             self.bought.append(name)
         taints = node["spec"].get("taints", [])
-        if name not in self.dropped and any(each["key"] == "karpenter.sh/disrupted" for each in taints):
+        doomed = any(each["key"] == "karpenter.sh/disrupted" for each in taints)
+        if counts and doomed and name not in self.dropped:
             self.dropped.append(name)
         others = [each for each in taints if each["key"] != _BOOTING["key"]]
         if others != taints and name not in self.booting:

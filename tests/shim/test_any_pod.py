@@ -79,7 +79,7 @@ class Run(VirtualCluster):
 
         match call:
             case do.Bind():
-                return binds._binding(call.pod, call.node, call.admitted_at, call.queue)
+                return binds._binding(call, call.admitted_at)
             case do.Save():
                 return checkpoint_patch(call.checkpoint)
             case do.Preview(hold) | (do.CreatePlaceholder() as hold):

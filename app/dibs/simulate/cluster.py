@@ -89,7 +89,7 @@ class VirtualCluster:
                 self.fail(call)
             case do.Save():
                 self.write(call.pod.uid, checkpoint=call.checkpoint)
-            case do.Unprepare() | do.Notice() | do.NodeWarning():
+            case do.Unprepare() | do.CreateMarker() | do.Notice() | do.NodeWarning():
                 pass
             case _:
                 assert_never(call)

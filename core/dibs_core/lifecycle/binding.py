@@ -5,6 +5,7 @@ from dibs_core.decisions import Bind, Prepare, Unprepare
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Allocation, Step, Task
 from dibs_core.model.deadlines import imposed_deadline, time_limit_of
+from dibs_core.planning.nominees import left_beside
 from dibs_core.queues.tree import Queue
 
 
@@ -79,12 +80,35 @@ def vacate(ctx: Context, task: Task) -> None:
 def still_good(ctx: Context, allocation: Allocation) -> bool:
     """Whether the node is still there, open to the pod, and not overdrawn by others."""
     node, shape = allocation.node, allocation.shape
-    if ctx.world.nodes.refusal(shape, node) is not None or in_maintenance(ctx, allocation):
+    if ctx.world.nodes.refusal(shape, node) is not None or closed(ctx, allocation):
         return False
     return all(node.free[name] >= 0 for name, _ in shape.size.pairs)
 
 
-def in_maintenance(ctx: Context, allocation: Allocation) -> bool:
+def closed(ctx: Context, allocation: Allocation) -> bool:
+    """Whether nothing may start on room that was good when it was given."""
+    return _in_maintenance(ctx, allocation) or (
+        bool(ctx.world.nominees.by_node) and _claimed(ctx, allocation)
+    )
+
+
+def _claimed(ctx: Context, allocation: Allocation) -> bool:
+    """Whether another scheduler's nominee needs it, as when the pod that was on it was that one's victim."""
+    node, slot, task = allocation.node, allocation.slot, allocation.task
+    if allocation.app is None or (task and task.step >= Step.BINDING and not task.leaving):
+        return False
+    coming = slot.member if slot else task
+    priority = (coming.pod if coming else allocation.app.first_pod).priority
+    if not (nominees := ctx.world.nominees.against(priority, node)):
+        return False
+    left = left_beside(nominees, node.free)
+    for other in ctx.ledger.on_node(node):
+        if other.leaving:
+            left.add(other.shape.size)
+    return any(left[name] < 0 for name in allocation.shape.size if name in left)
+
+
+def _in_maintenance(ctx: Context, allocation: Allocation) -> bool:
     """Room that was given before a window starts nothing within it."""
     window, task = ctx.world.windows.get(allocation.node), allocation.task
     return window is not None and window.bars(ctx.now) and not (task and task.pod.daemon)

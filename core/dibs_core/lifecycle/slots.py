@@ -199,7 +199,7 @@ def suits(ctx: Context, allocation: Allocation, need: Need) -> bool:
     backfill, growth = BackfillFilter(ctx.world, ask, ()), ask.charge_at([(need, allocation.node)])
     if growth and not (ask.within_quota(growth) and backfill.allows_quota(growth)):
         return False
-    if binding.in_maintenance(ctx, allocation):
+    if binding.closed(ctx, allocation):
         return False
     with backfill.trial() as trial:
         if not growth:

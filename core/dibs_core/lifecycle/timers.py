@@ -17,6 +17,7 @@ class Chore(StrEnum):
     SHARE_PLACEHOLDERS = auto()
     REPAIR = auto()
     END_WINDOWS = auto()
+    MARK_NODES = auto()
 
 
 Due = Task | Slot | Gang | Ask | Chore

@@ -149,7 +149,7 @@ def _among_rivals(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict
     backfill, passable = _earmarks_ahead(world, plan, ask, choice, by_count)
     if not passable:
         return Verdict(Cause.EARMARK, earmark=backfill.obstacle)
-    if not (backfill.earmarks or world.nominations.by_ask):
+    if not (backfill.earmarks or world.any_nominated):
         return in_free_room or _try(ask, open_trial(world, ask, choice))
     verdict = _try(ask, backfill.trial())
     if verdict.cause and verdict.refused_by_rule:
@@ -227,6 +227,8 @@ def screen(world: World, plan: Plan, ask: Ask, shortest: float) -> Shortfall | N
     for most in plan.stages():
         backfill = BackfillFilter(world, ask, list(filter(None, map(plan.earmark, firsts[:most]))))
         backfill.duration, backfill.stay = shortest, 0
+        # The answer also stands for asks of a higher priority, which these would not hold back.
+        backfill.nominees = {}
         if (left := backfill.places_left(ask.size)) < ask.size:
             held = backfill.obstacle or world.nominations.by_ask
             return Shortfall(ask.first.shape.size, left + 1, backfill.shortest_alike() if held else None)

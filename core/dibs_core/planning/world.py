@@ -17,6 +17,7 @@ from dibs_core.model.application import Key, Task
 from dibs_core.model.ask import Ask
 from dibs_core.planning.credit import Credit
 from dibs_core.planning.nominations import Nominations
+from dibs_core.planning.nominees import Nominees
 from dibs_core.queues.tree import Tree
 from dibs_core.records import Window
 from dibs_core.rules import Rules
@@ -35,6 +36,7 @@ class World:
         standing = Standing(self.tree, self.nodes.capacity, self.ends, history)
         self.backlog = Backlog(self.tree.root, self.nodes, self.ends, standing)
         self.nominations = Nominations()
+        self.nominees = Nominees()
         self.new_nodes: dict[Node, None] = {}
         self.windows: dict[Node, Window] = {}
         """The maintenance that is not over yet."""
@@ -59,4 +61,8 @@ class World:
     @property
     def uncontested(self) -> bool:
         """Whether no room is earmarked or nominated for anyone."""
-        return not (self.backlog.heads or self.needs_nodes or self.nominations.by_ask)
+        return not (self.backlog.heads or self.needs_nodes or self.any_nominated)
+
+    @property
+    def any_nominated(self) -> bool:
+        return bool(self.nominations.by_ask or self.nominees.by_node)

@@ -13,7 +13,7 @@ from dibs_core.controls import Control
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.lifecycle.losses import stranded
 from dibs_core.lifecycle.registry import Registry
-from dibs_core.mentions import in_full
+from dibs_core.mentions import in_full, mention
 from dibs_core.model.application import Application, Gang, Step, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
@@ -21,6 +21,7 @@ from dibs_core.planning.credit import Credit
 from dibs_core.planning.earmarks.backfill import Earmark
 from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
+from dibs_core.planning.nominees import lowest_priority
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.grounds import Ground, may_preempt
 from dibs_core.planning.shortage import Shortage, holders, shortage
@@ -30,7 +31,7 @@ from dibs_core.queues.guarantee import within_guarantee
 from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
-from dibs_core.records import Problem, Reason
+from dibs_core.records import Pod, Problem, Reason
 from dibs_core.report import advice, losses, phrases, pools
 from dibs_core.report.forecast import Forecast, Start
 from dibs_core.report.outlook import Outlook, beyond_guarantee, outlook
@@ -441,12 +442,26 @@ class Explainer:
         if verdict.cause is not Cause.EARMARK:
             return ". Whether that fits is not known yet: the search for places is long, and goes on.", ()
         mark = verdict.earmark
+        if mark is None and (nominee := self._nominee_in_the_way(ask)):
+            pod = mention(f"{nominee.namespace}/{nominee.name}", "pod", nominee.namespace)
+            text = f", but another scheduler keeps the free room on {nominee.node} for {pod}"
+            return f"{text}, which has priority {nominee.priority}.", ()
         if mark is None:
             return ", but the free room is kept for work that is preempting.", ()
         if mark.joining:
             return f", but the nodes that have just joined are kept for {mark.ask.app}.", ()
         text = f". It fits now, but would delay {mark.ask.app}, for which that room is earmarked."
         return text, advice.backfill(self._world, ask, self._plan.ahead_of(ask))
+
+    def _nominee_in_the_way(self, ask: Ask) -> Pod | None:
+        world, priority = self._world, lowest_priority(ask)
+        for node in filter(None, map(world.nodes.by_name.get, world.nominees.by_node)):
+            suited = (shape for shape, _ in ask.counts if world.nodes.refusal(shape, node) is None)
+            has_room = any(shape.size.fits(node.free) for shape in suited)
+            nominees = world.nominees.against(priority, node)
+            if nominees and (has_room or any(room.node is node for room in ask.replaces)):
+                return nominees[0]
+        return None
 
     def _held_by(self, found: _Finding) -> str:
         names = [name for name, _ in found.holders]

@@ -3,10 +3,12 @@
 import re
 from typing import Any
 
-from dibs_core.decisions import CreatePlaceholder
-from dibs_core.resources import quantity
+from dibs_core.decisions import MARKERS, CreateMarker, CreatePlaceholder
+from dibs_core.records import GroupSpec, Shape
+from dibs_core.resources import CPU, MEMORY, NOTHING, quantity
 from dibs_shim.objects import names
-from dibs_shim.rules.templates import group_template, pod_template
+from dibs_shim.rules.selectors import selector_of
+from dibs_shim.rules.templates import GroupTemplate, group_template, pod_template
 from dibs_shim.writes.constraints import PlaceholderConstraints, digest
 from dibs_shim.writes.sizing import Shares
 
@@ -16,6 +18,17 @@ def name_of(hold: CreatePlaceholder, suffix: str | None = None) -> str:
     application, group = hold.owner.application or "", hold.group.name
     readable = re.sub("[^a-z0-9]+", "-", f"dibs-{application[:24]}-{group[:14]}".lower()).strip("-")
     return f"{readable[:45].rstrip('-')}-{digest(application, group)}-{suffix or hold.slot}"
+
+
+NO_SHARE = {CPU: 0, MEMORY: 0}
+"""Written out, since a ResourceQuota may insist on figures, and a LimitRange would fill in its own."""
+
+
+def as_placeholder(marker: CreateMarker) -> CreatePlaceholder:
+    tolerations = {each for selector in marker.selectors for each in selector_of(selector).tolerations}
+    constraints = {"tolerations": [each._asdict() for each in sorted(tolerations)]}
+    group = GroupSpec(MARKERS, 1, Shape.of(NOTHING), template=GroupTemplate({}, {}, constraints))
+    return CreatePlaceholder(marker.owner, group, marker.slot, NOTHING)
 
 
 def manifest(

@@ -18,7 +18,7 @@ from dibs_shim.objects import names
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.workloads.pod import PodReader
 from dibs_shim.writes.constraints import PlaceholderConstraints
-from dibs_shim.writes.manifest import manifest, name_of
+from dibs_shim.writes.manifest import NO_SHARE, manifest, name_of
 from dibs_shim.writes.sizing import Shares, fit
 
 log = structlog.get_logger()
@@ -46,6 +46,11 @@ class Placeholders:
         """The cause, if the slot has no live placeholder afterwards."""
         constraints, shares, _ = await self._shared_draft(hold)
         return await _create(self._api, hold, manifest(hold, self._image, constraints, shares))
+
+    async def create_marker(self, hold: CreatePlaceholder) -> None:
+        body = manifest(hold, self._image, PlaceholderConstraints(hold, self._rules), [NO_SHARE])
+        if refusal := await _create(self._api, hold, body):
+            log.warning("a node cannot be marked as in use", owner=pods.label(hold.owner), error=refusal)
 
     async def preview(self, hold: CreatePlaceholder) -> Pod | None:
         """The placeholder as the server would store it, or None if it would not."""

@@ -11,6 +11,7 @@ import structlog
 from dibs_core.decisions import (
     Bind,
     Call,
+    CreateMarker,
     CreatePlaceholder,
     DeletePlaceholder,
     Evict,
@@ -36,7 +37,7 @@ from dibs_shim.translate import Translator
 from dibs_shim.writes import binds, checkpoints, deadlines, placeholders
 from dibs_shim.writes.events import Events
 from dibs_shim.writes.evictions import Eviction
-from dibs_shim.writes.manifest import name_of
+from dibs_shim.writes.manifest import as_placeholder, name_of
 from dibs_shim.writes.volume_claims import prepare_claims
 
 log = structlog.get_logger()
@@ -93,6 +94,9 @@ class Writer:
                 self.binds.add(self._call(decision, partial(self._bind, decision, time.monotonic())))
             case CreatePlaceholder():
                 self._in_turn(decision, name_of(decision), partial(self._create_placeholder, decision))
+            case CreateMarker():
+                hold = as_placeholder(decision)
+                self._in_turn(hold, name_of(hold), partial(self._placeholders.create_marker, hold))
             case Preview(placeholder):
                 self._call(decision, partial(self._preview, placeholder))
             case DeletePlaceholder(pod):

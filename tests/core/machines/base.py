@@ -43,6 +43,8 @@ class Machine:
             actions |= dict.fromkeys(
                 [self.lose_node, self.cordon, self.foreign, self.reload, self.ration, self.inject], 0.6
             )
+        if self.mode == "stormy" and not self.ganged:
+            actions |= {self.nominate: 1.5, self.end_nomination: 1}
         if self.ganged:
             actions |= {
                 self.stall_placeholders: 1,
@@ -71,6 +73,7 @@ class Machine:
         cluster = self.cluster
         promises.books_are_exact(cluster)
         promises.no_node_is_overcommitted(cluster)
+        promises.nominees_keep_their_room(cluster)
         promises.rules_hold(cluster)
         if not self.reloaded:
             promises.no_quota_is_exceeded(cluster)
@@ -273,6 +276,21 @@ class Machine:
                 cluster.foreign(node.name, cpu=1)
                 cluster.hear()
 
+    def nominate(self):
+        """Another scheduler preempts, not always enough."""
+        cluster, random = self.cluster, self.random
+        for node in self.pick(cluster.nodes):
+            cluster.nominate(node, random.choice([0, 1, 5]), cpu=random.randint(1, 3))
+            for victim in self.pick(p for p in promises.bound_pods(cluster) if p.node == node):
+                if victim.placeholder:
+                    cluster.delete(victim)
+                else:
+                    cluster.stop(victim.uid, expelled=True)
+
+    def end_nomination(self):
+        for nominee in self.pick(self.cluster.nominees.values()):
+            self.cluster.withdraw(nominee)
+
     def reload(self):
         self.reloaded = True
         self.cluster.reconfigure(self.queues())
@@ -291,6 +309,8 @@ class Machine:
         cluster.refuse_placeholders, cluster.slow_volumes, cluster.slow_placeholders = None, False, False
         for refused in (cluster.refuse_binds, cluster.refuse_evictions, cluster.finalized):
             refused.clear()
+        while cluster.nominees:
+            self.end_nomination()
         self.finish_what_can()
         assert not [job.name for job in self.live_jobs() if self.feasible(job)], "feasible work never starts"
 

@@ -11,6 +11,7 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import ANYWHERE, Choice
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.nominations import Nominations
+from dibs_core.planning.nominees import left_beside, lowest_priority
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Shape, Window
@@ -72,6 +73,8 @@ class BackfillFilter:
         self._world = world
         self._ends = world.ends
         self._reserved = world.nominations if reserved else Nominations()
+        self.nominees = world.nominees.by_node if reserved else {}
+        self._priority = lowest_priority(ask) if self.nominees else 0
         self._rules = world.rules
         self._ask = ask
         self.earmarks = earmarks
@@ -90,7 +93,7 @@ class BackfillFilter:
         """The last earmark that left too little."""
 
     def trial(self) -> Trial:
-        limited = self.earmarks or self._reserved.places or self._windows
+        limited = self.earmarks or self._reserved.places or self._windows or self.nominees
         trial = Trial(self._world.nodes, self.room if limited else None, self._choice)
         if self._choice.spans:
             trial.affords = lambda more: self.within_quota(self._choice.charge(self._ask) + more)
@@ -128,7 +131,10 @@ class BackfillFilter:
         shared = [other.places for other in self.earmarks if self.meets(other)]
         contested = mark.places.keys() & chain(self._reserved.places, self._windows, *shared)
         for node, wanted in mark.places.items():
-            beside, room = self._beside(mark, node), self.room(node) if node in contested else None
+            beside = self._beside(mark, node)
+            if node.name in self.nominees:
+                beside = left_beside(self._world.nominees.against(self._priority, node), beside)
+            room = self._beside_own(node) if node in contested else None
             for name, amount in wanted.items():
                 if beside[name] < 0 or (room is not None and room.get(name, 0) < amount):
                     return False
@@ -143,6 +149,22 @@ class BackfillFilter:
         return window if window and window.bars(self.start, self.delay + self.stay) else None
 
     def room(self, node: Node) -> Mapping[str, int] | None:
+        room = self._beside_own(node)
+        nominees = self._world.nominees.against(self._priority, node) if self.nominees else None
+        if not nominees:
+            return room
+        self._world.meter.steps += 4 * len(nominees)
+        ours = self._ask.sample_traits()
+        if any(self._rules.interacts(pod.traits, traits) for pod in nominees for traits in ours):
+            return NOTHING
+        # As for kube-scheduler, its victims count until they have gone.
+        now = (
+            node.free if room is None else {name: min(n, room.get(name, 0)) for name, n in node.free.items()}
+        )
+        return left_beside(nominees, now)
+
+    def _beside_own(self, node: Node) -> Mapping[str, int] | None:
+        """What dibs itself does not keep of the node, or None if it keeps nothing there."""
         if self._windows and self.window_at(node):
             return NOTHING
         start, least = self.start, None

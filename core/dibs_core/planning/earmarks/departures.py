@@ -62,7 +62,7 @@ class Departures:
 
     def _adds_a_place(self, allocation: Allocation, size: Resources) -> bool:
         node = allocation.node
-        if node in self._earmarked:
+        if node in self._earmarked or node.name in self._backfill.nominees:
             return True
         if node in self._nominations.places:
             if allocation not in self._nominations.awaited:
