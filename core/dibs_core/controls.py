@@ -22,7 +22,7 @@ class Control:
     since: float
     reason: str = ""
     uids: frozenset[str] = frozenset()
-    """Of the application's controllers and bare pods. They tell it from a later one with the same id."""
+    """Of the application's controllers and pods. They tell it from a later one with the same id."""
 
     @property
     def key(self) -> tuple[str, str]:

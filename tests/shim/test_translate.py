@@ -89,7 +89,15 @@ def ended(*times):
             43200.5,
         ),
         ({"metadata": {"annotations": {"dibs/admitted-at": "yesterday"}}}, "admitted_at", None),
-        ({"metadata": {"ownerReferences": [{"kind": "DaemonSet", "controller": True}]}}, "daemon", True),
+        (
+            {
+                "metadata": {
+                    "ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "controller": True}]
+                }
+            },
+            "daemon",
+            True,
+        ),
         ({"metadata": {"ownerReferences": [{"kind": "Job"}]}}, "typical", False),
         ({"spec": {"resourceClaims": [{"name": "gpu"}]}}, "problem", None),
     ],

@@ -4,18 +4,24 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from dibs.observe.connection import ROUTES, SECONDS, Connection, NoAnswer
 from dibs_core.words import listing, shown_id
 from dibs_shim.api.client import Client
 from dibs_shim.controls.stored import Trouble
 from dibs_shim.objects.annotations import is_placeholder
+from dibs_shim.objects.checkpoints import read_checkpoint
 from dibs_shim.objects.models.base import Metadata
+from dibs_shim.objects.models.pods import Condition
 from dibs_shim.objects.owners import owners
 from dibs_shim.workloads.membership import membership
 
-_MOST_UIDS = 20
+_MOST_OWNERS, _MOST_PODS = 1000, 200
+"""Of one application. All controls share a ConfigMap, which has room for 25,000 uids."""
 _LIST_SECONDS, _PROXY_SECONDS = 60, 5
 _PATH = re.compile(r"root(\.[^.\s]+)*")
+_CONDITIONS = TypeAdapter(list[Condition])
 _STOCK = "default-scheduler"
 
 
@@ -31,7 +37,10 @@ async def applications(api: Client, namespace: str, kind: str, name: str) -> dic
         meta = Metadata.model_validate(pod["metadata"])
         if meta.deletion_timestamp or is_placeholder(meta):
             continue
-        application = membership(meta, meta.controller()).application
+        conditions = _CONDITIONS.validate_python(pod.get("status", {}).get("conditions", []))
+        application = (
+            read_checkpoint(conditions).application or membership(meta, meta.controller()).application
+        )
         members.setdefault(application, []).append(meta)
         if _is_meant(meta, application, kind, name):
             meant.setdefault(application, pod["spec"])
@@ -101,7 +110,12 @@ def _is_meant(meta: Metadata, application: str, kind: str, name: str) -> bool:
 
 
 def _uids(pods: list[Metadata]) -> frozenset[str]:
-    """Of many, the oldest, which lead, and the youngest, which are likely to be there last."""
+    """A pod's own uid holds it even if it drops its owner."""
     by_age = sorted(pods, key=Metadata.created)
-    uids = list(dict.fromkeys((meta.controller() or meta).uid for meta in by_age))
-    return frozenset(uids[: _MOST_UIDS // 2] + uids[-_MOST_UIDS // 2 :])
+    leaders = list(dict.fromkeys((meta.controller() or meta).uid for meta in by_age))
+    return frozenset(_ends(leaders, _MOST_OWNERS) + _ends([meta.uid for meta in by_age], _MOST_PODS))
+
+
+def _ends(uids: list[str], most: int) -> list[str]:
+    """Of many, the oldest, which lead, and the youngest, which are likely to be there last."""
+    return uids[: most // 2] + uids[-most // 2 :]

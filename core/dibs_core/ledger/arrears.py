@@ -14,6 +14,7 @@ from dibs_core.ledger.predictor import like
 from dibs_core.model.application import Application, Key
 from dibs_core.queues.quota import cost
 from dibs_core.queues.tree import RECOVERY, Tree
+from dibs_core.queues.users import user_of
 from dibs_core.records import Fate, Pod, Use
 from dibs_core.resources import Resources
 
@@ -49,7 +50,8 @@ def make_up(
         first = app.first_pod if app else min((run.pod for run in ran), key=attrgetter("created"))
         queue = _queue(tree, first, news[0].pod.admitted_to)
         for run in news:
-            _count(usage, Payer(queue, first.user.name, key[0], run.pool), run)
+            user = user_of(run.pod, first, _maker(run.pod, first, pods))
+            _count(usage, Payer(queue, user.name, key[0], run.pool), run)
         lessons += _lessons(queue, first, ran, known_until, ended=app is None)
         if not app and (last := max(news, key=attrgetter("end"))).end > usage.through:
             fate = (
@@ -61,6 +63,10 @@ def make_up(
             history.bills.append(Bill(*key, queue, first.user.name, fate, *times, _use(ran)))
     for _, kinds, seconds in sorted(lessons, key=itemgetter(0)):
         history.runs.learn(kinds, seconds)
+
+
+def _maker(pod: Pod, first: Pod, finished: Mapping[str, Pod]) -> Pod | None:
+    return first if pod.controller == first.uid else finished.get(pod.controller or "")
 
 
 def _ran(pods: Mapping[str, Pod], nodes: Nodes, now: float) -> list[_Ran]:

@@ -8,6 +8,7 @@ from dibs_core.lifecycle import (
     controls,
     declarations,
     gangs,
+    guests,
     queues,
     rollouts,
     story,
@@ -17,7 +18,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import GATHERING, Application, Batch, Need, Step, Task
 from dibs_core.model.ask import Kind
 from dibs_core.model.states import Stage
-from dibs_core.records import Source
+from dibs_core.records import NO_CHECKPOINT, Source
 
 _MOST_AT_ONCE = 2000
 _UNDECLARED = "UndeclaredTaskGroup"
@@ -32,6 +33,9 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
         if task.superseded and task.live and task.step is Step.WAITING:
             rollouts.retire(ctx, task)
     if app.queue is None or not app.tasks:
+        return 1
+    guests.follow(ctx, app, news)
+    if app.shared and guests.move_out(ctx, app):
         return 1
     if ctx.registry.controls or app.control or app.hold:
         controls.follow(ctx, app, news)
@@ -67,6 +71,8 @@ def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
     """Puts an ordinary pod in line, or takes it further. A member goes with its slot."""
     if task.allocation:
         ctx.ledger.retime(task.allocation)
+    if task.relabelled or task.oversized or task.pod.checkpoint is not NO_CHECKPOINT:
+        checkpoints.carry(app, task)
     if task.step < Step.BINDING and len(app.tasks) > 1 and not task.superseded:
         story.overruled(ctx, app, task)
     if task.slot or task.step >= Step.BINDING:

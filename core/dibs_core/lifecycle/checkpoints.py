@@ -1,12 +1,13 @@
 """What a restart could not work out from an application's pods, kept on two of those pods."""
 
+from dataclasses import replace
 from itertools import chain, islice
 from math import inf
 
 from dibs_core.decisions import Save
 from dibs_core.lifecycle import losses
 from dibs_core.lifecycle.context import Context
-from dibs_core.model.application import GIVEN_UP, Application, Gang
+from dibs_core.model.application import GIVEN_UP, Application, Gang, Task
 from dibs_core.model.states import Stage
 from dibs_core.records import NO_CHECKPOINT, Checkpoint, Source
 
@@ -19,6 +20,14 @@ def load(app: Application) -> None:
     app.checkpoint = app.carriers[0][1] if app.carriers else NO_CHECKPOINT
 
 
+def carry(app: Application, task: Task) -> None:
+    """A pod of which something is to be kept, or was, has a checkpoint in any case."""
+    saved = task.pod.checkpoint
+    marked = task.relabelled or task.oversized or saved.application or saved.oversized
+    if marked and not any(carrier is task for carrier, _ in app.carriers):
+        app.carriers += ((task, saved),)
+
+
 def save(ctx: Context, app: Application) -> None:
     if not (app.tasks and (app.gang or app.pinned or app.carriers)):
         return
@@ -27,8 +36,15 @@ def save(ctx: Context, app: Application) -> None:
     if checkpoint != NO_CHECKPOINT and len(carriers) < _COPIES:
         for task in (next(iter(app.tasks)), next(reversed(app.tasks))):
             carriers.setdefault(task, NO_CHECKPOINT)
-    ctx.outbox += [Save(task.pod, checkpoint) for task, saved in carriers.items() if saved != checkpoint]
-    app.carriers = tuple((task, checkpoint) for task in carriers if checkpoint != NO_CHECKPOINT)
+    due = {task: _of_pod(checkpoint, app, task) for task in carriers}
+    ctx.outbox += [Save(task.pod, due[task]) for task, saved in carriers.items() if saved != due[task]]
+    app.carriers = tuple((task, kept) for task, kept in due.items() if kept != NO_CHECKPOINT)
+
+
+def _of_pod(checkpoint: Checkpoint, app: Application, task: Task) -> Checkpoint:
+    if not (task.relabelled or task.oversized):
+        return checkpoint
+    return replace(checkpoint, application=app.key[1] if task.relabelled else "", oversized=task.oversized)
 
 
 def restore_counts(gang: Gang) -> None:

@@ -1,17 +1,23 @@
 """Which applications an operator's holds and boosts apply to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from dibs_core.controls import Action, Control
-from dibs_core.lifecycle import asks
+from dibs_core.lifecycle import asks, pods
 from dibs_core.lifecycle.agenda import News
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Task
+from dibs_core.queues.users import same_owner
+from dibs_core.records import Pod
 
 
 def changed(ctx: Context, controls: Iterable[Control]) -> None:
     registry = ctx.registry
     old, registry.controls = registry.controls, {control.key: control for control in controls}
+    holds = [control for control in registry.controls.values() if control.action is Action.HOLD]
+    registry.holds = {uid: hold for hold in holds for uid in hold.uids}
+    for task in [task for task in registry.unbound if _may_have_left(registry.holds, task)]:
+        pods.pod_changed(ctx, task.as_told)
     for key in old | registry.controls:
         if old.get(key) == registry.controls.get(key):
             continue
@@ -22,14 +28,21 @@ def changed(ctx: Context, controls: Iterable[Control]) -> None:
             ctx.agenda.mark_dirty(app, app.tasks)
 
 
+def _may_have_left(holds: Mapping[str, Control], task: Task) -> bool:
+    """Whether a hold, or its end, may put the pod in another application."""
+    hold = holds.get(task.pod.uid)
+    elsewhere = hold is not None and hold.key != task.pod.key
+    return elsewhere or task.relabelled or bool(task.pod.checkpoint.application)
+
+
 def in_force(ctx: Context, control: Control) -> bool:
     # The copy that the core was told has its time on the same clock as its owner's.
     control = ctx.registry.controls.get(control.key, control)
     app = ctx.registry.apps.get(control.key)
-    return _same_owner(ctx, control) or (app is not None and _names(control, app, app.tasks))
+    return _restarts_it(ctx, control) or (app is not None and _names(control, app, app.tasks))
 
 
-def _same_owner(ctx: Context, control: Control) -> bool:
+def _restarts_it(ctx: Context, control: Control) -> bool:
     """An owner that restarts its gang makes new controllers, whose uids the control cannot have."""
     workload = ctx.registry.workloads.get(control.key)
     return workload is not None and workload.created is not None and workload.created < control.since
@@ -37,7 +50,29 @@ def _same_owner(ctx: Context, control: Control) -> bool:
 
 def _names(control: Control, app: Application, tasks: Iterable[Task]) -> bool:
     """Whether it is for this run of the id, going by these pods or by those seen before."""
-    return control == app.control or any((t.pod.controller or t.pod.uid) in control.uids for t in tasks)
+    return control == app.control or any(task.relabelled or _is_named(control, task.pod) for task in tasks)
+
+
+def _is_named(control: Control, pod: Pod) -> bool:
+    return pod.uid in control.uids or pod.controller in control.uids
+
+
+def _made_by_owner(ctx: Context, control: Control, app: Application, pod: Pod) -> bool:
+    """Anyone in the namespace can give a pod the id of a boosted application."""
+    first = app.routing_pod
+    if _is_named(control, pod) or (pod.controller is not None and pod.origin == control.name):
+        return True
+    return same_owner(pod, first) and (
+        _is_named(control, first) or (bool(first.role) and _restarts_it(ctx, control))
+    )
+
+
+def _mark_outsiders(ctx: Context, app: Application, tasks: Iterable[Task]) -> None:
+    boost = app.control if app.boosted else None
+    for task in tasks:
+        maker = ctx.registry.maker_of(task) or task
+        made = boost is None or any(_made_by_owner(ctx, boost, app, each.pod) for each in (task, maker))
+        task.outsider = not made
 
 
 def follow(ctx: Context, app: Application, news: News) -> None:
@@ -45,14 +80,16 @@ def follow(ctx: Context, app: Application, news: News) -> None:
     assert app.queue
     controls = ctx.registry.controls
     own = controls.get(app.key)
-    if own and not (_names(own, app, news.tasks) or _same_owner(ctx, own)):
+    if own and not (_names(own, app, news.tasks) or _restarts_it(ctx, own)):
         own = None
     above = (controls.get(("", queue.path)) for queue in app.queue.lineage)
     hold = own if own and own.action is Action.HOLD else next(filter(None, above), None)
     if (own, hold) == (app.control, app.hold):
+        _mark_outsiders(ctx, app, news.tasks if app.boosted else ())
         return
     before, was_boosted = app.hold or app.control, app.boosted
     app.control, app.hold = own, hold
+    _mark_outsiders(ctx, app, app.tasks)
     if (after := hold or own) != before:
         app.tell(ctx.now, str(after or "Released."))
     for subject in (*app.tasks, app.gang) if app.boosted != was_boosted else ():

@@ -285,7 +285,7 @@ def _wait(ctx: Context, gang: Gang, news: News) -> None:
         elif ask.nominated:
             # Else its victims would have gone in vain.
             ctx.agenda.timers.at(ctx.now + _NOMINATED_PAUSE, gang)
-        elif ask.status is not Status.IDLE and not gang.app.within_quota(ask.charge):
+        elif ask.status is not Status.IDLE and not ask.within_quota(ask.charge):
             # Others have filled its quota since, so its turn is yet to come.
             gang.turn_at = None
             ctx.backlog.wake(ctx.backlog.lane_of[ask])

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from dibs_core.lifecycle import asks, binding, placeholders, story
+from dibs_core.lifecycle import asks, binding, oversize, placeholders, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Gang, Key, Overlay, Step, Task
 from dibs_core.model.refusal import Refusal
@@ -14,20 +14,17 @@ _START_SLACK = 2
 """A pod that starts within so many seconds of the decision keeps the end that was planned with."""
 
 
-def pod_changed(ctx: Context, pod: Pod) -> None:
-    task = ctx.registry.tasks.get(pod.uid)
+def pod_changed(ctx: Context, told: Pod) -> None:
+    task = ctx.registry.tasks.get(told.uid)
+    pod = _kept_in_place(ctx, task, told)
+    relabelled = pod is not told
     if task and _identity(task.pod) != _identity(pod):
-        if task.step >= Step.BINDING or task.pod.placeholder:
-            application, placeholder, group, slot = _identity(task.pod)
-            group = group if placeholder else pod.group
-            pod = replace(pod, application=application, placeholder=placeholder, group=group, slot=slot)
-        else:
-            pod_gone(ctx, pod.uid)
-            task = None
+        pod_gone(ctx, pod.uid)
+        task = None
     if pod.outcome and not pod.placeholder:
         _finished(ctx, task, pod)
         return
-    told, workload = pod, ctx.registry.workloads.get(pod.key) if ctx.registry.workloads else None
+    workload = ctx.registry.workloads.get(pod.key) if ctx.registry.workloads else None
     if workload and not pod.placeholder:
         pod = _within(workload, pod)
     if task and task.overlay:
@@ -43,7 +40,8 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
     _count_unreadable(ctx, before, -1)
     _count_unreadable(ctx, pod, 1)
     news = task.step < Step.BINDING or pod.gang != before.gang or pod.group != before.group
-    news |= pod.role != before.role or pod.ends_by != before.ends_by
+    news |= pod.role != before.role or pod.ends_by != before.ends_by or relabelled != task.relabelled
+    task.relabelled = relabelled
     if task.live and (pod.leaves_by is not None or pod.outcome):
         leave(ctx, task)
     if pod.outcome:
@@ -57,7 +55,8 @@ def pod_changed(ctx: Context, pod: Pod) -> None:
         ctx.agenda.lost_nodes[task.allocation.node] = None
     if (app := task.app) is None or not task.live:
         return
-    if app.queue and pod.admitted_to not in ("", app.queue.path) and not app.pinned:
+    renamed = pod.node is not None and pod.queue != before.queue
+    if app.queue and (renamed or pod.admitted_to not in ("", app.queue.path)) and not app.pinned:
         app.pinned = news = True
     if news:
         if task.revision:
@@ -157,7 +156,7 @@ def leave(ctx: Context, task: Task) -> None:
     binding.unprepare(ctx, task)
     if app.gang or declares(task.pod):
         ctx.agenda.mark_dirty(app, (task,)).redeclared |= _redeclares(app, task, task.pod)
-    elif app.carriers:
+    elif app.carriers or app.shared:
         ctx.agenda.mark_dirty(app)
     if not app.gang and app in ctx.agenda.dirty:
         ctx.agenda.dirty[app].tasks.pop(task, None)
@@ -194,6 +193,34 @@ def _overlaid(overlay: Overlay, pod: Pod) -> Pod:
     if overlay.problem and not pod.node:
         return replace(pod, gang=None, group=None, role=None, problem=overlay.problem)
     return replace(pod, gang=overlay.gang, group=overlay.group)
+
+
+def _kept_in_place(ctx: Context, task: Task | None, pod: Pod) -> Pod:
+    """New labels move neither a pod that runs nor one that is held. Any other is given back as it is."""
+    if task and (task.step >= Step.BINDING or task.pod.placeholder):
+        if _identity(task.pod) == _identity(pod):
+            return pod
+        application, placeholder, group, slot = _identity(task.pod)
+        group = group if placeholder else pod.group
+        return replace(pod, application=application, placeholder=placeholder, group=group, slot=slot)
+    stays_in = pod.checkpoint.application if pod.node or pod.placeholder else ""
+    if ctx.registry.holds and pod.application and not (pod.node or stays_in):
+        stays_in = _held_in(ctx, task, pod)
+    return replace(pod, application=stays_in, placeholder=False, slot=None) if stays_in else pod
+
+
+def _held_in(ctx: Context, task: Task | None, pod: Pod) -> str:
+    """The held application that the pod has tried to leave, by its labels or by dropping its owner."""
+    registry = ctx.registry
+    if task and task.app and (hold := registry.hold_on(task.app.key)):
+        caught = task.app.control is not None or task.pod.controller in hold.uids
+        changed = (_identity(pod), pod.controller) != (_identity(task.pod), task.pod.controller)
+        if caught and (changed or task.relabelled):
+            return hold.name
+    if hold := registry.hold_on((pod.namespace, pod.checkpoint.application)):
+        return hold.name
+    hold = registry.holds.get(pod.uid)
+    return hold.name if hold and (hold.name != pod.application or pod.placeholder) else ""
 
 
 def _identity(pod: Pod) -> tuple[str | None, bool, str | None, int | None]:
@@ -247,7 +274,9 @@ def _node_of(task: Task) -> str | None:
 
 
 def _admit(ctx: Context, pod: Pod) -> Task:
-    task = ctx.registry.tasks[pod.uid] = Task(pod, next(ctx.registry.serial))
+    task = ctx.registry.tasks[pod.uid] = Task(
+        pod, next(ctx.registry.serial), oversized=pod.checkpoint.oversized
+    )
     if pod.application is None:
         return task
     ctx.registry.unbound[task] = None
@@ -305,7 +334,7 @@ def _collected(ctx: Context, key: Key, pod: Pod) -> None:
 
 
 def _occupy(ctx: Context, task: Task, node: str) -> bool:
-    """Charges a bound pod at its real size, and tells whether it is not where the core had put it."""
+    """Charges a bound pod at its real size. Tells whether that is news to its application."""
     pod, allocation = task.pod, task.allocation
     expected = allocation is not None and allocation.node.name == node
     if not expected:
@@ -327,13 +356,15 @@ def _occupy(ctx: Context, task: Task, node: str) -> bool:
         if task.app and not task.app.running:
             ctx.agenda.unrouted[task.app] = None
         return True
+    charged = allocation.charge
     if pod.placeholder and allocation.slot:
         ctx.ledger.reshape_around(allocation, allocation.shape, allocation.traits)
     else:
         ctx.ledger.reshape(allocation, pod.shape, pod.traits)
     late = pod.started is not None and pod.started > allocation.since + _START_SLACK
     ctx.ledger.retime(allocation, pod.started if late else None)
-    return False
+    resized = allocation.charge is not charged and allocation.charge != charged
+    return resized and oversize.resized(ctx, task, allocation, charged)
 
 
 def _count_unreadable(ctx: Context, pod: Pod, step: int) -> None:

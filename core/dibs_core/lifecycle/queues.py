@@ -7,7 +7,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
 from dibs_core.model.application import Application, Task
 from dibs_core.queues.tree import RECOVERY, Queue
-from dibs_core.records import NamespaceSpec, Problem
+from dibs_core.records import NamespaceSpec, Pod, Problem
 
 _SWEEP = 10.0
 """Seconds for which an empty dynamic or draining queue stays."""
@@ -17,7 +17,7 @@ def route(ctx: Context, app: Application) -> None:
     """Until it has started, an application goes where the rules send it now. After that it never moves."""
     tree = ctx.world.tree
     if app.tasks and not app.running:
-        app.first_pod = min(app.tasks, key=lambda task: (task.superseded, age(task))).pod
+        app.first_pod = _first(app)
     pod = app.first_pod
     if app.recovered:
         app.recovered = False
@@ -82,6 +82,13 @@ def namespace_changed(ctx: Context, namespace: NamespaceSpec) -> bool:
     for queue in changed:
         _review(ctx, queue)
     return bool(changed)
+
+
+def _first(app: Application) -> Pod:
+    """The oldest pod. One that waits cannot take over what runs for another user."""
+    bound = min((task for task in app.tasks if task.pod.node), key=age, default=None)
+    own = (task for task in app.tasks if not bound or task.pod.user == bound.pod.user)
+    return min(own, key=lambda task: (task.superseded, age(task))).pod
 
 
 def age(task: Task) -> tuple[float, int]:

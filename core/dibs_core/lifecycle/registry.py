@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 from itertools import count
 
-from dibs_core.controls import Control
+from dibs_core.controls import Action, Control
 from dibs_core.lifecycle.placeholder_caps import PlaceholderCaps
 from dibs_core.model.application import Application, Gang, Group, Key, Task
 from dibs_core.records import AllowedAlternatives, Pod, Workload
@@ -30,6 +30,8 @@ class Registry:
         """The live pods of each Deployment and StatefulSet, by the hash of their template."""
         self.workloads: dict[Key, Workload] = {}
         self.controls: dict[Key, Control] = {}
+        self.holds: dict[str, Control] = {}
+        """Those of applications, by each uid that they name."""
         self.ended: deque[Application] = deque(maxlen=_ENDED_KEPT)
         self.gangs: dict[str, dict[Gang, None]] = {}
         """By namespace."""
@@ -68,6 +70,15 @@ class Registry:
         revisions = self.revisions[key[0], revision.owner].values() if revision else ()
         others = (next(iter(tasks)).app for tasks in revisions)
         return list(dict.fromkeys([app, *(other for other in others if other and other.key == key)]))
+
+    def hold_on(self, key: Key) -> Control | None:
+        control = self.controls.get(key)
+        return control if control and control.action is Action.HOLD else None
+
+    def maker_of(self, task: Task) -> Task | None:
+        """The pod of its application that controls it, as a driver does its executors."""
+        maker = self.tasks.get(task.pod.controller or "")
+        return maker if maker and maker.app is task.app else None
 
     def gang(self, key: Key) -> Gang | None:
         return self.apps[key].gang if key in self.apps else None

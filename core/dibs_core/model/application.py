@@ -130,6 +130,10 @@ class Task:
     def leaving(self) -> bool:
         return self.removed_at is not None or not self.live
 
+    @property
+    def in_excess(self) -> bool:
+        return self.oversized and self.allocation is not None and self.allocation.past_quota
+
     def warn(self, reason: str) -> bool:
         """Tells whether the pod is yet to be warned for this reason."""
         news = reason not in self.warned
@@ -179,6 +183,10 @@ class Allocation:
     @property
     def limited(self) -> tuple[Account, ...]:
         return (self.guest or self.app).limited if self.app else ()
+
+    @property
+    def past_quota(self) -> bool:
+        return any(account.overdrawn(self.charge) for account in self.limited)
 
     @property
     def leaving(self) -> bool:
@@ -318,7 +326,7 @@ class Application:
         if task.slot:
             return False
         pod = task.pod
-        if task.guest and pod.finite:
+        if task.relabelled or (task.guest and (pod.finite or pod.controller is None)):
             return True
         of_a_job = pod.controller == self.routing_pod.controller or pod.controller in self.worked_through
         return bool(task.group and task.group.extra) or (pod.independent and of_a_job)
@@ -330,9 +338,6 @@ class Application:
 
     def running_pods(self) -> list[Task]:
         return [task for task in self.tasks if task.step >= Step.BINDING and not task.leaving]
-
-    def within_quota(self, more: Resources) -> bool:
-        return all(account.allows(more, account.used) for account in self.limited)
 
     def tell(self, now: float, line: str) -> None:
         self.story = (*self.story[1 - _STORY_LINES :], (now, in_full(line)))

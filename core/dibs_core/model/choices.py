@@ -52,7 +52,7 @@ def choices(nodes: Nodes, ask: Ask) -> Sequence[Choice]:
     if not nodes.pools:
         return _NO_CHOICE
     guarantor, total = ask.queue.guarantor, ask.total
-    limited = any(name in total for account in ask.app.limited for name in account.in_pools)
+    limited = any(name in total for account in ask.limited for name in account.in_pools)
     guaranteed = guarantor is not None and any(name in total for name in guarantor.in_pools)
     together = {need.shape: need for need, _, _ in ask.batches if need.group and need.extended}
     if not (limited or guaranteed or together):
@@ -105,7 +105,7 @@ def _open_to(nodes: Nodes, ask: Ask, shape: Shape, member: Need | None) -> tuple
     pools = nodes.eligible.pools(shape) or nodes.pools_asked_for(shape)
     if member and (taken := _taken(ask, member, pools)) is not None:
         return (taken,)
-    for account in ask.app.limited:
+    for account in ask.limited:
         if any(shape.size.get(name, 0) > least for name, least in account.in_pools.items()):
             pools = tuple(pool for pool in pools if account.allows(with_pool(shape.size, pool), {})) or pools
     return pools
@@ -128,7 +128,7 @@ def _ever(nodes: Nodes, ask: Ask, choice: Choice) -> bool:
     """Whether the quotas and the pool are large enough for it, by sums."""
     charge, capacity = choice.charge(ask), nodes.capacity
     roomy = all(amount <= capacity.get(name, amount) for name, amount in charge.pairs)
-    return roomy and all(account.allows(charge, {}) for account in ask.app.limited)
+    return roomy and all(account.allows(charge, {}) for account in ask.limited)
 
 
 def _in_own_pools(ask: Ask, found: Iterable[Choice]) -> Iterable[Choice]:

@@ -1,7 +1,7 @@
 """Quotas: what a queue, or a user or group within one, uses and may use."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -75,6 +75,13 @@ class Account:
             if name in limit and used.get(name, 0) + amount > limit[name]:
                 return False
         return True
+
+    def overdrawn(self, names: Iterable[str]) -> Resources:
+        """By how much it is past its limits of these resources."""
+        limit = self.limit
+        return Resources(
+            {name: max(0, self.used.get(name, 0) - limit[name]) for name in names if name in limit}
+        )
 
     def excess(self, more: Resources, used: Mapping[str, int]) -> Resources:
         return Resources(

@@ -25,6 +25,8 @@ class _Message(Model):
     given_up: _Counts = Field({})
     incomplete: tuple[str, ...] = ()
     admitted: _Counts = Field({})
+    application: str = ""
+    oversized: bool = False
 
 
 def read_checkpoint(conditions: Iterable[Condition]) -> Checkpoint:
@@ -48,6 +50,8 @@ def checkpoint_patch(checkpoint: Checkpoint) -> dict[str, str]:
         "givenUp": dict(checkpoint.given_up),
         "incomplete": checkpoint.incomplete,
         "admitted": dict(checkpoint.admitted),
+        "application": checkpoint.application,
+        "oversized": checkpoint.oversized,
     }
     return {"type": names.CHECKPOINT, "status": "True", "message": json.dumps(fields, separators=(",", ":"))}
 
@@ -66,4 +70,6 @@ def _parse(text: str) -> Checkpoint:
         given_up=tuple(read.given_up.items()),
         incomplete=read.incomplete,
         admitted=tuple(read.admitted.items()),
+        application=read.application,
+        oversized=read.oversized,
     )

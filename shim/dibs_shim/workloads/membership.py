@@ -63,16 +63,20 @@ class Membership(NamedTuple):
     topology: str
     ties: Ties
     revision: Revision | None
+    origin: str
+    """The id that its owners give it, if it has any."""
 
 
 def membership(meta: Metadata, controller: Owner | None) -> Membership:
     group = podgroups.named(meta)
     for read in _OPERATORS:
         if member := read(meta, controller):
+            origin = member.application
             break
     else:
         gang = bool(group) or declares_gang(meta.annotations)
         member = argo.member(meta, controller) or builtin.member(meta, controller, gang)
+        origin = member.application
         if group:
             member = member._replace(application=podgroups.application(group))
     owner = member.owner
@@ -87,7 +91,10 @@ def membership(meta: Metadata, controller: Owner | None) -> Membership:
         member.revision.hash if owner and member.revision else "",
     )
     application = annotations.given_id(meta) or member.application
-    return Membership(application, member.role, implied, member.topology, _shared(ties), member.revision)
+    origin = origin if controller else ""
+    return Membership(
+        application, member.role, implied, member.topology, _shared(ties), member.revision, origin
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from sys import intern
 
-from dibs_core.records import GangSpec, Outcome, Pod, Problem, Reason, Shape, Source, User
+from dibs_core.records import GangSpec, Outcome, Pod, Problem, Reason, Shape, Source
 from dibs_core.resources import PODS, Resources
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.checkpoints import read_checkpoint
@@ -25,6 +25,8 @@ OUTCOMES = {outcome.value: outcome for outcome in Outcome}
 
 # The deadline counts from when the kubelet takes the pod, a moment after the bind.
 _START_SLACK = 2
+# Kubernetes removes a pod whose owner of this very type does not exist, or has it disowned.
+_DAEMON_SET = "apps/v1", "DaemonSet"
 _NO_USER = Problem(
     Reason.QUEUE_REJECTED,
     f'Annotation {names.USER_INFO} is invalid: it must be JSON such as {{"user": "ada", "groups": ["ml"]}}.',
@@ -57,7 +59,7 @@ class PodReader:
         traits = read_traits(pod, namespace, controller, constraints)
         leaves_by = meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None
         outcome = OUTCOMES.get(status.phase)
-        daemon = controller is not None and controller.kind == "DaemonSet"
+        daemon = controller is not None and (controller.api_version, controller.kind) == _DAEMON_SET
         basics = (meta.uid, namespace, meta.name, shape, traits, meta.created(), node)
         if not ours:
             return Pod(
@@ -70,7 +72,11 @@ class PodReader:
                 daemon=daemon,
             )
 
-        placeholder = annotations.is_placeholder(meta)
+        account = annotations.service_account(namespace, spec.service_account_name)
+        stamp = meta.annotations.get(names.USER_INFO) if self._trust_user_annotation else None
+        user = annotations.annotated_user(stamp) if stamp else account
+        # A person's pod that posed as one would run in the slot of a colleague's gang.
+        placeholder = annotations.is_placeholder(meta) and (not user or user.name.startswith("system:"))
         member = membership(meta, controller)
         implied = member.implied or implied
         settings = (
@@ -79,7 +85,6 @@ class PodReader:
         gang, group = read_gang(settings, implied, namespace, shape, constraints, traits.neighbours)
         if placeholder:
             gang, group = None, meta.annotations[names.TASK_GROUP_NAME]
-        user = self._user(pod)
         # On a bound pod a problem would close the node, and none of these is a reason to.
         if not node and not problem:
             if isinstance(gang, Problem):
@@ -105,7 +110,9 @@ class PodReader:
             *basics,
             application=member.application,
             queue=annotations.requested_queue(meta),
-            user=user or annotations.service_account(namespace, spec.service_account_name),
+            user=user or account,
+            runs_as=account.name if stamp else "",
+            origin=member.origin,
             priority=spec.priority,
             controller=intern(controller.uid) if controller else None,
             revision=None if placeholder else member.revision,
@@ -143,11 +150,6 @@ class PodReader:
         if template.allow_preemption is None:
             return template.priority_class_name in self.spared_classes
         return not template.allow_preemption
-
-    def _user(self, pod: PodObject) -> User | None:
-        if self._trust_user_annotation and (text := pod.metadata.annotations.get(names.USER_INFO)):
-            return annotations.annotated_user(text)
-        return annotations.service_account(pod.metadata.namespace, pod.spec.service_account_name)
 
 
 def _expelled(status: PodStatus) -> bool:

@@ -11,8 +11,17 @@ from tests.core.machines.lifetimes import LifetimeMachine
 from tests.core.machines.owners import OwnersMachine
 from tests.core.machines.pools import PoolsMachine
 from tests.core.machines.rollouts import RolloutsMachine
+from tests.core.machines.tenants import TenantsMachine
 
-KINDS = (Machine, OwnersMachine, PoolsMachine, ControlsMachine, LifetimeMachine, RolloutsMachine)
+KINDS = (
+    Machine,
+    OwnersMachine,
+    PoolsMachine,
+    ControlsMachine,
+    LifetimeMachine,
+    RolloutsMachine,
+    TenantsMachine,
+)
 
 end, done = time.monotonic() + float(sys.argv[1]), Counter()
 for seed in count(1):

@@ -44,6 +44,8 @@ class Loss(NamedTuple):
     """What evicting one victim costs. The least goes first."""
 
     breach: Breach
+    within_quota: bool
+    """False for what a resize in place has taken past a quota."""
     spared: bool
     """It asks to go last."""
     priority: int
@@ -113,7 +115,7 @@ class Appraiser:
             harm = Harm.REPLACEABLE if replicas - before > 1 else Harm.OUTAGE
         elif pod.controller is None:
             harm = Harm.APPLICATION
-        return Loss(Breach.NONE, pod.evict_last, pod.priority, harm, work)
+        return Loss(Breach.NONE, not task.in_excess, pod.evict_last, pod.priority, harm, work)
 
     def retries(self, app: Application, task: Task) -> float:
         """How many more pods its controller can lose before it fails for good."""
@@ -135,6 +137,7 @@ class Appraiser:
         pods = [task.pod for task in running] or [app.first_pod]
         whole = Loss(
             Breach.NONE,
+            not any(task.in_excess for task in running),
             any(pod.evict_last for pod in pods),
             max(pod.priority for pod in pods),
             Harm.APPLICATION,
