@@ -4,9 +4,10 @@ import pytest
 
 from dibs_core.backlog.backlog import Backlog
 from dibs_core.backlog.waits import Waits
+from dibs_core.lifecycle import promises
 from dibs_core.lifecycle.timers import Chore, Timers
 from tests.core import quiet
-from tests.core.builders import pods
+from tests.core.builders import config, pods, queue
 from tests.core.machines.base import run
 from tests.core.machines.crowd import crowd
 
@@ -56,3 +57,27 @@ def test_head_starts_when_its_room_comes_together_with_earlier_work_that_can_nev
     cluster.manual = False
     cluster.settle()
     assert head.placed == 1
+
+
+def test_kept_earmark_moves_within_an_hour_to_room_that_has_come_early(cluster, monkeypatch):
+    monkeypatch.setattr(promises, "_WORTH_KEEPING", 0)
+    cluster.reconfigure(config(queue("a"), queue("b"), queue("c")))
+    one, two, other = {"kind": "x", "n": "1"}, {"kind": "x", "n": "2"}, {"kind": "y"}
+    for labels in (one, two, other):
+        cluster.add_nodes(1, labels, cpu=4)
+
+    def submit(leaf, on, cpu, limit):
+        return cluster.submit(pods(on=on, cpu=cpu).having(queue=leaf, runs_at_most=limit))
+
+    submit("a", other, 4, 90_000)
+    submit("a", one, 3, 80_000)
+    submit("a", two, 2, 50_000)
+    early = submit("a", two, 2, 90_000)
+    submit("a", other, 4, 100)
+    submit("b", {"kind": "x"}, 4, 100)
+    small = submit("c", one, 1, 100_000)
+    assert small.placed == 0
+
+    cluster.finish(early)
+    cluster.advance(3600)
+    assert small.placed == 1

@@ -11,13 +11,17 @@ from dibs_core.queues.policy import Discipline
 
 _WORTH_KEEPING = 1000
 """Steps. A cheaper earmark is simply worked out again."""
+_LONGEST_KEPT = 3600.0
+"""Seconds. When work ends early, a kept earmark may be later, or on other nodes, than it need be."""
 
 
 class PromisingPlan(Plan):
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self._kept: dict[Ask, tuple[Earmark, float]] = {}
-        """Costly earmarks of heads behind the first. Each may serve for half of its wait, while it holds."""
+        """Costly earmarks of heads behind the first. While it holds, each may serve until its time."""
+        self._expires_at = inf
+        """If any of those has served again, when it must be worked out anew."""
         self.forgotten = False
 
     def forget(self) -> None:
@@ -26,12 +30,20 @@ class PromisingPlan(Plan):
         self._kept.clear()
         self.clear()
 
+    def clear(self) -> None:
+        super().clear()
+        self._expires_at = inf
+
+    def next_change(self) -> float:
+        return min(super().next_change(), self._expires_at if self._expires_at > self._world.now else inf)
+
     def _all_marks(self) -> Iterable[Earmark | None]:
         return dict.fromkeys([*super()._all_marks(), *(mark for mark, _ in self._kept.values())])
 
     def _refresh(self) -> None:
         if rank := self._world.backlog.take_reranked():
             self._earmarks = {ask: entry for ask, entry in self._earmarks.items() if entry[0] < rank}
+        self.stale |= self._world.now >= self._expires_at
         super()._refresh()
 
     def _work_out(self, head: Ask, ahead: list[Earmark]) -> Earmark | None:
@@ -45,10 +57,11 @@ class PromisingPlan(Plan):
         same = mark is not None and behind and world.now < until and head.earmarked is mark.places
         if mark and same and BackfillFilter(world, head, ahead).still_leaves(mark):
             self._kept[head] = mark, until
+            self._expires_at = min(self._expires_at, _end_of_period(world.now))
             return mark
         mark = super()._work_out(head, ahead)
         if mark and behind and not mark.rough and world.meter.steps - began > _WORTH_KEEPING:
-            self._kept[head] = mark, (world.now + mark.start) / 2
+            self._kept[head] = mark, min((world.now + mark.start) / 2, _end_of_period(world.now))
         if mark:
             mark.promised |= mark.promisable
         if not (mark and mark.rough):
@@ -59,3 +72,8 @@ class PromisingPlan(Plan):
 
     def _gave_up(self, head: Ask) -> None:
         head.attempts.earmark_gave_up(self._world.now + ROUGH_SECONDS)
+
+
+def _end_of_period(now: float) -> float:
+    """All kept earmarks expire together, since each expiry costs a new plan."""
+    return (now // _LONGEST_KEPT + 1) * _LONGEST_KEPT
