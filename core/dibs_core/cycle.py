@@ -232,7 +232,7 @@ class Cycle:
             self._backlog.demote(line)
         if verdict.cause in (Cause.GAVE_UP, Cause.PUT_OFF):
             self._try_again_later(ask, verdict)
-        elif ask.kind is Kind.GANG and ask.app.gang:
+        elif ask.kind in (Kind.GANG, Kind.ADDITION) and ask.app.gang:
             gangs.keep_waiting(ctx, ask.app.gang, ask, turn, verdict.cause)
         self._backlog.park(lane, blocker_for(world, ask, verdict), out_of_line, verdict.by_count)
 

@@ -1,12 +1,14 @@
 """Autoscalers see only pods, so a waiting gang that lacks nodes shows unbound placeholders."""
 
 from collections.abc import Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain, count, islice, zip_longest
 
 from dibs_core.lifecycle import namespace_quota, placeholders
 from dibs_core.lifecycle.context import Context
+from dibs_core.lifecycle.placeholder_caps import MOST_FOR_A_GANG
 from dibs_core.lifecycle.timers import Chore
-from dibs_core.model.application import GATHERING, Gang, Slot
+from dibs_core.model.application import GATHERING, Gang, Group, Slot
+from dibs_core.model.ask import Kind
 from dibs_core.model.states import Backing
 
 
@@ -33,7 +35,43 @@ def show(ctx: Context, gang: Gang) -> None:
         _hide(ctx, next(reversed(shown)))
     for slot in islice(_unshown(gang), share - len(shown)):
         shown[slot] = changed[slot] = None
-    due = [slot for slot in changed if slot in shown and not slot.placeholder]
+    _back(ctx, gang, [slot for slot in changed if slot in shown and not slot.placeholder])
+
+
+def show_addition(ctx: Context, gang: Gang) -> None:
+    """An owner may make the next pod only when this one runs, and this one may fit by itself."""
+    ask, prospects = ctx.backlog.in_line(gang), gang.prospects
+    asks = ask is not None and ask.kind is Kind.ADDITION and ask in ctx.world.needs_nodes
+    if not (asks or prospects):
+        return
+    missing = [_unmade_names(group) for group in gang.groups.values()] if asks else []
+    names = list(islice(filter(None, chain.from_iterable(zip_longest(*missing))), MOST_FOR_A_GANG))
+    names = names[: request(ctx, gang, len(names))]
+    wanted = set(names)
+    for name in [name for name in prospects if name not in wanted]:
+        _drop_prospect(ctx, prospects.pop(name))
+    for group, index in names:
+        if (group, index) not in prospects:
+            slot = prospects[group, index] = Slot(gang.groups[group], index, request_at=ctx.now + GATHERING)
+            gang.shown[slot] = None
+    for slot in prospects.values():
+        if slot.placeholder and slot.placeholder.leaving:
+            placeholders.delete(ctx, slot.placeholder)
+    _back(ctx, gang, [slot for slot in prospects.values() if not slot.placeholder])
+
+
+def _unmade_names(group: Group) -> Iterator[tuple[str, int]]:
+    """For the added members that do not exist. No slot has these numbers, or will get them."""
+    free = (index for index in count(group.spec.count + group.extra) if index not in group.by_index)
+    return ((group.spec.name, index) for index in islice(free, max(0, group.extra - len(group.unassigned))))
+
+
+def _drop_prospect(ctx: Context, slot: Slot) -> None:
+    _hide(ctx, slot)
+    ctx.agenda.timers.cancel(slot)
+
+
+def _back(ctx: Context, gang: Gang, due: list[Slot]) -> None:
     left = namespace_quota.for_placeholders(ctx, gang) if due else None
     for slot in due:
         if slot.bare:
@@ -43,6 +81,8 @@ def show(ctx: Context, gang: Gang) -> None:
 
 def stop_showing(ctx: Context, gang: Gang) -> None:
     """It waits no longer. What it has shown is bound or deleted with its slots."""
+    while gang.prospects:
+        _drop_prospect(ctx, gang.prospects.popitem()[1])
     gang.shown.clear()
     request(ctx, gang, 0)
 

@@ -88,12 +88,14 @@ def _incomplete(ctx: Context, gang: Gang) -> tuple[str, ...]:
 
 
 def _admitted(ctx: Context, gang: Gang) -> tuple[tuple[str, int], ...]:
-    """Its owner may grow while no dibs is watching. A Job's count changes too often to be kept as well."""
+    """Its owner may grow while no dibs is watching."""
     workload, groups = ctx.registry.workloads.get(gang.app.key), gang.groups
-    counted_by_owner = gang.spec.source > Source.MIN_MEMBER and workload and not workload.remaining
-    if not (counted_by_owner or any(group.extra for group in groups.values())):
+    if any(group.extra for group in groups.values()):
+        return tuple((name, group.spec.count) for name, group in groups.items())
+    if workload is None or gang.spec.source <= Source.MIN_MEMBER:
         return ()
-    return tuple((name, group.spec.count) for name, group in groups.items())
+    # A Job's last pods end one by one. Counting them in spares a write for each.
+    return tuple((name, group.spec.count + workload.spent) for name, group in groups.items())
 
 
 def _given_up(ctx: Context, gang: Gang) -> tuple[tuple[str, int], ...]:

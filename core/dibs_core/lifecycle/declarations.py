@@ -1,5 +1,6 @@
 """Which gang an application has, by what its pods and its workload say now."""
 
+from dataclasses import replace
 from math import inf
 
 from dibs_core.lifecycle import gangs, resizing, story
@@ -8,7 +9,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Awaited, Gang
 from dibs_core.model.states import Stage
 from dibs_core.queues.sources import at_once, gang_of
-from dibs_core.records import GangSpec, Problem, Reason, Source, Workload
+from dibs_core.records import GangSpec, Pod, Problem, Reason, Source, Workload
 
 OWNER_LAG = 5.0
 """Seconds for which news of an owner may trail its pods."""
@@ -26,6 +27,8 @@ def review(ctx: Context, app: Application, news: News) -> None:
         # A stage that is over does not come back when the pods that followed it have ended.
         present.update(gang.groups)
     spec = gang_of(own, workload, infer, present)
+    if spec and speaker and workload and spec.source <= Source.MIN_MEMBER:
+        spec = _within_reach(ctx, app, spec, workload, speaker.pod)
     awaited = _awaited(ctx, own, workload, infer, spec)
     if (awaited and awaited.problem) != (app.awaited and app.awaited.problem):
         app.awaited = awaited
@@ -52,6 +55,24 @@ def review(ctx: Context, app: Application, news: News) -> None:
     if place is not None and place < app.created:
         app.created, news.rerouted = place, True
         ctx.agenda.mark_dirty(app, app.tasks)
+
+
+def _within_reach(ctx: Context, app: Application, spec: GangSpec, workload: Workload, pod: Pod) -> GangSpec:
+    """A count that was written down, less the members of the pod's group that its owner will never make."""
+    whole = workload.sole and spec.source is Source.MIN_MEMBER
+    group = next((group for group in spec.groups if group.name == pod.group), None)
+    coming = workload.wanted or len(app.tasks)
+    if group is None or coming >= group.count or not (whole or workload.spent):
+        return spec
+    # Those that have succeeded have slots of their own, for as long as their pods are there.
+    finished = ctx.registry.finished.get(app.key, {}).values()
+    succeeded = sum(each.completed and each.controller == pod.controller for each in finished)
+    count = succeeded + (coming if whole else max(coming, group.count - workload.spent))
+    if app.gang and app.gang.running and group.name in app.gang.groups:
+        # News of a pod's end and of its owner's count come apart, and a running gang must not shrink between.
+        count = max(count, app.gang.groups[group.name].spec.count)
+    reachable = replace(group, count=min(count, group.count))
+    return replace(spec, groups=tuple(reachable if each is group else each for each in spec.groups))
 
 
 def _place_in_line(app: Application, workload: Workload | None) -> float | None:

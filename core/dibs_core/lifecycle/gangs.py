@@ -124,6 +124,8 @@ def keep_waiting(ctx: Context, gang: Gang, ask: Ask, turn: bool, cause: Cause | 
         for other in list(needy) if len(needy) < len(lane.asks) else [other for _, other in lane.asks]:
             if other is not ask and lane_of.get(other) is lane:
                 asks.set_needs_nodes(ctx, other, False)
+    if gang.running:
+        return
     if turn and gang.turn_at is None and cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK):
         gang.turn_at = ctx.now
         ctx.agenda.mark_dirty(gang.app)
@@ -323,7 +325,8 @@ def _reconcile_slots(ctx: Context, gang: Gang, news: News) -> None:
     left = namespace_quota.for_placeholders(ctx, gang) if gang.missing else None
     short = False
     slots.follow_growth(ctx, gang)
-    dirty, gang.dirty = iter(gang.dirty), {}
+    autoscaling.show_addition(ctx, gang)
+    dirty, gang.dirty = (slot for slot in gang.dirty if not slot.prospective), {}
     for slot in islice(dirty, _MOST_AT_ONCE if gang.stage is Stage.RUNNING else None):
         if slots.reconcile(ctx, slot, left):
             slots.stop_asking(ctx, slot)

@@ -60,6 +60,8 @@ def reconcile(ctx: Context, slot: Slot, left: Tally | None) -> bool:
     if slot.group.growing:
         if expired or (slot.allocation and slot.allocation.node.spec is None):
             drop_room(ctx, slot)
+        elif member and slot.allocation:
+            _trim(ctx, slot, slot.allocation)
         if not expired:
             ctx.agenda.timers.at(slot.kept_until, slot)
         return True
@@ -216,6 +218,18 @@ def _unwanted(slot: Slot) -> bool:
     if gang.owner_runs is None or (placeholder and not placeholder.made_here):
         return False
     return len(gang.app.tasks) >= gang.owner_runs
+
+
+def _trim(ctx: Context, slot: Slot, room: Allocation) -> None:
+    """Frees what its member does not need, since the slots that must grow may have no other room or quota."""
+    size = room.shape.size
+    if not (spare := size.beyond(slot.need.shape.size)):
+        return
+    if slot.placeholder:
+        placeholders.delete(ctx, slot.placeholder, swap=True)
+        story.placeholder_swapped(ctx, slot.group.gang)
+    elif room.task is None:
+        ctx.ledger.reshape(room, Shape.of(size.beyond(spare), room.shape.selector), room.traits)
 
 
 def _follow_bound(ctx: Context, slot: Slot, member: Task) -> None:

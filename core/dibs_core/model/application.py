@@ -379,6 +379,10 @@ class Slot:
         return self.state is SlotState.HELD or self.state is SlotState.REPLACING
 
     @property
+    def prospective(self) -> bool:
+        return self.group.by_index.get(self.index) is not self
+
+    @property
     def requested(self) -> bool:
         return self.backing is Backing.REQUESTED or self.backing is Backing.OVERDUE
 
@@ -536,6 +540,8 @@ class Gang:
         self.dirty: dict[Slot, None] = {}
         self.shown: dict[Slot, None] = {}
         """The slots that have, or are to have, an unbound placeholder while it waits."""
+        self.prospects: dict[tuple[str | None, int | None], Slot] = {}
+        """While an addition waits: stand-ins for its missing members' slots, only to show placeholders."""
         self.unready: dict[Slot, None] = {}
         """What the barrier waits for."""
         self.short: dict[Slot, float] = {}
@@ -601,6 +607,8 @@ class Gang:
     def slot_named(self, name: str | None, index: int | None, make: bool = False) -> Slot | None:
         if (group := self.groups.get(name or "")) is None or index is None:
             return None
+        if prospect := self.prospects.get((name, index)):
+            return prospect
         # The slots that are left when an owner has shrunk keep their numbers.
         if self.declared and not 0 <= index < group.spec.count:
             return None

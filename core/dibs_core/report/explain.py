@@ -213,7 +213,7 @@ class Explainer:
         return wait
 
     def _is_part_of(self, ask: Ask, task: Task) -> bool:
-        if ask.kind is not Kind.ADDITION:
+        if ask.kind is not Kind.ADDITION or task.pod.placeholder:
             return task.slot is not None and task.slot.keeps_room
         if ask not in self._added:
             groups = ask.app.gang.groups.values() if ask.app.gang else ()

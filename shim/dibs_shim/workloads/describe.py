@@ -11,7 +11,7 @@ from dibs_shim.objects.gangs import MOST_GROUPS, MOST_MEMBERS, SHORTHAND_GROUP
 from dibs_shim.objects.kinds import Presence
 from dibs_shim.workloads.membership import Ties
 from dibs_shim.workloads.readers import builtin
-from dibs_shim.workloads.readers.interface import Reading, Ref
+from dibs_shim.workloads.readers.interface import Reading, Ref, WorkloadKind
 from dibs_shim.workloads.readers.podgroups import KueueGroup
 
 _USE_A_NUMBER = f"Set {names.MIN_MEMBER} to a number."
@@ -86,6 +86,8 @@ def describe(
         started=min(filter(None, (owner.reading.started for owner in found)), default=None),
         lockstep=all(kind.lockstep for kind in kinds) if kinds else bool(groups),
         wanted=sum(role.count for role in roles or ()) if replaced else 0,
+        spent=sum(owner.reading.spent for owner in found),
+        sole=roles is not None and not groups and _is_own_id(application, kinds),
         remaining=any(owner.reading.remaining for owner in found),
         inferable=all(owner and owner.kind.inferable for owner in owners),
         created=min(
@@ -102,6 +104,11 @@ def describe(
     if source is Source.ALL and workload.roles is None and workload.min_member is None:
         return _with_problem(workload, Reason.WAITING_FOR_MEMBERS, _uncounted(owners, known))
     return workload
+
+
+def _is_own_id(application: str, kinds: list[WorkloadKind]) -> bool:
+    """An id that a user has given may span owners yet to come, and an operator may run more than it says."""
+    return "~" in application and len(kinds) == 1 and kinds[0] in builtin.KINDS
 
 
 def _chain(ties: Ties, known: Knowledge) -> Iterable[KnownOwner]:

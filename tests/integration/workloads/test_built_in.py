@@ -72,6 +72,40 @@ def test_all_of_a_job_is_what_it_runs_at_once(cluster):
     cluster.wait_running("next")
 
 
+@pytest.mark.parametrize("app", [None, "given"])
+def test_the_last_index_of_a_job_retries_after_the_other_has_failed_for_good(cluster, app):
+    cluster.add_places(2)
+    manifest = job("train", 2, memory=PLACE, min_member=2, app=app)
+    fails_index = {"action": "FailIndex", "onExitCodes": {"operator": "In", "values": [1]}}
+    ignored = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    manifest["spec"] |= {
+        "completionMode": "Indexed",
+        "backoffLimitPerIndex": 3,
+        "podFailurePolicy": {"rules": [ignored, fails_index]},
+    }
+    cluster.create(manifest)
+    first, second = sorted(cluster.wait_pods("train", 2, "Running"))
+    cluster.finish(first, exit_code=1)
+    cluster.wait_for(lambda: cluster.get("Job", "train")["status"].get("failedIndexes") == "0")
+    old, disrupted = cluster.pod(second), {"type": "DisruptionTarget", "status": "True"}
+    cluster.patch("Node", cluster.node_of(first), {"spec": {"unschedulable": True}})
+    cluster.patch("Pod", f"{second}/status", {"status": {"conditions": [disrupted]}})
+    cluster.delete("Pod", second)
+    cluster.wait_renewed("train-1", 1, [old])
+
+
+def test_autoscalers_are_shown_all_that_an_ordered_stateful_set_has_added(cluster):
+    cluster.add_places(2)
+    cluster.create(replicated("StatefulSet", "db", 1, min_member="all"))
+    cluster.wait_pods("db", 1, "Running")
+    cluster.patch("StatefulSet", "db", {"spec": {"replicas": 4}})
+    for placeholder in cluster.wait_for(lambda: len(found := cluster.placeholders()) == 2 and found):
+        cluster.wait_reason(placeholder["metadata"]["name"], "Unschedulable")
+    cluster.add_places(2)
+    cluster.wait_pods("db", 4, "Running")
+    cluster.wait_placeholders(0)
+
+
 def bounded_job(name, seconds):
     manifest = job(name, 1, memory=PLACE)
     manifest["spec"]["activeDeadlineSeconds"] = seconds

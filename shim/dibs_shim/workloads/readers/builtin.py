@@ -81,6 +81,7 @@ class _JobObject(_OneRole):
         return Reading(
             _roles(self.spec.at_once(done), self.spec.template, self.metadata),
             remaining=True,
+            spent=self.spec.at_once() - self.spec.at_once(done),
             replaces=self.spec.completions is not None or not done,
             # Each further round of completions is new work.
             started=None if done else self.status.started,

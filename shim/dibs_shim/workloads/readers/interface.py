@@ -82,6 +82,8 @@ class Reading(NamedTuple):
     roles: tuple[Role, ...] | None = None
     remaining: bool = False
     """Whether the counts leave out the pods that have succeeded."""
+    spent: int = 0
+    """By how many that has lowered them."""
     replaces: bool = True
     """Whether it still makes a new pod for one that is lost."""
     started: float | None = None
