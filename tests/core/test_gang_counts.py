@@ -6,8 +6,9 @@ import pytest
 
 from dibs_core.decisions import Save
 from dibs_core.records import Outcome, Reason, Source
+from dibs_core.resources import Resources
 from tests.core import promises
-from tests.core.builders import config, gang, gang_of, group, queue, shape
+from tests.core.builders import amounts, config, gang, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
 from tests.core.owners import Owner, role
 
@@ -169,3 +170,21 @@ def test_what_an_addition_has_shown_goes_with_it(cluster, end):
         job.scale("members", 2)
     cluster.delete(*(added if end == "scaled back" else [job]))
     assert job.placeholders == []
+
+
+@pytest.mark.parametrize(
+    ("total", "guaranteed", "evicted"),
+    [({"cpu": "2500m"}, 3, 3), ({"cpu": 2, "gpu": 3}, 3, 3), ({"cpu": 3}, 2, 0)],
+)
+def test_a_guarantee_covers_all_of_a_pod_groups_min_resources(total, guaranteed, evicted):
+    cluster = Cluster(
+        config(queue("owed", guaranteed={"cpu": guaranteed, "gpu": guaranteed}), queue("other"))
+    )
+    cluster.add_nodes(4, cpu=1, gpu=1)
+    borrower = cluster.submit(pods(6, cpu=1, gpu=1).having(queue="root.other"))
+    said = {"min_member": 1, "min_resources": Resources(amounts(**total)), "queue": "root.owed"}
+    job = Owner(cluster, source=Source.POD_GROUP, **said)
+    job.make(size=shape(cpu=1))
+    assert ("unmet guarantee" in job.wait.message) == bool(evicted)
+    cluster.advance(100)
+    assert (job.placed, len(borrower.pods)) == (bool(evicted), 6 - evicted)

@@ -495,16 +495,15 @@ def test_priority_does_not_take_room_that_an_earlier_head_awaits(cluster):
 
 
 @pytest.mark.parametrize("backlog", [0, 1])
-@pytest.mark.parametrize(("cpu", "placed"), [(1, 2), (2, 2), (4, 0)])
-def test_pod_group_preempts_unless_its_min_resources_exceed_its_pods(cluster, cpu, placed, backlog):
+@pytest.mark.parametrize("cpu", [1, 2, 4])
+def test_pod_group_preempts_for_its_pods_and_its_min_resources(cluster, cpu, backlog):
     teams(cluster)
     borrow(cluster, pods(4 + backlog, cpu=1))
     total = Resources({"cpu": 1000 * cpu})
     job = Owner(cluster, source=Source.POD_GROUP, min_member=2, min_resources=total, queue="root.owner")
     job.make(number=2, size=shape(cpu=1))
     cluster.advance(100)
-    assert (job.placed, len(evictions(cluster))) == (placed, placed // 2)
-    assert placed or "does not preempt" in job.wait.message
+    assert (job.placed, len(evictions(cluster))) == (2, 1)
 
 
 def test_gang_does_not_time_out_while_its_victims_leave(cluster):

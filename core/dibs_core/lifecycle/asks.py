@@ -32,7 +32,7 @@ def nominate(ctx: Context, ask: Ask, places: Places, awaited: Iterable[Allocatio
     nomination = Nomination(places, accounts, ask.charge_at(places), dict.fromkeys(awaited))
     ctx.world.nominations.add(ask, nomination)
     ctx.ledger.changes.replan = True
-    ctx.backlog.nominate(ask, places)
+    ctx.backlog.nominate(ask, [(need, node) for need, node in places if need.task or need.slot])
 
 
 def end_nomination(ctx: Context, ask: Ask) -> None:

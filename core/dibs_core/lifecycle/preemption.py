@@ -56,7 +56,7 @@ def consider(
             _search(ctx, searches, ask, grounds[0].ground, find)
         elif grounds:
             ask.attempts.put_off(world.credit.next_slot(ctx.now))
-        elif verdict.cause in (Cause.ROOM, Cause.EARMARK) and covered(world.nodes, ask):
+        elif verdict.cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK) and covered(world.nodes, ask):
             # What keeps it from its entitlement can end without any room being freed.
             ask.attempts.search_again(ctx.now + _RETRY)
         else:

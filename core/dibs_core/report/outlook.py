@@ -12,8 +12,6 @@ from dibs_core.planning.preemption.grounds import (
     Entitlement,
     Ground,
     entitlements,
-    lacks_min_resources,
-    may_preempt,
 )
 from dibs_core.planning.preemption.leaving import SOON, gone_by
 from dibs_core.planning.preemption.victim_search import TO_EXPLAIN, Found, Miss, find_victims
@@ -105,10 +103,8 @@ def outlook(
 
 def beyond_guarantee(world: World, ask: Ask, verdict: Verdict, short: Resources) -> str:
     """Why it does not preempt, although its queue has less than its guarantee of what it is short of."""
-    if may_preempt(ask) and lacks_min_resources(world, ask):
-        return "It does not preempt, since its minResources is more than its pods ask for."
     queue, charge = ask.queue.guarantor, verdict.choice.charge(ask)
-    if queue is None or verdict.cause is not Cause.ROOM:
+    if queue is None or verdict.cause not in (Cause.ROOM, Cause.TOTAL):
         return ""
     named = {name: most for name, most in queue.guaranteed.items() if POOL not in name or name in charge}
     for name, parts in queue.in_pools.items():

@@ -30,6 +30,7 @@ _ORDINARY = (
     Reason.QUOTA_EXCEEDED,
     Reason.WAITING_FOR_VOLUMES,
     Reason.WAITING_FOR_DEVICES,
+    Reason.SUPERSEDED,
     Reason.HELD,
 )
 _SHARE, _BUSY_SHARE = 0.2, 0.02

@@ -175,3 +175,13 @@ def test_a_dialect_that_dibs_does_not_read_is_reported(cluster):
     cluster.create(pod("kai", annotations={"pod-group-name": "a"}))
     cluster.wait_running("kai")
     cluster.wait_event("kai", "PodGroupIgnored")
+
+
+def test_a_guarantee_is_reclaimed_for_all_of_min_resources(cluster):
+    cluster.add_places(4)
+    cluster.create(*(pod(f"borrower-{index}", memory=PLACE, queue="root.other") for index in range(4)))
+    cluster.wait_pods("borrower", 4, "Running")
+    cluster.create(PLUGINS_GROUP("etl", {"minMember": 1, "minResources": {"memory": "3Gi"}}))
+    cluster.create(member(PLUGINS_GROUP, "etl", 0, queue="root.owed"))
+    cluster.wait_running("etl-0")
+    assert len(cluster.holding("borrower")) == 1

@@ -35,16 +35,9 @@ def may_preempt(ask: Ask) -> bool:
     return ask.queue.guarantor is not None or ask.queue.policy.priority_preemption is not Reach.DISABLED
 
 
-def lacks_min_resources(world: World, ask: Ask) -> bool:
-    """A nomination keeps only its pods' places, so the victims' replacements would take the rest again."""
-    return bool(ask.min_resources.pairs) and not ask.min_resources.fits(world.nodes.summed_free())
-
-
 def entitlements(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Entitlement]:
     """In the order in which they are tried: a guarantee before priority, and each pool by pool."""
     if ask.room_coming or not (reach or may_preempt(ask)):
-        return []
-    if lacks_min_resources(world, ask):
         return []
     head = None if ask.ignores_earmarks else world.backlog.head_before(ask)
     head = head if head and head.pod.preempts else None
@@ -90,7 +83,7 @@ def _lacks_room(ask: Ask, verdict: Verdict) -> bool:
     """Eviction frees no place under maxapplications: the victim's replacement pods keep it running."""
     if verdict.account:
         return not any(APPLICATIONS in a.excess(ask.charge, a.used) for a in ask.limited)
-    return verdict.cause in (Cause.ROOM, Cause.EARMARK)
+    return verdict.cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK)
 
 
 def _entitled(world: World, queue: Queue, charge: Resources) -> bool:

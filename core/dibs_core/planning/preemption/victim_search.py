@@ -19,6 +19,7 @@ from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.grounds import Entitlement, Ground
 from dibs_core.planning.preemption.harm import Appraiser, Breach, Price
 from dibs_core.planning.preemption.leaving import SOON, Borrowing, gone_by, is_coming
+from dibs_core.planning.preemption.padding import padded
 from dibs_core.planning.preemption.selection import Field, Selection
 from dibs_core.planning.preemption.sparing import spare_the_needless
 from dibs_core.planning.preemption.victims import Taken, Victim, terms
@@ -95,7 +96,7 @@ def find_victims(
         ahead = plan.ahead_of(ask) if entitlement.ground is Ground.PRIORITY else ()
         backfill = BackfillFilter(world, ask, ahead, entitlement.choice)
         backfill.delay = time - world.now + USUAL_GRACE
-        goal = Goal(world, ask, entitlement, backfill, time)
+        goal = Goal(world, padded(world, ask), entitlement, backfill, time)
         found = Search(goal, purpose, alone=len(entitlements) == 1).begin(candidates)
         if isinstance(found, Found) and found.breach >= Breach.SLOW:
             fallbacks.append(found)
