@@ -40,7 +40,7 @@ def test_a_stamped_gang_gets_its_placeholders(cluster, sue):
     cluster.add_nodes(1)
     cluster.start_dibs(args=["--trust-user-annotation"])
 
-    sue.create(job("train", 1, cpu=1, min_member=2, schedulerName=None))
+    sue.create(job("train", 1, cpu=1, min_member=2, app="train", schedulerName=None))
 
     cluster.wait_placeholders(1)
     assert user_of(cluster.pod(*cluster.wait_pods("train", 1, "Running"))) == "sue"
