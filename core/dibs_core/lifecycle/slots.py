@@ -255,12 +255,26 @@ def _has_room(ctx: Context, slot: Slot) -> bool:
     occupant = allocation.task
     if occupant and not occupant.pod.placeholder:
         return ctx.world.nodes.refusal(need.shape, allocation.node) is None
+    if slot.member and allocation.guest is not slot.member.guest and not _hand_over(ctx, allocation, slot.member):
+        drop_room(ctx, slot)
+        return False
     if fitted and (fitted == need or (fitted.shape is need.shape and not (fitted.task or need.task))):
         return binding.still_good(ctx, allocation)
     if not suits(ctx, allocation, need):
         return False
     ctx.ledger.reshape_around(allocation, need.shape, need.traits)
     slot.fitted = need
+    return True
+
+
+def _hand_over(ctx: Context, allocation: Allocation, member: Task) -> bool:
+    """The room was kept at another user's cost. Tells whether the member's own quotas take it."""
+    assert member.app
+    charge = sum((Resources({name: amount}) for _, name, amount in allocation.shares), allocation.charge)
+    others = set((member.guest or member.app).limited).difference(allocation.limited)
+    if not all(account.allows(charge, account.used) for account in others):
+        return False
+    ctx.ledger.recharge(allocation, member.guest)
     return True
 
 

@@ -45,6 +45,7 @@ _FRESH = 10.0
 _LATE = 60.0
 _WITH_ROOM = ("volumes", "barrier", "preempting", "occupied")
 _STRANDED = "stranded"
+_OWN_ID = "Give the pod an application id of its own, or ask for access to that queue."
 _FIXES = {
     Reason.INVALID_TASK_GROUPS: "Correct the annotation on the pod. It need not be created again.",
     Reason.QUEUE_REJECTED: "Name another queue on the pod, or change the placement rules.",
@@ -177,7 +178,7 @@ class Explainer:
             or self._refusal(task)
             or app.hindrance(self._world.now)
         ):
-            return _of_problem(problem)
+            return _of_problem(problem, task.guest is not None)
         gang = app.gang
         unseated = gang and gang.declared and task.group and task.group.missing and not task.slot
         if unseated and task.group and not matches(task.pod, task.group.spec):
@@ -515,6 +516,6 @@ def _of_hold(hold: Control) -> Wait:
     return Wait(Reason.HELD, message, f"held {hold}", fixes=(f"An operator can run: dibs release {target}",))
 
 
-def _of_problem(problem: Problem) -> Wait:
-    fix = _FIXES.get(problem.reason)
+def _of_problem(problem: Problem, guest: bool = False) -> Wait:
+    fix = _OWN_ID if guest and problem.reason is Reason.QUEUE_REJECTED else _FIXES.get(problem.reason)
     return Wait(problem.reason, problem.message, problem.reason, fixes=(fix,) if fix else ())
