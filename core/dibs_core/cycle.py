@@ -21,6 +21,7 @@ from dibs_core.lifecycle import (
 )
 from dibs_core.lifecycle.alternatives import Reviews
 from dibs_core.lifecycle.context import Context
+from dibs_core.lifecycle.markers import Markers
 from dibs_core.lifecycle.promises import PromisingPlan
 from dibs_core.lifecycle.repair import Repair
 from dibs_core.lifecycle.timers import Chore
@@ -56,6 +57,7 @@ class Cycle:
         self._searches = preemption.Searches()
         self._repair = Repair(ctx, self.plan)
         self._alternatives = Reviews(ctx)
+        self._markers = Markers(ctx)
         self._rechecked_at = -inf
         self._new_heads = False
         self._begun = False
@@ -123,6 +125,8 @@ class Cycle:
                         agenda.mark_dirty(gang.app)
                 case Chore.END_WINDOWS:
                     nodes.end_windows(self._ctx)
+                case Chore.MARK_NODES:
+                    self._markers.review()
                 case Chore.REPLAN:
                     backlog.loosen()
                 case Chore.RECHECK_HEADS:
@@ -191,11 +195,15 @@ class Cycle:
                 credit.settle(world.now, world.meter, reading)
             if preemption.consider(self._ctx, self.plan, self._searches, ask, verdict, may_search):
                 self._search = _Search.MADE
+        if gang and ask.nominated:
+            self._markers.watch(ask)
         return min(ask.size, len(ask.app.tasks) + 1)
 
     def _start(self, ask: Ask, places: Places, passes: bool) -> None:
         ctx, app, first = self._ctx, ask.app, ask.first
         self.plan.started(ask, places)
+        if app.gang and (ask.nominated or ask.stateful):
+            self._markers.watch(ask)
         if ask.kind is Kind.POD and first.task:
             asks.forget(ctx, first.task)
         elif subject := app.gang if ask.kind.whole else first.slot:

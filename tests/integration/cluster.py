@@ -39,7 +39,14 @@ from dibs.sandbox.programs import program
 from dibs.sandbox.scheduler import SchedulerProcess
 from tests.integration import chart, manifests
 from tests.integration.forks import Forks
-from tests.integration.history import History, is_placeholder, name_of, node_of, scheduled_condition
+from tests.integration.history import (
+    History,
+    is_marker,
+    is_placeholder,
+    name_of,
+    node_of,
+    scheduled_condition,
+)
 
 PATIENCE = 30
 
@@ -189,7 +196,7 @@ class Cluster:
         return [p for p in self.api.items("Pod") if name_of(p).startswith(prefix) and not is_placeholder(p)]
 
     def placeholders(self):
-        return [pod for pod in self.api.items("Pod") if is_placeholder(pod)]
+        return [pod for pod in self.api.items("Pod") if is_placeholder(pod) and not is_marker(pod)]
 
     def pod(self, name):
         found = self.api.items("Pod", fieldSelector=f"metadata.name={name}")

@@ -18,6 +18,10 @@ def is_placeholder(pod):
     return pod["metadata"].get("labels", {}).get("dibs/placeholder") == "true"
 
 
+def is_marker(pod):
+    return pod["metadata"].get("annotations", {}).get("yunikorn.apache.org/task-group-name") == "dibs/markers"
+
+
 def holds_room(pod):
     return bool(node_of(pod)) and not is_over(pod)
 
@@ -65,8 +69,8 @@ class History:
         return self.ever(lambda pod: node_of(pod) and not is_placeholder(pod))
 
     def placeholders(self):
-        """The names of all placeholders ever created."""
-        return self.ever(is_placeholder)
+        """The names of all placeholders ever created for slots."""
+        return self.ever(lambda pod: is_placeholder(pod) and not is_marker(pod))
 
     def when_bound(self, name):
         """A position in the history, to compare with another."""

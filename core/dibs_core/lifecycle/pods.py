@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from dibs_core.lifecycle import asks, binding, oversize, placeholders, story
+from dibs_core.decisions import MARKERS
+from dibs_core.lifecycle import asks, binding, markers, oversize, placeholders, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Gang, Key, Overlay, Step, Task
 from dibs_core.model.refusal import Refusal
@@ -377,7 +378,9 @@ def _count_unreadable(ctx: Context, pod: Pod, step: int) -> None:
 
 def _placeholder_changed(ctx: Context, task: Task) -> None:
     key = placeholders.name_of(task.pod)[0]
-    if task.slot:
+    if task.pod.group == MARKERS:
+        markers.arrived(ctx, task)
+    elif task.slot:
         ctx.agenda.mark_slot(task.slot)
     elif task.removed_at is None:
         ctx.agenda.orphans.setdefault(key, {})[task] = None
@@ -389,6 +392,8 @@ def _placeholder_gone(ctx: Context, task: Task) -> None:
     name = key, group, index = placeholders.name_of(task.pod)
     if ctx.registry.placeholders.get(name) is task:
         del ctx.registry.placeholders[name]
+    if group == MARKERS:
+        markers.gone(ctx, task)
     if key in ctx.agenda.orphans:
         ctx.agenda.orphans[key].pop(task, None)
         if not ctx.agenda.orphans[key]:

@@ -24,6 +24,7 @@ class Registry:
         self.finished_keys: dict[str, Key] = {}
         self.placeholders: dict[tuple[Key, str | None, int | None], Task] = {}
         """The placeholder that bears each slot's name."""
+        self.markers: dict[Key, dict[Task, None]] = {}
         self.apps: dict[Key, Application] = {}
         """The live ones. While an id moves to another queue, its second application has a key of its own."""
         self.revisions: dict[Key, dict[str, dict[Task, None]]] = {}

@@ -25,7 +25,8 @@ NO_SHARE = {CPU: 0, MEMORY: 0}
 
 
 def as_placeholder(marker: CreateMarker) -> CreatePlaceholder:
-    tolerations = {each for selector in marker.selectors for each in selector_of(selector).tolerations}
+    sets = (each for selector in marker.selectors for each in selector_of(selector).tolerations)
+    tolerations = {toleration for each in sets for toleration in each}
     constraints = {"tolerations": [each._asdict() for each in sorted(tolerations)]}
     group = GroupSpec(MARKERS, 1, Shape.of(NOTHING), template=GroupTemplate({}, {}, constraints))
     return CreatePlaceholder(marker.owner, group, marker.slot, NOTHING)
