@@ -7,6 +7,7 @@ from functools import lru_cache
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from dibs_core.decisions import MARKERS
 from dibs_core.records import GangSpec, GroupSpec, Problem, Reason, Shape, Source, Style
 from dibs_core.resources import CPU, PODS, Resources, Tally
 from dibs_shim.objects import names
@@ -155,6 +156,8 @@ def _parse(text: str) -> list[_TaskGroup]:
 
 
 def _group(model: _TaskGroup, namespace: str) -> GroupSpec:
+    if model.name.strip() == MARKERS:
+        raise ValueError(f"the group name {MARKERS} is kept for dibs' own pods")
     try:
         size = _size(model.min_resource)
     except ValueError as error:
