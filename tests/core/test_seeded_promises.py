@@ -163,7 +163,9 @@ SABOTAGE = {
     "leaked": lambda patch: patch.setattr(
         placeholders, "DeletePlaceholder", lambda pod, swap: Unprepare(pod.uid)
     ),
-    "wait for nothing|never starts": lambda patch: patch.setattr(Waits, "note", lambda *_: None),
+    "wake-up is lost|wait for nothing|never starts": lambda patch: patch.setattr(
+        Waits, "note", lambda *_: None
+    ),
     "books differ: .*blocked": lambda patch: patch.setattr(Waits, "unpark", lambda *_: None),
     "books differ: .*heads": lambda patch: patch.setattr(Heads, "remove", lambda *_: None),
     "books differ: .*miscounted": lambda patch: patch.setattr(Line, "add", count_twice(Line.add)),
