@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-# The last patch of each supported minor version that conda-forge has.
-VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
+# A patch of each supported minor version. Those after 1.34 are built with Go.
+NEWEST := 1.37.2
+VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 $(NEWEST)
 # The integration tests mostly wait, so they run in two halves, each on its own control plane.
 WITH_FAULTS := $(addprefix tests/integration/,faults observing test_volumes.py test_webhook.py)
 

@@ -5,26 +5,28 @@ from itertools import count
 import pytest
 
 from dibs.sandbox.cluster import open_sandbox
-from dibs.sandbox.programs import program
+from dibs.sandbox.control_plane import DEFAULT_FEATURES, POD_GROUPS, PROGRAMS
+from dibs.sandbox.programs import kubernetes_minor, program
 from tests.integration.cluster import Cluster
 from tests.integration.webhook import enabled
 
 _numbers = count(1)
+_FEATURES = {37: POD_GROUPS}
+"""What the tests switch on, by minor version."""
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session):
-    """Downloads before the first test, where the progress bar shows and no test's time limit runs."""
+    """Installs before the first test, where the progress bar shows and no test's time limit runs."""
     wanted = any("sandbox" in item.fixturenames for item in session.items)
     if wanted and not session.config.option.collectonly:
-        program("kube-apiserver")
-        program("kubectl")
-        program("helm")
+        for name in (*PROGRAMS, "kubectl", "helm"):
+            program(name)
 
 
 @pytest.fixture(scope="session")
 def sandbox():
-    with open_sandbox() as sandbox:
+    with open_sandbox(features=_FEATURES.get(kubernetes_minor(), DEFAULT_FEATURES)) as sandbox:
         yield sandbox
 
 

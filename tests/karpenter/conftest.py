@@ -8,14 +8,15 @@ import pytest
 from dibs.sandbox.cluster import open_sandbox
 from tests.integration.cluster import Cluster
 from tests.integration.workloads import kinds
-from tests.karpenter.running import KARPENTER, Karpenter, require_isolation
+from tests.isolation import require_isolation
+from tests.karpenter.running import KARPENTER, Karpenter
 
 _numbers = count(1)
 
 
 @pytest.fixture(scope="session")
 def sandbox():
-    require_isolation()
+    require_isolation("karpenter")
     with open_sandbox() as sandbox:
         kinds.install(sandbox, KARPENTER.documents("kwok/*/crds/*.yaml"))
         yield sandbox

@@ -1,11 +1,8 @@
 """The real Karpenter with its provider for simulated nodes, and a stand-in for the booting of those nodes."""
 
 import os
-import subprocess
 import threading
 from contextlib import suppress
-
-import pytest
 
 from dibs.sandbox.api import MERGE, ApiError
 from dibs.sandbox.mirror import Mirror
@@ -22,12 +19,6 @@ _CLASSES = "/apis/karpenter.kwok.sh/v1alpha1/kwoknodeclasses"
 _POOLS, _CLAIMS = "/apis/karpenter.sh/v1/nodepools", "/apis/karpenter.sh/v1/nodeclaims"
 _POOL, _DECOY = "karpenter.sh/nodepool", "decoy"
 _BOOTING = taint("example.com/booting", "true")
-
-
-def require_isolation():
-    """Karpenter serves its metrics and probes on every address, and has no option against that."""
-    if subprocess.run(["ip", "-brief", "link", "show", "up"], capture_output=True).stdout.count(b"\n") != 1:
-        pytest.exit("Run these tests with `make karpenter`, which gives them a network of their own", 1)
 
 
 class Karpenter:

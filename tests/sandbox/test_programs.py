@@ -72,3 +72,17 @@ def test_an_unusable_cache_is_named(tmp_path):
     (tmp_path / "dibs").write_text("a file")
     with pytest.raises(SandboxError, match="XDG_CACHE_HOME"):
         program("etcd")
+
+
+def test_a_version_that_must_be_built_names_go_where_that_is_missing(monkeypatch, tmp_path):
+    monkeypatch.setenv("DIBS_SANDBOX_KUBERNETES", "1.37.2")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SandboxError, match=r"kube-apiserver 1\.37\.2 is built from source, which needs Go"):
+        program("kube-apiserver")
+
+
+@pytest.mark.parametrize("version", ["1.37", "v1.37.2", "latest"])
+def test_a_malformed_version_is_named(monkeypatch, version):
+    monkeypatch.setenv("DIBS_SANDBOX_KUBERNETES", version)
+    with pytest.raises(SandboxError, match=f"such as 1.37.2, not '{version}'"):
+        program("kube-apiserver")

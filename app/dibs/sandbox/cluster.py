@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dibs.sandbox import SandboxError, gpus, nodes
 from dibs.sandbox.api import Api
-from dibs.sandbox.control_plane import ControlPlane
+from dibs.sandbox.control_plane import DEFAULT_FEATURES, ControlPlane, Features
 from dibs.sandbox.heartbeats import Heartbeats
 from dibs.sandbox.kubelet import Kubelet
 from dibs.sandbox.processes import Processes
@@ -37,7 +37,11 @@ class Sandbox:
 
 @contextmanager
 def open_sandbox(
-    *, kubelet: bool = True, controllers: bool = True, heartbeat: float | None = None
+    *,
+    kubelet: bool = True,
+    controllers: bool = True,
+    heartbeat: float | None = None,
+    features: Features = DEFAULT_FEATURES,
 ) -> Iterator[Sandbox]:
     """A cluster with no nodes and no scheduler. Benchmarks leave out the parts that would share their CPU.
 
@@ -46,7 +50,7 @@ def open_sandbox(
     with ExitStack() as stack:
         processes = Processes()
         stack.callback(processes.close)
-        control_plane = ControlPlane(processes, heartbeat)
+        control_plane = ControlPlane(processes, heartbeat, features)
         control_plane.start(controllers=controllers)
         api = control_plane.api
         sandbox = Sandbox(processes, control_plane, api, Kubelet(api), Provisioner(api))

@@ -4,11 +4,12 @@ import json
 import os
 import re
 import secrets
+from dataclasses import dataclass
 from pathlib import Path
 
 from dibs.sandbox.api import Api, ApiError
 from dibs.sandbox.processes import Child, Processes, free_port
-from dibs.sandbox.programs import program
+from dibs.sandbox.programs import kubernetes_minor, program
 
 CONTROLLERS = (
     "deployment-controller",
@@ -28,16 +29,53 @@ CONTROLLERS = (
 )
 # These act by the clock, and the second would declare every node dead that has no heartbeat.
 _TIMED_CONTROLLERS = ("cronjob-controller", "node-lifecycle-controller", "taint-eviction-controller")
+_LATER_CONTROLLERS = {"device-taint-eviction-controller": 33, "podgroup-protection-controller": 36}
+"""With the minor version that first knows each. They run only where their feature is on."""
 _MISSED_BEATS = 5
 
 # etcd has no password, so it listens on a socket file in the private directory. It insists on a port.
 _ETCD = "unix://etcd.sock:0"
 _ETCD_PEER = "unix://etcd-peer.sock:0"
 
+PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager")
+
+
+@dataclass(frozen=True)
+class Features:
+    """What differs from the version's defaults, in the words of `--feature-gates` and `--runtime-config`."""
+
+    gates: tuple[str, ...] = ()
+    apis: tuple[str, ...] = ()
+
+    def __or__(self, other: "Features") -> "Features":
+        return Features(self.gates + other.gates, self.apis + other.apis)
+
+    @property
+    def gate_option(self) -> str:
+        """Every program of the cluster takes it."""
+        return f"--feature-gates={','.join(self.gates)}"
+
+
+DEFAULT_FEATURES = Features()
+POD_GROUPS = Features(
+    ("GenericWorkload=true", "TopologyAwareWorkloadScheduling=true"), ("scheduling.k8s.io/v1beta1=true",)
+)
+"""Kubernetes' own PodGroups, on 1.37."""
+
+
+def _features_asked_for() -> Features:
+    def listed(variable: str) -> tuple[str, ...]:
+        return tuple(os.environ.get(variable, "").replace(",", " ").split())
+
+    return Features(listed("DIBS_SANDBOX_FEATURE_GATES"), listed("DIBS_SANDBOX_RUNTIME_CONFIG"))
+
 
 class ControlPlane:
-    def __init__(self, processes: Processes, heartbeat: float | None = None) -> None:
+    def __init__(
+        self, processes: Processes, heartbeat: float | None = None, features: Features = DEFAULT_FEATURES
+    ) -> None:
         """`heartbeat` is the seconds between a node's heartbeats, if nodes have them."""
+        self.features = features | _features_asked_for()
         self._heartbeat = heartbeat
         self._processes = processes
         self._directory = processes.directory
@@ -70,6 +108,8 @@ class ControlPlane:
         self._run(
             "kube-apiserver",
             f"--etcd-servers={_ETCD}",
+            self.features.gate_option,
+            f"--runtime-config={','.join(self.features.apis)}",
             "--cert-dir=.",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -101,6 +141,7 @@ class ControlPlane:
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
             *self._controller_options(),
+            self.features.gate_option,
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=2000",
@@ -108,13 +149,18 @@ class ControlPlane:
             "--flex-volume-plugin-dir=volume-plugins",
         )
         # With no port it has no health check, so its log has to tell. Older versions word it differently.
-        child.wait_until(lambda: bool(re.search(r'Caches are synced(" controller="| for )job', child.log)))
+        started = (
+            r'Caches are synced(" (controller|logger)="| for )job|Starting job controller(?s:.*)synced"$'
+        )
+        child.wait_until(lambda: bool(re.search(started, child.log, re.MULTILINE)))
 
     def _controller_options(self) -> list[str]:
+        later = [name for name, minor in _LATER_CONTROLLERS.items() if minor <= kubernetes_minor()]
+        controllers = ",".join([*CONTROLLERS, *later])
         if self._heartbeat is None:
-            return [f"--controllers={','.join(CONTROLLERS)}"]
+            return [f"--controllers={controllers}"]
         return [
-            f"--controllers={','.join(CONTROLLERS + _TIMED_CONTROLLERS)}",
+            f"--controllers={controllers},{','.join(_TIMED_CONTROLLERS)}",
             f"--node-monitor-period={self._heartbeat / 2}s",
             f"--node-monitor-grace-period={self._heartbeat * _MISSED_BEATS}s",
         ]

@@ -1,32 +1,42 @@
-"""The Kubernetes programs, installed once per user from conda-forge."""
+"""The Kubernetes programs, installed once per user: from conda-forge, or built where it lacks them."""
 
 import asyncio
 import fcntl
 import os
+import re
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 
 from dibs.sandbox import SandboxError
+from dibs.sandbox.build import build
 
-_KUBERNETES = os.environ.get("DIBS_SANDBOX_KUBERNETES") or "1.34.3"
-_CONTROL_PLANE = ("etcd=3.4.16", f"kubernetes-server={_KUBERNETES}")
-_PACKAGES = {
-    "etcd": _CONTROL_PLANE,
-    "kube-apiserver": _CONTROL_PLANE,
-    "kube-controller-manager": _CONTROL_PLANE,
-    "kube-scheduler": _CONTROL_PLANE,
-    "kubectl": ("kubernetes-client=1.34.3",),
-    "helm": ("kubernetes-helm=4.2.0",),
-}
+_LAST_PACKAGED = 34
+_ETCD = "etcd=3.4.16"
+_TOOLS = {"kubectl": "kubernetes-client=1.34.3", "helm": "kubernetes-helm=4.2.0"}
+
+_console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+
+def kubernetes_version() -> str:
+    version = os.environ.get("DIBS_SANDBOX_KUBERNETES") or "1.34.3"
+    if not re.fullmatch(r"1\.\d+\.\d+", version):
+        raise SandboxError(f"DIBS_SANDBOX_KUBERNETES must be a version such as 1.37.2, not {version!r}.")
+    return version
+
+
+def kubernetes_minor() -> int:
+    return int(kubernetes_version().split(".")[1])
 
 
 def program(name: str) -> Path:
-    """The path of a program, which is downloaded first if this user does not have it yet."""
-    packages = _PACKAGES[name]
+    """The path of a program, which is downloaded or built first if this user does not have it yet."""
+    folder, install = _source(name)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "dibs"
-    prefix = cache / "_".join(packages).replace("=", "-")
+    prefix = cache / folder
     complete = prefix / ".complete"
     if not complete.exists():
         try:
@@ -34,7 +44,8 @@ def program(name: str) -> Path:
             with (cache / "install.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not complete.exists():
-                    _install(packages, prefix)
+                    shutil.rmtree(prefix, ignore_errors=True)
+                    install(prefix)
                     complete.touch()
         except OSError as error:
             raise SandboxError(
@@ -43,7 +54,28 @@ def program(name: str) -> Path:
     return prefix / "bin" / name
 
 
-def _install(packages: tuple[str, ...], prefix: Path) -> None:
+def _source(name: str) -> tuple[str, Callable[[Path], None]]:
+    """The program's folder in the cache, and what fills it."""
+    if name in _TOOLS:
+        return _packaged(_TOOLS[name])
+    version = kubernetes_version()
+    if kubernetes_minor() <= _LAST_PACKAGED and name != "kubemark":
+        return _packaged(_ETCD, f"kubernetes-server={version}")
+    if name == "etcd":
+        return _packaged(_ETCD)
+    return f"{name}-{version}", partial(_build, name, version)
+
+
+def _packaged(*packages: str) -> tuple[str, Callable[[Path], None]]:
+    return "_".join(packages).replace("=", "-"), partial(_download, packages)
+
+
+def _build(name: str, version: str, prefix: Path) -> None:
+    _console.print(f"Building {name} {version} with Go (only once; a version's first program takes minutes)")
+    build(name, version, prefix)
+
+
+def _download(packages: tuple[str, ...], prefix: Path) -> None:
     try:
         from dibs.sandbox.download import download
     except ModuleNotFoundError as error:
@@ -51,12 +83,10 @@ def _install(packages: tuple[str, ...], prefix: Path) -> None:
             "The sandbox needs the 'sandbox' extra: pip install 'dibs-scheduler[sandbox]'"
         ) from error
 
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    console.print(f"Downloading {', '.join(packages)} from conda-forge (only once)")
+    _console.print(f"Downloading {', '.join(packages)} from conda-forge (only once)")
     downloads = prefix.parent / "downloads"
-    for interrupted in (prefix, downloads):
-        shutil.rmtree(interrupted, ignore_errors=True)
+    shutil.rmtree(downloads, ignore_errors=True)
     try:
-        asyncio.run(download(packages, prefix, downloads, console))
+        asyncio.run(download(packages, prefix, downloads, _console))
     finally:
         shutil.rmtree(downloads, ignore_errors=True)
