@@ -118,3 +118,12 @@ def test_a_later_pod_cannot_make_a_large_gang_of_a_boosted_application(cluster):
     cluster.advance(1)
     cluster.finish(running)
     assert older.placed == 1
+
+
+def test_a_running_pod_that_names_another_queue_and_hides_its_own_stays_in_it(cluster):
+    cluster.reconfigure(config(queue("a"), queue("b")))
+    cluster.add_nodes(1, cpu=1)
+    job = cluster.submit(pods(cpu=1).having(queue="root.a"))
+    cluster.change(job.pods[0], queue="root.b", admitted_to="")
+    cluster.restart()
+    assert cluster.usage("root.a")["cpu"] == 1000

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import ssl
 import sys
 from contextlib import contextmanager
@@ -49,10 +50,18 @@ class Webhook:
         for name, packed in data.items():
             (self.tls_dir / name).write_bytes(base64.b64decode(packed))
 
-    def start(self, arguments):
-        own = [f"--listen=127.0.0.1:{self.port}", f"--tls-dir={self.tls_dir}"]
+    def start(self, arguments, dibs=None):
+        """It has the rights of the chart's ServiceAccount, and asks that dibs about resizes."""
+        control_plane = self._sandbox.control_plane
+        token = control_plane.service_account_token(NAMESPACE, self.pod_spec["serviceAccountName"])
+        env = os.environ | {"KUBECONFIG": str(control_plane.write_kubeconfig("kubeconfig-webhook", token))}
+        own = [
+            f"--listen=127.0.0.1:{self.port}",
+            f"--tls-dir={self.tls_dir}",
+            f"--server={dibs.url if dibs else ''}",
+        ]
         self.child = self._sandbox.processes.start(
-            "webhook", [sys.executable, "-m", "dibs", *arguments, *own]
+            "webhook", [sys.executable, "-m", "dibs", *arguments, *own], env
         )
         self.child.wait_until(self.answers)
 
@@ -80,7 +89,8 @@ class Webhook:
 
     def _rerouted(self):
         configurations = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-        return [("Service", "dibs-webhook"), *((kind, "dibs") for kind in configurations)]
+        resizes = configurations[1], "dibs-resizes"
+        return [("Service", "dibs-webhook"), *((kind, "dibs") for kind in configurations), resizes]
 
     def _reroute(self):
         """The API server still calls the Service by name, which puts the chart's certificate to the test."""

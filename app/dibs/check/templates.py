@@ -138,17 +138,21 @@ def _read_template(
     )
     group = podgroups.named(metadata)
     has_gang = bool(group) or any(key in metadata.annotations for key in GANG_ANNOTATIONS)
-    open_to_webhook = scheduler == "default-scheduler" and kind != "DaemonSet"
+    open_to_webhook = scheduler == "default-scheduler"
     taken = open_to_webhook and managed
     meant = has_gang or taken or scheduler in _USUAL_SCHEDULER_NAMES
     check_pod_keys(metadata, spot.at("metadata"), findings, exported=not site.around)
     for holder in site.around:
         check_outer_keys(holder.at("metadata"), metadata, meant, findings)
     _check_scheduler_name(scheduler, spot.at("spec", "schedulerName"), findings)
-    stray = scheduler == "default-scheduler" and not taken
+    # A pod that was exported from a cluster got its node from a scheduler.
+    if managed and model.spec.node_name and (site.around or not item.at("status").value):
+        text = f"nodeName is refused in a namespace labelled {MANAGED}; use a nodeSelector"
+        findings.error(spot.at("spec", "nodeName"), text)
+    stray = open_to_webhook and not taken
     if stray and (has_gang or settings(metadata)):
         what = "gangs" if has_gang else listing([quoted(key) for key in settings(metadata)])
-        remedy = f"unless the namespace is labelled {MANAGED}, " * open_to_webhook
+        remedy = f"unless the namespace is labelled {MANAGED}, "
         findings.warn(
             spot.at("spec"), f"{remedy}the default scheduler ignores {what}; add schedulerName: dibs"
         )

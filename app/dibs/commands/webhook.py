@@ -25,10 +25,14 @@ def webhook(
         list[str] | None,
         typer.Option(metavar="USER", help="A sender that may name other submitters. It may be repeated."),
     ] = None,
+    server: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The dibs to ask about resizes. Without it, all are allowed."),
+    ] = None,
 ) -> None:
     """Serve the admission webhook, which gives pods to dibs and records who submits them."""
     check_scheduler_name(scheduler_name)
 
     from dibs.webhook.server import run_webhook
 
-    raise typer.Exit(run_webhook(listen, tls_dir, scheduler_name, frozenset(delegate or ())))
+    raise typer.Exit(run_webhook(listen, tls_dir, scheduler_name, frozenset(delegate or ()), server))

@@ -1,1 +1,1 @@
-"""`dibs webhook`: admission of pods, their owners and the queue file. It calls no API."""
+"""`dibs webhook`: admission of pods, their owners, their resizes and the queue file."""

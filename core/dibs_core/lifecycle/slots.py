@@ -255,7 +255,11 @@ def _has_room(ctx: Context, slot: Slot) -> bool:
     occupant = allocation.task
     if occupant and not occupant.pod.placeholder:
         return ctx.world.nodes.refusal(need.shape, allocation.node) is None
-    if slot.member and allocation.guest is not slot.member.guest and not _hand_over(ctx, allocation, slot.member):
+    if (
+        slot.member
+        and allocation.guest is not slot.member.guest
+        and not _hand_over(ctx, allocation, slot.member)
+    ):
         drop_room(ctx, slot)
         return False
     if fitted and (fitted == need or (fitted.shape is need.shape and not (fitted.task or need.task))):

@@ -1,10 +1,13 @@
 """Makes rows of the core's live records."""
 
+from collections.abc import Iterator
+
 from dibs_core.backlog.backlog import Backlog
 from dibs_core.model.application import GIVEN_UP, Allocation, Application, Group, Step, Task
 from dibs_core.model.states import SlotState, Stage
+from dibs_core.queues.quota import Accounts
 from dibs_core.queues.tree import Queue
-from dibs_core.records import Fate, Pod
+from dibs_core.records import Fate, Pod, Shape
 from dibs_core.report.rows import (
     AllocationRow,
     AppDetail,
@@ -81,11 +84,15 @@ def detail(app: Application) -> AppDetail:
     )
 
 
-def usage(app: Application, queue: Queue) -> UsageRow:
-    holders = (account.holder for account in app.accounts)
-    group = next((name.removeprefix(_GROUP) for name in holders if name.startswith(_GROUP)), None)
-    used = tuple(held.shape for held in app.allocations)
-    return UsageRow(run(app), queue, app.routing_pod.user.name, group, used)
+def usage(app: Application, queue: Queue) -> Iterator[UsageRow]:
+    """One for each user who pays for some of its room."""
+    by_payer: dict[Accounts | None, list[Shape]] = {}
+    for held in app.allocations:
+        by_payer.setdefault(held.guest or app.payer, []).append(held.shape)
+    for payer, used in by_payer.items():
+        holders = (account.holder for account in payer.all) if payer else ()
+        group = next((name.removeprefix(_GROUP) for name in holders if name.startswith(_GROUP)), None)
+        yield UsageRow(run(app), queue, (payer or app.routing_pod).user.name, group, tuple(used))
 
 
 def occupied(app: Application) -> list[tuple[Allocation, Task]]:

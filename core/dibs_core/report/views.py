@@ -32,7 +32,7 @@ from dibs_core.report.rows import (
     Run,
     UsageRow,
 )
-from dibs_core.resources import NOTHING, POOL, Resources, Tally
+from dibs_core.resources import NOTHING, POOL, Resources, Tally, describe, with_pool
 
 
 class Views:
@@ -101,7 +101,18 @@ class Views:
     def usage(self) -> Iterator[UsageRow]:
         """Of the live ones that hold room."""
         apps = [app for app in self._registry.apps.values() if app.allocations]
-        return (freeze.usage(app, app.queue) for app in apps if app.queue and app.allocations)
+        return (row for app in apps if app.queue for row in freeze.usage(app, app.queue))
+
+    def against_resize(self, uid: str, size: Resources) -> str | None:
+        """The quota that a pod would pass by growing to this size on its node, in words."""
+        task = self._registry.tasks.get(uid)
+        if task is None or (room := task.allocation) is None:
+            return None
+        growth = with_pool(size.beyond(room.shape.size), room.pool)
+        for account in room.limited:
+            if excess := account.excess(growth, account.used):
+                return f"the resize would take {account} past its maximum, by {describe(excess)}"
+        return None
 
     # One application
 

@@ -26,7 +26,9 @@ from dibs.web.views.why import Unknown, why
 from dibs_core.queues.routing import ROOT, is_full_path
 from dibs_core.queues.tree import Queue
 from dibs_core.report.rows import AppRow, AppState
+from dibs_core.resources import Resources
 from dibs_shim.clock import clock
+from dibs_shim.objects.annotations import whole_number
 from dibs_shim.queuefile.extent import MOST_BYTES
 from dibs_shim.runtime.replica import Replica
 
@@ -71,6 +73,7 @@ class Rest:
         return [
             *(web.get(path, self._handler(view)) for path, view in views.items()),
             web.get("/ws/v1/dibs/alerts", self._alerts),
+            web.get("/ws/v1/dibs/resize", self._resize),
             web.get("/ws/v1/dibs/usage", self._own_usage),
             web.get("/ws/v1/config", self._config),
             web.post("/ws/v1/validate-conf", self._validate),
@@ -211,6 +214,15 @@ class Rest:
     async def _alerts(self, _: web.Request) -> web.Response:
         """It does not wait its turn, so that a busy dibs can be told from a hung one."""
         return web.Response(body=to_json(self._health.alerts()), content_type=JSON)
+
+    async def _resize(self, request: web.Request) -> web.Response:
+        """It does not wait its turn either, since the API server waits for it."""
+        pairs = (part.partition("=") for part in request.query.get("size", "").split(","))
+        amounts = {name: whole_number(text) for name, _, text in pairs}
+        if "uid" not in request.query or None in amounts.values():
+            raise failure(web.HTTPBadRequest, "Give a pod's uid, and a size such as cpu=1500,memory=1024")
+        size = Resources({name: amount for name, amount in amounts.items() if amount})
+        return web.json_response({"refusal": self._views.against_resize(request.query["uid"], size)})
 
     def _why(self, request: web.Request) -> Steps[object]:
         query = request.query

@@ -1,12 +1,20 @@
 {{- /* `helm upgrade --reuse-values` leaves out the values that the last release did not have. */}}
 {{- if (.Values.webhook).enabled }}
-# It has no rights: the webhook calls no API.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: dibs-webhook
   {{- include "dibs.webhook.metadata" . | nindent 2 }}
-automountServiceAccountToken: false
+---
+# Its only right: to ask dibs whether a resize would pass a quota.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: dibs-webhook
+  {{- include "dibs.webhook.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: dibs-viewer}
+subjects:
+  - {kind: ServiceAccount, name: dibs-webhook, namespace: {{ quote .Release.Namespace }}}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -46,6 +54,7 @@ spec:
             - webhook
             - --listen=:9443
             - --tls-dir=/etc/dibs-tls
+            - --server=http://dibs.{{ .Release.Namespace }}.svc:9080
             - --scheduler-name={{ first .Values.schedulerNames }}
             {{- range .Values.webhook.delegates }}
             - {{ printf "--delegate=%s" . | quote }}

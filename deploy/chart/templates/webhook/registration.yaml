@@ -120,4 +120,27 @@ webhooks:
     timeoutSeconds: 25
     sideEffects: None
     admissionReviewVersions: [v1]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {{- merge (dict "name" "dibs-resizes") $metadata | toYaml | nindent 2 }}
+webhooks:
+  - name: resizes.dibs-webhook.svc
+    clientConfig:
+      service: {name: dibs-webhook, namespace: {{ quote .Release.Namespace }}, path: /resize}
+      {{- with $ca }}
+      caBundle: {{ . }}
+      {{- end }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods/resize]
+        operations: [UPDATE]
+    matchConditions:
+      - name: for-dibs
+        expression: object.spec.schedulerName in {{ toJson .Values.schedulerNames }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    sideEffects: None
+    admissionReviewVersions: [v1]
 {{- end }}
