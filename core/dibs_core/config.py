@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from dibs_core.equivalents import USUAL, Equivalents
 from dibs_core.records import User
 from dibs_core.resources import CPU, MEMORY
 
@@ -94,6 +95,7 @@ class Config:
     weights: Mapping[str, float] = field(default_factory=lambda: {CPU: 1, MEMORY: 1})
     preemption: bool = True
     pools: tuple[Pool, ...] = ()
+    equivalents: Equivalents = USUAL
 
     def pool_of(self, labels: Mapping[str, str]) -> str:
         """The first pool that matches a node's labels. Empty if none does."""

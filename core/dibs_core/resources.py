@@ -1,8 +1,14 @@
-"""Exact resource vectors. `cpu` is in millicores; everything else is in whole units."""
+"""Exact resource vectors. `cpu` is in millicores; everything else is in its own units.
+
+A part of a device is a `Fraction`, made by `part`. It adds, compares and hashes as an int does, and is typed
+as one. So whole amounts cost nothing for it. What leaves the program goes through `quantity` or `number`.
+"""
 
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from functools import lru_cache
-from typing import Any
+from math import ceil
+from typing import Any, cast
 
 CPU = "cpu"
 MEMORY = "memory"
@@ -106,6 +112,17 @@ class Tally(dict[str, int]):
 NOTHING = Resources()
 
 
+def part(amount: int | Fraction, whole: int = 1) -> int:
+    """The exact quotient, as an amount of a device."""
+    exact = Fraction(amount, whole)
+    return exact.numerator if exact.denominator == 1 else cast(int, exact)
+
+
+def number(amount: float) -> float:
+    """For JSON, which has no fractions. A whole amount is an int."""
+    return int(amount) if amount == int(amount) else float(amount)
+
+
 @lru_cache(maxsize=8192)
 def with_pool(size: Resources, pool: str) -> Resources:
     """What the size is charged on a node of that pool: each resource, and the same again with `@POOL`."""
@@ -138,9 +155,11 @@ def is_extended(name: str) -> bool:
     return "/" in name
 
 
-def quantity(name: str, amount: int) -> str:
-    """An amount as Kubernetes spells it, without loss: `500m`, `4`, `1536Mi`."""
-    name = plain_name(name)
+def quantity(name: str, amount: float) -> str:
+    """An amount as Kubernetes spells it: `500m`, `4`, `1536Mi`. A part is rounded up to a thousandth."""
+    if amount != int(amount):
+        return f"{ceil(round(amount * 1000, 6)) / 1000:.3f}".rstrip("0").rstrip(".")
+    name, amount = plain_name(name), int(amount)
     if name == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and (name in (MEMORY, "ephemeral-storage") or name.startswith("hugepages-")):
@@ -149,7 +168,7 @@ def quantity(name: str, amount: int) -> str:
     return str(amount)
 
 
-def describe(amounts: Mapping[str, int]) -> str:
+def describe(amounts: Mapping[str, float]) -> str:
     """For people: `cpu 4, memory 1Gi`. The pod count is left out unless it is all there is."""
     names = [name for name in sorted(amounts) if plain_name(name) != PODS] or list(amounts)
     return ", ".join(f"{name} {quantity(name, amounts[name])}" for name in names) or "nothing"

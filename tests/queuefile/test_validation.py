@@ -209,7 +209,7 @@ WARNED = [
     (tree("name: a, resources: {max: {memroy: 1Gi}}"), 4, "did you mean 'memory'?"),
     (tree("name: a, resources: {max: {gpu: 1}}"), 4, "did you mean 'nvidia.com/gpu'?"),
     (tree("name: a, resources: {max: {memory: 500m}}"), 4, "add a unit"),
-    (tree("name: a, resources: {max: {nvidia.com/gpu: 0.5}}"), 4, "counts as 1"),
+    (tree("name: a, resources: {max: {pods: 0.5}}"), 4, "counts as 1"),
     (tree("name: a, resources: {max: {vcore: 0, memory: 0}}"), 4, "zero forbids"),
     (tree("name: a, childtemplate: {maxapplications: 1}"), 4, "childtemplate is unused"),
     (tree("name: a, submitacl: 'sue, bob'"), 4, "'bob' follows a blank, so it names groups"),

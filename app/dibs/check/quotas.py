@@ -11,6 +11,7 @@ from dibs.check.namespaces import Namespace
 from dibs.check.pools import open_pools
 from dibs.check.templates import Template
 from dibs_core.config import Config
+from dibs_core.equivalents import counted
 from dibs_core.queues.policy import Mismatch
 from dibs_core.queues.quota import Account
 from dibs_core.queues.tree import Queue, Tree
@@ -99,6 +100,9 @@ def _with_devices(parts: list[_Part], namespace: Namespace) -> Iterator[_Part]:
 def _fits(
     what: str, parts: list[_Part], spot: Spot, config: Config, accounts: list[Account], findings: Findings
 ) -> bool:
+    parts = [
+        p._replace(shape=Shape.of(counted(p.shape.size, config.equivalents), p.shape.selector)) for p in parts
+    ]
     # A total without pods is a PodGroup's, which says nothing of pools.
     pooled = any(account.in_pools for account in accounts) and any(PODS in part.shape.size for part in parts)
     options = [(part, open_pools(config, part.shape) if pooled else [""]) for part in parts]

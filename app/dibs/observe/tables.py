@@ -78,11 +78,11 @@ def _queue_rows(queue: QueueView, last_children: set[str]) -> Iterator[list[Cell
         start = ["".join(stems) + "│" * (not queue.leaf), "", ""]
 
 
-def _bar(used: int, ceiling: int) -> str:
+def _bar(used: float, ceiling: float) -> str:
     if not ceiling:
         return "-"
-    filled = _BAR if used >= ceiling else min(_BAR - 1, -(-used * _BAR // ceiling))
-    return f"{'█' * filled}{'░' * (_BAR - filled)} {used * 100 // ceiling}%"
+    filled = _BAR if used >= ceiling else min(_BAR - 1, int(-(-used * _BAR // ceiling)))
+    return f"{'█' * filled}{'░' * (_BAR - filled)} {int(used * 100 // ceiling)}%"
 
 
 def app_table(apps: list[AppView]) -> list[str]:
@@ -173,7 +173,7 @@ def _pool_table(nodes: list[NodeView], names: list[str]) -> list[str]:
     return table(("POOL", "NODES", *map(str.upper, names)), rows)
 
 
-def _fractions(names: list[str], used: Mapping[str, int], capacity: Mapping[str, int]) -> list[str]:
+def _fractions(names: list[str], used: Mapping[str, float], capacity: Mapping[str, float]) -> list[str]:
     pairs = ((name, used.get(name, 0), capacity.get(name, 0)) for name in names)
     return [
         f"{beside(name, n, most)}/{beside(name, most, n)}" if n or most else "-" for name, n, most in pairs

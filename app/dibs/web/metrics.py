@@ -51,7 +51,7 @@ class _Family(Collector):
 
 def _add(family: GaugeMetricFamily, amounts: Mapping[str, int], *labels: str) -> None:
     for name, amount in amounts.items():
-        family.add_metric([*labels, name], amount / 1000 if plain_name(name) == CPU else amount)
+        family.add_metric([*labels, name], amount / 1000 if plain_name(name) == CPU else float(amount))
 
 
 def _queues(views: Views, shown: Callable[[str], str]) -> Steps[list[GaugeMetricFamily]]:

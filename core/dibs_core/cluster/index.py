@@ -35,6 +35,7 @@ class Nodes:
         """Nodes whose room has changed since they were last ranked."""
         self.fits = self._new_fits()
         self._config = Config()
+        self.equivalents = self._config.equivalents
         self._summed: SummedRoom | None = None
         self._summed_after_finite: Tally | None = None
 
@@ -66,7 +67,8 @@ class Nodes:
 
     def configure(self, config: Config) -> list[Node]:
         """Returns the nodes that have changed pools."""
-        self._config = config
+        self._config, self.equivalents = config, config.equivalents
+        self.rules.set_equivalents(config.equivalents)
         self._ranking.configure(config)
         self.eligible.forget()
         moved = [node for node in self if node.spec and config.pool_of(node.spec.labels) != node.pool]

@@ -24,10 +24,7 @@ class _Ran(NamedTuple):
     start: float
     end: float
     pool: str
-
-    @property
-    def size(self) -> Resources:
-        return cost(self.pod.shape.size, self.pod.traits.charges, self.pool)[0]
+    size: Resources
 
 
 def make_up(
@@ -74,9 +71,9 @@ def _ran(pods: Mapping[str, Pod], nodes: Nodes, now: float) -> list[_Ran]:
     for pod in pods.values():
         if pod.node and pod.started is not None and pod.finished is not None and pod.started <= now:
             node = nodes.by_name.get(pod.node)
-            ran.append(
-                _Ran(pod, pod.started, min(now, max(pod.started, pod.finished)), node.pool if node else "")
-            )
+            pool = node.pool if node else ""
+            size, _ = cost(pod.shape.size, pod.traits.charges, pool, nodes.equivalents)
+            ran.append(_Ran(pod, pod.started, min(now, max(pod.started, pod.finished)), pool, size))
     return ran
 
 
@@ -116,7 +113,7 @@ def _lessons(
 ) -> Iterator[tuple[float, RunKeys, float]]:
     """Each run after its end, as the predictor would have learnt it."""
     if first.independent and first.group is None:
-        for pod, start, end, _ in ran:
+        for pod, start, end, *_ in ran:
             if end > known_until and pod.leaves_by is None and pod.controller == first.controller:
                 yield end, like(queue, first), end - start
     elif ended and not any(preempted(run.pod) for run in ran):

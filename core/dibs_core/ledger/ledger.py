@@ -9,9 +9,10 @@ from dibs_core.cluster.node import Node
 from dibs_core.ledger.billing import Billing
 from dibs_core.ledger.ends import Ends
 from dibs_core.model.application import Allocation, Application, Slot, Task
-from dibs_core.queues.quota import ONE_APPLICATION, Account, Accounts, cost
+from dibs_core.queues.quota import ONE_APPLICATION, Account, Accounts, SharedCharge, cost
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape, Traits
+from dibs_core.resources import Resources
 
 
 class Changes:
@@ -111,6 +112,13 @@ class Ledger:
         for allocation in [held for held in self.on_node(node) if held.pool != node.pool]:
             self._strike(allocation)
             self._enter(allocation)
+
+    def recount(self) -> None:
+        """Moves the charges that have changed with the queue file's equivalents."""
+        for allocation in [held for here in self._on_node.values() for held in here]:
+            if (allocation.charge, allocation.shares) != self._cost(allocation):
+                self._strike(allocation)
+                self._enter(allocation)
 
     def retime(self, allocation: Allocation, since: float | None = None) -> None:
         if since is not None:
@@ -223,12 +231,14 @@ class Ledger:
         self.changes.relieved.update(dict.fromkeys(app.accounts))
         self.changes.apps[app] = None
 
+    def _cost(self, allocation: Allocation) -> tuple[Resources, tuple[SharedCharge, ...]]:
+        size, charges = allocation.shape.size, allocation.traits.charges
+        return cost(size, charges, allocation.node.pool, self._nodes.equivalents)
+
     def _enter(self, allocation: Allocation) -> None:
         node, size, app = allocation.node, allocation.shape.size, allocation.app
-        allocation.pool, charges = node.pool, allocation.traits.charges
-        allocation.charge, allocation.shares = (
-            cost(size, charges, node.pool) if node.pool or charges else (size, ())
-        )
+        allocation.pool = node.pool
+        allocation.charge, allocation.shares = self._cost(allocation)
         self._on_node.setdefault(node, {})[allocation] = None
         node.allocations += 1
         node.free.subtract(size)

@@ -56,9 +56,12 @@ def leave(ctx: Context, app: Application, queue: Queue) -> None:
 
 def configure(ctx: Context, config: Config) -> None:
     tree = ctx.world.tree
+    before = tree.config
     tree.configure(config)
     for node in ctx.world.nodes.configure(config):
         ctx.ledger.repool(node)
+    if config.equivalents is not before.equivalents:
+        ctx.ledger.recount()
     ctx.world.gains += 1
     ctx.agenda.unrouted.update(dict.fromkeys(ctx.registry.apps.values()))
     for queue in tree.root.walk():

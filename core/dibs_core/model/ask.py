@@ -11,6 +11,7 @@ from typing import Any
 
 from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.node import Node
+from dibs_core.equivalents import Equivalents, counted
 from dibs_core.model import states
 from dibs_core.model.application import Allocation, Application, Batch, Gang, Need, Slot, Task
 from dibs_core.model.attempts import NO_ATTEMPTS, Attempts
@@ -117,7 +118,7 @@ class Ask:
             self.priority, self.finite, self.since = pod.priority, pod.ends, pod.created
             self.time_limit, self._needs = time_limit_of(task) if task else None, (self.first,)
             self.ends_by, self.members_limit = pod.ends_by, self.time_limit
-            if traits.charges:
+            if traits.charges or counted(shape.size, self.queue.equivalents) != shape.size:
                 self._count_charges()
             return
         counts: Counter[Shape] = Counter()
@@ -137,12 +138,14 @@ class Ask:
         self.time_limit = self.members_limit if len(pods) == len(batches) else None
         ends = [(need.task.pod if need.task else self.app.first_pod).ends_by for need, _, _ in batches]
         self.ends_by = None if None in ends else max(filter(None, ends), default=0)
-        if any(need.traits.charges for need, _, _ in batches):
+        charged = any(need.traits.charges for need, _, _ in batches)
+        if charged or counted(self.total, self.queue.equivalents) != self.total:
             self._count_charges()
 
     def _count_charges(self) -> None:
         self.shares = True
-        self.total = _sum(((need, size, "") for need, size, _ in self.batches), ()) | self.min_resources
+        parts = ((need, size, "") for need, size, _ in self.batches)
+        self.total = _sum(parts, (), self.queue.equivalents) | self.min_resources
 
     def is_like(self, other: "Ask") -> bool:
         """Whether it would stand in the same place, and be judged the same as far as counting goes."""
@@ -223,12 +226,13 @@ class Ask:
     def charge_in(self, pools: Mapping[Shape, str]) -> Resources:
         """With the names of the pools that these shapes go to."""
         parts = ((need, size, pools.get(need.shape, "")) for need, size, _ in self.batches)
-        return self._net(_sum(parts, self.limited))
+        return self._net(_sum(parts, self.limited, self.queue.equivalents))
 
     def charge_at(self, places: Places) -> Resources:
         if not any(node.pool for _, node in places):
             return self.charge
-        return self._net(_sum(((need, 1, node.pool) for need, node in places), self.limited))
+        parts = ((need, 1, node.pool) for need, node in places)
+        return self._net(_sum(parts, self.limited, self.queue.equivalents))
 
     def _net(self, total: Resources) -> Resources:
         if self.min_resources.pairs:
@@ -319,12 +323,14 @@ class Ask:
         return list({(n.slot and n.slot.group, n.shape): n.traits for n, _, _ in self.batches}.values())
 
 
-def _sum(parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account]) -> Resources:
+def _sum(
+    parts: Iterable[tuple[Need, int, str]], payers: Sequence[Account], equivalents: Equivalents
+) -> Resources:
     """Of so many of each need in a pool, less what all the payers have paid for."""
     costs: Counter[Resources] = Counter()
     shares: set[SharedCharge] = set()
     for need, count, pool in parts:
-        own, shared = cost(need.shape.size, need.traits.charges, pool)
+        own, shared = cost(need.shape.size, need.traits.charges, pool, equivalents)
         costs[own] += count
         shares.update(shared)
     for share in shares:

@@ -9,6 +9,7 @@ from operator import add
 from dibs_core.cluster.eligible import confined
 from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.index import Nodes
+from dibs_core.equivalents import counted
 from dibs_core.model.application import Need
 from dibs_core.model.ask import Ask
 from dibs_core.queues.guarantee import within_guarantee
@@ -105,9 +106,10 @@ def _open_to(nodes: Nodes, ask: Ask, shape: Shape, member: Need | None) -> tuple
     pools = nodes.eligible.pools(shape) or nodes.pools_asked_for(shape)
     if member and (taken := _taken(ask, member, pools)) is not None:
         return (taken,)
+    size = counted(shape.size, nodes.equivalents) if ask.shares else shape.size
     for account in ask.limited:
-        if any(shape.size.get(name, 0) > least for name, least in account.in_pools.items()):
-            pools = tuple(pool for pool in pools if account.allows(with_pool(shape.size, pool), {})) or pools
+        if any(size.get(name, 0) > least for name, least in account.in_pools.items()):
+            pools = tuple(pool for pool in pools if account.allows(with_pool(size, pool), {})) or pools
     return pools
 
 

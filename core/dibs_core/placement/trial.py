@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.cluster.node import Node
+from dibs_core.equivalents import counted
 from dibs_core.model.application import Allocation, Application
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import ANYWHERE, Choice
@@ -177,7 +178,8 @@ class Trial:
     def _spending(self, shape: Shape, node: Node) -> Resources:
         """What the pods that span pools would be charged in them, with one more on this node."""
         self.meter.steps += _MOVE
-        more = NOTHING if shape in self.choice.pools else with_pool(shape.size, node.pool).beyond(shape.size)
+        size = counted(shape.size, self.nodes.equivalents)
+        more = NOTHING if shape in self.choice.pools else with_pool(size, node.pool).beyond(size)
         return self._spent[-1] + more
 
     def _toggle(self, allocation: Allocation) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from dibs_core.equivalents import Equivalents, counted
 from dibs_core.records import Charge, Spared, User
 from dibs_core.resources import Resources, Tally, by_plain_name, with_pool
 
@@ -25,7 +26,7 @@ SharedCharge = tuple[Hashable, str, int]
 
 @lru_cache(maxsize=4096)
 def cost(
-    size: Resources, charges: tuple[Charge, ...], pool: str
+    size: Resources, charges: tuple[Charge, ...], pool: str, equivalents: Equivalents
 ) -> tuple[Resources, tuple[SharedCharge, ...]]:
     """What a pod in that pool is charged: by itself, and together with others."""
     own = sum((amounts for key, amounts in charges if key is None), size)
@@ -34,7 +35,8 @@ def cost(
         if key == Spared(pool):
             own = own.beyond(amounts)
         elif not (key is None or isinstance(key, Spared)):
-            shared.append((key, with_pool(amounts, pool)))
+            shared.append((key, with_pool(counted(amounts, equivalents), pool)))
+    own = counted(own, equivalents)
     return with_pool(own, pool), tuple((key, *pair) for key, amounts in shared for pair in amounts.pairs)
 
 

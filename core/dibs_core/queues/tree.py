@@ -9,6 +9,7 @@ from typing import Literal
 from weakref import WeakValueDictionary
 
 from dibs_core.config import Config, Limit, QueueConfig, Template
+from dibs_core.equivalents import USUAL, Equivalents
 from dibs_core.queues.policy import Policy
 from dibs_core.queues.quota import Account, Accounts
 from dibs_core.queues.routing import route
@@ -49,6 +50,7 @@ class Queue:
         self.limits = WeakValueDictionary[str, Account]()
         """By holder, for the users and groups that have work here."""
         self.applications = 0
+        self.equivalents: Equivalents = parent.equivalents if parent else USUAL
 
     @property
     def is_leaf(self) -> bool:
@@ -106,6 +108,7 @@ class Tree:
         self.config = config
         self._configure(self.root, config.root)
         for queue in self.root.walk():
+            queue.equivalents = config.equivalents
             queue.resolve()
             # Those that are still in force get their limit back with the next application that is charged.
             for account in queue.limits.values():

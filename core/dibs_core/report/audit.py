@@ -71,7 +71,8 @@ def _accounts(world: World, held: set[Allocation]) -> Iterator[str]:
     long_running: defaultdict[Account, Tally] = defaultdict(Tally)
     shares: set[tuple[Account, SharedCharge]] = set()
     for allocation in held:
-        own, shared = cost(allocation.shape.size, allocation.traits.charges, allocation.node.pool)
+        size, charges = allocation.shape.size, allocation.traits.charges
+        own, shared = cost(size, charges, allocation.node.pool, world.nodes.equivalents)
         for account in allocation.accounts:
             used[account].add(own)
             shares.update((account, share) for share in shared)

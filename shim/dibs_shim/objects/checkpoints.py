@@ -3,23 +3,25 @@
 import json
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
-from pydantic import Field, FiniteFloat, ValidationError
+from pydantic import AfterValidator, Field, FiniteFloat, ValidationError
 
 from dibs_core.records import NO_CHECKPOINT, Checkpoint
 from dibs_shim.objects import names
 from dibs_shim.objects.models.base import Model
 from dibs_shim.objects.models.pods import Condition
-from dibs_shim.objects.quantity import LARGEST
+from dibs_shim.objects.quantity import LARGEST, of_devices
 
-_Counts = dict[str, Annotated[int, Field(ge=0, le=LARGEST)]]
+_Count = Annotated[int, Field(ge=0, le=LARGEST)]
+_Counts = dict[str, _Count]
+_Part = Annotated[str, AfterValidator(lambda text: of_devices("", text))]
 
 
 class _Message(Model):
     version: Literal[1]
     queue: str = ""
-    max: _Counts = Field({})
+    max: dict[str, _Count | _Part] = Field({})
     turn_at: FiniteFloat | None = None
     dissolved: bool = False
     given_up: _Counts = Field({})
@@ -44,7 +46,7 @@ def checkpoint_patch(checkpoint: Checkpoint) -> dict[str, str]:
     fields = {
         "version": 1,
         "queue": checkpoint.queue,
-        "max": dict(checkpoint.max),
+        "max": {name: int(n) if n == int(n) else str(n) for name, n in checkpoint.max},
         "turnAt": checkpoint.turn_at,
         "dissolved": checkpoint.dissolved,
         "givenUp": dict(checkpoint.given_up),
@@ -64,7 +66,7 @@ def _parse(text: str) -> Checkpoint:
         return NO_CHECKPOINT
     return Checkpoint(
         queue=read.queue,
-        max=tuple(read.max.items()),
+        max=tuple(cast("dict[str, int]", read.max).items()),
         turn_at=read.turn_at,
         dissolved=read.dissolved,
         given_up=tuple(read.given_up.items()),

@@ -5,7 +5,7 @@ import re
 from fractions import Fraction
 from functools import lru_cache
 
-from dibs_core.resources import CPU, POOL, plain_name
+from dibs_core.resources import CPU, POOL, part, plain_name
 
 LARGEST = 2**63 - 1
 LONGEST_SECONDS = 100 * 365 * 86_400
@@ -14,6 +14,7 @@ _LONGEST_TEXT = 64
 _LARGEST_EXPONENT = 64
 
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([A-Za-z]*))", re.ASCII)
+_RATIO = re.compile(r"(\d{1,18}) */ *(0*[1-9]\d{0,17})", re.ASCII)
 _UNITS = {
     "n": Fraction(1, 10**9),
     "u": Fraction(1, 10**6),
@@ -71,3 +72,11 @@ def capped(name: str, text: str) -> int:
         return amount(name, text)
     except ValueError:
         return LARGEST
+
+
+def of_devices(name: str, text: str) -> int:
+    """An exact amount, which may be written as `0.25`, `250m` or `1/7`. Raises as `amount` does."""
+    if ratio := _RATIO.fullmatch(text.strip()):
+        return part(int(ratio[1]), int(ratio[2]))
+    amount(name, text)
+    return part(parse(text))

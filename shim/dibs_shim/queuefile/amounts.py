@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TypeVar
 
-from dibs_core.resources import CPU, MEMORY, PODS, POOL, plain_name
+from dibs_core.equivalents import Equivalents
+from dibs_core.resources import CPU, MEMORY, PODS, POOL, Resources, is_extended, plain_name
 from dibs_core.resources import quantity as spell
 from dibs_core.words import listing
 from dibs_shim.objects import quantity
@@ -36,6 +37,22 @@ def read_maximum(texts: Mapping[str, str], spot: Spot) -> dict[str, int]:
     if not any(amounts.values()) and not amounts.keys().isdisjoint((CPU, MEMORY, PODS)):
         spot.warn("a maximum of zero forbids the resource, whereas YuniKorn reads all zeros as no limit")
     return amounts
+
+
+def read_equivalents(rows: Mapping[str, Mapping[str, str]], spot: Spot) -> Equivalents:
+    for name, texts in rows.items():
+        for key, at in ((name, spot.at(name)), *((key, spot.at(name, key)) for key in texts)):
+            if POOL in key or not is_extended(key):
+                raise at.error(f"equivalents are between devices such as nvidia.com/gpu, not {quoted(key)}")
+        if name in texts:
+            raise spot.at(name, name).error(f"{quoted(name)} cannot count as itself")
+        for key in filter(rows.get, texts):
+            spot.at(name, key).warn(
+                f"equivalents are not chained: list what {quoted(key)} counts as here too"
+            )
+    return Equivalents.of(
+        {name: Resources(read_amounts(texts, spot.at(name))) for name, texts in rows.items()}
+    )
 
 
 def by_resource(values: Mapping[str, _Value], spot: Spot) -> dict[str, tuple[str, _Value]]:
@@ -84,6 +101,8 @@ def _unknown_resource(key: str) -> str:
 @lru_cache(maxsize=4096)
 def _amount(name: str, text: str) -> tuple[int, str | None]:
     text = _BLANKS_BEFORE_UNIT.sub("", text.strip())
+    if is_extended(name):
+        return quantity.of_devices(name, text), None
     amount = quantity.amount(name, text)
     if name in _BYTES:
         if 0 < amount < 10**6 and not text.endswith(("k", "Ki", "M", "Mi")):

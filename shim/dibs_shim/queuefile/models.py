@@ -102,6 +102,7 @@ class Partition(_Model):
     placementrules: Annotated[list[Rule], FailFast()] = _about("Tried in order for each application.", list)
     limits: Annotated[list[Limit], FailFast()] = _about("The limits of root.", list)
     nodesortpolicy: NodeSort = _about("Which node a pod goes to.", NodeSort)
+    equivalents: dict[str, dict[str, Text]] = _about("What one unit of a resource also counts as.", dict)
     preemption: Preemption = _about("Preemption in the whole cluster.", Preemption)
     usergroupresolver: Resolver = _about("Not acted on.", Resolver)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dibs_core.config import Acl, Config
 from dibs_shim.queuefile import models
+from dibs_shim.queuefile.amounts import read_equivalents
 from dibs_shim.queuefile.placement import read_rule
 from dibs_shim.queuefile.pools import read_pools, read_sort
 from dibs_shim.queuefile.source import Spot, quoted
@@ -50,4 +51,7 @@ def _partition(partition: models.Partition, spot: Spot) -> Config:
     if partition.usergroupresolver.type:
         spot.at("usergroupresolver").warn("dibs does not act on usergroupresolver: groups come with the user")
     sort = read_sort(partition.nodesortpolicy, spot.at("nodesortpolicy"))
-    return Config(root, rules, sort.binpacking, sort.weights, partition.preemption.enabled, pools)
+    equivalents = read_equivalents(partition.equivalents, spot.at("equivalents"))
+    return Config(
+        root, rules, sort.binpacking, sort.weights, partition.preemption.enabled, pools, equivalents
+    )

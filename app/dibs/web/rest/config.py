@@ -13,7 +13,15 @@ from dibs_shim.queuefile.models import validate
 from dibs_shim.queuefile.source import Source
 
 _NAME = "queues.yaml"
-_FREE_FORM = ("properties", "guaranteed", "max", "maxresources", "resourceweights", "nodeselector")
+_FREE_FORM = (
+    "properties",
+    "guaranteed",
+    "max",
+    "maxresources",
+    "resourceweights",
+    "nodeselector",
+    "equivalents",
+)
 _SPELLINGS = {
     name.lower(): name
     for name in (

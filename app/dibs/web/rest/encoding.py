@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 from pydantic_core import to_json
 
-from dibs_core.resources import CPU, POOL
+from dibs_core.resources import CPU, POOL, number
 
 Object = dict[str, Any]
 
@@ -30,10 +30,10 @@ def lazily(items: Iterator[Object]) -> Iterator[Object] | None:
 
 def resources(amounts: Mapping[str, float]) -> Object:
     """YuniKorn has no pools, and a script that sums resources would count them twice."""
-    return {"vcore" if name == CPU else name: n for name, n in amounts.items() if POOL not in name}
+    return {"vcore" if name == CPU else name: number(n) for name, n in amounts.items() if POOL not in name}
 
 
-def percentages(used: Mapping[str, int], of: Mapping[str, int]) -> Object:
+def percentages(used: Mapping[str, float], of: Mapping[str, float]) -> Object:
     return resources({name: used[name] * 100 // most for name, most in of.items() if most and name in used})
 
 
@@ -57,8 +57,8 @@ def pieces(value: object) -> Iterator[bytes]:
     elif isinstance(value, dict) and (lazy := [k for k, v in value.items() if isinstance(v, GeneratorType)]):
         plain = {name: field for name, field in value.items() if name not in lazy}
         yield to_json(plain)[:-1]
-        for number, name in enumerate(lazy):
-            yield (b"," if plain or number else b"") + to_json(name) + b":"
+        for at, name in enumerate(lazy):
+            yield (b"," if plain or at else b"") + to_json(name) + b":"
             yield from pieces(value[name])
         yield b"}"
     else:

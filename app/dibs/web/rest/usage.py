@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from dibs.web.pace import Steps
 from dibs.web.rest.encoding import Object, filled, resources
-from dibs.web.views.amounts import amounts, total
+from dibs.web.views.amounts import amounts
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
 from dibs_core.report.rows import UsageRow
 from dibs_core.report.views import Views
-from dibs_core.resources import Resources, Tally
+from dibs_core.resources import NOTHING, Tally
 
 
 @dataclass(slots=True)
@@ -24,7 +24,7 @@ def usages(views: Views, kind: str) -> Steps[dict[str, Usage]]:
     found: dict[str, Usage] = {}
     for app in views.usage():
         if name := app.user if kind == "user" else app.group:
-            used = Resources(total(app.used))
+            used = sum((shape.size for shape in app.used), NOTHING)
             usage = found.setdefault(name, Usage())
             for queue in reversed(app.queue.lineage):
                 usage = usage.children.setdefault(queue, Usage()) if queue.parent else usage

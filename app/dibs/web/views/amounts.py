@@ -7,22 +7,22 @@ from dibs.web.views.records import Amounts, QueueView
 from dibs_core.devices import DEVICES
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.records import Shape
-from dibs_core.resources import CPU, MEMORY, PODS, POOL, is_extended, plain_name, quantity
+from dibs_core.resources import CPU, MEMORY, PODS, POOL, Tally, is_extended, number, plain_name, quantity
 
 CLUSTER = "cluster"
 
 
-def amounts(vector: Mapping[str, int], *, zeros: bool = False) -> Amounts:
+def amounts(vector: Mapping[str, float], *, zeros: bool = False) -> Amounts:
     """A copy, without the count of applications that quotas keep among their resources."""
-    return {name: n for name, n in vector.items() if name != APPLICATIONS and (n or zeros)}
+    return {name: number(n) for name, n in vector.items() if name != APPLICATIONS and (n or zeros)}
 
 
 def total(shapes: Iterable[Shape]) -> Amounts:
-    summed: Amounts = {}
+    summed = Tally()
     for shape, count in Counter(shapes).items():
         for name, amount in shape.size.pairs:
             summed[name] = summed.get(name, 0) + amount * count
-    return summed
+    return amounts(summed)
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -62,27 +62,27 @@ def shown_resources(queue: QueueView) -> list[str]:
     return in_order([*queue.guaranteed, *queue.max, *asked, *telling(queue.used)]) or [CPU]
 
 
-def rounded(name: str, amount: int) -> str:
+def rounded(name: str, amount: float) -> str:
     """Short enough for a table: `2.5`, `1.95Gi`. Sums of bytes are seldom round, and are never rounded up."""
     name = plain_name(name)
     exact = quantity(name, amount)
     if name == CPU:
         return f"{amount / 1000:.3f}".rstrip("0").rstrip(".")
     if len(exact) > 5 and amount >= 1024 and (name in (MEMORY, "ephemeral-storage") or "hugepages-" in name):
-        power = min(6, (amount.bit_length() - 1) // 10)
+        power = min(6, (int(amount).bit_length() - 1) // 10)
         steps = 100 if amount < 10 * 1024**power else 10
         return f"{amount * steps // 1024**power / steps:g}{'KMGTPE'[power - 1]}i"
     return exact
 
 
-def beside(name: str, amount: int, *others: int | None) -> str:
+def beside(name: str, amount: float, *others: float | None) -> str:
     """Rounded, unless that would make it look the same as one of the others that it is compared with."""
     text = rounded(name, amount)
     alike = any(other not in (None, amount) and rounded(name, other or 0) == text for other in others)
     return quantity(name, amount) if alike else text
 
 
-def queue_figure(queue: QueueView, name: str, amount: int) -> str:
+def queue_figure(queue: QueueView, name: str, amount: float) -> str:
     figures = (queue.used, queue.guaranteed, queue.max, queue.ceiling)
     return beside(name, amount, *(figure.get(name) for figure in figures))
 
@@ -102,7 +102,7 @@ def tighter_bound(queue: QueueView, name: str) -> str:
     )
 
 
-def sizes(vector: Mapping[str, int]) -> str:
+def sizes(vector: Mapping[str, float]) -> str:
     """As in `cpu 2.5, memory 1.5Gi`. The pod count is left out unless it is all there is."""
     names = [name for name in in_order(vector) if plain_name(name) != PODS] or list(vector)
     return ", ".join(f"{name} {rounded(name, vector[name])}" for name in names)

@@ -3,6 +3,7 @@
 import time
 
 from dibs.web.views.absent import Absent
+from dibs.web.views.queues import quota_capacity
 from dibs.web.views.records import Alerts
 from dibs_shim.clock import clock
 from dibs_shim.runtime.replica import Check, Replica
@@ -49,7 +50,7 @@ class Health:
         if self._absent.config is not views.tree.config:
             self._absent = Absent(views.tree.config)
         classes = self._replica.loop.translator.devices.device_classes
-        warnings = self._replica.queue_file.warnings + self._absent.warnings(views.capacity(), classes)
+        warnings = self._replica.queue_file.warnings + self._absent.warnings(quota_capacity(views), classes)
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
         controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
         return Alerts(failing, warnings, clock.now() - cut_off[0] if cut_off else None, controls)

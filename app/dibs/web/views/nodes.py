@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from dibs.web.pace import Steps
-from dibs.web.views.amounts import total
+from dibs.web.views.amounts import amounts, total
 from dibs.web.views.records import Condition, EarmarkView, NodeState, NodeView, Overrun, WindowView
 from dibs_core.records import NodeCondition, NodeSpec, Shape, Window
 from dibs_core.report.rows import AllocationRow, EarmarkRow, Occupant
@@ -115,12 +115,12 @@ def node_view(
             f"{key}{'=' * bool(value)}{value}:{effect}" for key, value, effect in taints.hard + taints.soft
         ],
         conditions=[Condition(*condition) for condition in spec.conditions],
-        capacity=dict(spec.allocatable.pairs),
+        capacity=amounts(spec.allocatable),
         pods=total(shapes[Occupant.POD]),
         placeholders=total(shapes[Occupant.PLACEHOLDER]),
         foreign=total(shapes[Occupant.FOREIGN]),
         earmarks=[
-            EarmarkView(str(mark.run), mark.start, mark.promised, dict(mark.resources))
+            EarmarkView(str(mark.run), mark.start, mark.promised, amounts(mark.resources))
             for mark in marks.get(spec.name, ())
         ],
         pool=node.pool or None,

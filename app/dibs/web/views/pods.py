@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from dibs.web.pace import Steps
+from dibs.web.views.amounts import amounts
 from dibs.web.views.records import PodView
 from dibs.web.views.waits import Waits
 from dibs_core.report.rows import PodRow, PodState
@@ -24,7 +25,7 @@ def pod_views(rows: Iterable[PodRow], waits: Waits) -> Steps[list[PodView]]:
                 pod.group,
                 row.state,
                 row.node,
-                dict(pod.shape.size),
+                amounts(pod.shape.size),
                 pod.placeholder,
                 waits.of_pod(pod.uid),
             )

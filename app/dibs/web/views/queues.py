@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from dibs.web.pace import Steps
 from dibs.web.views.amounts import CLUSTER, amounts, is_claimed
 from dibs.web.views.records import QueueView
+from dibs_core.equivalents import counted
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
 from dibs_core.report.views import Views
-from dibs_core.resources import Tally
+from dibs_core.resources import Resources, Tally
 
 
 @dataclass(slots=True)
@@ -64,8 +65,13 @@ def queues(views: Views, namespace: str | None = None) -> Steps[list[QueueView]]
     return found
 
 
+def quota_capacity(views: Views) -> Resources:
+    """What all nodes offer, as quotas count it."""
+    return counted(Resources(views.capacity()), views.tree.config.equivalents)
+
+
 def queue_view(views: Views, queue: Queue, demand: Demand) -> QueueView:
-    ceiling = amounts(views.capacity())
+    ceiling = amounts(quota_capacity(views))
     source = dict.fromkeys(ceiling, CLUSTER)
     for above in reversed(queue.lineage):
         for name, most in amounts(above.account.limit, zeros=True).items():
@@ -80,7 +86,7 @@ def queue_view(views: Views, queue: Queue, demand: Demand) -> QueueView:
         draining=queue.draining,
         order=queue.policy.order,
         used=amounts(account.used),
-        pending=amounts(demand.resources),
+        pending=amounts(counted(Resources(demand.resources), queue.equivalents)),
         guaranteed=amounts(queue.guaranteed),
         max=amounts(account.limit, zeros=True),
         ceiling=ceiling,

@@ -9,7 +9,8 @@ from enum import StrEnum
 from dibs_core.records import Fate
 from dibs_core.report.rows import AppState
 
-Amounts = dict[str, int]
+Amounts = dict[str, int | float]
+"""Only a part of a device is not whole."""
 Hours = dict[str, float]
 """By resource, in the units of a bill."""
 
@@ -205,7 +206,7 @@ class NodeView:
 
     @property
     def used(self) -> Amounts:
-        return Counter(self.pods) + Counter(self.placeholders) + Counter(self.foreign)
+        return dict(Counter(self.pods) + Counter(self.placeholders) + Counter(self.foreign))
 
     @property
     def earmarked(self) -> Amounts:
@@ -220,7 +221,7 @@ class PoolView:
     capacity: Counter[str] = field(default_factory=Counter)
     used: Counter[str] = field(default_factory=Counter)
 
-    def add(self, capacity: Mapping[str, int], used: Mapping[str, int]) -> None:
+    def add(self, capacity: Mapping[str, float], used: Mapping[str, float]) -> None:
         self.nodes += 1
         self.capacity.update(capacity)
         self.used.update(used)

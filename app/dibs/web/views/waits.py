@@ -2,6 +2,7 @@
 
 import time
 
+from dibs.web.views.amounts import amounts
 from dibs.web.views.records import Holder, StartView, WaitView
 from dibs_core.report.rows import Run
 from dibs_core.scheduler import Scheduler
@@ -34,8 +35,8 @@ class Waits:
         return WaitView(
             wait.reason,
             wait.message,
-            dict(wait.short),
-            [Holder(name, dict(held)) for name, held in wait.holders],
+            amounts(wait.short),
+            [Holder(name, amounts(held)) for name, held in wait.holders],
             wait.ahead,
             StartView(start.time, start.promised, start.text) if start else None,
             list(wait.fixes),
