@@ -2,10 +2,12 @@
 
 import pytest
 
+from dibs.sandbox.api import MERGE
 from tests.integration.chart import NAMESPACE
-from tests.integration.manifests import YK, container, job, pod, queue, queue_file
+from tests.integration.manifests import YK, container, group, job, pod, queue, queue_file
 from tests.integration.observing.command import run
 from tests.integration.tenants import Person, move_in, owned, refusal
+from tests.integration.webhook import STAMP, stamp
 
 TRUSTING = ["--trust-user-annotation"]
 
@@ -163,3 +165,27 @@ def test_a_resize_past_a_quota_is_refused_or_else_warned_of(webhook, cluster, su
     assert not resize(12)
     assert "by cpu 8" in cluster.wait_event("elastic", "ResizedPastQuota")["message"]
     cluster.wait_for(lambda: '"oversized":true' in str(cluster.pod("elastic")["status"]))
+
+
+def test_a_task_group_cannot_put_a_user_on_its_placeholders(cluster, sue):
+    cluster.add_nodes(1, cpu=8)
+    cluster.start_dibs(args=TRUSTING)
+    workers = group("workers", 2, cpu=1, annotations={STAMP: stamp("boss")})
+
+    sue.create(pod("first", cpu=1, group="workers", groups=[workers]))
+
+    cluster.wait_running("first")
+    (placeholder,) = cluster.wait_placeholders(1)
+    assert STAMP not in placeholder["metadata"]["annotations"]
+
+
+def test_a_tenant_can_write_no_status_no_binding_and_no_namespace(cluster, sue):
+    checkpoint = {"type": "dibs/Checkpoint", "status": "True", "message": '{"version":1,"queue":"root.ml"}'}
+    status = {"status": {"conditions": [checkpoint], "nominatedNodeName": "n"}}
+    assert status["status"].keys().isdisjoint(sue.create(pod("a") | status)["status"])
+
+    home = f"/api/v1/namespaces/{cluster.namespace}"
+    binding = {"metadata": {"name": "a"}, "target": {"name": "n"}}
+    assert "forbidden" in refusal(sue.call, "PATCH", f"{home}/pods/a/status", status, MERGE)
+    assert "forbidden" in refusal(sue.call, "POST", f"{home}/pods/a/binding", binding)
+    assert "forbidden" in refusal(sue.call, "PATCH", home, {"metadata": {"labels": None}}, MERGE)

@@ -50,7 +50,8 @@ def manifest(
             "annotations": {
                 # Its node looks idle, but is about to be used.
                 **names.PROTECTIONS,
-                **group.annotations,
+                # With a person's name on it, it would be taken for a pod that poses as a placeholder.
+                **{key: text for key, text in group.annotations.items() if key != names.USER_INFO},
                 "linkerd.io/inject": "disabled",
                 names.APP_ID: hold.owner.application,
                 names.TASK_GROUP_NAME: hold.group.name,

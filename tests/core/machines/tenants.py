@@ -3,15 +3,21 @@
 from dibs_core.controls import Action
 from dibs_core.records import User
 from tests.core.builders import shape
+from tests.core.cluster import Cluster
 from tests.core.machines.base import MODES, Machine
 
 USERS = (User("ann"), User("bo"))
 
 
+class Stamping(Cluster):
+    def submit(self, work, name=None):
+        return super().submit(work.having(runs_as="robot"), name)
+
+
 class TenantsMachine(Machine):
     def __init__(self, seed):
         # A pod that joins a running application is not held back, so the punctual mode is left out.
-        super().__init__(seed + (seed % len(MODES) == 0))
+        super().__init__(seed + (seed % len(MODES) == 0), cluster=Stamping)
 
     def actions(self):
         return super().actions() | {self.copy_id: 5, self.relabel_held: 1}
@@ -19,7 +25,7 @@ class TenantsMachine(Machine):
     def copy_id(self):
         """The promises count each pod against the limits of its own user."""
         for job in self.pick(self.live_jobs()):
-            sender = {"user": self.random.choice(USERS), "runs_as": "robot"}
+            sender = {"user": self.random.choice(USERS)}
             if missing := self.missing(job):
                 job.add(self.random.choice(missing), **sender)
             elif not job.work.spec:
