@@ -31,7 +31,7 @@ RARE = (39, 283, 343, 583, 647, 1211)
 """Seeds that take the rarest moves. If a change shifts them, the search goes on through others."""
 
 
-@pytest.mark.parametrize("seed", [*range(80), 1571])
+@pytest.mark.parametrize("seed", [*range(80), 154, 1571])
 def test_promises_hold_after_every_step_and_all_feasible_work_ends(seed):
     assert run(seed).bound
 

@@ -125,7 +125,7 @@ def count_succeeded(ctx: Context, gang: Gang) -> None:
     for pod in ctx.registry.finished.get(gang.app.key, {}).values():
         group = gang.group_of(pod)
         same_run = pod.controller in controllers or pod.admitted_at in admissions or pod.created >= since
-        if group and group.missing > bound[group] and same_run and pod.completed:
+        if group and group.missing > bound[group] and same_run and pod.node and pod.completed:
             slot = _any_slot(group)
             del group.open[slot]
             slot.move(SlotState.DONE)
