@@ -51,6 +51,15 @@ def many_victims(scene: Scene) -> None:
     scene.must_start += scene.arrive([scene.copy(scene.template("16", owner))])
 
 
+def preempting_gang(scene: Scene) -> None:
+    """A gang of 1,000 evicts 8,000 pods, of a queue that has a guarantee of its own."""
+    nodes = scene.add_nodes(2 * scene.sized(500))
+    half = {CPU: 8000 * len(nodes)}
+    borrower, owner = scene.add_queues([QueueConfig(name, guaranteed=half) for name in ("borrower", "owner")])
+    _fill(scene, nodes, [borrower], per_node=16)
+    scene.must_start += scene.arrive(scene.gang(len(nodes), "8", owner))
+
+
 def outranked(scene: Scene) -> None:
     number = scene.sized(200)
     owners = [QueueConfig(f"owner{at}", guaranteed={CPU: 8000}) for at in range(number)]
@@ -261,6 +270,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         anti_affinity,
         questions,
         many_victims,
+        preempting_gang,
         outranked,
         priorities,
         pools,

@@ -8,9 +8,9 @@ from heapq import heappop, heappush
 from itertools import count
 from math import inf
 
-from dibs.simulate.attempt import Attempt
+from dibs.simulate.attempt import Attempt, Stint
 from dibs.simulate.cluster import VirtualCluster
-from dibs.simulate.runs import Fate, Loss, Run
+from dibs.simulate.runs import Fate, Loss, Run, Spread
 from dibs.simulate.workload import MOST_LIVE_PODS, TraceError, Workload
 from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
 from dibs_core.decisions import Bind, CreatePlaceholder, Evict, Fail
@@ -106,16 +106,39 @@ class Replay(VirtualCluster):
         attempt = self._attempts.get(call.pod.application)
         if attempt is None or call.pod.placeholder:
             return
-        if self._config.pools and (pool := self._config.pool_of(self.nodes[call.node].labels)):
+        job, pool = attempt.run.job, self._config.pools and self._config.pool_of(self.nodes[call.node].labels)
+        if pool:
             attempt.pools[pool] += 1
+        if not job.gang:
+            self._start_pod(attempt, call, pool or "")
         if attempt.start is None:
-            attempt.start, job = self.now, attempt.run.job
+            attempt.start = self.now
             attempt.run.guess = self.scheduler.views.guess(call.pod.uid)
             self._judge_promise(attempt.run, self.now)
             seconds = min(job.run_time, call.deadline or inf)
-            self._after(seconds, attempt, partial(self._finish, attempt, seconds < job.duration))
+            if job.gang:
+                self._after(seconds, attempt, partial(self._finish, attempt, seconds < job.duration))
             if job.workers_after is not None:
                 self._after(job.workers_after, attempt, partial(self._create, attempt, job.pods - 1))
+
+    def _start_pod(self, attempt: Attempt, call: Bind, pool: str) -> None:
+        """Of a job that is no gang. A driver runs for as long as its workers do."""
+        job, uid = attempt.run.job, call.pod.uid
+        attempt.stints[uid] = Stint(self.now, pool)
+        duration = inf if uid == attempt.driver and job.pods > 1 else job.duration
+        seconds = min(duration, job.deadline or inf, call.deadline or inf)
+        if seconds < inf:
+            self._after(seconds, attempt, partial(self._end_pod, attempt, uid, seconds < duration))
+
+    def _end_pod(self, attempt: Attempt, uid: str, killed: bool) -> None:
+        if uid not in attempt.pods:
+            return
+        attempt.unfinished -= 1
+        if killed or not attempt.unfinished:
+            self._finish(attempt, killed)
+        else:
+            self._remove_pod(attempt, uid, Outcome.SUCCEEDED, expelled=False)
+            self._preemptions.clear()
 
     def create_placeholder(self, order: CreatePlaceholder) -> None:
         if (attempt := self._attempts.get(order.owner.application)) and (
@@ -125,8 +148,12 @@ class Replay(VirtualCluster):
 
     def evict(self, call: Evict) -> None:
         for pods in call.victims:
-            if attempt := self._attempts.get(pods[0].application):
+            if (attempt := self._attempts.get(pods[0].application)) is None:
+                continue
+            if attempt.run.job.gang or any(pod.uid == attempt.driver for pod in pods):
                 self._preempt(attempt, call)
+            else:
+                self._preempt_pod(attempt, pods[0].uid, call)
 
     def fail(self, call: Fail) -> None:
         if attempt := self._attempts.get(call.pod.application):
@@ -154,32 +181,48 @@ class Replay(VirtualCluster):
 
     def _finish(self, attempt: Attempt, killed: bool) -> None:
         run = attempt.run
-        run.start, run.end, run.pools = attempt.start, self.now, attempt.pools
+        run.start, run.end, run.spread = attempt.start, self.now, attempt.spread(self.now)
         self._remove(attempt, Outcome.FAILED if killed else Outcome.SUCCEEDED, expelled=killed)
         self._settle(run, Fate.KILLED if killed else Fate.FINISHED)
         self._preemptions.clear()
 
     def _preempt(self, attempt: Attempt, call: Evict) -> None:
         run, start = attempt.run, self.now if attempt.start is None else attempt.start
-        run.lost.append(
-            Loss(start, self.now, call.reason == "PreemptedByPriority", call.message, attempt.pools)
-        )
+        self._note_loss(run, start, attempt.spread(self.now), call)
         self._remove(attempt, Outcome.FAILED, expelled=True)
-        self._preemptions[run] += 1
         if self._preemptions[run] < _PATIENCE:
             self._submit(run)
         else:
             self._settle(run, Fate.STARVED, call.message)
+
+    def _preempt_pod(self, attempt: Attempt, uid: str, call: Evict) -> None:
+        run, (start, pool) = attempt.run, attempt.stints[uid]
+        if self._preemptions[run] >= _PATIENCE * run.job.pods:
+            self._preempt(attempt, call)
+            return
+        self._note_loss(run, start, Spread(1, {pool: 1} if pool else {}), call)
+        # First, or the application would end with its last pod.
+        self._create(attempt, 1)
+        self._remove_pod(attempt, uid, Outcome.FAILED, expelled=True)
+
+    def _note_loss(self, run: Run, start: float, spread: Spread, call: Evict) -> None:
+        run.lost.append(Loss(start, self.now, call.reason == "PreemptedByPriority", call.message, spread))
+        self._preemptions[run] += 1
 
     def _remove(self, attempt: Attempt, outcome: Outcome, expelled: bool) -> None:
         if attempt.start is None:
             self._judge_promise(attempt.run, self.now)
         attempt.over = True
         del self._attempts[attempt.application]
-        for pod in attempt.ended(outcome, expelled, self.now):
-            self.store(pod)
-        for uid in (*attempt.pods, *attempt.placeholders):
+        uids = list(attempt.pods)
+        for uid in uids:
+            self.store(attempt.ended(uid, outcome, expelled, self.now))
+        for uid in (*uids, *attempt.placeholders):
             self.remove(uid)
+
+    def _remove_pod(self, attempt: Attempt, uid: str, outcome: Outcome, expelled: bool) -> None:
+        self.store(attempt.ended(uid, outcome, expelled, self.now))
+        self.remove(uid)
 
     def _settle(self, run: Run, fate: Fate, reason: str = "") -> None:
         run.fate, run.reason = fate, reason
@@ -189,7 +232,7 @@ class Replay(VirtualCluster):
 
     def _note_queues(self) -> None:
         """A job that no queue accepts stays without one."""
-        for attempt in self._unplaced:
+        for attempt in (attempt for attempt in self._unplaced if attempt.pods):
             attempt.run.queue = self.scheduler.views.queue_of(next(iter(attempt.pods))) or attempt.run.queue
         if self.wake_at is None or self.wake_at > self.now:
             self._unplaced.clear()
@@ -207,5 +250,6 @@ class Replay(VirtualCluster):
     def _explain_leftovers(self) -> None:
         for attempt in self._attempts.values():
             self._judge_promise(attempt.run, inf)
-            wait = self.scheduler.explain(next(iter(attempt.pods)), self.now)
+            waiting = (uid for uid in attempt.pods if uid not in attempt.stints)
+            wait = self.scheduler.explain(next(waiting, ""), self.now)
             self._settle(attempt.run, Fate.NEVER_STARTED, wait.message if wait else "")

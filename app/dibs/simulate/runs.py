@@ -21,14 +21,24 @@ class Fate(StrEnum):
     STARVED = "always preempted"
 
 
+class Spread(NamedTuple):
+    """How many pods ran at once, on average."""
+
+    pods: float
+    pools: Mapping[str, float]
+
+
+_NOWHERE = Spread(0, {})
+
+
 class Loss(NamedTuple):
-    """An attempt that was preempted."""
+    """An attempt that was preempted, or one pod of a job that is no gang."""
 
     start: float
     end: float
     by_priority: bool
     message: str
-    pools: Mapping[str, int]
+    spread: Spread
 
 
 @dataclass(slots=True, eq=False)
@@ -41,8 +51,7 @@ class Run:
     start: float | None = None
     """Of the attempt that ran to its end."""
     end: float | None = None
-    pools: Mapping[str, int] = field(default_factory=dict)
-    """How many of its pods ran in each."""
+    spread: Spread = _NOWHERE
     given_up: float | None = None
     """When a job that did not run stopped waiting."""
     lost: list[Loss] = field(default_factory=list)
@@ -62,11 +71,12 @@ class Run:
     def run_time(self) -> float:
         return 0 if self.start is None or self.end is None else self.end - self.start
 
-    def held(self, name: str, loss: Loss | None = None) -> int:
+    def held(self, name: str, loss: Loss | None = None) -> float:
         """Of a resource, or of its part in a pool: by that attempt, else by the one that ran to its end."""
         resource, _, pool = name.partition(POOL)
         amount: int = self.job.size.get(resource, 0)
-        return amount * ((loss or self).pools.get(pool, 0) if pool else self.job.pods)
+        pods, pools = (loss or self).spread
+        return amount * (pools.get(pool, 0) if pool else pods)
 
     @property
     def slowdown(self) -> float | None:
@@ -84,4 +94,4 @@ class Run:
 
     def lost_work(self, resource: str) -> float:
         """In resource-seconds."""
-        return self.lost_time * self.held(resource)
+        return sum((loss.end - loss.start) * self.held(resource, loss) for loss in self.lost)

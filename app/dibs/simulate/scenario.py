@@ -4,7 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from dibs.simulate.constraints import labels_at, selector_of, taints_of
-from dibs.simulate.values import check_keys, entries, resources_of, text_at, time_at, whole_at, window_at
+from dibs.simulate.values import (
+    check_keys,
+    entries,
+    resources_of,
+    text_at,
+    time_at,
+    truth_at,
+    whole_at,
+    window_at,
+)
 from dibs.simulate.workload import LATEST, MOST_JOBS, MOST_MEMBERS, MOST_NODES, Job, TraceError, Workload
 from dibs_core.records import NodeSpec, User
 from dibs_core.resources import PODS, Resources
@@ -15,7 +24,7 @@ from dibs_shim.queuefile.source import QueueFileError, Source, Spot
 _PODS_OF_A_NODE = 110
 _JOB_KEYS = (
     "duration resources name pods submit deadline queue namespace user groups priority "
-    "workersAfter timeout count every nodeSelector tolerations"
+    "workersAfter timeout count every nodeSelector tolerations gang"
 )
 
 
@@ -96,9 +105,12 @@ def _job(entry: Spot, number: int) -> Job:
         time_at(entry, "workersAfter"),
         time_at(entry, "timeout", positive=True),
         selector_of(entry),
+        gang=truth_at(entry, "gang", default=True),
     )
     if job.pods > MOST_MEMBERS:
         raise entry.at("pods").error(f"more pods than the limit of {MOST_MEMBERS:,} in a gang")
+    if job.timeout is not None and not job.gang:
+        raise entry.at("timeout").error("only a gang has a 'timeout'")
     if PODS in entry.value["resources"]:
         raise entry.at("resources", PODS).error("'pods' belongs beside 'resources', not under it")
     return job

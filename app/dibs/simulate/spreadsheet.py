@@ -33,7 +33,7 @@ def _row(figures: Figures, run: Run) -> dict[str, Value]:
         "outcome": run.fate,
         "reason": run.reason,
         "queue_file": figures.queue_file,
-        "pools": " ".join(run.pools),
+        "pools": " ".join(run.spread.pools),
         "priority": job.priority,
         "by_priority": run.lost_by_priority,
         "guess": run.guess and run.guess.typical,

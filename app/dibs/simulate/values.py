@@ -55,6 +55,13 @@ def whole_at(entry: Spot, key: str, default: int, least: int) -> int:
     return number
 
 
+def truth_at(entry: Spot, key: str, default: bool) -> bool:
+    text = text_at(entry, key)
+    if text.lower() not in ("", "true", "false"):
+        raise entry.at(key).error(f"{key!r} must be true or false, not {quoted(text)}")
+    return text.lower() == "true" if text else default
+
+
 def time_at(entry: Spot, key: str, positive: bool = False) -> float | None:
     text = text_at(entry, key)
     return _seconds(entry, key, text, positive) if text else None

@@ -22,7 +22,7 @@ class TraceError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """A gang of equal pods."""
+    """Equal pods, by default in a gang."""
 
     name: str
     submit: float
@@ -43,6 +43,8 @@ class Job:
     """Its node selector and tolerations, as the node rules take them."""
     series: str = ""
     """What it shares with other runs of the same work, as a CronJob's Jobs do."""
+    gang: bool = True
+    """Without one, each pod runs for the duration from its own start, and is made again if preempted."""
 
     @property
     def run_time(self) -> float:
