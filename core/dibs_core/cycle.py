@@ -142,7 +142,11 @@ class Cycle:
         if agenda.rollouts:
             owner, _ = agenda.rollouts.popitem()
             return rollouts.review(ctx, owner)
-        if agenda.unrouted:
+        if agenda.evictions:
+            if booked := next(agenda.evictions[0], 0):
+                return booked
+            agenda.evictions.popleft()
+        elif agenda.unrouted:
             app, _ = agenda.unrouted.popitem(last=False)
             on_behalf(app.key, queues.route, ctx, app)
         elif agenda.lost_nodes:

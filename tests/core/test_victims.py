@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 from dibs_core.decisions import Evict
-from dibs_core.lifecycle import preemption
+from dibs_core.lifecycle import eviction, preemption
 from dibs_core.planning.preemption import leaving, victim_search
 from dibs_core.records import NodeCondition, Window, Workload
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape
@@ -107,7 +107,7 @@ def test_pod_that_would_fail_its_job_goes_last(cluster, work, others, lost):
         borrow(cluster, pods(cpu=1).having(finite=False))
     sweep = borrow(cluster, pods(300, cpu=1))
     cluster.describe(sweep.name, Workload("Job j", fragility="It fails.", retries={sweep.controller: 6}))
-    job = claim(cluster, work)
+    job = borrow(cluster, work, 70, "owner")
     assert (job.pending, 300 - sweep.placed, len(evicted(cluster))) == ([], lost, 8)
     cluster.restart()
     assert len(cluster.notices("FailsIfPreempted")) == 1
@@ -213,6 +213,15 @@ def test_pod_that_a_rule_keeps_it_from_goes_rather_than_a_bystander(cluster, ord
     assert (job.placed, rival.placed, bystander.placed) == (1, 0, 1)
 
 
+def test_many_victims_are_booked_over_several_turns_and_evicted_in_one_call(cluster, monkeypatch):
+    monkeypatch.setattr(eviction, "_AT_ONCE", 2)
+    cluster.add_nodes(1, cpu=9)
+    guest = borrow(cluster, pods(9, cpu=1))
+    job = claim(cluster, pods(cpu=7))
+    calls = [call for call in cluster.decided if isinstance(call, Evict)]
+    assert (job.placed, guest.placed, len(calls)) == (1, 2, 1)
+
+
 @pytest.fixture
 def pausing(cluster, monkeypatch):
     """A search that pauses after each place, for a gang of six. Six of the guest's ten pods are borrowed."""
@@ -252,7 +261,7 @@ def test_crowd_of_preemptors_keeps_guarantees_and_evicts_nobody_in_vain():
 
 
 def test_harm_is_within_a_tenth_of_the_best_set_of_victims():
-    gravest, total = zip(*reclaiming.against_the_best(range(60)), strict=True)
+    gravest, total = zip(*reclaiming.against_the_best(range(70)), strict=True)
     assert len(total) > 20 and max(fmean(gravest), fmean(total)) <= 1.1
 
 
@@ -269,5 +278,4 @@ def test_crowd_notices_a_core_that_is_broken_on_purpose(monkeypatch, complaint, 
     if name == "is_coming":
         monkeypatch.setattr(victim_search, name, broken)
     with pytest.raises(AssertionError, match=complaint):
-        for seed in range(100):
-            reclaiming.noting(seed, reclaiming.Crowd)
+        [reclaiming.noting(seed, reclaiming.Crowd) for seed in range(100)]

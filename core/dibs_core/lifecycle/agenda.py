@@ -1,7 +1,7 @@
 """What the next cycles must look at. Anyone may add to it; only the cycle takes from it."""
 
-from collections import OrderedDict
-from collections.abc import Iterable
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dibs_core.cluster.node import Node
@@ -32,6 +32,8 @@ class Agenda:
         """Those on which a pod may have become stuck."""
         self.quota_changed: dict[str, None] = {}
         """Namespaces whose placeholders may have to make way."""
+        self.evictions: deque[Iterator[int]] = deque()
+        """Those of too many pods for one turn. Each step tells how many it has booked."""
         self.timers = Timers()
 
     def mark_dirty(self, app: Application, tasks: Iterable[Task] = ()) -> News:

@@ -1,6 +1,6 @@
 """Evicting pods and whole gangs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dibs_core.decisions import Evict, Notice
 from dibs_core.lifecycle import asks, gangs, story
@@ -11,25 +11,37 @@ from dibs_core.model.states import Stage
 _BLOCKED = "EvictionBlocked"
 _SPARED = 60.0
 """Seconds for which a pod whose eviction was refused is passed over."""
-_RETIMED_AT_ONCE = 500
+_AT_ONCE = 500
 
 
 def evict(ctx: Context, victims: Sequence[Sequence[Task]], reason: str, message: str) -> None:
     """Each of `victims` is one pod that no gang needs, or all the running pods of an application."""
-    few = sum(map(len, victims)) <= _RETIMED_AT_ONCE
     for tasks in victims:
         app = tasks[0].app
-        assert app
-        if app.gang and any(task.slot for task in tasks):
+        if app and app.gang and any(task.slot for task in tasks):
             gangs.evict(ctx, app.gang)
-        story.evicting(ctx, app, reason, message)
         for task in tasks:
             task.removed_at = ctx.now
-            if few and task.allocation:
+    stages = _carry_out(ctx, victims, reason, message)
+    if sum(map(len, victims)) > _AT_ONCE:
+        ctx.agenda.evictions.append(stages)
+    else:
+        for _ in stages:
+            pass
+
+
+def _carry_out(ctx: Context, victims: Sequence[Sequence[Task]], reason: str, message: str) -> Iterator[int]:
+    """Yields how many pods it has booked, whenever that is enough for a turn."""
+    booked = 0
+    for tasks in victims:
+        assert tasks[0].app
+        story.evicting(ctx, tasks[0].app, reason, message)
+        for task in tasks:
+            if task.allocation:
                 ctx.ledger.retime(task.allocation)
-        if not few:
-            # That takes several turns, which come before the next try.
-            ctx.agenda.mark_dirty(app, tasks)
+            booked += 1
+            if booked % _AT_ONCE == 0:
+                yield _AT_ONCE
     ctx.outbox.append(Evict(tuple(tuple(task.pod for task in tasks) for tasks in victims), reason, message))
 
 
@@ -46,7 +58,7 @@ def refused(ctx: Context, spared: Sequence[str], message: str, refusals: int) ->
     tasks = [ctx.registry.tasks[uid] for uid in spared if uid in ctx.registry.tasks]
     for task in tasks:
         task.removed_at = None
-        if task.allocation and (len(tasks) <= _RETIMED_AT_ONCE or not task.live):
+        if task.allocation and (len(tasks) <= _AT_ONCE or not task.live):
             ctx.ledger.retime(task.allocation)
         if task.app and task.live:
             ctx.agenda.mark_dirty(task.app, (task,))

@@ -141,7 +141,7 @@ class Lone:
         self.cluster.add_nodes(random.randint(2, 4), cpu=random.choice([4, 6]))
 
     def run(self):
-        """The work that dibs loses by step of harm, and the best set's. None if no set keeps the guarantees."""
+        """The harm that dibs does, and the best set's. None if no set keeps the guarantees."""
         cluster, random, jobs = self.cluster, self.random, []
         for _ in range(12):
             jobs.append(submit_any(cluster, random, random.choice(list(self.guarantees))))

@@ -6,6 +6,7 @@ from itertools import chain, count, islice
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
+from dibs_core.model.application import Application, Task
 from dibs_core.placement.count import FitCount
 from dibs_core.planning.preemption.candidates import Entry, Listing, as_shown, entries
 from dibs_core.planning.preemption.goal import Goal
@@ -35,6 +36,7 @@ class Selection:
         """How many more steps may be forgiven."""
         self.victims = VictimSet(goal, field.appraiser, borrowing)
         self.count = FitCount.of(goal.trial, goal.ask)
+        self.barred: Task | Application | None = None
         self.passed_over: set[Breach] = set()
         """The breaches that have kept victims from being taken."""
 
@@ -73,6 +75,8 @@ class Selection:
 
     def judge(self, victim: Victim) -> Taken | None:
         """None if it may not be taken now."""
+        if (victim.task or victim.app) is self.barred:
+            return None
         taken = self.victims.judge(victim)
         if taken and taken.loss.breach > self.breach:
             self.passed_over.add(taken.loss.breach)

@@ -1,5 +1,6 @@
 """Giving back the victims that a plan can do without, the gravest loss first."""
 
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from dibs_core.model.ask import Places
@@ -16,11 +17,11 @@ _STEPS_PER_PLACE = 150
 
 def spare_the_needless(goal: Goal, victims: VictimSet, places: Places, steps: int) -> Places:
     """Returns the ask's places, which may have changed for a victim's sake."""
-    order = sorted(victims.taken, key=lambda victim: victims.taken[victim].loss)[::-1]
-    last_step = goal.trial.meter.steps + (steps if len(order) * len(places) <= _REPACKED_PLACES else 0)
-    wholes = {victim.app for victim in order if not victim.task}
-    # The pods of an application that goes whole cannot stay.
-    order.sort(key=lambda victim: victim.task is not None and victim.app in wholes)
+    if len(victims.taken) * len(places) > _REPACKED_PLACES:
+        _spare_by_counting(goal, victims, victims.taken, places)
+        return places
+    last_step = goal.trial.meter.steps + steps
+    order, wholes = _gravest_first(victims, victims.taken), victims.wholes()
     for at, victim in enumerate(order):
         if goal.trial.meter.steps >= last_step:
             _spare_by_counting(goal, victims, order[at:], places)
@@ -39,6 +40,13 @@ def spare_the_needless(goal: Goal, victims: VictimSet, places: Places, steps: in
     return places
 
 
+def _gravest_first(victims: VictimSet, some: Iterable[Victim]) -> list[Victim]:
+    """The pods of an application that goes whole come last, since they can stay only if it does."""
+    wholes = victims.wholes()
+    order = sorted(some, key=lambda victim: victims.taken[victim].loss)[::-1]
+    return sorted(order, key=lambda victim: victim.task is not None and victim.app in wholes)
+
+
 def _places_beside(goal: Goal, places: Places, steps: int) -> Places | None:
     """With a victim back in the trial: the same places if they still do, or else others."""
     return places if _still_do(goal, places) else goal.trial.attempt(steps, goal.places)
@@ -49,22 +57,27 @@ def _still_do(goal: Goal, places: Places) -> bool:
     return goal.within_quota() and bool(goal.trial.attempt(steps, partial(repack, goal.trial, places)))
 
 
-def _spare_by_counting(goal: Goal, victims: VictimSet, order: list[Victim], places: Places) -> None:
+def _spare_by_counting(goal: Goal, victims: VictimSet, some: Collection[Victim], places: Places) -> None:
     """Those that fit beside the places as they are. The rules are asked once, for all of them together."""
     trial, spared = goal.trial, []
     taken = tallies(places)
     slack = {node: goal.room(node) for node in taken}
     for node, left in slack.items():
         left.subtract(Resources(taken[node]))
-    trial.meter.count(2 * len(places) + len(order))
-    wholes = {victim.app for victim in victims.taken if not victim.task}
+    trial.meter.count(2 * len(places) + len(some))
+
+    def may_stay(victim: Victim) -> bool:
+        for room in victims.taken[victim].rooms:
+            if room.node in slack and not room.shape.size.fits(slack[room.node]):
+                return False
+        return True
+
+    wholes = victims.wholes()
     start = trial.mark()
-    for victim in order:
-        beside = [room for room in victims.taken[victim].rooms if room.node in slack]
-        if (victim.task and victim.app in wholes) or not all(
-            r.shape.size.fits(slack[r.node]) for r in beside
-        ):
+    for victim in _gravest_first(victims, filter(may_stay, some)):
+        if (victim.task and victim.app in wholes) or not may_stay(victim):
             continue
+        beside = [room for room in victims.taken[victim].rooms if room.node in slack]
         mark = trial.mark()
         for room in victims.taken[victim].rooms:
             trial.restore(room)

@@ -3,7 +3,9 @@
 from collections.abc import Generator, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
+from itertools import chain
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 from dibs_core.cluster.meter import GaveUp
@@ -17,7 +19,7 @@ from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.grounds import Entitlement, Ground
-from dibs_core.planning.preemption.harm import Appraiser, Breach, Price
+from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Price
 from dibs_core.planning.preemption.leaving import SOON, Borrowing, gone_by, is_coming
 from dibs_core.planning.preemption.padding import padded
 from dibs_core.planning.preemption.selection import Field, Selection
@@ -105,6 +107,22 @@ def find_victims(
         else:
             return found
     return min(fallbacks, key=lambda found: found.breach) if fallbacks else miss
+
+
+class _Plan(NamedTuple):
+    price: Price
+    found: Found
+    way: Way
+
+
+def _second_thoughts(plans: list[_Plan]) -> Iterator[Way]:
+    """A cheap victim can use up what a guarantee or an owner allows, so that a grave one must follow it."""
+    if not plans:
+        return
+    _, found, way = min(plans, key=attrgetter("price"))
+    if len(found.victims) > 1 and any(t.loss.harm > Harm.REPLACEABLE for t in found.victims.values()):
+        for victim in found.victims:
+            yield way._replace(refines=True, barred=victim.task or victim.app)
 
 
 class _Paused(Exception):
@@ -206,13 +224,14 @@ class Search:
         self, field: Field, miss: Miss, breaches: set[Breach]
     ) -> Generator[None, None, Found | Miss]:
         """The cheapest plan. Adds the breaches of those that it passed over."""
-        plans: list[tuple[Price, Found]] = []
-        for way in ways(self.goal):
-            if plans and (not way.refines or self._world.meter.steps > self._began + _REFINING):
+        plans: list[_Plan] = []
+        for way in chain(ways(self.goal), _second_thoughts(plans)):
+            if plans and self._world.meter.steps > self._began + _REFINING:
                 break
-            if miss is Miss.GAVE_UP and not way.local:
+            if (plans and not way.refines) or (miss is Miss.GAVE_UP and not way.local):
                 continue
             selection = Selection(self.goal, field, self._borrowing, self._breach, self._useful_steps)
+            selection.barred = way.barred
             places = yield from self._follow(way, selection, may_pause=not plans)
             if places:
                 places = spare_the_needless(self.goal, selection.victims, places, 2 * _STEPS)
@@ -220,13 +239,13 @@ class Search:
                 found = Found(self.goal.entitlement, places, victims, self._leaving, self._breach)
                 if not plans and self._world.meter.steps > self._began + _REFINING:
                     return found
-                plans.append((selection.victims.price(), found))
+                plans.append(_Plan(selection.victims.price(), found, way))
             elif places is None and way.thorough:
                 miss = Miss.GAVE_UP
             breaches |= selection.passed_over
             self._useful_steps = selection.useful_steps
             self._trial.rollback(self._mark)
-        return min(plans, key=lambda plan: plan[0])[1] if plans else miss
+        return min(plans, key=attrgetter("price")).found if plans else miss
 
     def _follow(
         self, way: Way, selection: Selection, may_pause: bool

@@ -239,9 +239,12 @@ class VictimSet:
                 siblings[victim.app, victim.task.pod.controller] += 1
         return price(losses)
 
+    def wholes(self) -> set[Application]:
+        return {victim.app for victim in self.taken if not victim.task}
+
     def chosen(self) -> dict[Victim, Taken]:
         """Without the pods that go with their application anyway."""
-        wholes = {victim.app for victim in self.taken if not victim.task}
+        wholes = self.wholes()
         return {v: taken for v, taken in self.taken.items() if not v.task or v.app not in wholes}
 
     def _loss(self, victim: Victim, siblings: Counter[tuple[Application, str | None]]) -> Loss:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
-from dibs_core.model.application import Allocation
+from dibs_core.model.application import Allocation, Application, Task
 from dibs_core.placement.topology import allowed_domains
 from dibs_core.planning.earmarks.departures import Departures
 from dibs_core.planning.preemption.cheapest import Offers
@@ -26,6 +26,8 @@ class Way(NamedTuple):
     """It gets somewhere without a look at all the victims."""
     thorough: bool = True
     """If it gives up, there may be a plan that no other way finds."""
+    barred: Task | Application | None = None
+    """A victim that it must do without."""
 
 
 def ways(goal: Goal) -> Iterator[Way]:
