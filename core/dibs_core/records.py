@@ -199,6 +199,10 @@ class Workload:
     min_member: int | None = None
     """Its PodGroup's, if it has one."""
     min_resources: Resources = NOTHING
+    topology: str = ""
+    """The node label within one value of which its PodGroup keeps it."""
+    indivisible: bool = False
+    """Whether even its pods beyond the gang are evicted only with all the others."""
     queue: str = ""
     """For the pods that ask for none."""
     created: float | None = None
@@ -377,6 +381,8 @@ class Progress(NamedTuple):
     failed: int
     waiting: str | None
     """The uid of an unbound pod whose explanation speaks for it."""
+    preempted: bool = False
+    """Whether all its bound pods are being evicted for other work."""
 
 
 class NodeCondition(NamedTuple):

@@ -189,11 +189,7 @@ class Translator:
         news = [*before, *told, *after]
         declared = pod.gang and pod.gang.source is not Source.INFERRED
         alone = new and not (pod.node or pod.outcome or declared or pod.group or pod.problem)
-        if alone and (pod_group := annotations.foreign_pod_group(meta, spec)):
-            message = (
-                f"The pod names another scheduler's PodGroup ({pod_group}), which dibs does not read. "
-                f"To make it part of a gang, add the annotation {names.MIN_MEMBER} or {names.TASK_GROUPS}."
-            )
+        if alone and (message := annotations.ignored_pod_group(meta, spec)):
             news.append(Notice(pod, "PodGroupIgnored", message, warning=True))
         if new and not (pod.node or pod.outcome) and (mistake := annotations.misspelt(meta)):
             news.append(Notice(pod, "SettingIgnored", mistake, warning=True))

@@ -80,7 +80,12 @@ SHORTHAND = {"annotations": {"dibs/min-member": "2"}}
         ),
         workload(
             "Job",
-            {**DIBS, "tasks": [{"template": template(schedulerName=None, min_member=2, queue="small")}]},
+            {
+                **DIBS,
+                "tasks": [
+                    {"replicas": 2, "template": template(schedulerName=None, min_member=2, queue="small")}
+                ],
+            },
         )
         | {"apiVersion": "batch.volcano.sh/v1alpha1"},
     ],

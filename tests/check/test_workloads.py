@@ -40,7 +40,7 @@ def operators(pods):
         workload("TFJob", {"tfReplicaSpecs": roles}),
         workload("MPIJob", {"mpiReplicaSpecs": roles}),
         workload("RayCluster", ray),
-        workload("RayJob", {"rayClusterSpec": ray}),
+        workload("RayJob", {"rayClusterSpec": ray, "submissionMode": "SidecarMode"}),
     ]
 
 
@@ -61,6 +61,15 @@ def test_an_operators_kind_is_a_gang_where_the_queue_infers_one(check, index):
     assert "no gang, but with the queue property dibs.gang.infer: enabled, a gang of 3" in check.notes[0]
     check(q=INFER, w=[operators(template(min_member=0))[index]])
     assert check.notes[0].endswith("; no gang")
+
+
+@pytest.mark.parametrize("own", [None, template(cpu="500m")], ids=["KubeRay's", "its own"])
+def test_a_ray_jobs_submitter_must_fit_beside_its_cluster(check, own):
+    item = with_spec(operators(template(cpu=1))[6], submissionMode="K8sJobMode", submitterPodTemplate=own)
+    assert check(q=INFER, w=[item]) == (0, ["q.yaml: ok", "w.yaml: ok"])
+    assert "a gang of 4 (1 headgroup, 2 gpu and 1 submitter)" in check.notes[0]
+    tight = queue_file(queue("default", max={"cpu": 3}), properties={"dibs.gang.infer": "enabled"})
+    assert "the gang needs cpu 3500m, but" in check(q=tight, w=[item])[1][1]
 
 
 LATER = {"dependsOn": [{"name": "init", "status": "Complete"}]}

@@ -156,6 +156,9 @@ def custom_owners(pods):
         kinds.PYTORCH_JOB: {"pytorchReplicaSpecs": roles()},
         kinds.TF_JOB: {"tfReplicaSpecs": roles()},
         kinds.MPI_JOB: {"mpiReplicaSpecs": roles()},
+        kinds.JAX_JOB: {"jaxReplicaSpecs": roles()},
+        kinds.XGBOOST_JOB: {"xgbReplicaSpecs": roles()},
+        kinds.PADDLE_JOB: {"paddleReplicaSpecs": roles()},
         kinds.RAY_CLUSTER: ray(),
         kinds.RAY_JOB: {"rayClusterSpec": ray(), "submitterPodTemplate": pods()},
         kinds.Kind("ray.io/v1", "RayService"): {"rayClusterConfig": ray()},
@@ -175,7 +178,7 @@ def test_every_template_of_an_operators_kind_is_stamped_and_guarded(cluster, sue
     items = [kind("a", spec) for kind, spec in specs.items()]
     cluster.wait_for(lambda: not any(refusal(sue.tries, item) for item in items))
 
-    assert sum(json.dumps(sue.tries(item)["spec"]).count("sue") for item in items) == len(made) == 17
+    assert sum(json.dumps(sue.tries(item)["spec"]).count("sue") for item in items) == len(made) == 23
 
     down()
     for each in made:

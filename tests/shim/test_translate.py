@@ -112,7 +112,6 @@ def test_what_is_read_of_a_bound_pod(world, sections, field, value):
         ({"labels": {"pod-group.scheduling.sigs.k8s.io": "train"}}, "sigs.k8s.io: train"),
         ({"annotations": {"pod-group-name": "train"}}, "pod-group-name: train"),
         ({"workloadRef": {"name": "train", "podGroup": "workers"}}, "spec.workloadRef: train"),
-        ({"schedulingGroup": {"podGroupName": "train"}}, "spec.schedulingGroup: train"),
     ],
 )
 def test_another_schedulers_pod_group_is_warned_of_once(world, fields, named):
@@ -195,3 +194,9 @@ def test_an_unreadable_node_takes_no_new_pods(world):
 def test_a_setting_that_dibs_does_not_read_is_warned_of(world, metadata, told):
     _, notice = world.put(pod("p", **metadata))
     assert (notice.reason, told in notice.message) == ("SettingIgnored", True)
+
+
+def test_a_share_of_a_gpu_that_is_asked_for_in_kais_way_is_warned_of(world):
+    _, notice = world.put(pod("p", annotations={"gpu-fraction": "0.5"}))
+    assert (notice.reason, notice.warning) == ("SettingIgnored", True)
+    assert "gpu-fraction" in notice.message and "resource claim" in notice.message

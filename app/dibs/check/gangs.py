@@ -16,11 +16,10 @@ from dibs_shim.rules.templates import pod_template
 from dibs_shim.workloads.manifests import workload_of
 from dibs_shim.workloads.membership import Ties
 from dibs_shim.workloads.readers.interface import Ref
+from dibs_shim.workloads.readers.ray import SUBMITTER
 
 _SCALED_BY_OTHERS = ("Deployment", "ReplicaSet", "StatefulSet")
 """Where these leave out `replicas`, an autoscaler may set it."""
-_REPLICATED = ("ReplicationController", "XGBoostJob", "PaddleJob", "JAXJob", "Job")
-"""Kinds without a reader that have `replicas` beside each template. The last is Volcano's."""
 
 
 def speaker(members: list[Template]) -> Template:
@@ -76,8 +75,8 @@ def check_gangs(
 
 
 def _ties(member: Template) -> Ties:
-    ties = cast(Ties | None, pod_template(member.pod).ties)
-    return Ties(member.owner and member.owner.ref, group=ties.group if ties else None)
+    ties = cast(Ties | None, pod_template(member.pod).ties) or Ties()
+    return Ties(member.owner and member.owner.ref, group=ties.group, priority=ties.priority)
 
 
 def _check_member(
@@ -118,6 +117,9 @@ def members_of(group: GroupSpec, gang: GangSpec, members: list[Template]) -> lis
 
 
 def _check_count(members: list[Template], gang: GangSpec, group: GroupSpec, findings: Findings) -> None:
+    if gang.by_role and group.name == SUBMITTER:
+        # KubeRay makes it, with or without a template.
+        return
     own = members_of(group, gang, members)
     counts = [count for member in own if (count := _count(member)) is not None]
     # An application with a name of its own may get members from other objects.
@@ -146,4 +148,4 @@ def _count(member: Template) -> int | None:
     kind, replicas = member.item.at("kind").value, member.site.around[-1].at("replicas").value
     if member.owner and not (kind in _SCALED_BY_OTHERS and replicas is None):
         return sum(role.count for role in member.owner.known.reading.roles or () if role.name in member.roles)
-    return replicas if kind in _REPLICATED and isinstance(replicas, int) else None
+    return replicas if kind == "ReplicationController" and isinstance(replicas, int) else None

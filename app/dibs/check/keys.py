@@ -8,7 +8,7 @@ from functools import lru_cache
 from dibs.check.findings import Findings
 from dibs_core.records import NamespaceSpec
 from dibs_shim.objects import names
-from dibs_shim.objects.annotations import namespace_spec
+from dibs_shim.objects.annotations import namespace_spec, unhonoured
 from dibs_shim.objects.models.base import Metadata
 from dibs_shim.queuefile.source import Spot, quoted
 
@@ -64,6 +64,7 @@ def check_outer_keys(outer: Spot, pod: Metadata, ours: bool, findings: Findings)
     """`outer` is the metadata of an object or a template that the pod's template lies in."""
     if not (outer.at("labels").value or outer.at("annotations").value):
         return
+    _check_foreign_keys(outer, findings)
     own = {*pod.labels, *pod.annotations}
     own.update(*(keys for keys in _SYNONYMS if own.intersection(keys)))
     plain = (names.LEGACY_QUEUE, names.LEGACY_APP_ID) if ours else ()
@@ -76,6 +77,7 @@ def check_outer_keys(outer: Spot, pod: Metadata, ours: bool, findings: Findings)
 
 def check_pod_keys(metadata: Metadata, spot: Spot, findings: Findings, *, exported: bool = False) -> None:
     """Only a Pod can have been `exported`, with the marks that dibs has put on it."""
+    _check_foreign_keys(spot, findings)
     passed = (*_POD_LABELS, *(_WRITTEN_LABELS if exported else ()))
     labels = {key: value for key, value in metadata.labels.items() if key not in passed}
     for key in labels.keys() & _POD_ANNOTATIONS:
@@ -100,6 +102,12 @@ def check_namespace_keys(metadata: Metadata, spot: Spot, findings: Findings) -> 
             findings.checked.add(spot.source.name)
         if text and namespace_spec(Metadata(annotations={key: text})) == NamespaceSpec(""):
             findings.warn(spot.at("annotations", key), f"{key} is ignored: it must be {expected}")
+
+
+def _check_foreign_keys(metadata: Spot, findings: Findings) -> None:
+    for part in (metadata.at("labels"), metadata.at("annotations")):
+        for key, message in unhonoured(part.value if isinstance(part.value, dict) else ()).items():
+            findings.warn(part.at(key), message)
 
 
 def _check_spelling(given: Mapping[str, str], known: Collection[str], spot: Spot, findings: Findings) -> None:

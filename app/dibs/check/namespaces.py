@@ -9,13 +9,16 @@ from dibs.check.keys import check_namespace_keys
 from dibs.check.models import validated
 from dibs_core.records import NamespaceSpec
 from dibs_core.resources import Resources
+from dibs_core.words import listing
 from dibs_shim.objects.annotations import namespace_spec
 from dibs_shim.objects.models.base import Metadata
-from dibs_shim.queuefile.source import Spot
+from dibs_shim.queuefile.source import Spot, quoted
 from dibs_shim.workloads.manifests import Declared, read_manifest
+from dibs_shim.workloads.membership import POD_GROUPS
 from dibs_shim.workloads.readers.interface import Ref
 
 MANAGED = "dibs/managed"
+_DIALECTS = [kind.api_version for kind in POD_GROUPS]
 
 
 @dataclass(slots=True)
@@ -62,4 +65,7 @@ def read_namespaces(items: Iterable[Spot], findings: Findings) -> Namespaces:
             findings.checked.add(item.source.name)
             if fault := group.known.reading.fault:
                 findings.error(item.at("spec", "minResources"), fault)
+        elif kind == "PodGroup" and (version := str(item.at("apiVersion").value)) not in _DIALECTS:
+            text = f"dibs does not read PodGroups of {quoted(version)}, only those of {listing(_DIALECTS)}"
+            findings.warn(item.at("apiVersion"), text)
     return namespaces

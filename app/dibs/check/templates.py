@@ -17,7 +17,7 @@ from dibs.check.sites import Site, walk
 from dibs_core.records import Pod, Reason, Source
 from dibs_core.words import listing
 from dibs_shim.objects import names
-from dibs_shim.objects.annotations import given_id
+from dibs_shim.objects.annotations import given_id, ignored_pod_group
 from dibs_shim.objects.models.base import Metadata, Owner
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
@@ -136,7 +136,7 @@ def _read_template(
         model.metadata,
         model.spec.scheduler_name,
     )
-    group = podgroups.named(metadata)
+    group = podgroups.named(metadata, model.spec.scheduling_group)
     has_gang = bool(group) or any(key in metadata.annotations for key in GANG_ANNOTATIONS)
     open_to_webhook = scheduler == "default-scheduler"
     taken = open_to_webhook and managed
@@ -156,6 +156,8 @@ def _read_template(
         findings.warn(
             spot.at("spec"), f"{remedy}the default scheduler ignores {what}; add schedulerName: dibs"
         )
+    if not has_gang and (ignored := ignored_pod_group(metadata, model.spec)):
+        findings.warn(spot.at("metadata"), ignored)
     if not (meant or open_to_webhook):
         return None
 

@@ -13,7 +13,7 @@ from dibs_shim.controls.stored import Trouble
 from dibs_shim.objects.annotations import is_placeholder
 from dibs_shim.objects.checkpoints import read_checkpoint
 from dibs_shim.objects.models.base import Metadata
-from dibs_shim.objects.models.pods import Condition
+from dibs_shim.objects.models.pods import Condition, SchedulingGroup
 from dibs_shim.objects.owners import owners
 from dibs_shim.workloads.membership import membership
 
@@ -38,8 +38,9 @@ async def applications(api: Client, namespace: str, kind: str, name: str) -> dic
         if meta.deletion_timestamp or is_placeholder(meta):
             continue
         conditions = _CONDITIONS.validate_python(pod.get("status", {}).get("conditions", []))
+        native = SchedulingGroup(pod["spec"].get("schedulingGroup", {}).get("podGroupName", ""))
         application = (
-            read_checkpoint(conditions).application or membership(meta, meta.controller()).application
+            read_checkpoint(conditions).application or membership(meta, meta.controller(), native).application
         )
         members.setdefault(application, []).append(meta)
         if _is_meant(meta, application, kind, name):

@@ -2,8 +2,8 @@
 
 from dibs_core.lifecycle import pods
 from dibs_core.lifecycle.context import Context
-from dibs_core.model.application import Key, Step
-from dibs_core.records import Outcome, Progress, Workload
+from dibs_core.model.application import Application, Key, Step
+from dibs_core.records import Fate, Outcome, Progress, Workload
 
 
 def changed(ctx: Context, key: Key, workload: Workload | None) -> None:
@@ -13,6 +13,9 @@ def changed(ctx: Context, key: Key, workload: Workload | None) -> None:
     ctx.world.retries.pop(key, None)
     if workload and workload.retries:
         ctx.world.retries[key] = workload.retries
+    ctx.world.indivisible.discard(key)
+    if workload and workload.indivisible:
+        ctx.world.indivisible.add(key)
     if key in ctx.registry.restarting:
         ctx.agenda.mark_dirty(ctx.registry.restarting[key].app)
     if (app := ctx.registry.apps.get(key)) is None:
@@ -39,7 +42,16 @@ def progress(ctx: Context, key: Key) -> Progress:
         succeeded=outcomes.count(Outcome.SUCCEEDED),
         failed=outcomes.count(Outcome.FAILED),
         waiting=speaker.pod.uid if speaker else None,
+        preempted=app is not None and _is_preempted(app),
     )
+
+
+def _is_preempted(app: Application) -> bool:
+    removal = app.journal.removal if app.journal else None
+    if not (removal and removal[0] is Fate.PREEMPTED):
+        return False
+    tasks = [room.task for room in app.allocations if room.task and not room.task.pod.placeholder]
+    return bool(tasks) and all(task.removed_at is not None for task in tasks)
 
 
 def _for_pods(workload: Workload | None) -> object:

@@ -46,6 +46,8 @@ class World:
         """Pods whose eviction was refused, and until when they are passed over."""
         self.retries: dict[Key, Mapping[str | None, int]] = {}
         """Those of the workloads that have any."""
+        self.indivisible: set[Key] = set()
+        """The applications whose workloads say so."""
         self.gains = self.losses = 0
         """How often room has been gained, and lost, for good."""
         self.meter = self.nodes.meter

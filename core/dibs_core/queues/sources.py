@@ -10,6 +10,8 @@ def gang_of(
     own: GangSpec | None, workload: Workload | None, infer: bool, present: Collection[str | None] = ()
 ) -> GangSpec | None:
     """`own` is the gang of the pod that speaks for the application; `present`, the roles that have pods."""
+    if own and workload and workload.topology:
+        own = replace(own, topology=workload.topology)
     if own is None or own.source is Source.TASK_GROUPS:
         return own
     (like,) = own.groups

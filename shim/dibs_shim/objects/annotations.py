@@ -1,6 +1,7 @@
 """What labels and annotations say about a pod's application, queue and user, and about a namespace."""
 
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -114,20 +115,36 @@ def admitted_at(meta: Metadata) -> float | None:
 
 
 def misspelt(meta: Metadata) -> str | None:
-    """What to tell a pod that has a setting of dibs in a form that dibs does not read."""
+    """What to tell a pod that has a setting which dibs does not read."""
     for key in meta.annotations:
         if key.startswith("dibs/") and key not in (*names.SETTINGS, *names.WRITTEN):
             return f"dibs ignores the annotation {key}. It reads {', '.join(names.SETTINGS)}."
     for key in names.SETTINGS:
         if key in meta.labels and key not in meta.annotations:
             return f"dibs ignores the label {key}. Make it an annotation."
-    return None
+    return " ".join((unhonoured(meta.annotations) | unhonoured(meta.labels)).values()) or None
 
 
-def foreign_pod_group(meta: Metadata, spec: PodSpec) -> str | None:
-    """The field, label or annotation, with its value, by which the pod names another scheduler's PodGroup."""
-    if spec.scheduling_group:
-        return f"spec.schedulingGroup: {spec.scheduling_group.pod_group_name}"
+def unhonoured(keys: Collection[str]) -> dict[str, str]:
+    """What to say of each of these keys that only another scheduler would act on."""
+    return {
+        key: f"dibs does not act on {key}, which is another scheduler's. {advice}."
+        for key, advice in (names.UNHONOURED.items() if keys else ())
+        if key in keys
+    }
+
+
+def ignored_pod_group(meta: Metadata, spec: PodSpec) -> str | None:
+    """What to tell a pod that names no PodGroup of a dialect that dibs reads, if it names another."""
+    if not (pod_group := _foreign_pod_group(meta, spec)):
+        return None
+    return (
+        f"The pod names another scheduler's PodGroup ({pod_group}), which dibs does not read. "
+        f"To make it part of a gang, add the annotation {names.MIN_MEMBER} or {names.TASK_GROUPS}."
+    )
+
+
+def _foreign_pod_group(meta: Metadata, spec: PodSpec) -> str | None:
     if spec.workload_ref:
         return f"spec.workloadRef: {spec.workload_ref.name}"
     labels, annotations = meta.labels, meta.annotations

@@ -62,6 +62,22 @@ POD_GROUPS = (
 )
 """How a pod names a PodGroup of the coscheduling plugin, Volcano or KAI."""
 
+_SHARE = "Ask for a share of a GPU by a resource claim"
+_DOMAIN = f"Use the annotation {TOPOLOGY} on the pods"
+UNHONOURED = {
+    "gpu-fraction": _SHARE,
+    "gpu-fraction-num-devices": _SHARE,
+    "gpu-memory": _SHARE,
+    "kai.scheduler/topology-required-placement": _DOMAIN,
+    "kai.scheduler/topology-preferred-placement": f"Use the annotation {PREFERRED_TOPOLOGY} on the pods",
+    "kai.scheduler/preemptibility": f"Use the annotation {ALLOW_PREEMPTION} on the pods",
+    "scheduling.volcano.sh/group-min-member": f"Use the annotation {MIN_MEMBER} on the pods",
+    "volcano.sh/network-topology-mode": _DOMAIN,
+    "volcano.sh/network-topology-highest-tier": _DOMAIN,
+    "volcano.sh/preemptable": f"Use the annotation {ALLOW_PREEMPTION} on the pods",
+}
+"""The annotations and labels of KAI and Volcano that would change a pod's fate there, each with advice."""
+
 VOLCANO = "volcano"
 """The scheduler name."""
 VOLCANO_QUEUES = ("scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")

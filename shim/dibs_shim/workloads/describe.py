@@ -10,7 +10,7 @@ from dibs_shim.objects import names
 from dibs_shim.objects.gangs import MOST_GROUPS, MOST_MEMBERS, SHORTHAND_GROUP
 from dibs_shim.objects.kinds import Presence
 from dibs_shim.workloads.membership import Ties
-from dibs_shim.workloads.readers import builtin
+from dibs_shim.workloads.readers import builtin, ray
 from dibs_shim.workloads.readers.interface import Reading, Ref, WorkloadKind
 from dibs_shim.workloads.readers.podgroups import KueueGroup
 
@@ -58,7 +58,9 @@ def describe(
     """`source` is the first of its pods' gangs. None if there is nothing to say."""
     chains = {each.controller: list(_chain(each, known)) for each in ties}
     readings, retries = [owner.reading for chain in chains.values() for owner in chain], _retries(ties, known)
-    if source is None and not (newest or retries or any(each.queue or each.deadline for each in readings)):
+    place = _submitters_place(ties, chains)
+    told = newest or retries or place or any(each.queue or each.deadline for each in readings)
+    if source is None and not told:
         return None
     owners = {each.owner: each.owner and known.find(each.owner) for each in ties}
     found = [owner for owner in owners.values() if owner]
@@ -77,13 +79,15 @@ def describe(
         ordered=bool(newest) and any(ref and ref.kind is builtin.STATEFUL_SETS for ref in owners),
     )
     if source is None:
-        return workload
+        return replace(workload, created=place)
     roles, kinds = _roles(ties, owners), [ref.kind for ref in owners if ref]
     replaced = all(owner.reading.replaces for owner in found)
     workload = replace(
         workload,
         roles=None if source is Source.TASK_GROUPS else roles,
-        started=min(filter(None, (owner.reading.started for owner in found)), default=None),
+        started=place or min(filter(None, (owner.reading.started for owner in found)), default=None),
+        topology=next((reading.topology for reading in groups.values() if reading and reading.topology), ""),
+        indivisible=any(reading and reading.indivisible for reading in groups.values()),
         lockstep=all(kind.lockstep for kind in kinds) if kinds else bool(groups),
         wanted=sum(role.count for role in roles or ()) if replaced else 0,
         spent=sum(owner.reading.spent for owner in found),
@@ -97,7 +101,13 @@ def describe(
     if source < Source.ALL:
         return _within_limits(workload, source)
     workload = _within_limits(_with_groups(workload, source, groups, known, found), source)
-    missing = (ref for ref, owner in owners.items() if ref and not owner)
+    workload = _with_priorities(workload, ties, groups)
+    missing = [ref for ref, owner in owners.items() if ref and not owner]
+    if ray_job := _ray_job(owners):
+        if parent := known.find(ray_job):
+            workload = _with_submitter(workload, parent, known.find(Ref(builtin.JOBS, ray_job.name)))
+        else:
+            missing.append(ray_job)
     if late := next(filter(known.expected, missing), None):
         message = f"dibs has yet to see {late}, which says what runs with this pod."
         return _with_problem(workload, Reason.WAITING_FOR_MEMBERS, message)
@@ -109,6 +119,52 @@ def describe(
 def _is_own_id(application: str, kinds: list[WorkloadKind]) -> bool:
     """An id that a user has given may span owners yet to come, and an operator may run more than it says."""
     return "~" in application and len(kinds) == 1 and kinds[0] in builtin.KINDS
+
+
+def _ray_job(owners: dict[Ref | None, KnownOwner | None]) -> Ref | None:
+    """The one whose cluster the application is."""
+    (ref, owner), *others = owners.items()
+    return owner.parent if ref and owner and ref.kind is ray.CLUSTERS and not others else None
+
+
+def _with_submitter(workload: Workload, ray_job: KnownOwner, job: KnownOwner | None) -> Workload:
+    """Nothing in a submitter's pod names its cluster, so it is an application of its own.
+
+    The cluster's gang holds room for it until its Job has made it. It then has its RayJob's place in line.
+    """
+    roles, least = workload.roles, workload.min_member
+    if not (roles and ray_job.reading.roles) or any(role.name == ray.SUBMITTER for role in roles):
+        return workload
+    (submitter,) = ray_job.reading.roles
+    if job and job.reading.started:
+        submitter = replace(submitter, count=0)
+    if least is not None:
+        if least < sum(role.count for role in roles):
+            return workload
+        least += submitter.count
+    return replace(workload, roles=(*roles, submitter), min_member=least)
+
+
+def _submitters_place(ties: Sequence[Ties], chains: dict[str | None, list[KnownOwner]]) -> float | None:
+    match chains[ties[0].controller] if ties[0].job else ():
+        case [KnownOwner(parent=Ref(kind=ray.JOBS)), ray_job]:
+            return ray_job.created
+    return None
+
+
+def _with_priorities(
+    workload: Workload, ties: Sequence[Ties], groups: dict[Ref | KueueGroup, Reading | None]
+) -> Workload:
+    """As in kube-scheduler. Only a pod's class is checked against quotas, so a group cannot lend its own."""
+    for each in ties:
+        reading = groups[each.group] if each.group else None
+        if reading and reading.priority not in (0, each.priority):
+            message = (
+                f"The {each.group} has priority {reading.priority}, but one of its pods has {each.priority}. "
+                "Give the pods the priorityClassName of the group."
+            )
+            return _with_problem(workload, Reason.INVALID_TASK_GROUPS, message)
+    return workload
 
 
 def _chain(ties: Ties, known: Knowledge) -> Iterable[KnownOwner]:

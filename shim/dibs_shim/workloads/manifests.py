@@ -8,6 +8,7 @@ from dibs_shim.objects import annotations
 from dibs_shim.objects.kinds import Presence
 from dibs_shim.workloads.describe import KnownOwner, describe
 from dibs_shim.workloads.membership import KINDS, Ties
+from dibs_shim.workloads.readers import ray
 from dibs_shim.workloads.readers.interface import Path, Ref, WorkloadKind
 
 _KINDS = {(kind.api_version, kind.singular): kind for kind in KINDS}
@@ -26,30 +27,40 @@ class Declared(NamedTuple):
     known: KnownOwner
     templates: Mapping[str, Path]
     """For each role, where in the manifest its pod template is."""
+    parents: Mapping[tuple[WorkloadKind, str], KnownOwner]
+    """The RayJob, if the manifest is one."""
 
 
 def read_manifest(manifest: Mapping[str, Any], namespace: str) -> Declared | None:
     """None if no reader knows the kind. Raises pydantic's ValidationError."""
-    key = (str(manifest.get("apiVersion")), str(manifest.get("kind")))
-    key, path = _WRAPPERS.get(key, (key, ()))
+    given = (str(manifest.get("apiVersion")), str(manifest.get("kind")))
+    key, path = _WRAPPERS.get(given, (given, ()))
     if not (kind := _KINDS.get(key)):
         return None
     spec = manifest.get("spec")
     for step in path:
         spec = spec.get(step) if isinstance(spec, Mapping) else None
-    obj = kind.model.model_validate({"metadata": manifest.get("metadata") or {}, "spec": spec or {}})
+    metadata = manifest.get("metadata") or {}
+    obj = kind.model.model_validate({"kind": kind.singular, "metadata": metadata, "spec": spec or {}})
     obj.metadata.namespace = obj.metadata.namespace or namespace
     reading = obj.read()
     reading = reading._replace(queue=reading.queue or annotations.foreign_queue(obj.metadata))
     templates = {role: ("spec", *path, *rest) for role, rest in obj.templates().items()}
-    return Declared(Ref(kind, obj.metadata.name), KnownOwner("", 0, None, reading), templates)
+    parent, parents = None, {}
+    if _KINDS.get(given) is ray.JOBS:
+        parent = Ref(ray.JOBS, obj.metadata.name)
+        ray_job = ray.JOBS.model.model_validate({"spec": manifest.get("spec") or {}})
+        parents[ray.JOBS, parent.name] = KnownOwner("", 0, None, ray_job.read())
+        templates |= {role: ("spec", *rest) for role, rest in ray_job.templates().items()}
+    return Declared(Ref(kind, obj.metadata.name), KnownOwner("", 0, parent, reading), templates, parents)
 
 
 def workload_of(source: Source | None, ties: Sequence[Ties], *declared: Declared) -> Workload | None:
     """What the core would hear, in a cluster that has these objects and every kind."""
-    return describe(
-        "", source, ties, _Files({(each.ref.kind, each.ref.name): each.known for each in declared})
-    )
+    owners = {(each.ref.kind, each.ref.name): each.known for each in declared}
+    for each in declared:
+        owners |= each.parents
+    return describe("", source, ties, _Files(owners))
 
 
 class _Files(NamedTuple):

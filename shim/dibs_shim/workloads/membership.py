@@ -7,6 +7,7 @@ from dibs_core.records import Revision, Role, Source
 from dibs_shim.objects import annotations
 from dibs_shim.objects.gangs import declares_gang
 from dibs_shim.objects.models.base import Metadata, Owner
+from dibs_shim.objects.models.pods import SchedulingGroup
 from dibs_shim.workloads.readers import (
     argo,
     builtin,
@@ -16,19 +17,21 @@ from dibs_shim.workloads.readers import (
     leaderworkerset,
     podgroups,
     ray,
+    volcano,
 )
 from dibs_shim.workloads.readers.interface import MemberReader, Ref
 from dibs_shim.workloads.readers.podgroups import KueueGroup
 
 PARENTS = (jobset.TRAIN_JOBS, ray.JOBS)
 """Owners of owners, which may have a deadline or a queue."""
-POD_GROUPS = (podgroups.PLUGINS, podgroups.VOLCANO)
+POD_GROUPS = (podgroups.NATIVE, podgroups.PLUGINS, podgroups.VOLCANO)
 KINDS = (
     *builtin.KINDS,
     jobset.JOB_SETS,
     leaderworkerset.SETS,
     *kubeflow.KINDS,
     ray.CLUSTERS,
+    volcano.JOBS,
     *PARENTS,
     *POD_GROUPS,
 )
@@ -53,6 +56,8 @@ class Ties(NamedTuple):
     controller: str | None = None
     replica: int = 0
     template_hash: str = ""
+    priority: int = 0
+    """Only where its group has one too."""
 
 
 class Membership(NamedTuple):
@@ -67,15 +72,18 @@ class Membership(NamedTuple):
     """The id that its owners give it, if it has any."""
 
 
-def membership(meta: Metadata, controller: Owner | None) -> Membership:
-    group = podgroups.named(meta)
+def membership(
+    meta: Metadata, controller: Owner | None, native: SchedulingGroup | None, priority: int = 0
+) -> Membership:
+    group = podgroups.named(meta, native)
     for read in _OPERATORS:
         if member := read(meta, controller):
             origin = member.application
             break
     else:
         gang = bool(group) or declares_gang(meta.annotations)
-        member = argo.member(meta, controller) or builtin.member(meta, controller, gang)
+        member = argo.member(meta, controller) or volcano.member(meta, controller)
+        member = member or builtin.member(meta, controller, gang)
         origin = member.application
         if group:
             member = member._replace(application=podgroups.application(group))
@@ -89,6 +97,7 @@ def membership(meta: Metadata, controller: Owner | None) -> Membership:
         controller.uid if owner and controller else None,
         member.replica,
         member.revision.hash if owner and member.revision else "",
+        priority if native else 0,
     )
     application = annotations.given_id(meta) or member.application
     origin = origin if controller else ""

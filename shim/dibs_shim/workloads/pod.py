@@ -77,7 +77,7 @@ class PodReader:
         user = annotations.annotated_user(stamp) if stamp else account
         # A person's pod that posed as one would run in the slot of a colleague's gang.
         placeholder = annotations.is_placeholder(meta) and (not user or user.name.startswith("system:"))
-        member = membership(meta, controller)
+        member = membership(meta, controller, spec.scheduling_group, spec.priority)
         implied = member.implied or implied
         settings = (
             {names.TOPOLOGY: member.topology} | meta.annotations if member.topology else meta.annotations

@@ -18,7 +18,7 @@ from dibs_shim.objects.kinds import Catalog, Presence
 from dibs_shim.workloads.describe import KnownOwner, describe, newest_template
 from dibs_shim.workloads.membership import KINDS, PARENTS, Ties
 from dibs_shim.workloads.readers.interface import Ref, WorkloadKind, WorkloadObject
-from dibs_shim.workloads.readers.podgroups import GroupStatus, PodGroupObject
+from dibs_shim.workloads.readers.podgroups import GroupStatus, NativeGroupObject, NativeStatus, PodGroupObject
 
 PATIENCE = 5
 """Seconds for which a gang's pods wait for an owner that is not there."""
@@ -76,7 +76,7 @@ class Tracker:
         self.clock: Callable[[], float] = clock.steady
         self.outdated: dict[_Application, None] = {}
         """Those that must be described again: too many, or too large, for one turn."""
-        self.groups: dict[Address, GroupStatus] = {}
+        self.groups: dict[Address, GroupStatus | NativeStatus] = {}
         """Every PodGroup, with the status that it shows."""
         self.group_changes = 0
         self._catalog = catalog
@@ -148,7 +148,7 @@ class Tracker:
         controller = meta.controller()
         parent = next(filter(None, (each.ref(controller) for each in PARENTS)), None)
         old, new = self._owners.get(address), KnownOwner(meta.uid, meta.created(), parent, reading)
-        if isinstance(obj, PodGroupObject):
+        if isinstance(obj, PodGroupObject | NativeGroupObject):
             self.groups[address] = obj.status
             self.group_changes += 1
         if old == new:

@@ -3,14 +3,17 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
+from typing import Any, NamedTuple
 
 import structlog
 
 from dibs_core.records import Progress
 from dibs_core.scheduler import Scheduler
-from dibs_shim.api.client import MERGE_PATCH, Client
+from dibs_shim.api.client import MERGE_PATCH, STRATEGIC_PATCH, Client
+from dibs_shim.api.times import timestamp
+from dibs_shim.clock import clock
 from dibs_shim.objects import names
-from dibs_shim.workloads.readers.podgroups import VOLCANO, GroupStatus
+from dibs_shim.workloads.readers.podgroups import NATIVE, VOLCANO, GroupStatus, NativeStatus
 from dibs_shim.workloads.tracker import Address, Tracker
 
 log = structlog.get_logger()
@@ -23,6 +26,45 @@ _AT_ONCE = 16
 _PATIENCE = 1
 _REPEAT_SECONDS = 30
 """Before the same status is sent again: it was refused, or another controller has its own view."""
+
+
+class GroupCondition(NamedTuple):
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
+_SCHEDULED, _DISRUPTED = "PodGroupInitiallyScheduled", "DisruptionTarget"
+_WAITS = GroupCondition(_SCHEDULED, "False", "Unschedulable", "The conditions of its pods say why it waits.")
+_STARTED = GroupCondition(_SCHEDULED, "True", "Scheduled", "Enough of its pods have been bound.")
+_PREEMPTED = GroupCondition(_DISRUPTED, "True", "PreemptionByScheduler", "It makes room for other work.")
+_RESUMED = GroupCondition(_DISRUPTED, "False", "Scheduled", "It has started again.")
+
+_Change = GroupStatus | tuple[GroupCondition, ...]
+
+
+def conditions_due(shown: NativeStatus, apps: Collection[Progress]) -> tuple[GroupCondition, ...]:
+    """Those that Kubernetes' own PodGroup lacks. Once it has been scheduled, it says so for good."""
+    said = {condition.type: condition.status for condition in shown.conditions}
+    started = status_of(False, 0, apps).phase in ("Running", "Finished")
+    due = []
+    if started:
+        due.append(_STARTED)
+    elif _SCHEDULED not in said and any(app.pending and not app.admitted for app in apps):
+        due.append(_WAITS)
+    if any(app.preempted for app in apps):
+        due.append(_PREEMPTED)
+    elif started and _DISRUPTED in said:
+        due.append(_RESUMED)
+    return tuple(condition for condition in due if said.get(condition.type) != condition.status)
+
+
+def _spelled(change: _Change) -> dict[str, Any]:
+    if isinstance(change, GroupStatus):
+        return change.model_dump()
+    since = {"lastTransitionTime": timestamp(clock.now())}
+    return {"conditions": [condition._asdict() | since for condition in change]}
 
 
 def status_of(volcano: bool, least: int, apps: Collection[Progress]) -> GroupStatus:
@@ -54,7 +96,7 @@ class PodGroups:
         self._tracker = tracker
         self._as_volcano = names.VOLCANO in scheduler_names
         self._decided = decided
-        self._sent: dict[str, tuple[GroupStatus, float]] = {}
+        self._sent: dict[str, tuple[_Change, float]] = {}
         """By uid, with when it may be sent again."""
         self._patches: dict[asyncio.Task[None], str] = {}
         """Those under way, with their namespaces."""
@@ -92,11 +134,14 @@ class PodGroups:
                 await asyncio.wait(patches, timeout=_PATIENCE)
         return settled, spent
 
-    def _news(self, address: Address) -> GroupStatus | None:
+    def _news(self, address: Address) -> _Change | None:
         if (shown := self._tracker.groups.get(address)) is None:
             return None
         volcano = address[0] is VOLCANO
-        if apps := [self._scheduler.progress(*key) for key in self._tracker.members(address)]:
+        apps = [self._scheduler.progress(*key) for key in self._tracker.members(address)]
+        if isinstance(shown, NativeStatus):
+            return conditions_due(shown, apps)
+        if apps:
             status = status_of(volcano, self._tracker.owner(address).reading.min_member or 0, apps)
             return None if status == shown else status
         # A group does not say which scheduler it is for.
@@ -104,13 +149,15 @@ class PodGroups:
             return GroupStatus(phase="Inqueue")
         return None
 
-    async def _write(self, address: Address, uid: str, status: GroupStatus) -> None:
+    async def _write(self, address: Address, uid: str, status: _Change) -> None:
         kind, namespace, name = address
         path = f"{kind.api}/namespaces/{namespace}/{kind.name}/{name}"
         if kind is not VOLCANO:
             path += "/status"
-        body = {"metadata": {"uid": uid}, "status": status.model_dump()}
-        reply = await self._api.send("PATCH", path, body, content_type=MERGE_PATCH, background=True)
+        body = {"metadata": {"uid": uid}, "status": _spelled(status)}
+        # Only a strategic merge leaves the other conditions alone, and custom kinds take none.
+        patch_type = STRATEGIC_PATCH if kind is NATIVE else MERGE_PATCH
+        reply = await self._api.send("PATCH", path, body, content_type=patch_type, background=True)
         self._sent[uid] = status, time.monotonic() + (_REPEAT_SECONDS if reply.definite else _PATIENCE)
         if reply.definite and not reply.ok and reply.status not in (404, 409):
             log.warning("a PodGroup's status was refused", name=f"{namespace}/{name}", error=reply.message)

@@ -12,7 +12,7 @@ from tests.integration.books import wait_for_empty_books
 from tests.integration.cluster import Cluster
 from tests.integration.history import holds_room, is_placeholder, name_of, node_of, scheduled_condition
 from tests.integration.manifests import queue, queue_file
-from tests.integration.workloads.kinds import KINDS, Kind
+from tests.integration.workloads.kinds import KINDS, NATIVE_GROUP, Kind
 
 PLACE = "1Gi"
 INFER = {"dibs.gang.infer": "enabled"}
@@ -28,6 +28,7 @@ QUEUES = queue_file(
     properties=INFER,
 )
 SCHEDULER_NAMES = ("dibs", "volcano", "yunikorn", "scheduler-plugins-scheduler", "kai-scheduler")
+_BY_PATH = (*KINDS, NATIVE_GROUP)
 
 
 def _kind_of(manifest):
@@ -58,7 +59,7 @@ class WorkloadCluster(Cluster):
 
     def create(self, *objects):
         for manifest in objects:
-            if (kind := _kind_of(manifest)) in KINDS:
+            if (kind := _kind_of(manifest)) in _BY_PATH:
                 stored = self.api.call("POST", kind.path(self.namespace), manifest)
             else:
                 stored = super().create(manifest)
@@ -173,10 +174,10 @@ class WorkloadCluster(Cluster):
         self._spare.append(dibs)
 
     def _remove_custom_objects(self):
-        for kind in KINDS:
+        for kind in _BY_PATH:
             # Not every suite installs every kind, and an operator may be removing the same object.
             with suppress(ApiError):
                 for item in self.all(kind):
-                    self.api.call("DELETE", kind.path(self.namespace, name_of(item)))
+                    self.api.call("DELETE", path := kind.path(self.namespace, name_of(item)))
                     if item["metadata"].get("finalizers"):
-                        self.change(item, metadata={"finalizers": None})
+                        self.api.call("PATCH", path, {"metadata": {"finalizers": None}}, MERGE)

@@ -29,6 +29,11 @@ JOBSET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet")
 LEADER_WORKER_SET = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet")
 PYTORCH_JOB = Kind("kubeflow.org/v1", "PyTorchJob")
 TF_JOB = Kind("kubeflow.org/v1", "TFJob")
+JAX_JOB = Kind("kubeflow.org/v1", "JAXJob")
+XGBOOST_JOB = Kind("kubeflow.org/v1", "XGBoostJob")
+PADDLE_JOB = Kind("kubeflow.org/v1", "PaddleJob")
+VOLCANO_JOB = Kind("batch.volcano.sh/v1alpha1", "Job")
+NATIVE_GROUP = Kind("scheduling.k8s.io/v1beta1", "PodGroup")
 MPI_JOB = Kind("kubeflow.org/v2beta1", "MPIJob")
 RAY_JOB = Kind("ray.io/v1", "RayJob")
 RAY_CLUSTER = Kind("ray.io/v1", "RayCluster")
@@ -37,7 +42,7 @@ PLUGINS_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup")
 VOLCANO_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup")
 
 OWNERS = (JOBSET, LEADER_WORKER_SET, PYTORCH_JOB, TF_JOB, MPI_JOB, RAY_JOB, RAY_CLUSTER, WORKFLOW)
-KINDS = (*OWNERS, PLUGINS_GROUP, VOLCANO_GROUP)
+KINDS = (*OWNERS, JAX_JOB, XGBOOST_JOB, PADDLE_JOB, VOLCANO_JOB, PLUGINS_GROUP, VOLCANO_GROUP)
 
 _ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"

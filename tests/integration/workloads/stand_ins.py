@@ -108,8 +108,8 @@ def _start_stateful_set(cluster, owner, pod_template, labels, annotations, pods,
 
 
 def training_pods(job, *roles):
-    """The pods of a PyTorchJob or a TFJob: of these roles, or of all."""
-    specs = job["spec"].get("pytorchReplicaSpecs") or job["spec"]["tfReplicaSpecs"]
+    """The pods of one of the training operator's jobs: of these roles, or of all."""
+    (specs,) = (specs for key, specs in job["spec"].items() if key.endswith("ReplicaSpecs"))
     pods = []
     for role in roles or specs:
         for index in range(specs[role]["replicas"]):
@@ -178,3 +178,19 @@ def task_manager(job_manager, index, **fields):
     name = name_of(job_manager)
     labels = FLINK | {"app": name, "component": "taskmanager"}
     return _pod(job_manager, f"{name}-taskmanager-1-{index}", template(**fields), labels)
+
+
+def volcano_pods(job, task):
+    annotations = {"scheduling.k8s.io/group-name": name_of(job), "volcano.sh/task-spec": task["name"]}
+    names = (f"{name_of(job)}-{task['name']}-{index}" for index in range(task["replicas"]))
+    return [_pod(job, name, task["template"], {}, annotations) for name in names]
+
+
+def ray_cluster_of(ray_job):
+    body = {"spec": ray_job["spec"]["rayClusterSpec"]}
+    return _child(ray_job, "ray.io/v1", "RayCluster", f"{name_of(ray_job)}-x7k2p", body)
+
+
+def ray_submitter(ray_job):
+    body = {"spec": {"template": ray_job["spec"]["submitterPodTemplate"]}}
+    return _child(ray_job, "batch/v1", "Job", name_of(ray_job), body)

@@ -1,9 +1,10 @@
-"""PyTorchJobs, TFJobs and MPIJobs."""
+"""The jobs of the training and MPI operators."""
 
 import pytest
 
 from tests.integration.workloads.cluster import PLAIN
-from tests.integration.workloads.owners import mpi_job, pytorch_job, tf_job
+from tests.integration.workloads.kinds import JAX_JOB, PADDLE_JOB, XGBOOST_JOB
+from tests.integration.workloads.owners import mpi_job, pytorch_job, template, tf_job
 from tests.integration.workloads.stand_ins import mpi_launcher, mpi_workers, training_pods
 
 
@@ -29,6 +30,14 @@ def test_a_slot_that_was_sized_from_the_template_adjusts_to_the_worker_that_come
 
 def test_a_tensorflow_job_is_a_gang_of_all_its_roles(cluster):
     cluster.create(*training_pods(cluster.create(tf_job("train", servers=1, workers=2))))
+    cluster.admit_only_whole("train", 3)
+    cluster.wait_pods("train", 3, "Running")
+
+
+@pytest.mark.parametrize(("kind", "stem"), [(JAX_JOB, "jax"), (XGBOOST_JOB, "xgb"), (PADDLE_JOB, "paddle")])
+def test_the_training_operators_other_kinds_are_gangs_too(cluster, kind, stem):
+    job = kind("train", {f"{stem}ReplicaSpecs": {"Worker": {"replicas": 3, "template": template()}}})
+    cluster.create(*training_pods(cluster.create(job)))
     cluster.admit_only_whole("train", 3)
     cluster.wait_pods("train", 3, "Running")
 

@@ -41,6 +41,10 @@ def ray(workers=4, group=None, **fields):
     return cluster
 
 
+def ray_job(**spec):
+    return kinds.RAY_JOB("r", {"rayClusterSpec": ray()["spec"], **spec})
+
+
 @pytest.mark.parametrize(
     ("manifest", "counts"),
     [
@@ -60,7 +64,8 @@ def ray(workers=4, group=None, **fields):
         (ray(least=6), {"headgroup": 1, "workers": 6}),
         (ray(least=1, group={"maxReplicas": 3}), {"headgroup": 1, "workers": 3}),
         (ray(group={"suspend": True}), {"headgroup": 1, "workers": 0}),
-        (kinds.RAY_JOB("r", {"rayClusterSpec": ray()["spec"]}), {"headgroup": 1, "workers": 4}),
+        (ray_job(submissionMode="HTTPMode"), {"headgroup": 1, "workers": 4}),
+        (ray_job(submitterPodTemplate=owners.template()), {"headgroup": 1, "workers": 4, "submitter": 1}),
         (job("j", 3) | {"kind": "CronJob", "spec": {"jobTemplate": job("j", 3)}}, {"members": 3}),
         (with_spec(job("j", 3), parallelism=-1), {"members": 0}),
     ],
@@ -216,7 +221,7 @@ def test_an_argo_step_is_one_application_with_its_items_and_retries(scene, node,
 
 
 def test_another_projects_job_is_not_taken_for_a_job(scene):
-    owner = scene.stored(job("j", 2, min_member="all") | {"apiVersion": "batch.volcano.sh/v1alpha1"})
+    owner = scene.stored(job("j", 2, min_member="all") | {"apiVersion": "batch.example.com/v1"})
     scene.put(member := pod_of(owner, "p"))
     assert "no owner of a kind" in scene.why(member)
 

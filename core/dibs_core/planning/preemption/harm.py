@@ -90,9 +90,11 @@ class Appraiser:
         self._sizes: dict[Resources, float] = {}
 
     def goes_whole(self, app: Application, task: Task) -> bool:
-        """Whether it is its application's one driver, without which the other pods are of no use."""
+        """Whether its application is indivisible, or it is the one driver that the other pods need."""
         if len(app.allocations) == 1:
             return False
+        if app.key in self._world.indivisible:
+            return True
         drivers = self._running(app).drivers
         return len(drivers) == 1 and task in drivers
 

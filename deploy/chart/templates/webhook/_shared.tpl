@@ -19,7 +19,7 @@ dibs-webhook-{{ if .Values.webhook.certManager }}issued{{ else }}tls{{ end }}
 apps: [DaemonSet, Deployment, ReplicaSet, StatefulSet]
 batch: [CronJob, Job]
 jobset.x-k8s.io: [JobSet]
-kubeflow.org: [MPIJob, PyTorchJob, TFJob]
+kubeflow.org: [JAXJob, MPIJob, PaddleJob, PyTorchJob, TFJob, XGBoostJob]
 leaderworkerset.x-k8s.io: [LeaderWorkerSet]
 ray.io: [RayCluster, RayJob, RayService]
 {{- end }}
@@ -40,7 +40,8 @@ ray.io: [RayCluster, RayJob, RayService]
   [?s.?template, ?s.?jobTemplate.spec.template, ?s.?submitterPodTemplate,
    ?s.?leaderWorkerTemplate.leaderTemplate, ?s.?leaderWorkerTemplate.workerTemplate]
   + s.?replicatedJobs.orValue([]).map(job, job.?template.spec.template.orValue({}))
-  + [s.?pytorchReplicaSpecs.or(s.?tfReplicaSpecs).or(s.?mpiReplicaSpecs).orValue({})].map(roles,
+  + [s.?pytorchReplicaSpecs.or(s.?tfReplicaSpecs).or(s.?mpiReplicaSpecs)
+      .or(s.?jaxReplicaSpecs).or(s.?xgbReplicaSpecs).or(s.?paddleReplicaSpecs).orValue({})].map(roles,
       roles.map(role, roles[role].?template.orValue({})))[0]
   + [s.?rayClusterSpec.or(s.?rayClusterConfig).orValue(s)].map(ray,
       [?ray.?headGroupSpec.template]

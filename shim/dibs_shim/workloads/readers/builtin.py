@@ -176,7 +176,8 @@ def _revision(owner: str, template_hash: str | None) -> Revision | None:
 def _roles(count: int, template: Template, owner: Metadata) -> tuple[Role, ...]:
     """A cluster has thousands of these owners, so only the templates of gangs are kept."""
     marks = template.metadata
-    gang = any(key in marks.annotations or key in marks.labels for key in _GANG_KEYS)
+    marked = any(key in marks.annotations or key in marks.labels for key in _GANG_KEYS)
+    gang = marked or (template.spec and template.spec.scheduling_group)
     return (Role(SHORTHAND_GROUP, count, template.group(owner.namespace)),) if gang else one_role(count)
 
 

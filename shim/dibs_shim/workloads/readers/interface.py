@@ -94,6 +94,11 @@ class Reading(NamedTuple):
     queue: str = ""
     min_member: int | None = None
     min_resources: Resources = NOTHING
+    topology: str = ""
+    indivisible: bool = False
+    """Both as in `Workload`."""
+    priority: int = 0
+    """That of a PodGroup, which its pods must have too."""
     fragility: str = ""
     retries: int | None = None
     """How many more pods it can lose and go on, if that is fewer than it runs."""

@@ -1,6 +1,6 @@
-"""PyTorchJob, TFJob and MPIJob of the training operator, and the MPI operator's own MPIJob."""
+"""The training operator's jobs, and the MPI operator's own MPIJob."""
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from dibs_core.records import Role
 from dibs_shim.objects.annotations import generated_id
@@ -21,6 +21,15 @@ from dibs_shim.workloads.readers.interface import (
 
 _PREFIX = "training.kubeflow.org/"
 _NAME, _TYPE, _ROLE = (_PREFIX + key for key in ("job-name", "replica-type", "job-role"))
+_SPECS = {
+    "PyTorchJob": "pytorchReplicaSpecs",
+    "TFJob": "tfReplicaSpecs",
+    "MPIJob": "mpiReplicaSpecs",
+    "JAXJob": "jaxReplicaSpecs",
+    "XGBoostJob": "xgbReplicaSpecs",
+    "PaddleJob": "paddleReplicaSpecs",
+}
+"""Where each kind has its roles."""
 
 
 class _Replicas(Model):
@@ -38,17 +47,16 @@ class _ElasticPolicy(Model):
 
 
 class _Spec(Model):
-    pytorch_replica_specs: dict[str, _Replicas] | None = None
-    tf_replica_specs: dict[str, _Replicas] | None = None
-    mpi_replica_specs: dict[str, _Replicas] | None = None
+    replica_specs: dict[str, _Replicas] | None = Field(None, validation_alias=AliasChoices(*_SPECS.values()))
     run_policy: _RunPolicy = Field(default_factory=_RunPolicy)
     elastic_policy: _ElasticPolicy = Field(default_factory=_ElasticPolicy)
 
     def roles(self) -> dict[str, _Replicas]:
-        return self.pytorch_replica_specs or self.tf_replica_specs or self.mpi_replica_specs or {}
+        return self.replica_specs or {}
 
 
 class _JobObject(WorkloadObject):
+    kind: str = ""
     spec: _Spec = Field(default_factory=_Spec)
     status: RunStatus = Field(default_factory=RunStatus)
 
@@ -66,9 +74,7 @@ class _JobObject(WorkloadObject):
         return Reading(tuple(roles.values()), started=self.status.started, deadline=ends)
 
     def templates(self) -> dict[str, Path]:
-        spec = self.spec
-        stem = "pytorch" if spec.pytorch_replica_specs else "tf" if spec.tf_replica_specs else "mpi"
-        return {role.lower(): (f"{stem}ReplicaSpecs", role, "template") for role in spec.roles()}
+        return {role.lower(): (_SPECS[self.kind], role, "template") for role in self.spec.roles()}
 
 
 class _MpiJobObject(_JobObject):
@@ -84,7 +90,7 @@ def _kind(singular: str, version: str = "v1", model: type[_JobObject] = _JobObje
     )
 
 
-_TRAINING = (_kind("PyTorchJob"), _kind("TFJob"), _kind("MPIJob"))
+_TRAINING = tuple(map(_kind, _SPECS))
 _MPI_JOBS = _kind("MPIJob", "v2beta1", _MpiJobObject)
 KINDS = (*_TRAINING, _MPI_JOBS)
 

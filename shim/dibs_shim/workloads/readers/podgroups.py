@@ -1,4 +1,4 @@
-"""The PodGroups of scheduler-plugins and Volcano, and Kueue's pod groups, which have no object."""
+"""The PodGroups of Kubernetes, scheduler-plugins and Volcano, and Kueue's, which have no object."""
 
 from sys import intern
 from typing import NamedTuple
@@ -9,8 +9,9 @@ from dibs_core.resources import PODS, Resources
 from dibs_shim.objects import names
 from dibs_shim.objects.annotations import whole_number
 from dibs_shim.objects.models.base import Metadata, Model, Quantities
+from dibs_shim.objects.models.pods import SchedulingGroup
 from dibs_shim.objects.quantity import amount
-from dibs_shim.workloads.readers.interface import Reading, Ref, WorkloadKind, WorkloadObject
+from dibs_shim.workloads.readers.interface import Condition, Reading, Ref, WorkloadKind, WorkloadObject
 
 # Volcano's own Job lists these too, for ResourceQuotas.
 _NO_RESOURCES = ("count/", "requests.", "limits.")
@@ -45,6 +46,53 @@ class PodGroupObject(WorkloadObject):
         return Reading(queue=queue, min_member=max(0, spec.min_member), min_resources=Resources(amounts))
 
 
+class _Gang(Model):
+    min_count: int = 0
+
+
+class _Policy(Model):
+    gang: _Gang = Field(default_factory=_Gang)
+
+
+class _Topology(Model):
+    key: str = ""
+
+
+class _Constraints(Model):
+    topology: tuple[_Topology, ...] = ()
+
+
+class _Disruption(Model):
+    all: Model | None = None
+
+
+class _NativeSpec(Model):
+    scheduling_policy: _Policy = Field(default_factory=_Policy)
+    scheduling_constraints: _Constraints = Field(default_factory=_Constraints)
+    disruption_mode: _Disruption = Field(default_factory=_Disruption)
+    priority: int = 0
+
+
+class NativeStatus(Model):
+    conditions: tuple[Condition, ...] = ()
+
+
+class NativeGroupObject(WorkloadObject):
+    spec: _NativeSpec = Field(default_factory=_NativeSpec)
+    status: NativeStatus = Field(default_factory=NativeStatus)
+
+    def read(self) -> Reading:
+        spec = self.spec
+        topology = next((each.key for each in spec.scheduling_constraints.topology), "")
+        # `basic` is no gang. With a topology its first pod is one, which the others follow into its domain.
+        least = max(spec.scheduling_policy.gang.min_count, 1 if topology else 0)
+        indivisible = spec.disruption_mode.all is not None
+        return Reading(min_member=least, topology=topology, indivisible=indivisible, priority=spec.priority)
+
+
+NATIVE = WorkloadKind(
+    "podgroups", "/apis/scheduling.k8s.io/v1beta1", model=NativeGroupObject, singular="PodGroup"
+)
 PLUGINS = WorkloadKind(
     "podgroups", "/apis/scheduling.x-k8s.io/v1alpha1", model=PodGroupObject, singular="PodGroup"
 )
@@ -66,8 +114,10 @@ class KueueGroup(NamedTuple):
         return Reading(min_member=self.total)
 
 
-def named(meta: Metadata) -> Ref | KueueGroup | None:
+def named(meta: Metadata, native: SchedulingGroup | None) -> Ref | KueueGroup | None:
     labels, annotations = meta.labels, meta.annotations
+    if native and native.pod_group_name:
+        return Ref(NATIVE, native.pod_group_name)
     if name := labels.get(names.PLUGINS_GROUP):
         return Ref(PLUGINS, name)
     for key in names.VOLCANO_GROUPS:

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from dibs_core.records import Role
-from dibs_shim.objects.annotations import generated_id
+from dibs_shim.objects.annotations import generated_id, requested_queue
 from dibs_shim.objects.gangs import MOST_GROUPS
 from dibs_shim.objects.models.base import Metadata, Model, Owner
 from dibs_shim.workloads.readers.interface import (
@@ -19,6 +19,13 @@ from dibs_shim.workloads.readers.interface import (
 
 _API = "/apis/ray.io/v1"
 _HEAD = "headgroup"
+SUBMITTER = "submitter"
+_USUAL_SUBMITTER = {
+    "spec": {
+        "containers": [{"name": SUBMITTER, "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}}}]
+    }
+}
+"""What KubeRay runs for a RayJob that has no template for it."""
 
 
 class _Head(Model):
@@ -65,23 +72,56 @@ class _ClusterObject(WorkloadObject):
         return {_HEAD: ("headGroupSpec", "template"), **workers}
 
 
+class _OwnCluster(Model):
+    head_group_spec: _Head = Field(default_factory=_Head)
+
+
 class _JobSpec(Model):
+    submission_mode: str = ""
+    submitter_pod_template: Template | None = None
+    ray_cluster_spec: _OwnCluster = Field(default_factory=_OwnCluster)
     active_deadline_seconds: int | None = None
     shutdown_after_job_finishes: bool = False
     ttl_seconds_after_finished: int = 0
 
 
+class _JobStatus(RunStatus):
+    job_deployment_status: str = ""
+    job_status: str = ""
+
+
 class _JobObject(WorkloadObject):
     spec: _JobSpec = Field(default_factory=_JobSpec)
-    status: RunStatus = Field(default_factory=RunStatus)
+    status: _JobStatus = Field(default_factory=_JobStatus)
 
     def read(self) -> Reading:
+        return Reading(self._submitter(), deadline=self._deadline())
+
+    def templates(self) -> dict[str, Path]:
+        return {SUBMITTER: ("submitterPodTemplate",)} if self.spec.submitter_pod_template else {}
+
+    def _submitter(self) -> tuple[Role, ...] | None:
+        """The pod that comes once the cluster is ready, if it will be in the cluster's queue."""
+        spec, status = self.spec, self.status
+        template = spec.submitter_pod_template or Template.model_validate(_USUAL_SUBMITTER)
+        elsewhere = _queue(template) != _queue(spec.ray_cluster_spec.head_group_spec.template)
+        if elsewhere or spec.submission_mode not in ("", "K8sJobMode"):
+            return None
+        over = bool(status.job_status) or status.job_deployment_status in ("Complete", "Failed")
+        return (Role(SUBMITTER, 0 if over else 1, template.group(self.metadata.namespace)),)
+
+    def _deadline(self) -> float | None:
         spec = self.spec
         # Without the shutdown, the cluster outlives its job.
         if spec.active_deadline_seconds is None or not spec.shutdown_after_job_finishes:
-            return Reading()
+            return None
         seconds = spec.active_deadline_seconds + spec.ttl_seconds_after_finished
-        return Reading(deadline=deadline(self.status.start_time, seconds))
+        return deadline(self.status.start_time, seconds)
+
+
+def _queue(template: Template) -> str:
+    marks = template.metadata
+    return requested_queue(Metadata(labels=marks.labels, annotations=marks.annotations)).lower()
 
 
 CLUSTERS = WorkloadKind("rayclusters", _API, model=_ClusterObject, singular="RayCluster", inferable=True)

@@ -1,0 +1,68 @@
+"""Volcano's own Job, whose roles are its tasks. Its PodGroup says how many of their pods are the gang."""
+
+from pydantic import Field
+
+from dibs_core.records import Role
+from dibs_shim.objects.annotations import generated_id
+from dibs_shim.objects.gangs import MOST_GROUPS
+from dibs_shim.objects.models.base import Metadata, Model, Owner
+from dibs_shim.workloads.readers.interface import (
+    Member,
+    Path,
+    Reading,
+    Template,
+    WorkloadKind,
+    WorkloadObject,
+)
+
+_TASK = "volcano.sh/task-spec"
+
+
+class _Task(Model):
+    name: str = ""
+    replicas: int = 0
+    template: Template = Field(default_factory=Template)
+
+
+class _Spec(Model):
+    tasks: tuple[_Task, ...] = ()
+
+
+class _State(Model):
+    phase: str = ""
+
+
+class _Status(Model):
+    state: _State = Field(default_factory=_State)
+
+
+class _JobObject(WorkloadObject):
+    spec: _Spec = Field(default_factory=_Spec)
+    status: _Status = Field(default_factory=_Status)
+
+    def idle(self) -> bool:
+        return self.status.state.phase in ("Completed", "Failed", "Terminated", "Aborted")
+
+    def read(self) -> Reading:
+        # A task with `dependsOn` is made once the others run, so all run together.
+        tasks, namespace = self.spec.tasks[: MOST_GROUPS + 1], self.metadata.namespace
+        roles = {
+            task.name: Role(task.name, max(0, task.replicas), task.template.group(namespace))
+            for task in tasks
+        }
+        return Reading(tuple(roles.values()))
+
+    def templates(self) -> dict[str, Path]:
+        return {task.name: ("tasks", index, "template") for index, task in enumerate(self.spec.tasks)}
+
+
+JOBS = WorkloadKind(
+    "jobs", "/apis/batch.volcano.sh/v1alpha1", model=_JobObject, singular="Job", lockstep=True
+)
+
+
+def member(meta: Metadata, controller: Owner | None) -> Member | None:
+    if not (controller and controller.api_version and (owner := JOBS.ref(controller))):
+        return None
+    role = meta.annotations.get(_TASK) or meta.labels.get(_TASK)
+    return Member(generated_id(owner.name, owner.uid), owner, role)
