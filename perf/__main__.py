@@ -13,11 +13,12 @@ from rich.console import Console
 
 from dibs.sandbox import SandboxError
 from dibs.sandbox.processes import Processes
+from dibs.sandbox.programs import kubernetes_minor
 from perf import Invalid, Sample, report
 from perf.cluster import OnCluster
 from perf.runs import all_runs
 from perf.stage import Stages
-from perf.targets import BENCHMARKS, Samples
+from perf.targets import BENCHMARKS, LEAST_MINOR, Samples
 from perf.workloads import Workloads
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -42,13 +43,18 @@ def perf(
     """Measure dibs against its targets. Exits with 1 if a run was invalid."""
     if unknown := [name for name in benchmarks or () if name not in BENCHMARKS]:
         raise typer.BadParameter(f"there is no benchmark {unknown[0]!r}, only {', '.join(BENCHMARKS)}")
+    possible = [name for name in BENCHMARKS if LEAST_MINOR.get(name, 0) <= kubernetes_minor()]
+    if early := [name for name in benchmarks or () if name not in possible]:
+        raise typer.BadParameter(
+            f"{early[0]} needs Kubernetes 1.{LEAST_MINOR[early[0]]}: set DIBS_SANDBOX_KUBERNETES"
+        )
     if markdown and not markdown.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {markdown.parent}", param_hint="--markdown")
     try:
         peer_name = Path(shlex.split("kube-scheduler" if peer is None else peer)[0]).name
     except (ValueError, IndexError):
         raise typer.BadParameter(f"{peer!r} is not a command line", param_hint="--peer") from None
-    rows = [row for name in dict.fromkeys(benchmarks or BENCHMARKS) for row in BENCHMARKS[name]]
+    rows = [row for name in dict.fromkeys(benchmarks or possible) for row in BENCHMARKS[name]]
     with closing(Processes()) as scratch:
         runs = all_runs(OnCluster(Stages(scratch.directory), Workloads(scale, scheduler_name), peer), scale)
         needed = {name: runs[name] for row in rows for name in row.runs}

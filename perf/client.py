@@ -19,6 +19,7 @@ PODS = "/api/v1/namespaces/default/pods"
 CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 
 _COLLECTIONS = {
+    "PodGroup": "/apis/scheduling.k8s.io/v1beta1/namespaces/default/podgroups",
     "Pod": PODS,
     "Node": "/api/v1/nodes",
     "ResourceClaim": CLAIMS,

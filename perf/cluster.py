@@ -8,6 +8,7 @@ from importlib.resources import files
 from statistics import median
 
 from dibs.sandbox.api import Object
+from dibs.sandbox.control_plane import DEFAULT_FEATURES, POD_GROUPS
 from dibs.sandbox.processes import Child
 from dibs_shim.objects import names
 from perf import Sample, require, scaled
@@ -15,7 +16,7 @@ from perf.checks import check_devices, check_placement
 from perf.client import PODS, Client, in_parallel
 from perf.stage import Contender, Stage, Stages
 from perf.usage import cpu_seconds, peak_mib
-from perf.workloads import PODS_PER_NODE, Backlog, Workloads, node_name
+from perf.workloads import PODS_PER_NODE, Backlog, Workloads, node_name, pod_groups
 
 _WARM_UPS = 5
 
@@ -34,9 +35,11 @@ class OnCluster:
         else:
             nodes = self.workloads.nodes(1000)
             devices, pods = [], self.workloads.backlog(kind, len(nodes))
+        groups = pod_groups(pods)
+        features = POD_GROUPS if groups else DEFAULT_FEATURES
         _compile()
         async with (
-            self.stages.fresh(kind, [*nodes, *devices, *pods]) as stage,
+            self.stages.fresh(kind, [*nodes, *devices, *groups, *pods], features) as stage,
             stage.client.watching_binds() as binds,
         ):
             if who == "limit":

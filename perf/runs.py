@@ -19,6 +19,8 @@ def all_runs(cluster: OnCluster, scale: float) -> dict[str, Callable[[], Sample]
         "backlog peer": partial(cluster.backlog, "plain", "peer"),
         "backlog limit": partial(cluster.backlog, "plain", "limit"),
         "gangs dibs": partial(cluster.backlog, "gangs", "dibs"),
+        "pod groups dibs": partial(cluster.backlog, "grouped", "dibs"),
+        "pod groups peer": partial(cluster.backlog, "grouped", "peer"),
         "constraints dibs": partial(cluster.backlog, "constrained", "dibs"),
         "constraints peer": partial(cluster.backlog, "constrained", "peer"),
         "devices dibs": partial(cluster.backlog, "devices", "dibs"),

@@ -14,7 +14,7 @@ from typing import Literal
 
 from dibs.sandbox import SandboxError
 from dibs.sandbox.api import Object
-from dibs.sandbox.control_plane import ControlPlane
+from dibs.sandbox.control_plane import DEFAULT_FEATURES, ControlPlane, Features
 from dibs.sandbox.processes import Child, Processes
 from dibs.sandbox.programs import program
 from dibs.sandbox.scheduler import SchedulerProcess
@@ -56,6 +56,7 @@ class Stage:
         }
         (path := self.processes.directory / "peer.json").write_text(json.dumps(config))
         stock = [str(program("kube-scheduler")), f"--config={path}", "--secure-port=0"]
+        stock.append(self.control_plane.features.gate_option)
         return self.processes.start("kube-scheduler", stock, env={})
 
 
@@ -66,11 +67,13 @@ class Stages:
         self._directory = directory
 
     @asynccontextmanager
-    async def fresh(self, name: str, objects: Sequence[Object]) -> AsyncIterator[Stage]:
+    async def fresh(
+        self, name: str, objects: Sequence[Object], features: Features = DEFAULT_FEATURES
+    ) -> AsyncIterator[Stage]:
         """`name` stands for these objects from now on."""
         seed = self._directory / name
         if not seed.exists():
-            async with _open(None) as stage:
+            async with _open(None, features) as stage:
                 for _, of_one_kind in groupby(objects, key=itemgetter("kind")):
                     await in_parallel(stage.client.create, of_one_kind)
                 stage.control_plane.stop_api_server()
@@ -79,17 +82,17 @@ class Stages:
                 etcd.terminate()
                 etcd.wait()
                 shutil.copytree(stage.processes.directory / "etcd", seed)
-        async with _open(seed) as stage:
+        async with _open(seed, features) as stage:
             await stage.until_quiet()
             yield stage
 
 
 @asynccontextmanager
-async def _open(seed: Path | None) -> AsyncIterator[Stage]:
+async def _open(seed: Path | None, features: Features) -> AsyncIterator[Stage]:
     with closing(Processes()) as processes:
         if seed:
             shutil.copytree(seed, processes.directory / "etcd")
-        control_plane = ControlPlane(processes)
+        control_plane = ControlPlane(processes, features=features)
         control_plane.start(controllers=False)
         client = Client(control_plane)
         async with client.session:

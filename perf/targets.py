@@ -49,6 +49,9 @@ def _turns(name: str) -> list[Row]:
     ]
 
 
+LEAST_MINOR = {"pod-groups": 37}
+"""The benchmarks that need a later Kubernetes than the sandbox's usual one."""
+
 BENCHMARKS = {
     "backlog": [
         Row("Backlog, pods/s", "backlog dibs: rate", "backlog peer: rate", least=1.5),
@@ -61,6 +64,15 @@ BENCHMARKS = {
     "gangs": [
         Row("Gangs of 50, pods/s", "gangs dibs: rate", "backlog dibs: rate", least=0.9),
         Row("Gangs from process start, pods/s", "gangs dibs: from start", "backlog dibs: from start"),
+    ],
+    "pod-groups": [
+        Row("PodGroups of 50, pods/s", "pod groups dibs: rate", "pod groups peer: rate", least=2),
+        Row(
+            "PodGroups from process start, pods/s",
+            "pod groups dibs: from start",
+            "pod groups peer: from start",
+        ),
+        Row("PodGroups, scheduler's CPU, s", "pod groups dibs: cpu", "pod groups peer: cpu"),
     ],
     "constraints": [
         Row("Anti-affinity and spread, pods/s", "constraints dibs: rate", "constraints peer: rate", least=1),

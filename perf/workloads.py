@@ -1,6 +1,7 @@
 """The nodes and pods of the benchmarks that run on a control plane."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,7 @@ from dibs.sandbox.api import Object
 from dibs_shim.objects import names
 from perf import scaled
 
-Backlog = Literal["plain", "gangs", "constrained", "devices"]
+Backlog = Literal["plain", "gangs", "grouped", "constrained", "devices"]
 
 JOB = "job"
 HOST = "kubernetes.io/hostname"
@@ -56,6 +57,8 @@ class Workloads:
             labels = pod["metadata"]["labels"]
             if kind == "gangs":
                 pod["metadata"]["annotations"] = {names.APP_ID: labels[JOB], names.MIN_MEMBER: str(members)}
+            elif kind == "grouped":
+                pod["spec"]["schedulingGroup"] = {"podGroupName": labels[JOB]}
             elif kind == "constrained":
                 pod["spec"] |= _apart({"matchLabels": labels})
         return pods
@@ -96,6 +99,20 @@ class Workloads:
         pod = self.pod(f"{job}-{group}-{number}", size, job)
         pod["metadata"]["annotations"] = {names.APP_ID: job, names.TASK_GROUP_NAME: group}
         return pod
+
+
+def pod_groups(pods: list[Object]) -> list[Object]:
+    """Kubernetes' own, for the pods that name one. Each is a gang of all its pods."""
+    named = (pod["spec"].get("schedulingGroup") for pod in pods)
+    return [
+        {
+            "apiVersion": "scheduling.k8s.io/v1beta1",
+            "kind": "PodGroup",
+            "metadata": {"name": name},
+            "spec": {"schedulingPolicy": {"gang": {"minCount": count}}},
+        }
+        for name, count in Counter(group["podGroupName"] for group in named if group).items()
+    ]
 
 
 def _requests(size: int) -> dict[str, str]:
