@@ -198,7 +198,7 @@ def test_a_mistake_in_a_manifest_is_named_with_its_line(check, right, wrong, sta
     assert status == start.endswith("error")
 
 
-VERSIONS = {kind.singular: kind.api_version for kind in KINDS} | {"CronJob": "batch/v1"}
+VERSIONS = {kind.singular: kind.api_version for kind in KINDS} | {"Job": "batch/v1", "CronJob": "batch/v1"}
 
 
 def workload(kind, spec):

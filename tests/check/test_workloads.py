@@ -195,7 +195,7 @@ def guaranteed(own=None, other=None, **root):
     [
         (guaranteed(), job("j", 8, min_member=8), True),
         (guaranteed(), with_spec(job("j", 8, min_member=8), podFailurePolicy=REQUEUE), False),
-        (guaranteed(), job("j", 8), False),
+        (guaranteed(), job("j", 6), False),
         (guaranteed(), workload("Deployment", {"replicas": 2, "template": template(min_member=2)}), False),
         (guaranteed(), operators(template(min_member="all"))[0], True),
         (guaranteed(own={"preemption.policy": "disabled"}), job("j", 8, min_member=8), False),
