@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from dibs.web import metrics
+from dibs.web.pace import Pace
 from dibs_core.history.runs import likeness
 from dibs_core.history.usage import DAY, OTHER, Part, Payer
 from dibs_shim.accounts import accounts
@@ -238,3 +240,22 @@ def test_ten_thousand_queues_and_five_thousand_users_fit_and_keep_their_sum(site
         :1
     ]
     assert {f"root.org{at}.{OTHER}" for at in range(50)} <= {payer.queue for payer in sheet}
+
+
+def test_queues_that_have_gone_are_forgotten_but_their_sum_does_not_fall(site):
+    def summed():
+        steps = metrics._usage(SimpleNamespace(accounts=site.accounts), lambda _: "root")
+        samples = site.run(Pace().run(steps))[0].samples
+        return sum(sample.value for sample in samples if sample.labels["resource"] == "cpu")
+
+    site.core.finish(site.job)
+    for number in range(3):
+        job = site.core.submit(pods(cpu=1).having(namespace=f"team{number}"))
+        site.save(after=3600)
+        site.core.finish(job)
+    assert summed() == pytest.approx(3)
+
+    site.save(after=DAY)
+
+    assert (site.accounts.totals(), len(site.accounts.departed)) == ({}, 1)
+    assert summed() == pytest.approx(3)

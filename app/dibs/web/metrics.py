@@ -96,7 +96,9 @@ def _usage(replica: Replica, shown: Callable[[str], str]) -> Steps[list[CounterM
         )
     ]
     hours: defaultdict[tuple[int, str, str, str], float] = defaultdict(float)
-    for (queue, pool), use in replica.accounts.totals().items():
+    # A series that sums several queues must not fall when one of them is forgotten.
+    summed = {key: use for key, use in replica.accounts.departed.items() if shown(key[0]) != key[0]}
+    for (queue, pool), use in (replica.accounts.totals() | summed).items():
         for number, part in enumerate(use):
             for name in use.total:
                 hours[number, shown(queue), pool, name] += bill.hours(name, part.get(name, 0))

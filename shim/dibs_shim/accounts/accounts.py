@@ -57,6 +57,8 @@ class Accounts:
         self._today = 0
         self._counted: Totals = {}
         self._reported: Totals = {}
+        self.departed: Totals = {}
+        """What was reported of queues that have gone, under one made-up child of each queue in the file."""
 
     @property
     def problem(self) -> str | None:
@@ -175,9 +177,13 @@ class Accounts:
             for day in [day for day in layer if day <= self._today - KEPT_DAYS]:
                 del layer[day]
                 self._unarchived.discard(day)
-        for key in [key for key in self._counted if key[0] not in self._views.tree.by_path]:
-            del self._counted[key]
-            self._reported.pop(key, None)
+        tree = self._views.tree
+        for path, pool in [key for key in self._counted if key[0] not in tree.by_path]:
+            del self._counted[path, pool]
+            use = self._reported.pop((path, pool), new_use())
+            while path not in tree.config.queues:
+                path = path.rpartition(".")[0]
+            add(self.departed.setdefault((f"{path}.@gone@", pool), new_use()), use)
 
     async def _archive(self, number: int) -> None:
         archive = self._archives[number]
