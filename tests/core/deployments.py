@@ -37,7 +37,7 @@ class Deployment(Job):
     ordered = False
 
     def __init__(self, cluster, replicas, size, **template):
-        fields = {"finite": False, "role": "members"}
+        fields = {"finite": False, "role": "members", "runs_as": "system:serviceaccount:team:default"}
         super().__init__(cluster, f"web{next(cluster.serial)}~deployment", Work([], None, fields))
         self.replicas, self.templates, self.template = replicas, {}, Template(size, **template)
         self.apply()

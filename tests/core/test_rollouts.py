@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dibs_core.config import Acl, PlacementRule
+from dibs_core.config import Acl, Limit, PlacementRule
 from dibs_core.controls import Action
 from dibs_core.lifecycle import rollouts
 from dibs_core.records import Problem, Reason, Source
@@ -194,6 +194,18 @@ def test_a_move_stops_at_a_quota_or_an_acl_and_can_be_undone(restarts, to, moved
     ends_clean(cluster, web)
 
 
+@pytest.mark.parametrize("order", [list.reverse, lambda facts: None])
+def test_an_old_pod_that_is_terminating_at_a_restart_stays_charged_to_its_old_queue(order):
+    cluster = cluster_of(6)
+    web = running(Deployment, cluster)
+    web.apply(queue="root.b")
+    for _ in range(3):
+        web.make()
+    cluster.terminate(*web.old)
+    cluster.restart(order)
+    assert charged(cluster) == [3, 3]
+
+
 def test_a_gang_that_loses_all_in_the_middle_of_a_move_starts_whole_in_the_new_queue():
     cluster = cluster_of(4, max={"cpu": 2})
     web = running(Deployment, cluster)
@@ -208,17 +220,32 @@ def test_a_gang_that_loses_all_in_the_middle_of_a_move_starts_whole_in_the_new_q
     assert (web.placed, web.held) == (0, 0)
 
 
-def test_a_held_gang_does_not_get_away_by_a_move():
+@kinds
+@restarts
+def test_a_held_gang_does_not_get_away_by_a_move(kind, restarts):
     cluster = cluster_of(4)
-    web = running(StatefulSet, cluster)
+    web = running(kind, cluster)
+    controller, web.controller = web.controller, web.pods[0].controller
     cluster.control(web, Action.HOLD)
+    web.controller = controller
     web.apply(queue="root.b")
-    web.roll()
+    web.roll(cluster.restart if restarts else lambda: None)
     assert web.wait.reason is Reason.HELD
 
     cluster.control(web, None)
     web.roll()
     assert web.queues == ["root.b"] * 3
+
+
+@restarts
+@pytest.mark.parametrize("started", [False, True])
+def test_a_move_by_another_user_counts_against_that_users_limit(restarts, started):
+    cluster = cluster_of(4, limits=(Limit(users=("ann",), max={"cpu": 2000}),))
+    web = running(Deployment, cluster) if started else Deployment(cluster, 3, HUGE, queue="root.a")
+    web.apply(queue="root.b", user="ann", size=ONE)
+    web.roll(cluster.restart if restarts else lambda: None)
+    assert web.queues == ["root.a", "root.b", "root.b"] * started
+    assert cluster.scheduler.explain(web.new[-1].uid, cluster.now).reason is Reason.QUOTA_EXCEEDED
 
 
 def test_a_running_deployment_is_given_a_gang_on_one_spare_place():

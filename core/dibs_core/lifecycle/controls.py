@@ -53,6 +53,12 @@ def _names(control: Control, app: Application, tasks: Iterable[Task]) -> bool:
     return control == app.control or any(task.relabelled or _is_named(control, task.pod) for task in tasks)
 
 
+def _follows_a_move(ctx: Context, control: Control, app: Application) -> bool:
+    """Whether it names the pods that a rollout to this application's queue has yet to replace."""
+    others = (other for other in ctx.registry.all_of(app.key) if other is not app)
+    return any(_names(control, other, other.tasks) for other in others)
+
+
 def _is_named(control: Control, pod: Pod) -> bool:
     return pod.uid in control.uids or pod.controller in control.uids
 
@@ -80,7 +86,7 @@ def follow(ctx: Context, app: Application, news: News) -> None:
     assert app.queue
     controls = ctx.registry.controls
     own = controls.get(app.key)
-    if own and not (_names(own, app, news.tasks) or _restarts_it(ctx, own)):
+    if own and not (_names(own, app, news.tasks) or _restarts_it(ctx, own) or _follows_a_move(ctx, own, app)):
         own = None
     above = (controls.get(("", queue.path)) for queue in app.queue.lineage)
     hold = own if own and own.action is Action.HOLD else next(filter(None, above), None)

@@ -286,10 +286,10 @@ def _admit(ctx: Context, pod: Pod) -> Task:
         return task
     key = (pod.namespace, pod.application)
     app = ctx.registry.apps.get(key)
-    if app is None:
-        app = ctx.registry.apps[key] = Application(
-            key, task.arrival, pod.created, pod.created, pod, pod, ctx.registry.recovering
-        )
+    # A rollout's pod that is found terminating may be in another queue than the pods that live.
+    if app is None or (pod.revision and pod.leaves_by is not None):
+        app = Application(key, task.arrival, pod.created, pod.created, pod, pod, ctx.registry.recovering)
+        ctx.registry.enter(app)
         ctx.agenda.unrouted[app] = None
     elif pod.created < app.first_pod.created:
         app.created, app.submitted = min(app.created, pod.created), min(app.submitted, pod.created)

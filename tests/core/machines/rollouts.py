@@ -28,6 +28,7 @@ class RolloutsMachine(Machine):
                 {"source": random.choice([Source.MIN_MEMBER, Source.TASK_GROUPS]), "count": replicas},
                 {"topology": random.choice([None, "rack", "row"])},
                 {"problem": random.choice([None, None, INVALID])},
+                {"user": random.choice(["ann", "bo"])},
                 {"image": next(self.cluster.serial)},
             ]
         )
@@ -77,6 +78,7 @@ class RolloutsMachine(Machine):
             return
         for service in self.services:
             service.apply(size=shape(cpu=1), topology=None, problem=None)
+        cluster.advance(60)
         for service in self.services:
             service.roll(self.check)
             assert (service.placed, service.old) == (service.replicas, []), f"{service.name} is stuck"
