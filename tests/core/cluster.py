@@ -232,8 +232,12 @@ class Cluster(VirtualCluster):
                 self.usurpers.append(call.pod.uid)
 
     def due_calls(self):
-        slow = {do.Prepare: self.slow_volumes, do.CreatePlaceholder: self.slow_placeholders}
-        return [call for call in self.calls if not slow.get(type(call))]
+        return [call for call in self.calls if not self._is_slow(call)]
+
+    def _is_slow(self, call):
+        if isinstance(call, do.Prepare):
+            return self.slow_volumes and getattr(call.pod.traits, "volume", False)
+        return self.slow_placeholders and isinstance(call, do.CreatePlaceholder)
 
     def settle(self):
         for _ in range(200):

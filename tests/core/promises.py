@@ -3,6 +3,7 @@
 from collections import Counter
 
 from dibs_core.decisions import MARKERS, Bind, DeletePlaceholder, Evict
+from dibs_core.lifecycle import markers
 from dibs_core.records import Outcome
 from dibs_core.resources import Tally, with_pool
 
@@ -92,6 +93,9 @@ def gang_is_whole_or_nothing(job, undisturbed):
 def no_placeholder_is_leaked(cluster):
     live = [pod for pod in cluster.pods.values() if not pod.outcome and pod.leaves_by is None]
     owners = {pod.application for pod in live if not pod.placeholder}
+    if cluster.wake_at is not None and cluster.wake_at <= cluster.now + markers.PATIENCE:
+        # Markers are looked after on a timer.
+        live = [pod for pod in live if pod.group != MARKERS]
     assert all(pod.application in owners for pod in live), "a placeholder is leaked"
 
 

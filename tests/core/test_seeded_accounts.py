@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from dibs_core.decisions import MARKERS
 from dibs_core.history.usage import Part, Usage
 from dibs_core.ledger.billing import Billing
 from tests.core.cluster import Cluster
@@ -25,7 +26,7 @@ class Metered(Cluster):
     @now.setter
     def now(self, time):
         for pod in self.pods.values() if self._now else ():
-            if pod.node and pod.application and not pod.outcome:
+            if pod.node and pod.application and not pod.outcome and pod.group != MARKERS:
                 self.truth[pod.admitted_to, pod.user.name] += pod.shape.size["cpu"] * (time - self._now)
         self._now = time
 
