@@ -7,7 +7,7 @@ VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 $(NEWEST)
 # The integration tests mostly wait, so they run in two halves, each on its own control plane.
 WITH_FAULTS := $(addprefix tests/integration/,faults observing test_volumes.py test_webhook.py)
 
-.PHONY: demo sandbox perf test test-alone test-on-a-cluster test-with-faults versions soak differential operators karpenter lint lock manifest
+.PHONY: demo sandbox perf test test-alone test-on-a-cluster test-with-faults versions soak differential operators karpenter kubelet lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -51,6 +51,9 @@ operators: $(INSTALLED)
 
 karpenter: $(INSTALLED)
 	$(BIN)/python -m tests.karpenter $(ARGS)
+
+kubelet: $(INSTALLED)
+	DIBS_SANDBOX_KUBERNETES=$(NEWEST) $(BIN)/python -m tests.kubelet $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

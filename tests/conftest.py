@@ -4,8 +4,8 @@ from importlib import import_module
 
 import dibs_core
 
-# These tests compile Go programs, so they run only when they are named: `make operators`, `make karpenter`.
-collect_ignore = ["operators", "karpenter"]
+# These tests compile Go programs, so they run only when they are named, as by `make operators`.
+collect_ignore = ["operators", "karpenter", "kubelet"]
 
 
 def pytest_configure():
