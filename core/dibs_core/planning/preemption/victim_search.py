@@ -42,10 +42,12 @@ class Purpose(NamedTuple):
     doublings: int
     """How often packings get twice the steps after a search has given up."""
     steps_per_turn: float
+    packings: int
+    """How many may fail in any case, however large the gang."""
 
 
-TO_EVICT = Purpose(Breach.SLOW, 5_000_000, 1, 3 * _STEPS)
-TO_EXPLAIN = Purpose(Breach.PROTECTED, 2 * _STEPS, 0, inf)
+TO_EVICT = Purpose(Breach.SLOW, 5_000_000, 1, 3 * _STEPS, 3)
+TO_EXPLAIN = Purpose(Breach.PROTECTED, 2 * _STEPS, 0, inf, 0)
 
 
 class Found(NamedTuple):
@@ -137,7 +139,7 @@ class Search:
         self.goal, self._purpose, self._alone = goal, purpose, alone
         self._world, self._ask, self._trial = goal.world, goal.ask, goal.trial
         self._effort = 1 << min(goal.ask.attempts.searches_given_up, purpose.doublings)
-        self._fruitless = 2 * _STEPS * self._effort
+        self._fruitless = 2 * _STEPS * self._effort + purpose.packings * _STEPS_PER_MEMBER * goal.ask.size
         """The steps that are left for packings that fail. Beyond them, each way ends at its first."""
         self._useful_steps = purpose.useful_steps
         self._nodes: frozenset[Node] | None = None
