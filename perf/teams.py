@@ -123,8 +123,8 @@ def _guaranteed(runs: list[Run]) -> list[Run]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m perf.teams", description=__doc__)
-    parser.add_argument("seeds", nargs="*", type=int, default=[1])
-    parser.add_argument("--days", type=float, default=7)
+    parser.add_argument("seeds", nargs="*", type=int, default=[1, 2, 3, 4, 5])
+    parser.add_argument("--days", type=float, default=4)
     parser.add_argument("--write", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     if options.write:
