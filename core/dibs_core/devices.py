@@ -1,9 +1,24 @@
-"""Devices by claim, which sizes and quotas count by class, under the name that a ResourceQuota uses."""
+"""Which resources are devices. Those by claim count by class, under the name that a ResourceQuota uses."""
 
-from dibs_core.resources import Resources
+import re
+from functools import lru_cache
+
+from dibs_core.resources import Resources, is_extended
 
 DEVICES = ".deviceclass.resource.k8s.io/devices"
 """Follows the name of the class."""
+
+_FITTINGS = re.compile(
+    r"([^/]*\.)?(kubernetes\.io|kubevirt\.io|openshift\.io|vpc\.amazonaws\.com|networking\.gke\.io"
+    r"|kubernetes\.azure\.com|sgx\.intel\.com|squat\.ai|rdma|smarter-devices)/"
+)
+"""Network interfaces, files in /dev and the like, which ordinary nodes offer as extended resources too."""
+
+
+@lru_cache(maxsize=4096)
+def devices_in(size: Resources) -> tuple[str, ...]:
+    """The names of the GPUs and the like that a node offers, or a pod asks for."""
+    return tuple(name for name in size if is_extended(name) and not _FITTINGS.match(name))
 
 
 def only_devices(size: Resources) -> Resources:

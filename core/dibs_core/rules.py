@@ -90,6 +90,10 @@ class Rules:
         """How many are free, of those of these resources that are devices and that no node counts."""
         return {}
 
+    def shared_room(self, node: str) -> float:
+        """The largest part that is free of any one of the node's devices that have shares on them."""
+        return 0
+
     def device_holders(self, traits: Iterable[Traits]) -> list[tuple[str, Resources]]:
         """Who has how many of the devices that would suit these pods, those with the most first."""
         return []

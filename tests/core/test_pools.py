@@ -181,7 +181,8 @@ def test_relabelling_and_reloading_move_charges_and_evict_nothing(cluster):
 
 
 def test_pool_has_its_own_sort_policy(cluster):
-    setup(cluster, pools=(POOLS[0], replace(POOLS[1], sort=NodeSort(True, {GPU: 1}))))
+    sorts = NodeSort(False, {"cpu": 1}), NodeSort(True, {GPU: 1})
+    setup(cluster, pools=tuple(replace(pool, sort=sort) for pool, sort in zip(POOLS, sorts, strict=True)))
     spread, packed = (cluster.submit(pods(2, {"model": model}, **gpus())) for model in ("a100", "h100"))
     assert (len(set(spread.nodes)), len(set(packed.nodes))) == (2, 1)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dibs_core.cluster.node import Node
-from dibs_core.records import Shape
+from dibs_core.records import Shape, Window
 from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import Rules
 
@@ -22,6 +22,13 @@ class InPool:
     pool: str
 
 
+@dataclass(frozen=True, slots=True)
+class NoWindow:
+    """Stands for a selector, narrowed to the nodes that have no maintenance ahead."""
+
+    selector: Hashable
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Tier:
     """Stands for a selector, narrowed to the nodes that it likes equally well."""
@@ -30,12 +37,20 @@ class Tier:
     penalty: float
 
 
-_NARROWED = (Tier, InPool)
+_NARROWED = (Tier, InPool, NoWindow)
 
 
 @lru_cache(maxsize=4096)
 def confined(shape: Shape, pool: str) -> Shape:
     return Shape.of(shape.size, InPool(shape.selector, pool))
+
+
+@lru_cache(maxsize=4096)
+def clear_of_windows(shape: Shape) -> Shape:
+    selector = shape.selector
+    if isinstance(selector, InPool):
+        return Shape.of(shape.size, InPool(NoWindow(selector.selector), selector.pool))
+    return Shape.of(shape.size, NoWindow(selector))
 
 
 @lru_cache(maxsize=256)
@@ -46,6 +61,8 @@ def outside(pool: str) -> str:
 class Eligible:
     def __init__(self, by_name: Mapping[str, Node], rules: Rules, pools: Mapping[str, int]) -> None:
         self._by_name, self._rules, self._order = by_name, rules, pools
+        self.windows: dict[Node, Window] = {}
+        """Those that are not over. A node whose entry changes must be filtered anew."""
         self._verdicts: dict[Hashable, dict[Node, str | None]] = {}
         self.nodes = lru_cache(MOST_SELECTORS)(self._nodes)
         self.refused = lru_cache(MOST_SELECTORS)(self._refused)
@@ -66,10 +83,13 @@ class Eligible:
         if node.spec is None:
             return "are gone"
         selector = shape.selector
-        if isinstance(selector, _NARROWED):
+        while isinstance(selector, _NARROWED):
             if isinstance(selector, Tier):
                 return None if node in selector.nodes else "are liked more or less"
-            if node.pool != selector.pool:
+            if isinstance(selector, NoWindow):
+                if node in self.windows:
+                    return "have maintenance ahead"
+            elif node.pool != selector.pool:
                 return outside(selector.pool)
             selector = selector.selector
         verdicts = self._verdicts.get(selector)
@@ -97,6 +117,8 @@ class Eligible:
             return list(selector.nodes)
         if isinstance(selector, InPool):
             return [node for node in self.nodes(selector.selector) if node.pool == selector.pool]
+        if isinstance(selector, NoWindow):
+            return [node for node in self.nodes(selector.selector) if node not in self.windows]
         verdicts = self._judge(selector, self._by_name.values())
         return [node for node in self._by_name.values() if node.spec and verdicts[node] is None]
 
@@ -109,7 +131,10 @@ class Eligible:
 
     def _tiers(self, selector: Hashable) -> list[Tier]:
         """The nodes of each static penalty, best first. The last may have several."""
-        penalty = self._rules.static_penalty(selector.selector if isinstance(selector, InPool) else selector)
+        own = selector
+        while isinstance(own, InPool | NoWindow):
+            own = own.selector
+        penalty = self._rules.static_penalty(own)
         alike: dict[float, list[Node]] = {}
         for node in self.nodes(selector) if penalty else ():
             if penalty and node.spec:

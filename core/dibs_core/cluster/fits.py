@@ -127,10 +127,9 @@ class Fits:
     def _by_rank(self, shape: Shape, fit: _Fit) -> Iterator[Node]:
         """From the cursor on. Once the scan has grown long, only those that may suit, if they are few."""
         ranks, by_rank, meter = self._ranking.ranks, self._ranking.by_rank, self._meter
-        least, beyond = fit.cursor, UNRANKED
+        least, beyond = max(fit.cursor, self._ranking.floor(shape)), UNRANKED
         if isinstance(shape.selector, InPool):
-            first, beyond = self._ranking.span(shape.selector.pool)
-            least = max(least, first)
+            beyond = self._ranking.span(shape.selector.pool)[1]
         patience = _FEW + (len(ranks) // 32 if fit.copies is None else len(fit.copies) // 4)
         for at in range(bisect_left(ranks, least), bisect_left(ranks, beyond)):
             rank = ranks[at]
@@ -181,10 +180,10 @@ class Fits:
         if fit is None or fit.position < self._log_start:
             fit = self._fits[shape] = self._first_fit(shape, end)
         elif fit.position < end:
-            changed = self._changed(fit.position)
+            changed, floor = self._changed(fit.position), self._ranking.floor(shape)
             for node in changed:
                 if (
-                    node.rank < fit.cursor
+                    floor <= node.rank < fit.cursor
                     and shape.size.fits(node.free)
                     and self._refusal(shape, node) is None
                 ):

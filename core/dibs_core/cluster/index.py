@@ -1,15 +1,17 @@
 """All nodes, with their ranking and the caches of where each shape fits."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from heapq import heappop, heappush
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 
 from dibs_core.cluster.eligible import Eligible
 from dibs_core.cluster.fits import Fits
 from dibs_core.cluster.meter import Meter
 from dibs_core.cluster.node import Node
 from dibs_core.cluster.ranking import Ranking
+from dibs_core.cluster.stranding import Copies, Stranding, share_in
 from dibs_core.cluster.summed import SummedRoom
 from dibs_core.config import Config
 from dibs_core.records import NodeSpec, Shape
@@ -18,6 +20,7 @@ from dibs_core.rules import Rules
 
 _RANKED_AT_ONCE = 5000
 _SPARE_LOG = 256
+_BAND = attrgetter("band")
 
 
 class Nodes:
@@ -27,7 +30,8 @@ class Nodes:
         self.capacity = Tally()
         self.meter = Meter()
         rules.spend = self.meter.count
-        self._ranking = Ranking()
+        self._ranking = Ranking(rules.shared_room)
+        self.stranding = Stranding(self.meter)
         self.pools = self._ranking.pools
         self.eligible = Eligible(self.by_name, rules, self.pools)
         self.refusal = self.eligible.refusal
@@ -145,32 +149,45 @@ class Nodes:
         self.fits.long_running_changed()
 
     def best(self, shape: Shape) -> Node | None:
-        """The first node that it fits on, which on a cluster with room is the first of all."""
+        """The first of `in_turn`, which on a cluster with room is the first node of all."""
         if self.touched:
             self._refresh()
-        ranks = self._ranking.ranks
-        node = self._ranking.by_rank[ranks[0]] if ranks else None
-        if node and shape.size.fits(node.free) and self.refusal(shape, node) is None:
+        node = self._ranking.first(shape)
+        suits = node and shape.size.fits(node.free) and self.refusal(shape, node) is None
+        if node and suits and not (node.devices and (share_in(shape) or self.stranding.caused(shape, node))):
             return node
-        return next(self.fits.fitting(shape), None)
+        return next(self.in_turn(shape), None)
 
     def tiers(self, shape: Shape) -> list[tuple[float, Shape]]:
         """The shape, narrowed to the nodes of each static penalty, best first."""
         tiers = self.eligible.tiers(shape.selector)
         return [(tier.penalty, Shape.of(shape.size, tier)) for tier in tiers] or [(0, shape)]
 
-    def in_turn(self, shape: Shape, copies: Callable[[Shape, Node], int]) -> Iterator[Node]:
-        """The node that the sort policy would give to each of a series of like pods."""
-        again: list[tuple[int, int, Node]] = []
-        for node in chain(self.fits.fitting(shape), [None]):
-            while again and (node is None or again[0][0] < node.rank):
-                rank, left, best = heappop(again)
-                yield best
-                if left > 1:
-                    step = sum(shape.size.get(name, 0) * weight for name, weight in best.weights)
-                    heappush(again, (rank + step, left - 1, best))
-            if node and (left := copies(shape, node)):
-                heappush(again, (node.rank, left, node))
+    def in_turn(self, shape: Shape, copies: Copies | None = None) -> Iterator[Node]:
+        """The node that each of a series of like pods would take. Without `copies`, each node comes once."""
+        for (pool, packed), nodes in groupby(self.fits.fitting(shape), _BAND):
+            if packed:
+                yield from self._packed(shape, pool, nodes, copies)
+            elif copies:
+                yield from _by_policy(shape, nodes, copies)
+            else:
+                yield from nodes
+
+    def _packed(
+        self, shape: Shape, pool: str, nodes: Iterator[Node], copies: Copies | None
+    ) -> Iterator[Node]:
+        if share := share_in(shape):
+            nodes = self._sharing_first(shape, self._ranking.sharing(pool, share), nodes)
+        return self.stranding.in_turn(shape, nodes, copies)
+
+    def _sharing_first(self, shape: Shape, sharing: Iterator[Node], nodes: Iterator[Node]) -> Iterator[Node]:
+        seen = set()
+        for node in sharing:
+            self.meter.steps += 2
+            if shape.size.fits(node.free) and self.refusal(shape, node) is None:
+                seen.add(node)
+                yield node
+        yield from (node for node in nodes if node not in seen)
 
     def _new_fits(self) -> Fits:
         return Fits(self._ranking, self.eligible, self.meter, self.touched, self._refresh)
@@ -182,3 +199,16 @@ class Nodes:
         self.fits.log(self.touched, keep=len(self.by_name) + _SPARE_LOG)
         self._ranking.update(self.touched)
         self.touched.clear()
+
+
+def _by_policy(shape: Shape, nodes: Iterator[Node], copies: Copies) -> Iterator[Node]:
+    again: list[tuple[int, int, Node]] = []
+    for node in chain(nodes, [None]):
+        while again and (node is None or again[0][0] < node.rank):
+            rank, left, best = heappop(again)
+            yield best
+            if left > 1:
+                step = sum(shape.size.get(name, 0) * weight for name, weight in best.weights)
+                heappush(again, (rank + step, left - 1, best))
+        if node and (left := copies(shape, node)):
+            heappush(again, (node.rank, left, node))

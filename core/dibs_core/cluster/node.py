@@ -28,6 +28,10 @@ class Node:
     tried: int = 0
     """How many steps of the trial under way have changed its room."""
     arrival: int = 0
+    devices: tuple[str, ...] = ()
+    """The kinds by which it is packed. None, if it has no devices or the sort policy has a say in them."""
+    band: tuple[str, bool] = "", False
+    """Its pool, and whether it is packed. The nodes of one band rank side by side."""
     weights: tuple[tuple[str, int], ...] = ()
     empty_rank: int = 0
     rank: int = UNRANKED

@@ -241,6 +241,7 @@ class Ledger:
         allocation.charge, allocation.shares = self._cost(allocation)
         self._on_node.setdefault(node, {})[allocation] = None
         node.allocations += 1
+        self._nodes.stranding.count(allocation.shape, 1)
         node.free.subtract(size)
         self._nodes.touched[node] = None
         self._nodes.rules.add(allocation.traits, node.name)
@@ -263,6 +264,7 @@ class Ledger:
         node, size, app = allocation.node, allocation.shape.size, allocation.app
         del self._on_node[node][allocation]
         node.allocations -= 1
+        self._nodes.stranding.count(allocation.shape, -1)
         if not node.allocations:
             del self._on_node[node]
         node.free.add(size)

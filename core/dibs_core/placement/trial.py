@@ -155,7 +155,7 @@ class Trial:
         allows = self._allows if among is None else self.accepts
         best, least = None, inf
         for floor, tier in self.nodes.tiers(here) if penalty and among is None else ((0, here),):
-            for node in (self.nodes.fits.fitting(tier) if among is None else among) if floor < least else ():
+            for node in (self.nodes.in_turn(tier) if among is None else among) if floor < least else ():
                 cost = penalty(node.spec) if penalty and node.spec else 0
                 if cost < least and allows(shape, node_filter, node):
                     best, least = node, cost

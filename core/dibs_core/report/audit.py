@@ -7,6 +7,8 @@ from math import inf
 
 from dibs_core.backlog.backlog import Backlog
 from dibs_core.backlog.line import LaneState
+from dibs_core.cluster.meter import Meter
+from dibs_core.cluster.stranding import Stranding
 from dibs_core.ledger.predictor import likeness_of
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Gang, Step
@@ -62,6 +64,11 @@ def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
             summed = Resources(world.nodes.summed_free())
         if sum(rooms, NOTHING) != summed:
             yield "the free room of all nodes is summed wrongly"
+    recounted = Stranding(Meter())
+    for allocation in held:
+        recounted.count(allocation.shape, 1)
+    if recounted.in_use != world.nodes.stranding.in_use:
+        yield "the devices in use are summed wrongly"
     if found < len(held):
         yield f"{len(held) - found} allocations are on no node"
 
