@@ -53,12 +53,15 @@ class Driver:
     @classmethod
     def with_nodes(cls, count: int, allocatable: Resources, queues: int, pools: int = 0) -> "Driver":
         driver = cls(Scheduler(queue_tree(queues, pools), Rules()))
-        for index in range(count):
-            driver._allocatable[f"node-{index}"] = allocatable
-            labels = {"pool": str(index % pools)} if pools else {}
-            driver.scheduler.apply(NodeChanged(NodeSpec(f"node-{index}", allocatable, labels)))
-        driver.decide()
+        driver.add_nodes([allocatable] * count, pools)
         return driver
+
+    def add_nodes(self, sizes: Iterable[Resources], pools: int = 0) -> None:
+        for index, allocatable in enumerate(sizes):
+            self._allocatable[f"node-{index}"] = allocatable
+            labels = {"pool": str(index % pools)} if pools else {}
+            self.scheduler.apply(NodeChanged(NodeSpec(f"node-{index}", allocatable, labels)))
+        self.decide()
 
     def tell(self, pods: Iterable[Pod]) -> None:
         for pod in pods:

@@ -1,0 +1,139 @@
+"""Shares of devices. The core adds them up for each node; which device has which is kept here."""
+
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from dibs_core.records import PLAIN, NodeSpec, Shape, Traits
+from dibs_core.resources import Resources
+from dibs_core.rules import NodeFilter, Penalty, Rules
+
+_WHOLE = 10**15
+"""A device, in parts so fine that rounding a share down to them lets no more of them fit."""
+
+_Wants = tuple[tuple[str, int, int], ...]
+"""For each resource, so many devices and so much of each."""
+_Seat = tuple[tuple[str, int, int], ...]
+"""For each device, its resource, its index on the node, and how much is taken."""
+_Holder = tuple[str, str]
+"""A job and a node."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wanting:
+    """The traits of a job's pods."""
+
+    wants: _Wants
+    job: str = field(compare=False)
+    stateful: bool = True
+    exclusion: None = None
+    charges: tuple[()] = ()
+
+
+def shared_resources(sizes: Iterable[Resources]) -> frozenset[str]:
+    return frozenset(name for size in set(sizes) for name, amount in size.pairs if amount < 1)
+
+
+def traits_for(job: str, size: Resources, shared: frozenset[str]) -> Traits:
+    return Wanting(wants, job) if shared and (wants := _wants(size, shared)) else PLAIN
+
+
+@lru_cache(maxsize=4096)
+def _wants(size: Resources, shared: frozenset[str]) -> _Wants:
+    return tuple(
+        (name, 1, int(amount * _WHOLE)) if amount < 1 else (name, amount, _WHOLE)
+        for name, amount in size.pairs
+        if name in shared
+    )
+
+
+class SharingRules(Rules):
+    """A share goes to the fullest device that has room for it, and stays there."""
+
+    def __init__(self, static: Rules, shared: Collection[str]) -> None:
+        super().__init__()
+        self._static, self._shared = static, shared
+        self.left: dict[str, dict[str, list[int]]] = {}
+        """By node and resource, what is free of each device."""
+        self._seats: dict[_Holder, list[_Seat]] = {}
+        self._settled: dict[_Holder, list[_Seat]] = {}
+        """Of those that have changed since `settle`: their seats then."""
+        self._latest: dict[tuple[_Holder, int], _Seat] = {}
+
+    def settle(self) -> None:
+        """Called between the core's rounds. Within one, a trial's rollback gives each pod its seat back."""
+        self._settled.clear()
+        self._latest.clear()
+
+    def set_node(self, node: NodeSpec) -> None:
+        self._static.set_node(node)
+        devices = {name: [_WHOLE] * node.allocatable.get(name, 0) for name in self._shared}
+        self.left.setdefault(node.name, devices)
+
+    def static_filter(self, selector: Hashable, node: NodeSpec) -> str | None:
+        return self._static.static_filter(selector, node)
+
+    def static_penalty(self, selector: Hashable) -> Penalty | None:
+        return self._static.static_penalty(selector)
+
+    def penalty(self, shape: Shape, traits: Traits) -> Penalty | None:
+        return self._static.static_penalty(shape.selector)
+
+    def add(self, traits: Traits, node: str) -> None:
+        if not isinstance(traits, Wanting):
+            return
+        holder, left = (traits.job, node), self.left[node]
+        seats = self._seats.setdefault(holder, [])
+        at, settled = len(seats), self._settled.setdefault(holder, seats.copy())
+        earlier = [*settled[at : at + 1], self._latest.get((holder, at))]
+        free = (seat for seat in earlier if seat and all(left[name][i] >= n for name, i, n in seat))
+        seats.append(next(free, ()) or _tightest(traits.wants, left))
+        for name, index, amount in seats[-1]:
+            left[name][index] -= amount
+
+    def remove(self, traits: Traits, node: str) -> None:
+        if not isinstance(traits, Wanting):
+            return
+        holder = traits.job, node
+        seats = self._seats[holder]
+        self._settled.setdefault(holder, seats.copy())
+        seat = seats.pop()
+        self._latest[holder, len(seats)] = seat
+        for name, index, amount in seat:
+            self.left[node][name][index] += amount
+        if not seats:
+            del self._seats[holder]
+
+    def filter(self, shape: Shape, traits: Traits) -> NodeFilter | None:
+        if not isinstance(traits, Wanting):
+            return None
+
+        def node_filter(node: NodeSpec) -> str | None:
+            for name, count, amount in traits.wants:
+                if len([free for free in self.left[node.name][name] if free >= amount]) < count:
+                    return f"have their free {name} split over devices that are shared"
+            return None
+
+        return node_filter
+
+    def interacts(self, traits: Traits, other: Traits) -> bool:
+        if not (isinstance(traits, Wanting) and isinstance(other, Wanting)):
+            return False
+        return any(
+            name == theirs and min(amount, their_amount) < _WHOLE
+            for name, _, amount in traits.wants
+            for theirs, _, their_amount in other.wants
+        )
+
+    def shared_room(self, node: str) -> float:
+        parts = [free for devices in self.left[node].values() for free in devices if free < _WHOLE]
+        return max(parts, default=0) / _WHOLE
+
+
+def _tightest(wants: _Wants, left: dict[str, list[int]]) -> _Seat:
+    """Devices without room come last: a trial may put back a pod whose room it has given away."""
+    seat = []
+    for name, count, amount in wants:
+        ranked = sorted((free < amount, free, index) for index, free in enumerate(left[name]))
+        seat += [(name, index, amount) for _, _, index in ranked[:count]]
+    return tuple(seat)
