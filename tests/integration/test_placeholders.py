@@ -55,6 +55,8 @@ def test_a_placeholder_passes_restricted_pod_security_and_takes_nothing_else_fro
         0,
     )
     assert (spec["priorityClassName"], spec["imagePullSecrets"]) == ("urgent", [{"name": "registry"}])
+    # From 1.35, the API server gives each pod its node's zone at the bind.
+    metadata["labels"].pop("topology.kubernetes.io/zone", None)
     assert metadata["labels"] == {
         "cost": "ml",
         "dibs/placeholder": "true",

@@ -148,10 +148,8 @@ class ControlPlane:
             "--kube-api-burst=4000",
             "--flex-volume-plugin-dir=volume-plugins",
         )
-        # With no port it has no health check, so its log has to tell. Older versions word it differently.
-        started = (
-            r'Caches are synced(" (controller|logger)="| for )job|Starting job controller(?s:.*)synced"$'
-        )
+        # With no port it has no health check, so its log has to tell. From 1.35 it does not say whose caches.
+        started = r'Caches are synced(" controller="| for )job|Starting job controller(?s:.*)synced"$'
         child.wait_until(lambda: bool(re.search(started, child.log, re.MULTILINE)))
 
     def _controller_options(self) -> list[str]:
