@@ -36,6 +36,12 @@ def perf(
         typer.Option(metavar="COMMAND", help="Run in place of kube-scheduler. {kubeconfig} is filled in."),
     ] = None,
     scheduler_name: Annotated[str, typer.Option(metavar="NAME", help="The pods' schedulerName.")] = "dibs",
+    trace: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", exists=True, file_okay=False, help="Alibaba's trace openb, for `packing`."
+        ),
+    ] = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the table as Markdown.")
     ] = None,
@@ -48,6 +54,10 @@ def perf(
         raise typer.BadParameter(
             f"{early[0]} needs Kubernetes 1.{LEAST_MINOR[early[0]]}: set DIBS_SANDBOX_KUBERNETES"
         )
+    if trace is None:
+        if "packing" in (benchmarks or ()):
+            raise typer.BadParameter("packing needs the folder of the trace", param_hint="--trace")
+        possible.remove("packing")
     if markdown and not markdown.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {markdown.parent}", param_hint="--markdown")
     try:
@@ -56,7 +66,8 @@ def perf(
         raise typer.BadParameter(f"{peer!r} is not a command line", param_hint="--peer") from None
     rows = [row for name in dict.fromkeys(benchmarks or possible) for row in BENCHMARKS[name]]
     with closing(Processes()) as scratch:
-        runs = all_runs(OnCluster(Stages(scratch.directory), Workloads(scale, scheduler_name), peer), scale)
+        cluster = OnCluster(Stages(scratch.directory), Workloads(scale, scheduler_name), peer)
+        runs = all_runs(cluster, scale, trace or Path())
         needed = {name: runs[name] for row in rows for name in row.runs}
         samples = _measure(needed, repeats)
     cells = [report.cells(row, samples, peer_name) for row in rows]

@@ -29,12 +29,11 @@ def gpus_in_use(folder: Path, pods: str, shares: bool, scale: float, seeds: int 
     nodes = _read(folder / "openb_node_list_gpu_node.csv", _node)
     sizes = _read(folder / f"openb_pod_list_{pods}.csv", lambda row: _pod_size(row, shares))
     require(any(GPU in each for each in sizes), f"no pod of the list {pods} asks for a GPU")
-    chosen = sorted(Random(0).sample(range(len(nodes)), scaled(len(nodes), scale, least=0)))
+    chosen = sorted(Random(0).sample(range(len(nodes)), min(len(nodes), scaled(len(nodes), scale))))
     runs = [_fill([nodes[at] for at in chosen], sizes, Random(seed)) for seed in range(seeds)]
     used, large, placed = zip(*runs, strict=True)
     return {
         "in use": 100 * mean(used),
-        "least": 100 * min(used),
         "large pods": 100 * sum(placed) / sum(large) if any(large) else 100,
     }
 

@@ -5,15 +5,16 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
 from dibs.collector import tune_collector
-from perf import Sample, core, memory, plan, replay
+from perf import Sample, core, memory, packing, plan, replay
 from perf.cluster import OnCluster
 from perf.turns import play
 from perf.turns.parts import PARTS
 
 
-def all_runs(cluster: OnCluster, scale: float) -> dict[str, Callable[[], Sample]]:
+def all_runs(cluster: OnCluster, scale: float, trace: Path) -> dict[str, Callable[[], Sample]]:
     on_cluster: dict[str, Callable[[], Coroutine[None, None, Sample]]] = {
         "backlog dibs": partial(cluster.backlog, "plain", "dibs"),
         "backlog peer": partial(cluster.backlog, "plain", "peer"),
@@ -30,9 +31,14 @@ def all_runs(cluster: OnCluster, scale: float) -> dict[str, Callable[[], Sample]
         "latency dibs": partial(cluster.latency, "dibs"),
         "latency peer": partial(cluster.latency, "peer"),
     }
+    on_trace = {
+        f"{pods} {kind}": partial(packing.gpus_in_use, trace, pods, kind == "shares", scale)
+        for pods in packing.LISTS
+        for kind in ("whole", "shares")
+    }
     return {
         **{name: partial(_in_loop, run) for name, run in on_cluster.items()},
-        **{name: partial(_in_own_process, run) for name, run in core_runs(scale).items()},
+        **{name: partial(_in_own_process, run) for name, run in (core_runs(scale) | on_trace).items()},
     }
 
 
@@ -42,6 +48,9 @@ def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
         "a tenth of the pods": partial(core.placements, scale, pods=5000),
         "a tenth of the nodes": partial(core.placements, scale, nodes=500),
         "ten pools": partial(core.placements, scale, pools=10),
+        "gpu placements": partial(packing.placements, scale),
+        "a tenth of the gpu nodes": partial(packing.placements, scale, nodes=500),
+        "the same without gpus": partial(packing.placements, scale, gpus=False),
         "full cluster": partial(core.one_pod_ends, scale),
         "gang fits": partial(core.large_gang, scale, fits=True),
         "gang waits": partial(core.large_gang, scale, fits=False),

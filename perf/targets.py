@@ -52,6 +52,15 @@ def _turns(name: str) -> list[Row]:
 LEAST_MINOR = {"pod-groups": 37}
 """The benchmarks that need a later Kubernetes than the sandbox's usual one."""
 
+
+def _packing(pods: str, with_shares: float) -> list[Row]:
+    return [
+        Row(f"List {pods}, whole GPUs: in use, %", f"{pods} whole: in use", least=99),
+        Row(f"List {pods}, whole GPUs: 8-GPU pods placed, %", f"{pods} whole: large pods", least=90),
+        Row(f"List {pods}, with shares: GPUs in use, %", f"{pods} shares: in use", least=with_shares),
+    ]
+
+
 BENCHMARKS = {
     "backlog": [
         Row("Backlog, pods/s", "backlog dibs: rate", "backlog peer: rate", least=1.5),
@@ -99,6 +108,16 @@ BENCHMARKS = {
         Row("Core: ten times the nodes, s", "placements: seconds", "a tenth of the nodes: seconds", most=12),
         Row("Core: with ten pools, s", "ten pools: seconds", "placements: seconds", most=1.5),
     ],
+    "gpu-placements": [
+        Row("Core: on GPU nodes, s", "gpu placements: seconds", "the same without gpus: seconds", most=1.3),
+        Row(
+            "Core: ten times the GPU nodes, s",
+            "gpu placements: seconds",
+            "a tenth of the gpu nodes: seconds",
+            most=2,
+        ),
+    ],
+    "packing": [*_packing("default", 95.3), *_packing("multigpu50", 97.2)],
     "full-cluster": [
         Row("Core: one pod ends, median, ms", "full cluster: median", most=10),
         Row("Core: one pod ends, worst, ms", "full cluster: worst"),

@@ -28,7 +28,8 @@ def test_a_core_benchmark_passes_its_own_checks_and_gives_its_figures(run):
 
 
 def test_every_run_is_in_a_row_and_every_row_has_its_runs():
-    assert {run for row in ROWS for run in row.runs} == set(all_runs(OnCluster(None, WORKLOADS, None), TINY))
+    runs = all_runs(OnCluster(None, WORKLOADS, None), TINY, None)
+    assert {run for row in ROWS for run in row.runs} == set(runs)
 
 
 @pytest.mark.parametrize(

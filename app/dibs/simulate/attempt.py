@@ -6,6 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from dibs.simulate.runs import Run, Spread
+from dibs.simulate.shares import traits_for
 from dibs_core.records import GangSpec, GroupSpec, Outcome, Pod, Shape, Style
 from dibs_shim.objects.annotations import generated_id
 
@@ -20,7 +21,7 @@ class Stint(NamedTuple):
 
 
 class Attempt:
-    def __init__(self, run: Run, serial: int, deadlines: bool) -> None:
+    def __init__(self, run: Run, serial: int, deadlines: bool, shared: frozenset[str]) -> None:
         job = run.job
         self.run = run
         # The core leaves the suffix of such an id out of its messages, so they name the job.
@@ -40,7 +41,8 @@ class Attempt:
         self._numbers = count()
         self._bound = job.deadline if deadlines else None
         self._shape = Shape.of(job.size, job.selector)
-        groups = (GroupSpec(_GROUP, job.pods, self._shape),)
+        self._shared, self._traits = shared, traits_for(self.application, job.size, shared)
+        groups = (GroupSpec(_GROUP, job.pods, self._shape, self._traits),)
         self._gang = GangSpec(groups)
         if job.timeout is not None:
             self._gang = GangSpec(groups, job.timeout, Style.HARD)
@@ -85,6 +87,7 @@ class Attempt:
             job.namespace,
             uid,
             self._shape,
+            self._traits,
             created=created,
             application=self.application,
             queue=job.queue,
@@ -103,4 +106,5 @@ class Attempt:
         if job.gang:
             return pod
         controller = None if uid == self.driver else self.driver or self.application
-        return replace(pod, group=None, gang=None, controller=controller, independent=self.driver is None)
+        pod = replace(pod, traits=traits_for(uid, job.size, self._shared), group=None, gang=None)
+        return replace(pod, controller=controller, independent=self.driver is None)

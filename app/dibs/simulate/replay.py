@@ -11,6 +11,7 @@ from math import inf
 from dibs.simulate.attempt import Attempt, Stint
 from dibs.simulate.cluster import VirtualCluster
 from dibs.simulate.runs import Fate, Loss, Run, Spread
+from dibs.simulate.shares import SharingRules, shared_resources
 from dibs.simulate.workload import MOST_LIVE_PODS, TraceError, Workload
 from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
 from dibs_core.decisions import Bind, CreatePlaceholder, Evict, Fail
@@ -34,7 +35,10 @@ _ROUNDING = 1e-3
 class Replay(VirtualCluster):
     def __init__(self, workload: Workload, config: Config = ONE_QUEUE, deadlines: bool = True) -> None:
         ruled = any(node.taints for node in workload.nodes) or any(job.selector for job in workload.jobs)
-        super().__init__(config, KubernetesRules() if ruled else Rules(), -inf)
+        rules = KubernetesRules() if ruled else Rules()
+        self._shared = shared_resources(job.size for job in workload.jobs)
+        self.sharing = SharingRules(rules, self._shared)
+        super().__init__(config, self.sharing if self._shared else rules, -inf)
         self.runs = [Run(job) for job in workload.jobs]
         self.settled = 0
         """How many jobs have met their fate."""
@@ -92,6 +96,7 @@ class Replay(VirtualCluster):
                 raise TraceError(f"the scheduler does not come to rest at {self.now:.0f} s: a fault in dibs")
             self.hear()
             calls = self.decide(_BUDGET)
+            self.sharing.settle()
             self._note_queues()
             self._note_promise()
             for call in calls:
@@ -161,7 +166,7 @@ class Replay(VirtualCluster):
             self._settle(attempt.run, Fate.TIMED_OUT, call.message)
 
     def _submit(self, run: Run) -> None:
-        attempt = Attempt(run, next(self._order), self._deadlines)
+        attempt = Attempt(run, next(self._order), self._deadlines, self._shared)
         run.promised = None
         self._attempts[attempt.application] = attempt
         self._unplaced.append(attempt)

@@ -54,7 +54,7 @@ def _nodes(spot: Spot) -> list[NodeSpec]:
         count = whole_at(entry, "count", default=1, least=0)
         if len(nodes) + count > MOST_NODES:
             raise entry.at("count").error(f"more nodes than the limit of {MOST_NODES:,}")
-        allocatable = Resources({PODS: _PODS_OF_A_NODE, **resources_of(entry)})
+        allocatable = Resources({PODS: _PODS_OF_A_NODE, **resources_of(entry, shares=False)})
         labels, window = labels_at(entry, "labels"), window_at(entry, "maintenance")
         nodes += [NodeSpec("", allocatable, labels, taints_of(entry), window=window)] * count
     if not nodes:
@@ -96,7 +96,7 @@ def _job(entry: Spot, number: int) -> Job:
         time_at(entry, "submit") or 0,
         time_at(entry, "duration", positive=True) or 0,
         whole_at(entry, "pods", default=1, least=1),
-        Resources({**resources_of(entry), PODS: 1}),
+        Resources({**resources_of(entry, shares=True), PODS: 1}),
         time_at(entry, "deadline", positive=True),
         User(user, groups or (user,)) if user else service_account(namespace, ""),
         namespace,

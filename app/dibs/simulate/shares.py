@@ -16,26 +16,27 @@ _Wants = tuple[tuple[str, int, int], ...]
 _Seat = tuple[tuple[str, int, int], ...]
 """For each device, its resource, its index on the node, and how much is taken."""
 _Holder = tuple[str, str]
-"""A job and a node."""
+"""Who has devices, and on which node."""
 
 
 @dataclass(frozen=True, slots=True)
 class Wanting:
-    """The traits of a job's pods."""
+    """The traits of a pod that asks for devices of a kind that is shared."""
 
     wants: _Wants
-    job: str = field(compare=False)
+    holder: str = field(compare=False)
+    """The pod, or its gang: members end together, so it does not matter which of them has which device."""
     stateful: bool = True
     exclusion: None = None
     charges: tuple[()] = ()
 
 
 def shared_resources(sizes: Iterable[Resources]) -> frozenset[str]:
-    return frozenset(name for size in set(sizes) for name, amount in size.pairs if amount < 1)
+    return frozenset(name for size in set(sizes) for name, amount in size.pairs if 0 < amount < 1)
 
 
-def traits_for(job: str, size: Resources, shared: frozenset[str]) -> Traits:
-    return Wanting(wants, job) if shared and (wants := _wants(size, shared)) else PLAIN
+def traits_for(holder: str, size: Resources, shared: frozenset[str]) -> Traits:
+    return Wanting(wants, holder) if shared and (wants := _wants(size, shared)) else PLAIN
 
 
 @lru_cache(maxsize=4096)
@@ -82,7 +83,7 @@ class SharingRules(Rules):
     def add(self, traits: Traits, node: str) -> None:
         if not isinstance(traits, Wanting):
             return
-        holder, left = (traits.job, node), self.left[node]
+        holder, left = (traits.holder, node), self.left[node]
         seats = self._seats.setdefault(holder, [])
         at, settled = len(seats), self._settled.setdefault(holder, seats.copy())
         earlier = [*settled[at : at + 1], self._latest.get((holder, at))]
@@ -94,7 +95,7 @@ class SharingRules(Rules):
     def remove(self, traits: Traits, node: str) -> None:
         if not isinstance(traits, Wanting):
             return
-        holder = traits.job, node
+        holder = traits.holder, node
         seats = self._seats[holder]
         self._settled.setdefault(holder, seats.copy())
         seat = seats.pop()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dibs.simulate.workload import LATEST
 from dibs_core.durations import parse_duration
 from dibs_core.records import Window
+from dibs_core.resources import quantity
 from dibs_shim.queuefile.amounts import read_amounts
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
 
@@ -91,8 +92,16 @@ def _seconds(entry: Spot, key: str, text: str, positive: bool = False) -> float:
     return seconds
 
 
-def resources_of(entry: Spot) -> dict[str, int]:
+def resources_of(entry: Spot, shares: bool) -> dict[str, int]:
+    """With `shares`, a fraction of one device will do."""
     spot = entry.at("resources")
     if not isinstance(spot.value, dict):
         raise spot.error("'resources' must be a mapping such as {cpu: 4, memory: 8Gi}")
-    return read_amounts({name: text_at(spot, name) for name in spot.value}, spot)
+    amounts = read_amounts({name: text_at(spot, name) for name in spot.value}, spot)
+    for name, amount in amounts.items():
+        if amount % 1 and not (shares and amount < 1):
+            rule = (
+                "a pod asks for whole devices or for a share of one" if shares else "a node has whole devices"
+            )
+            raise spot.at(name).error(f"{rule}, not {quantity(name, amount)} of {quoted(name)}")
+    return amounts
