@@ -88,6 +88,14 @@ def test_least_work_goes_first_which_is_not_the_newest(cluster):
     assert (small.placed, large.placed) == (0, 8)
 
 
+@pytest.mark.parametrize(("wanted", "left"), [(1, [3, 1]), (4, [4, 0])])
+def test_one_large_victim_goes_where_that_costs_a_whole_sweep_less(cluster, wanted, left):
+    cluster.add_nodes(1, cpu=8)
+    small, large = borrow(cluster, pods(4, cpu=1), 600), borrow(cluster, pods(cpu=4), 600)
+    job = claim(cluster, pods(wanted, cpu=1))
+    assert [job.placed, small.placed, large.placed] == [wanted, *left]
+
+
 def test_node_that_costs_least_in_all_is_emptied(cluster):
     cluster.add_nodes(1, cpu=4)
     oldest = borrow(cluster, pods(cpu=1), 300)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from heapq import heappop, heappush
 from itertools import count
+from operator import attrgetter
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
@@ -118,13 +119,17 @@ class Offers:
         for option in rivals:
             room.add(option.size)
         others = [_shared(option, lacking) for option in options if option not in rivals]
-        if (cover := self._cover(others, (size * (had + 1)).beyond(room))) is None:
-            return None
-        for option in cover:
-            room.add(option.size)
-        places = 1 if self._need.traits.exclusion else min(lacking, size.copies(room) - had)
-        chosen = sorted([*rivals, *cover], key=_loss)
-        return _Offer(price(map(_loss, chosen), places), chosen, bool(rivals))
+
+        def offer(cover: list[_Option]) -> _Offer:
+            after = Tally(room)
+            for option in cover:
+                after.add(option.size)
+            places = 1 if self._need.traits.exclusion else min(lacking, size.copies(after) - had)
+            chosen = sorted([*rivals, *cover], key=_loss)
+            return _Offer(price(map(_loss, chosen), places), chosen, bool(rivals))
+
+        covers = self._covers(others, (size * (had + 1)).beyond(room))
+        return min(map(offer, covers), key=attrgetter("price"), default=None)
 
     def _options_on(self, node: Node) -> list[_Option]:
         if node not in self._options:
@@ -176,19 +181,19 @@ class Offers:
         self._meter.spend(15)
         return node_filter(node.spec) is not None
 
-    def _cover(self, options: list[_Option], short: Resources) -> list[_Option] | None:
-        """The cheapest that free so much, as far as a few greedy orders tell."""
+    def _covers(self, options: list[_Option], short: Resources) -> list[list[_Option]]:
+        """Cheap sets that free so much: by least loss, and led by the cheapest of each size."""
         if short == NOTHING:
+            return [[]]
+        if (first := _enough(options, short)) is None:
             return []
-        first = _enough(options, short)
         leads = {option.size: option for option in reversed(options)}
-        if first is None or len(leads) == 1:
-            return first
+        if len(leads) == 1:
+            return [first]
         self._meter.spend(4 * len(options) * len(leads))
         by_value = sorted(options, key=lambda o: (o.loss.rank, o.loss.work / _part(o.size, short)))
         orders = ([lead, *(o for o in by_value if o is not lead)] for lead in leads.values())
-        covers = filter(None, (first, *(_enough(order, short) for order in orders)))
-        return min(covers, key=lambda cover: price(map(_loss, cover)))
+        return [first, *filter(None, (_enough(order, short) for order in orders))]
 
 
 def _loss(option: _Option) -> Loss:

@@ -2,11 +2,12 @@
 
 from dibs_core.cluster.node import Node
 from dibs_core.model.ask import Ask, Places
+from dibs_core.placement.count import FitCount
 from dibs_core.placement.topology import find_places
 from dibs_core.planning.earmarks.backfill import BackfillFilter
-from dibs_core.planning.preemption.grounds import Entitlement, still_holds
+from dibs_core.planning.preemption.grounds import Entitlement, Ground, still_holds
 from dibs_core.planning.world import World
-from dibs_core.resources import Tally
+from dibs_core.resources import NOTHING, Tally
 
 
 class Goal:
@@ -26,6 +27,26 @@ class Goal:
         if ask not in world.backlog.lane_of or ask.nominated or world.tree.config is not self.config:
             return False
         return ask.counts == self.counts and still_holds(world, ask, self.entitlement)
+
+    def followers(self) -> int:
+        """How many more places the like asks behind it will claim under the same guarantee."""
+        world, ask = self.world, self.ask
+        lane = world.backlog.lane_of.get(ask)
+        if lane is None or len(ask.counts) > 1 or self.entitlement.ground is not Ground.GUARANTEE:
+            return 0
+        queue, asks = self.entitlement.above[0], len(lane.asks)
+        coming = world.nominations.quota.get(queue.account, NOTHING)
+        for name, amount in self.charge.pairs:
+            if name in queue.guaranteed:
+                left = queue.guaranteed[name] - queue.account.used.get(name, 0) - coming.get(name, 0)
+                asks = min(asks, left // amount)
+        return max(0, asks - 1) * ask.size
+
+    def places_of_use(self) -> int:
+        """How many it and its followers would find, as the trial stands."""
+        if not (followers := self.followers()):
+            return self.ask.size
+        return self.ask.size + min(followers, max(0, -FitCount.of(self.trial, self.ask).lacking(0, None)))
 
     def suited(self) -> frozenset[Node]:
         """The nodes that could take one of its pods, if they were empty."""

@@ -241,7 +241,7 @@ class Search:
                 found = Found(self.goal.entitlement, places, victims, self._leaving, self._breach)
                 if not plans and self._world.meter.steps > self._began + _REFINING:
                     return found
-                plans.append(_Plan(selection.victims.price(), found, way))
+                plans.append(_Plan(selection.victims.price(self.goal.places_of_use()), found, way))
             elif places is None and way.thorough:
                 miss = Miss.GAVE_UP
             breaches |= selection.passed_over

@@ -229,7 +229,7 @@ class VictimSet:
                 while theirs and borrowing.of(queue, name, pool) < floor:
                     self.spare(theirs.pop())
 
-    def price(self) -> Price:
+    def price(self, places: int) -> Price:
         """Counted anew, since a pod may do less harm now that a sibling of it is spared."""
         siblings: Counter[tuple[Application, str | None]] = Counter()
         losses = []
@@ -237,7 +237,7 @@ class VictimSet:
             losses.append(self._loss(victim, siblings)._replace(breach=taken.loss.breach))
             if victim.task:
                 siblings[victim.app, victim.task.pod.controller] += 1
-        return price(losses)
+        return price(losses, places)
 
     def wholes(self) -> set[Application]:
         return {victim.app for victim in self.taken if not victim.task}

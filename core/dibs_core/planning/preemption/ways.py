@@ -63,7 +63,7 @@ def _could_hold(goal: Goal, nodes: list[Node]) -> bool:
 
 
 def _cheapest_first(domain: Collection[Node] | None, selection: Selection) -> Iterator[None]:
-    goal = selection.goal
+    goal, followers = selection.goal, selection.goal.followers()
     needs = {need.shape: need for need, _, _ in goal.ask.batches}
     offers = [Offers(selection, needs[shape], domain) for shape, _ in goal.ask.counts]
     somewhere = next(iter(domain)) if domain else None
@@ -74,7 +74,7 @@ def _cheapest_first(domain: Collection[Node] | None, selection: Selection) -> It
     )
     for at in largest_first:
         while (lacking := selection.count.lacking(at, somewhere)) > 0:
-            if not offers[at].take_best(lacking):
+            if not offers[at].take_best(lacking + followers):
                 return
             yield None
     if not goal.within_quota():
