@@ -56,7 +56,6 @@ class Offers:
 
     def take_best(self, lacking: int) -> bool:
         """Makes one more place or several, and tells whether it could. Only so many are of use."""
-        began = self._meter.steps
         while True:
             self._look_further(lacking)
             if not self._heap:
@@ -67,7 +66,6 @@ class Offers:
             if self._heap and offer.price > self._heap[0][0]:
                 heappush(self._heap, (offer.price, next(self._serial), node))
             elif self._take(node, offer, lacking):
-                self._selection.forgive(began)
                 return True
 
     def _look_further(self, lacking: int) -> None:

@@ -242,7 +242,7 @@ class Search:
                 if not plans and self._world.meter.steps > self._began + _REFINING:
                     return found
                 plans.append(_Plan(selection.victims.price(self.goal.places_of_use()), found, way))
-            elif places is None and way.thorough:
+            elif places is None and (way.thorough or self._fruitless < 0):
                 miss = Miss.GAVE_UP
             breaches |= selection.passed_over
             self._useful_steps = selection.useful_steps

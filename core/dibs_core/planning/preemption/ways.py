@@ -74,8 +74,10 @@ def _cheapest_first(domain: Collection[Node] | None, selection: Selection) -> It
     )
     for at in largest_first:
         while (lacking := selection.count.lacking(at, somewhere)) > 0:
+            began = selection.meter.steps
             if not offers[at].take_best(lacking + followers):
                 return
+            selection.forgive(began)
             yield None
     if not goal.within_quota():
         yield from _in_order(selection)
