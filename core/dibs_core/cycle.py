@@ -12,6 +12,7 @@ from dibs_core.lifecycle import (
     asks,
     binding,
     gangs,
+    leeways,
     nodes,
     placeholders,
     preemption,
@@ -52,7 +53,7 @@ class Cycle:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._world, self._backlog = ctx.world, ctx.backlog
-        self.plan = PromisingPlan(ctx.world)
+        self.plan = PromisingPlan(ctx)
         self._screen = partial(screen, ctx.world, self.plan)
         self._searches = preemption.Searches()
         self._repair = Repair(ctx, self.plan)
@@ -242,6 +243,7 @@ class Cycle:
             self._make_head(line, ask, verdict)
         elif out_of_line and line.head is ask:
             self._backlog.demote(line)
+            leeways.end(ctx, ask)
         if verdict.cause in (Cause.GAVE_UP, Cause.PUT_OFF):
             self._try_again_later(ask, verdict)
         elif ask.kind in (Kind.GANG, Kind.ADDITION) and ask.app.gang:
@@ -263,6 +265,7 @@ class Cycle:
         former = line.head
         if former and former is not ask:
             self._backlog.demote(line)
+            leeways.end(self._ctx, former)
             asks.set_needs_nodes(self._ctx, former, False)
         # Backfill may fill a promised head's quota for a while. Its nodes must not go meanwhile.
         for_room = verdict.cause is not Cause.QUOTA or ask.promise is not None
@@ -300,4 +303,4 @@ class Cycle:
             timers.at(time, Chore.REPLAN)
         if backlog.heads:
             timers.at(backlog.standing.next_review, Chore.REPLAN)
-        return False
+        return bool(self._ctx.agenda.dirty)

@@ -254,6 +254,40 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Leeway:
+    """From when a head's expected wait was noted, until twice that wait has passed."""
+
+    since: float
+    until: float
+    provisional: bool = False
+    """It waits for an earlier head to run first, so its own wait is yet to be noted."""
+
+    @property
+    def expected(self) -> float:
+        return (self.since + self.until) / 2
+
+    def long_over(self, now: float) -> bool:
+        """From its third round on, a head gives up all trust in the work that passed it."""
+        return not self.provisional and now >= self._after(self._after(self.until))
+
+    def round_began(self, now: float) -> float:
+        """Infinite while it lasts. After that come rounds, each as long as all the wait before it."""
+        if self.provisional or now < self.until:
+            return inf
+        began = self.until
+        while self._after(began) <= now:
+            began = self._after(began)
+        return began
+
+    def next_round(self, now: float) -> float:
+        began = self.round_began(now)
+        return self.until if began == inf else self._after(began)
+
+    def _after(self, began: float) -> float:
+        return 2 * began - self.since
+
+
+@dataclass(frozen=True, slots=True)
 class Checkpoint:
     """What a restart could not work out from an application's pods. It is kept where tenants cannot write."""
 
@@ -275,6 +309,8 @@ class Checkpoint:
     """Of the pod that carries it: the application that it stays in, although it names another."""
     oversized: bool = False
     """Of the pod that carries it: whether a resize has taken it past a quota."""
+    leeway: Leeway | None = None
+    """A head's, once work that passed it is in its way."""
 
 
 NO_CHECKPOINT = Checkpoint()

@@ -23,6 +23,7 @@ from dibs_core.queues.policy import Discipline
 from dibs_core.queues.tree import Queue
 
 _FEW_WAKES = 16
+_BEFORE_THIS_START = 1 << 80
 
 Screen = Callable[[Ask, float], Shortfall | None]
 """What the first earmarks leave too little of for the ask, even if it runs only so long."""
@@ -91,6 +92,9 @@ class Backlog:
         else:
             assert app.queue
             ask = self.asks[subject] = Ask(app, app.queue, serial)
+            if app.leeway and not app.running and (kind.whole or len(app.tasks) == 1):
+                # It was a head before this start, and so is senior to all whose turn comes now.
+                ask.seniority = (int(app.leeway.since) << 40) + next(self._serial) - _BEFORE_THIS_START
         ask.set_needs(kind, batches, replaces, room_coming)
         if ask.status is Status.IDLE:
             ask.move(Status.QUEUED)

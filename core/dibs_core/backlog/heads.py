@@ -9,6 +9,7 @@ from sortedcontainers import SortedList
 from dibs_core.backlog.line import Lane, LaneState
 from dibs_core.backlog.standing import Standing
 from dibs_core.cluster.index import Nodes
+from dibs_core.model.application import Application
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import covered
 from dibs_core.queues.policy import Discipline
@@ -30,6 +31,14 @@ _ALL, _ROOM, _TURN = "all", "room", "turn"
 def _node_kinds(ask: Ask) -> list[Hashable]:
     """Stands for the nodes that it competes for, so that heads waiting for GPUs do not hide all others."""
     return list({(shape.selector, *shape.size): None for shape, _ in ask.counts})
+
+
+def _level(leaf: Queue, priority: int, boosted: bool) -> int:
+    priority = priority if leaf.policy.priority_first else 0
+    for queue in leaf.lineage:
+        if queue.parent:
+            priority = queue.shown(priority) if queue.parent.policy.priority_first else 0
+    return priority + _BOOST if boosted else priority
 
 
 def _taking_turns(leaf: Queue) -> list[Queue]:
@@ -146,13 +155,14 @@ class Heads:
             return False
         return any(isinstance(key, Queue) and key is not ask.queue.guarantor for key in self._lists)
 
+    def outranks(self, app: Application, priority: int, head: Ask) -> bool:
+        """Whether its pods of that priority go before the head, however late they come."""
+        if app.queue is head.queue and app.boosted == head.boosted:
+            return head.queue.policy.priority_first and priority > head.priority
+        return app.queue is not None and _level(app.queue, priority, app.boosted) > -self.rank(head)[1]
+
     def _work_out(self, ask: Ask) -> Rank:
-        priority = ask.priority if ask.queue.policy.priority_first else 0
-        for queue in ask.queue.lineage:
-            if queue.parent:
-                priority = queue.shown(priority) if queue.parent.policy.priority_first else 0
-        if ask.boosted:
-            priority += _BOOST
+        priority = _level(ask.queue, ask.priority, ask.boosted)
         turn = self._turn(ask)
         tier = _PROMISED if ask.promise is not None else self._tier(ask, turn)
         return not ask.pressing, -priority, tier, turn

@@ -67,6 +67,7 @@ def lane_key(ask: Ask) -> Hashable:
         own = need.traits
     if ask.nominated:
         own = ask
+    apart = app.own or app.in_the_way or ask.topological or (need.group and need.extended)
     return (
         ask.counts,
         ask.kind.whole,
@@ -82,7 +83,7 @@ def lane_key(ask: Ask) -> Hashable:
         running and (ask.next_pod, ask.yields_before),
         ask.series,
         app.gang and (app.gang.spec.topology, app.gang.spec.preferred_topology),
-        app if running and (app.own or ask.topological or (need.group and need.extended)) else None,
+        app if running and apart else None,
         (need.task.pod if need.task else app.first_pod).preempts,
         own,
     )

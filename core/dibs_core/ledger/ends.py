@@ -16,7 +16,6 @@ from dibs_core.model.deadlines import time_limit_of
 from dibs_core.rules import Rules
 
 LEAST_OVERRUN = 60.0
-_ANY_MOMENT = 0.5
 USUAL_GRACE = 30.0
 
 Entry = tuple[float, int, Allocation]
@@ -33,8 +32,6 @@ class Ends:
         self.leaving: dict[Allocation, None] = {}
         """Those whose pods are terminating, or about to."""
         self._due: SortedList[Entry] = SortedList()
-        self._late: SortedList[Entry] = SortedList()
-        """Backfilled work that is past its guess, by the end of the patience with it."""
         self._overdue: SortedList[Entry] = SortedList()
         """Youngest first, which is the order of their expected ends at any time."""
         self._serial = count()
@@ -97,7 +94,7 @@ class Ends:
         self.bounded -= allocation.bounded
         self.leaving.pop(allocation, None)
         assert allocation.entry
-        for entries in (self._due, self._late, self._overdue):
+        for entries in (self._due, self._overdue):
             entries.discard(allocation.entry)
         allocation.entry = None
 
@@ -105,8 +102,6 @@ class Ends:
         """Work that has outrun its end is expected to last as long again."""
         if allocation.end > self.now:
             return allocation.end
-        if self.now < _patience(allocation):
-            return self.now + _ANY_MOMENT
         return self.now + max(LEAST_OVERRUN, self.now - _anchor(allocation))
 
     def on_its_way(self, allocation: Allocation) -> bool:
@@ -121,12 +116,12 @@ class Ends:
         self._age()
         if self._asked_at is not None and self.next_due() <= self.now:
             passed = list(takewhile(lambda entry: entry[0] <= self.now, self._due))
-            entries = chain(passed, self._late, self._overdue)
+            entries = chain(passed, self._overdue)
             since = sorted((self.expected(a), serial, a) for _, serial, a in entries)
             return merge(self._due.islice(len(passed)), since, key=itemgetter(0))
-        if not (self._overdue or self._late):
+        if not self._overdue:
             return iter(self._due)
-        past = ((self.expected(a), serial, a) for _, serial, a in chain(self._late, self._overdue))
+        past = ((self.expected(a), serial, a) for _, serial, a in self._overdue)
         return merge(self._due, past, key=itemgetter(0))
 
     def in_order(self, allocations: Iterable[Allocation]) -> Iterator[Entry]:
@@ -136,7 +131,7 @@ class Ends:
 
     def next_due(self) -> float:
         self._age()
-        return min(entries[0][0] if entries else inf for entries in (self._due, self._late))
+        return self._due[0][0] if self._due else inf
 
     def any_overdue(self) -> bool:
         self._age()
@@ -144,22 +139,10 @@ class Ends:
 
     def _age(self) -> None:
         now = self.now if self._asked_at is None else self._asked_at
-        for passed in (self._due, self._late):
-            while passed and passed[0][0] <= now:
-                _, serial, allocation = passed.pop(0)
-                late = now < (until := _patience(allocation))
-                allocation.entry = (until if late else -_anchor(allocation), serial, allocation)
-                (self._late if late else self._overdue).add(allocation.entry)
-
-
-def _patience(allocation: Allocation) -> float:
-    """Until when work that is past its guess is expected to end at any moment.
-
-    If each overrun of backfilled work opened a new gap at once, a stream of it would starve the head.
-    """
-    if allocation.bounded or not (allocation.app and allocation.app.backfilled_at):
-        return -inf
-    return allocation.end + max(LEAST_OVERRUN, allocation.end - allocation.since)
+        while self._due and self._due[0][0] <= now:
+            _, serial, allocation = self._due.pop(0)
+            allocation.entry = -_anchor(allocation), serial, allocation
+            self._overdue.add(allocation.entry)
 
 
 def _anchor(allocation: Allocation) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dibs_core.lifecycle import leeways
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places, Subject
@@ -15,6 +16,7 @@ def withdraw(ctx: Context, subject: Subject) -> None:
             ctx.world.nominations.pop(ask)
             ctx.ledger.changes.replan = True
         ctx.backlog.remove(ask)
+        leeways.end(ctx, ask)
         ctx.agenda.timers.cancel(ask)
         if ask.kind.whole:
             set_needs_nodes(ctx, ask, False)

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from math import inf
 
-from dibs_core.model.ask import Ask
+from dibs_core.lifecycle import leeways
+from dibs_core.lifecycle.context import Context
+from dibs_core.model.ask import Ask, Places
 from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
 from dibs_core.planning.earmarks.plan import ROUGH_SECONDS, Plan
-from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
 
 _WORTH_KEEPING = 1000
@@ -16,8 +17,9 @@ _LONGEST_KEPT = 3600.0
 
 
 class PromisingPlan(Plan):
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
+    def __init__(self, ctx: Context) -> None:
+        super().__init__(ctx.world)
+        self._ctx = ctx
         self._kept: dict[Ask, tuple[Earmark, float]] = {}
         """Costly earmarks of heads behind the first. While it holds, each may serve until its time."""
         self._expires_at = inf
@@ -36,6 +38,13 @@ class PromisingPlan(Plan):
 
     def next_change(self) -> float:
         return min(super().next_change(), self._expires_at if self._expires_at > self._world.now else inf)
+
+    def started(self, ask: Ask, places: Places) -> None:
+        """What ignores earmarks may have taken promised room, and then the promise must move at once."""
+        super().started(ask, places)
+        self.forgotten |= ask.ignores_earmarks
+        if self._world.backlog.heads:
+            leeways.save_if_passed(self._ctx, ask, places)
 
     def _all_marks(self) -> Iterable[Earmark | None]:
         return dict.fromkeys([*super()._all_marks(), *(mark for mark, _ in self._kept.values())])
@@ -60,10 +69,12 @@ class PromisingPlan(Plan):
             self._expires_at = min(self._expires_at, _end_of_period(world.now))
             return mark
         mark = super()._work_out(head, ahead)
-        if mark and behind and not mark.rough and world.meter.steps - began > _WORTH_KEEPING:
-            self._kept[head] = mark, min((world.now + mark.start) / 2, _end_of_period(world.now))
         if mark:
             mark.promised |= mark.promisable
+            leeways.note(self._ctx, mark, ahead)
+        if mark and behind and not mark.rough and world.meter.steps - began > _WORTH_KEEPING:
+            halfway = (world.now + mark.start) / 2
+            self._kept[head] = mark, min(halfway, _end_of_period(world.now), self._next_round(head))
         if not (mark and mark.rough):
             head.known_places = mark.found or None if mark else None
         head.earmarked = mark.places if mark else {}

@@ -24,6 +24,7 @@ from dibs_core.records import (
     Checkpoint,
     GangSpec,
     GroupSpec,
+    Leeway,
     Pod,
     Problem,
     Revision,
@@ -273,6 +274,10 @@ class Application:
     """It has started and not ended, so it counts against `maxapplications`, and passes earmarks."""
     backfilled_at: int = 0
     """If it started ahead of a head, when that was, on the scale of arrivals and seniority."""
+    leeway: Leeway | None = None
+    """While it is a head."""
+    in_the_way: bool = False
+    """A late head has waited for it, so its pods may go where like pods of others may not."""
     ended_at: float | None = None
     preempts_from: float = 0
     """It last evicted although the server had refused it, and pauses until then."""

@@ -258,8 +258,13 @@ class Ask:
 
     @property
     def ignores_earmarks(self) -> bool:
-        """An application that already runs is never held back: a driver must get its executors."""
+        """A driver must get its executors. Only a head that is overdue may hold those back."""
         return self.pressing or (self.app.running and not self.next_pod and self.kind is not Kind.ADDITION)
+
+    @property
+    def worker(self) -> bool:
+        """Whether it is a pod that a running application adds, beyond any gang."""
+        return self.kind is Kind.POD and self.ignores_earmarks and not self.nominated
 
     @property
     def scales_up(self) -> bool:

@@ -216,7 +216,7 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     heads = world.backlog.heads
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
-    if ask.min_resources or ask.ends_by is not None or (ask.next_pod and ask.limited):
+    if ask.min_resources or ask.ends_by is not None or (ask.next_pod and ask.limited) or ask.app.in_the_way:
         return None
     return ScreenKind(heads.rank(ask)[1], ask.time_limit is not None)
 

@@ -62,7 +62,7 @@ def _before_maintenance(world: World, ask: Ask) -> tuple[str, ...]:
 
 
 def backfill(world: World, ask: Ask, ahead: Sequence[Earmark]) -> tuple[str, ...]:
-    return _deadline(world, ask, min(mark.start for mark in ahead))
+    return _deadline(world, ask, min(mark.gap_ends for mark in ahead))
 
 
 def _deadline(world: World, ask: Ask, end: float) -> tuple[str, ...]:

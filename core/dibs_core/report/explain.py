@@ -452,6 +452,8 @@ class Explainer:
         if mark.joining:
             return f", but the nodes that have just joined are kept for {mark.ask.app}.", ()
         text = f". It fits now, but would delay {mark.ask.app}, for which that room is earmarked."
+        if mark.closes < inf or ask.worker:
+            text += " That has waited longer than expected, and later work may not push it back any further."
         return text, advice.backfill(self._world, ask, self._plan.ahead_of(ask))
 
     def _nominee_in_the_way(self, ask: Ask) -> Pod | None:

@@ -7,15 +7,20 @@ from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, Field, FiniteFloat, ValidationError
 
-from dibs_core.records import NO_CHECKPOINT, Checkpoint
+from dibs_core.records import NO_CHECKPOINT, Checkpoint, Leeway
 from dibs_shim.objects import names
 from dibs_shim.objects.models.base import Model
 from dibs_shim.objects.models.pods import Condition
-from dibs_shim.objects.quantity import LARGEST, of_devices
+from dibs_shim.objects.quantity import LARGEST, LONGEST_SECONDS, of_devices
 
 _Count = Annotated[int, Field(ge=0, le=LARGEST)]
 _Counts = dict[str, _Count]
 _Part = Annotated[str, AfterValidator(lambda text: of_devices("", text))]
+
+
+class _Leeway(Model):
+    since: float = Field(ge=0, le=LONGEST_SECONDS)
+    seconds: float = Field(ge=1, le=LONGEST_SECONDS)
 
 
 class _Message(Model):
@@ -29,6 +34,7 @@ class _Message(Model):
     admitted: _Counts = Field({})
     application: str = ""
     oversized: bool = False
+    leeway: _Leeway | None = None
 
 
 def read_checkpoint(conditions: Iterable[Condition]) -> Checkpoint:
@@ -55,6 +61,8 @@ def checkpoint_patch(checkpoint: Checkpoint) -> dict[str, str]:
         "application": checkpoint.application,
         "oversized": checkpoint.oversized,
     }
+    if leeway := checkpoint.leeway:
+        fields["leeway"] = {"since": leeway.since, "seconds": leeway.until - leeway.since}
     return {"type": names.CHECKPOINT, "status": "True", "message": json.dumps(fields, separators=(",", ":"))}
 
 
@@ -74,4 +82,5 @@ def _parse(text: str) -> Checkpoint:
         admitted=tuple(read.admitted.items()),
         application=read.application,
         oversized=read.oversized,
+        leeway=Leeway(read.leeway.since, read.leeway.since + read.leeway.seconds) if read.leeway else None,
     )

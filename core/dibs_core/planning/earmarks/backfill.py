@@ -6,7 +6,8 @@ from itertools import chain
 from math import inf
 
 from dibs_core.cluster.node import Node
-from dibs_core.model.application import Allocation
+from dibs_core.ledger.ends import Ends
+from dibs_core.model.application import Allocation, Application
 from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import ANYWHERE, Choice
 from dibs_core.placement.trial import Trial
@@ -42,9 +43,37 @@ class Earmark:
     rough: bool = False
     joining: bool = False
     """It keeps nodes that have just joined for a gang that needs more."""
+    closes: float = inf
+    """Finite if work that passed it has pushed its start too far. Then backfill must end by this time."""
+    round_began: float = inf
+    """Finite once its leeway is over."""
+    counts_before: float = inf
+    """It does not count on the end of work that began later."""
     beside: dict[Node, tuple[int, float, Tally]] = field(default_factory=dict)
     """What it leaves of a node at its start. That holds for one revision, until the first end there."""
     _filled: dict[Shape, set[Node]] = field(default_factory=dict)
+    _controllers: dict[Application | None, set[str | None]] = field(default_factory=dict)
+
+    @property
+    def overdue(self) -> bool:
+        return self.round_began < inf
+
+    @property
+    def gap_ends(self) -> float:
+        """By when backfill must end."""
+        return min(self.start, self.closes)
+
+    def counts_on(self, held: Allocation, ends: Ends) -> bool:
+        return held.since < self.counts_before and (not self.promised or ends.is_bound(held))
+
+    def waits_for(self, ask: Ask) -> bool:
+        """Whether it waits for pods, from before this round, that may not end without the ask."""
+        for held in () if self._controllers else self.awaited:
+            controllers = self._controllers.setdefault(held.app, set())
+            if held.app and held.since < self.round_began:
+                controllers.add((held.task.pod if held.task else held.app.first_pod).controller)
+        independent = {ask.pod.controller} & ask.app.worked_through
+        return not self._controllers.get(ask.app, set()) <= independent
 
     def fills(self, shape: Shape) -> set[Node]:
         """Its nodes that are too small for one more pod of that shape, whatever else leaves them."""
@@ -121,7 +150,7 @@ class BackfillFilter:
 
     def shortest_alike(self) -> float:
         """The shortest run that the same earmarks are in the way of, give or take a second."""
-        starts = (mark.start for mark in self.earmarks if self._overlaps(mark))
+        starts = (mark.gap_ends for mark in self.earmarks if self._overlaps(mark))
         return min(self.duration, max(0, max(starts, default=self.start) - self.start + 1))
 
     def still_leaves(self, mark: Earmark) -> bool:
@@ -198,7 +227,7 @@ class BackfillFilter:
             return known[2]
         time, here = max(self.start, mark.start), self._world.ledger.on_node(node)
         self._world.meter.steps += 4 + len(here)
-        gone = [a for a in here if ends.expected(a) <= time and (not mark.promised or ends.is_bound(a))]
+        gone = [a for a in here if ends.expected(a) <= time and mark.counts_on(a, ends)]
         room = _left(node, gone, mark.places[node])
         if usual:
             mark.beside[node] = node.revision, min([a.end for a in here], default=inf), room
@@ -212,6 +241,10 @@ class BackfillFilter:
 
     def allows_quota(self, charge: Resources) -> bool:
         for mark in self.earmarks:
+            # A clash may reach across a whole zone, so an overdue head lets none start anywhere.
+            if mark.overdue and mark.places and self.meets(mark) and self._clashes_with(mark.ask):
+                self.obstacle = mark
+                return False
             spare = mark.spare if mark.spare and self.meets(mark) else None
             if spare and any(charge.get(name, 0) > max(0, left) for name, left in spare.items()):
                 self.obstacle = mark
@@ -242,7 +275,7 @@ class BackfillFilter:
 
     def _overlaps(self, mark: Earmark) -> bool:
         """A promise rests on bounds alone, so a guess does not get work past it."""
-        return (self.start + self.duration if self._bounded or not mark.promised else inf) > mark.start
+        return (self.start + self.duration if self._bounded or not mark.promised else inf) > mark.gap_ends
 
     def _clashes_with(self, other: Ask) -> bool:
         if other not in self._clashes:

@@ -1,6 +1,6 @@
 """Finding when and where an ask can start, by letting running work leave in the order of its ends."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import merge
 from itertools import groupby
 from math import inf
@@ -35,15 +35,16 @@ def earliest(
     ahead: Sequence[Earmark],
     *,
     for_room: bool = True,
-    promised_by: float | None = None,
+    by: float = inf,
+    counts_on: Callable[[Allocation], bool] | None = None,
     reserved: bool = True,
 ) -> Earmark | None:
-    """The first start that leaves `ahead` whole. Given `promised_by`, only bounded ends up to then count."""
+    """The first start that leaves `ahead` whole. Only ends up to `by` count, of work that it `counts_on`."""
     best, options = None, choices(world.nodes, ask)
     for choice in options if len(options) == 1 else (c for c in options if could_hold(world, ask, c)):
         few = None if for_room else _charged_to_full_quotas(world, ask, choice.charge(ask))
         for ends in filter(None, (few, world.ends.upcoming())):
-            moments = _moments(world, ends, ahead, promised_by, best.start if best else inf)
+            moments = _moments(world, ends, ahead, by, counts_on, best.start if best else inf)
             if mark := _earliest(world, ask, choice, ahead, moments, for_room, reserved):
                 best = mark if best is None or mark.start < best.start else best
                 break
@@ -210,7 +211,8 @@ def _moments(
     world: World,
     upcoming: Iterator[Entry],
     ahead: Sequence[Earmark],
-    promised_by: float | None,
+    by: float,
+    counts_on: Callable[[Allocation], bool] | None,
     before: float,
 ) -> Iterator[_Moment]:
     times = {*(mark.end for mark in ahead), *(window.end for window in world.windows.values())}
@@ -218,12 +220,12 @@ def _moments(
     ends = ((time, [entry[2] for entry in entries]) for time, entries in groupby(upcoming, key=itemgetter(0)))
     time, leaving = world.now, list[Allocation]()
     for later, ending in merge(ends, others, key=itemgetter(0)) if times else ends:
-        if later >= before or (promised_by is not None and later > promised_by):
+        if later >= before or later > by:
             break
         if later > time:
             yield time, leaving, False
             time, leaving = later, []
-        leaving += ending if promised_by is None else filter(world.ends.is_bound, ending)
+        leaving += filter(counts_on, ending) if counts_on else ending
     yield time, leaving, True
 
 

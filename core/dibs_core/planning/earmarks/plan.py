@@ -13,6 +13,7 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.planning.credit import FIRST_HEAD, STALE_PLAN_SECONDS_PER_STEP
 from dibs_core.planning.earmarks.backfill import Earmark
 from dibs_core.planning.earmarks.earliest import JOINING, earliest, on_joining_nodes
+from dibs_core.planning.earmarks.leeway import close_gaps, in_force
 from dibs_core.planning.earmarks.rough import rough_earmark
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
@@ -44,12 +45,15 @@ class Plan:
 
     def ahead_of(self, ask: Ask, most: int | None = None) -> list[Earmark]:
         """The earmarks that the ask must leave whole, or those of the first so many heads."""
-        if ask.ignores_earmarks and not ask.yields_before:
+        ignores = ask.ignores_earmarks and not ask.yields_before
+        if ignores and not ask.worker:
             return []
         backlog = self._world.backlog
         heads = backlog.heads.before(ask)
         if (head := backlog.head_before(ask)) and ask not in backlog.heads:
             heads.append(head)
+        if ignores and not any(map(self._may_be_overdue, heads)):
+            return []
         if not (heads or (self._world.needs_nodes and self._world.new_nodes)):
             return []
         self._refresh()
@@ -104,9 +108,17 @@ class Plan:
             times.append(world.now + max(LEAST_OVERRUN, (min(starts, default=world.now) - world.now) / 4))
         if any(mark and mark.rough for _, mark in self._earmarks.values()):
             times.append(max(self._good_until(), world.now + ROUGH_SECONDS))
+        times += map(self._next_round, self._earmarks)
         if world.needs_nodes:
             times += [node.spec.created + JOINING for node in world.new_nodes if node.spec]
         return min(times)
+
+    def _next_round(self, head: Ask) -> float:
+        leeway = head.app.leeway
+        return leeway.next_round(self._world.now) if leeway and not leeway.provisional else inf
+
+    def _may_be_overdue(self, head: Ask) -> bool:
+        return head.app.leeway is None or self._world.now >= head.app.leeway.until
 
     def _all_marks(self) -> Iterable[Earmark | None]:
         return (mark for _, mark in self._earmarks.values())
@@ -144,7 +156,11 @@ class Plan:
 
     def _earmarks_of(self, ask: Ask, heads: list[Ask]) -> list[Earmark]:
         joining = [mark for mark in self._joined_before(ask) if ask.respects(mark.ask)]
-        marks = filter(None, map(self._earmark, filter(ask.respects, heads)))
+        if not (ask.worker and any(map(self._may_be_overdue, heads))):
+            heads = list(filter(ask.respects, heads))
+        marks = list(filter(None, map(self._earmark, heads)))
+        if ask.app.running and (ask.worker or any(mark.closes < inf for mark in marks)):
+            marks = list(in_force(marks, ask))
         return [*joining, *(mark for mark in marks if not ask.holds_up(mark.ask, mark.staying))]
 
     def _earmark(self, head: Ask) -> Earmark | None:
@@ -158,6 +174,7 @@ class Plan:
             self._steps += world.meter.steps - began
             self._earmarks[head] = (heads.rank(head), mark)
             self._summed |= bool(mark and mark.spare)
+            self._drifts_at = min(self._drifts_at, self._next_round(head))
         return self._earmarks[head][1]
 
     def _threatened(self, head: Ask) -> bool:
@@ -171,6 +188,11 @@ class Plan:
         return backlog.heads.contested(head) or not all(ask.respects(head) for ask in rivals)
 
     def _work_out(self, head: Ask, ahead: list[Earmark]) -> Earmark | None:
+        if mark := self._search(head, ahead):
+            close_gaps(self._world, mark, ahead)
+        return mark
+
+    def _search(self, head: Ask, ahead: list[Earmark]) -> Earmark | None:
         world, heads = self._world, self._world.backlog.heads
         leads = heads.wants_room(head) and heads.first is head and not (ahead or self._threatened(head))
         for_room = heads.wants_room(head) or head.queue.policy.order is Discipline.SKIP
@@ -198,14 +220,34 @@ class Plan:
         return mark
 
     def _exact(self, head: Ask, ahead: list[Earmark], leads: bool, for_room: bool) -> Earmark | None:
-        if leads and head.promise and (mark := earliest(self._world, head, ahead, promised_by=head.promise)):
+        if leads and (mark := self._as_promised(head, ahead)):
             mark.promised = mark.bounded
-        elif mark := earliest(self._world, head, ahead, for_room=for_room):
+        elif mark := self._in_this_round(head, ahead, for_room) or earliest(
+            self._world, head, ahead, for_room=for_room
+        ):
             # Only bounded work passes a promise. Where there is none, a window would idle other nodes.
             reopens = mark.reopened and head.time_limit is not None
             mark.promisable = leads and mark.bounded and bool(mark.awaited or reopens)
             if mark.promisable and head.promise is None and self._world.backlog.overtaken(head, mark.start):
                 mark.promisable = False
+        return mark
+
+    def _as_promised(self, head: Ask, ahead: list[Earmark]) -> Earmark | None:
+        if head.promise is None:
+            return None
+        return earliest(self._world, head, ahead, by=head.promise, counts_on=self._world.ends.is_bound)
+
+    def _in_this_round(self, head: Ask, ahead: list[Earmark], for_room: bool) -> Earmark | None:
+        """It stays with the nodes that are draining, although fresh work may always seem to end sooner."""
+        leeway, now = head.app.leeway, self._world.now
+        if leeway is None or not leeway.long_over(now):
+            return None
+        began, by = leeway.round_began(now), now + (now - leeway.since) + LEAST_OVERRUN
+        mark = earliest(
+            self._world, head, ahead, for_room=for_room, by=by, counts_on=lambda a: a.since < began
+        )
+        if mark:
+            mark.counts_before = began
         return mark
 
     def _gave_up(self, head: Ask) -> None:

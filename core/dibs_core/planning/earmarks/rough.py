@@ -9,6 +9,8 @@ from operator import itemgetter
 
 from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.node import Node
+from dibs_core.ledger.ends import Entry
+from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import choices
 from dibs_core.placement.topology import allowed_domains
@@ -28,15 +30,16 @@ def rough_earmark(world: World, ask: Ask, ahead: Sequence[Earmark], for_room: bo
     )
     choice = same or next((c for c in options[:-1] if could_hold(world, ask, c)), options[-1])
     if for_room:
-        places = ask.earmarked if same else _emptiest(world, ask, choice.counts(ask), ahead)
-    start = _drained_at(world, ask, places)
+        places = ask.earmarked if same else emptiest(world, ask, choice.counts(ask), ahead)
+    awaited = _in_the_way(world, places)
+    start = world.ends.expected(awaited[-1]) if awaited else world.now
     for window in sorted({world.windows[node] for node in places if node in world.windows}):
         start = window.end if window.bars(start, world.ends.duration(ask)) else start
     if ask.promise is not None and places is ask.earmarked:
         start = max(world.now, ask.promise)
     staying = {account: Tally(account.used) for account in ask.limited}
     end = start + max(1, world.ends.duration(ask))
-    return Earmark(ask, start, end, places, staying, charge=choice.charge(ask), rough=True)
+    return Earmark(ask, start, end, places, staying, awaited=awaited, charge=choice.charge(ask), rough=True)
 
 
 def _still_do(world: World, ask: Ask, counts: Counts) -> bool:
@@ -48,7 +51,7 @@ def _still_do(world: World, ask: Ask, counts: Counts) -> bool:
     )
 
 
-def _emptiest(world: World, ask: Ask, counts: Counts, ahead: Sequence[Earmark]) -> dict[Node, Tally]:
+def emptiest(world: World, ask: Ask, counts: Counts, ahead: Sequence[Earmark]) -> dict[Node, Tally]:
     shapes = [shape for shape, _ in counts]
     suited = list({node: None for shape in shapes for node in world.nodes.eligible.nodes(shape.selector)})
     taken = {node for mark in ahead for node in mark.places}
@@ -76,17 +79,18 @@ def _emptiest(world: World, ask: Ask, counts: Counts, ahead: Sequence[Earmark]) 
     return min(map(fill, allowed_domains(ask, suited)), key=itemgetter(0), default=(0, {}))[1]
 
 
-def _drained_at(world: World, ask: Ask, places: dict[Node, Tally]) -> float:
-    time, pods = world.now, sum(node.allocations for node in places)
+def _in_the_way(world: World, places: dict[Node, Tally]) -> list[Allocation]:
+    """The last to leave comes last."""
+    leaving, pods = list[Entry](), sum(node.allocations for node in places)
     if pods > _MOST_ENDS:
-        return time
+        return []
     world.meter.steps += 2 * pods
     for node, wanted in places.items():
         room, size = Tally(node.free), Resources(wanted)
         if not size.fits(room):
-            for end, _, held in world.ends.in_order(world.ledger.on_node(node)):
-                room.add(held.shape.size)
-                time = max(time, end)
+            for entry in world.ends.in_order(world.ledger.on_node(node)):
+                room.add(entry[2].shape.size)
+                leaving.append(entry)
                 if size.fits(room):
                     break
-    return time
+    return [held for _, _, held in sorted(leaving)]
