@@ -311,6 +311,8 @@ class Checkpoint:
     """Of the pod that carries it: whether a resize has taken it past a quota."""
     leeway: Leeway | None = None
     """A head's, once work that passed it is in its way."""
+    reclaimed: bool = False
+    """Whether it has evicted work that was within all that its own guarantee names."""
 
 
 NO_CHECKPOINT = Checkpoint()

@@ -276,7 +276,8 @@ def test_two_queues_within_their_gpus_do_not_evict_each_other_for_cpus(cluster):
     assert "is within all that the guarantee of root.guest names" in job.wait.message
 
 
-def test_three_queues_that_are_guaranteed_different_things_do_not_evict_in_a_ring(cluster):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_three_queues_that_are_guaranteed_different_things_do_not_evict_in_a_ring(cluster, restarts):
     kinds = ["cpu", "memory", "ephemeral-storage"]
     cluster.reconfigure(config(*(queue(name, guaranteed={name: 1}) for name in kinds)))
     cluster.add_nodes(1, **dict.fromkeys(kinds, 1))
@@ -284,6 +285,8 @@ def test_three_queues_that_are_guaranteed_different_things_do_not_evict_in_a_rin
     jobs = list(map(cluster.submit, work))
     for _ in range(20):
         cluster.advance(61)
+        if restarts:
+            cluster.restart()
         jobs = [job if job.pods else cluster.submit(job.work) for job in jobs]
     assert len(evictions(cluster)) == 1
 

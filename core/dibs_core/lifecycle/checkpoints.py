@@ -18,6 +18,7 @@ _COPIES = 2
 def load(app: Application) -> None:
     app.carriers = tuple((t, t.pod.checkpoint) for t in app.tasks if t.pod.checkpoint != NO_CHECKPOINT)
     app.checkpoint = app.carriers[0][1] if app.carriers else NO_CHECKPOINT
+    app.reclaimed |= app.checkpoint.reclaimed
     app.leeway = app.checkpoint.leeway
 
 
@@ -30,7 +31,7 @@ def carry(app: Application, task: Task) -> None:
 
 
 def save(ctx: Context, app: Application) -> None:
-    if not (app.tasks and (app.gang or app.pinned or app.carriers or app.checkpoint.leeway)):
+    if not (app.tasks and (app.gang or app.pinned or app.carriers or app.reclaimed or app.checkpoint.leeway)):
         return
     checkpoint = app.checkpoint = _current(ctx, app)
     carriers = {task: saved for task, saved in app.carriers if task.live}
@@ -73,6 +74,7 @@ def _current(ctx: Context, app: Application) -> Checkpoint:
         given_up=_given_up(ctx, gang) if gang and gang.running else (),
         incomplete=_incomplete(ctx, gang) if gang and gang.running else (),
         admitted=_admitted(ctx, gang) if gang and gang.running else (),
+        reclaimed=app.reclaimed,
         leeway=app.checkpoint.leeway,
     )
 

@@ -143,7 +143,9 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
     if (ask.app.gang and ask.app.gang.refusal) or any(task.refusal for task in ask.members):
         # It will probably be refused again, and its victims come back. Only a try can tell.
         ask.app.preempts_from = ctx.now + max(_REFUSED_PAUSE, ctx.now - ask.since)
-    ask.app.reclaimed |= any(taken.contested for taken in victims.values())
+    if any(taken.contested for taken in victims.values()):
+        ask.app.reclaimed = True
+        ctx.agenda.mark_dirty(ask.app)
     names = listing(list(dict.fromkeys(str(victim.app) for victim in victims)), 8)
     pods = counted(sum(len(victim.tasks) for victim in victims), "pod")
     if entitlement.ground is Ground.GUARANTEE:

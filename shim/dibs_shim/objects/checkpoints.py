@@ -34,6 +34,7 @@ class _Message(Model):
     admitted: _Counts = Field({})
     application: str = ""
     oversized: bool = False
+    reclaimed: bool = False
     leeway: _Leeway | None = None
 
 
@@ -60,6 +61,7 @@ def checkpoint_patch(checkpoint: Checkpoint) -> dict[str, str]:
         "admitted": dict(checkpoint.admitted),
         "application": checkpoint.application,
         "oversized": checkpoint.oversized,
+        "reclaimed": checkpoint.reclaimed,
     }
     if leeway := checkpoint.leeway:
         fields["leeway"] = {"since": leeway.since, "seconds": leeway.until - leeway.since}
@@ -82,5 +84,6 @@ def _parse(text: str) -> Checkpoint:
         admitted=tuple(read.admitted.items()),
         application=read.application,
         oversized=read.oversized,
+        reclaimed=read.reclaimed,
         leeway=Leeway(read.leeway.since, read.leeway.since + read.leeway.seconds) if read.leeway else None,
     )
