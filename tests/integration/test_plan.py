@@ -9,8 +9,9 @@ import pytest
 
 from dibs_core.controls import Action, Control
 from dibs_shim.controls import stored
+from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO
 from tests.integration.history import name_of, node_of
-from tests.integration.manifests import gang, group, pod, queue, queue_file
+from tests.integration.manifests import gang, group, job, pod, priority_class, queue, queue_file
 from tests.integration.test_preemption import evicted
 
 RBAC = "rbac.authorization.k8s.io"
@@ -32,9 +33,14 @@ def plan(cluster, tmp_path):
         cluster.create(head | {"kind": "ClusterRole", "rules": [rule]})
         cluster.create(head | {"kind": "ClusterRoleBinding", "subjects": [subject], "roleRef": role})
 
-    def run(queues, *options):
-        (tmp_path / "queues.yaml").write_text(queues)
-        command = ["plan", "--queues", tmp_path / "queues.yaml", "--kubeconfig", kubeconfig, *options]
+    def run(queues, *options, manifests=()):
+        command = ["plan", "--kubeconfig", kubeconfig, *options]
+        if queues:
+            (tmp_path / "queues.yaml").write_text(queues)
+            command += ["--queues", tmp_path / "queues.yaml"]
+        if manifests:
+            (tmp_path / "job.yaml").write_text("\n---\n".join(map(json.dumps, manifests)))
+            command += ["-f", tmp_path / "job.yaml", "-n", cluster.namespace]
         env = {"PATH": os.defpath}
         return subprocess.run(
             [sys.executable, "-m", "dibs", *command], env=env, capture_output=True, text=True
@@ -53,6 +59,13 @@ def pods_that(report, part):
     return sorted(name for each in report["queues"] for effect in each[part] for name in effect["pods"])
 
 
+def put_in_force(cluster, file):
+    metadata = {"name": "queues", "labels": {"app.kubernetes.io/name": "dibs"}}
+    cluster.create(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"queues.yaml": file}}
+    )
+
+
 def versions(cluster):
     return {name_of(each): each["metadata"]["resourceVersion"] for each in cluster.api.items("Pod")}
 
@@ -69,10 +82,7 @@ def test_the_file_when_applied_starts_and_evicts_what_the_plan_said(cluster, pla
         queue("new"),
     )
     plan.allow()
-    metadata = {"name": "queues", "labels": {"app.kubernetes.io/name": "dibs"}}
-    cluster.create(
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"queues.yaml": before}}
-    )
+    put_in_force(cluster, before)
     cluster.add_nodes(4)
     dibs = cluster.start_dibs(before)
     cluster.create(*gang("study", 2, memory="1Gi", queue="borrower"), pod("legacy", cpu=1, queue="old"))
@@ -145,3 +155,73 @@ def test_missing_rights_are_named_in_one_line(plan):
     assert (done.returncode, done.stdout) == (1, "")
     assert "a plan needs the right to list and watch" in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr
+
+
+def test_a_manifest_when_submitted_has_the_queue_gang_and_victims_that_the_plan_said(cluster, plan):
+    properties = {"preemption.delay": "100ms", "dibs.preemption.priority": "cluster"}
+    file = queue_file(queue("ml"), queue("data"), properties=properties)
+    plan.allow()
+    put_in_force(cluster, file)
+    cluster.add_nodes(4)
+    cluster.start_dibs(file)
+    low, high = f"low-{cluster.namespace}", f"high-{cluster.namespace}"
+    cluster.create(priority_class(low, -5), priority_class(high, 5))
+    cluster.create(*(pod(f"kept-{n}", memory="1Gi", queue="data") for n in range(2)))
+    cluster.create(*(pod(f"low-{n}", memory="1Gi", queue="data", priorityClassName=low) for n in range(2)))
+    cluster.wait_running("kept-0", "kept-1", "low-0", "low-1")
+    usual = {"limits": [{"type": "Container", "defaultRequest": {"memory": "1Gi"}}]}
+    cluster.create({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "usual"}, "spec": usual})
+    train = job("train", 2, queue="ml", annotations={"dibs/min-member": "all"}, priorityClassName=high)
+    before = versions(cluster)
+
+    report = parsed(plan(None, "--dibs-namespace", cluster.namespace, "-o", "json", manifests=[train]))
+    (told,) = report["applications"]
+    victims = sorted(name for effect in told["evicts"] for name in effect["pods"])
+    assert (told["queue"], sum(told["gang"].values()), victims) == ("root.ml", 2, ["low-0", "low-1"])
+    assert (told["waits"], report["notes"], versions(cluster)) == (None, [], before)
+
+    cluster.create(train)
+
+    def members():
+        return [each for each in cluster.pods() if name_of(each).startswith("train-") and node_of(each)]
+
+    cluster.wait_for(lambda: len(members()) == 2)
+    assert evicted(cluster) == victims
+    assert sorted(map(node_of, members())) == sorted(told["starts"]["pods"].values())
+    marks = [each["metadata"]["annotations"] for each in members()]
+    assert {each[ADMITTED_TO] for each in marks} == {told["queue"]}
+    assert len({each[ADMITTED_AT] for each in marks}) == 1, "a gang is admitted at one time"
+
+
+def test_a_manifest_that_must_wait_is_told_why_and_until_when(cluster, plan):
+    plan.allow()
+    cluster.add_nodes(1)
+    cluster.create(pod("runs", memory="1Gi", queue="a", activeDeadlineSeconds=7200))
+    cluster.bind("runs", "node-1")
+    cluster.wait_running("runs")
+    manifests = [job("next", 1, memory="1Gi", queue="a"), pod("lost", queue="b"), pod("small", queue="a")]
+    manifests.append(pod("theirs", schedulerName="default-scheduler"))
+    done = plan(queue_file(queue("a")), manifests=manifests)
+    assert done.returncode == 0, done.stderr
+    head, waits, lost, small = done.stdout.split("\n\n")
+    assert "Pod theirs is for another scheduler" in head
+    assert "When    starts by" in waits and f"when {cluster.namespace}/runs ends" in waits
+    assert "Queue   none" in lost and "QueueRejected" in lost
+    assert "Starts  1 pod at once, on node-1" in small
+
+
+@pytest.mark.parametrize(
+    ("file", "fields", "cause"),
+    [
+        (None, {}, "give --queues"),
+        (queue_file(queue("a")), {"priorityClassName": "absent"}, "there is no PriorityClass absent"),
+        (queue_file(queue("a")), {"annotations": {"dibs/min-member": "x"}}, "job.yaml:1: error: "),
+        (queue_file(queue("a")), {"schedulerName": "other"}, "no pods for dibs"),
+    ],
+    ids=["no queues", "no class", "no gang", "no pods"],
+)
+def test_a_manifest_that_cannot_be_planned_is_refused_with_the_cause(cluster, plan, file, fields, cause):
+    plan.allow()
+    done = plan(file, "--dibs-namespace", cluster.namespace, manifests=[pod("p", queue="a", **fields)])
+    assert (done.returncode, done.stdout) == (1, "")
+    assert cause in done.stderr and "Traceback" not in done.stderr

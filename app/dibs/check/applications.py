@@ -16,7 +16,7 @@ from dibs_core.queues.policy import Policy
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import Problem
 from dibs_shim.objects import names
-from dibs_shim.queuefile.source import quoted
+from dibs_shim.queuefile.source import Spot, quoted
 
 
 def check_applications(
@@ -26,13 +26,24 @@ def check_applications(
     if tree:
         for namespace in namespaces.values():
             tree.set_namespace(namespace.spec)
-    applications = defaultdict(list)
-    for each in templates:
-        applications[each.pod.namespace, each.name or (each.pod.uid, each.site.step), each.meant].append(each)
-    for (name, _, meant), members in applications.items():
+    for (name, _, meant), members in by_application(templates).items():
         # What may never come to dibs is described, but has no mistakes.
         told = _check(members, tree, namespaces[name], findings if meant else Findings())
         findings.inform(members[0].item, told)
+
+
+def by_application(templates: list[Template]) -> dict[tuple[str, object, bool], list[Template]]:
+    applications: dict[tuple[str, object, bool], list[Template]] = defaultdict(list)
+    for each in templates:
+        applications[each.pod.namespace, each.name or (each.pod.uid, each.site.step), each.meant].append(each)
+    return applications
+
+
+def deadline_spots(member: Template, with_own: bool = True) -> list[Spot]:
+    """The activeDeadlineSeconds of its owners, and of the pods themselves."""
+    holders = [member.spot.at("spec")] * with_own + [*member.site.around, member.item.at("spec", "runPolicy")]
+    spots = (holder.at("activeDeadlineSeconds") for holder in holders)
+    return [spot for spot in spots if isinstance(spot.value, int | float)]
 
 
 def _check(members: list[Template], tree: Tree | None, namespace: Namespace, findings: Findings) -> str:
@@ -88,9 +99,7 @@ def _check_retries(
 
 def _check_deadline(member: Template, queue: Queue, findings: Findings) -> None:
     most = queue.policy.runtime_max
-    holders = (member.spot.at("spec"), *member.site.around, member.item.at("spec", "runPolicy"))
-    spots = (holder.at("activeDeadlineSeconds") for holder in holders)
-    given = [spot for spot in spots if isinstance(spot.value, int | float)]
+    given = deadline_spots(member)
     if (
         most
         and member.pod.finite

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from dibs.check.applications import check_applications
 from dibs.check.findings import Findings
@@ -24,8 +25,14 @@ def name_of(argument: str) -> str:
     return _STDIN if argument == "-" else str(Path(argument))
 
 
-def check_files(arguments: Sequence[str]) -> Findings:
-    findings = Findings()
+class Files(NamedTuple):
+    configs: dict[str, Config]
+    """The queue files, by name."""
+    items: list[Spot]
+    """The Kubernetes objects."""
+
+
+def read_files(arguments: Sequence[str], findings: Findings) -> Files:
     configs: dict[str, Config] = {}
     manifests: list[list[Spot]] = []
     for name, argument in {name_of(argument): argument for argument in arguments}.items():
@@ -46,8 +53,12 @@ def check_files(arguments: Sequence[str]) -> Findings:
                     findings.add(note, is_error=False)
         except QueueFileError as error:
             findings.add(error.note, is_error=True)
+    return Files(configs, [item for manifest in manifests for item in manifest])
 
-    items = [item for manifest in manifests for item in manifest]
+
+def check_files(arguments: Sequence[str]) -> Findings:
+    findings = Findings()
+    configs, items = read_files(arguments, findings)
     namespaces = read_namespaces(items, findings)
     templates = read_templates(items, namespaces, findings)
     if any(template.meant for template in templates) and len(configs) > 1:

@@ -56,8 +56,7 @@ def check_gangs(
 ) -> None:
     own, spot = speaker(members).pod.gang, declared_at(members)
     if own and workload and workload.problem and (own.source is not Source.INFERRED or policy.infer_gangs):
-        named = (_ties(member).group for member in members)
-        if lacking := [ref for ref in named if isinstance(ref, Ref) and ref not in namespace.pod_groups]:
+        if lacking := [ref for ref in named_groups(members) if ref not in namespace.pod_groups]:
             findings.warn(spot, f"these pods wait for {lacking[0]}, which is not in these files")
         # An exported pod has an owner that is not in the files.
         elif not any(member.pod.controller and not member.site.around for member in members):
@@ -72,6 +71,11 @@ def check_gangs(
     for gang in gangs:
         for group in gang.groups:
             _check_count(members, gang, group, findings)
+
+
+def named_groups(members: list[Template]) -> list[Ref]:
+    named = (_ties(member).group for member in members)
+    return [ref for ref in named if isinstance(ref, Ref)]
 
 
 def _ties(member: Template) -> Ties:
@@ -121,7 +125,7 @@ def _check_count(members: list[Template], gang: GangSpec, group: GroupSpec, find
         # KubeRay makes it, with or without a template.
         return
     own = members_of(group, gang, members)
-    counts = [count for member in own if (count := _count(member)) is not None]
+    counts = [count for member in own if (count := count_of(member)) is not None]
     # An application with a name of its own may get members from other objects.
     if members[0].name or len(counts) < len(own) or sum(counts) >= group.count:
         return
@@ -141,7 +145,7 @@ def _check_count(members: list[Template], gang: GangSpec, group: GroupSpec, find
     )
 
 
-def _count(member: Template) -> int | None:
+def count_of(member: Template) -> int | None:
     """How many of its pods exist at once, where that is known."""
     if not member.site.around:
         return 1

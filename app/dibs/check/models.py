@@ -13,7 +13,7 @@ _Read = TypeVar("_Read")
 
 def validated(read: Callable[[Any], _Read], spot: Spot, findings: Findings) -> _Read | None:
     try:
-        return read(_without_nulls(spot.value or {}))
+        return read(without_nulls(spot.value or {}))
     except ValidationError as failure:
         for error in failure.errors(include_url=False):
             at = spot.at(*error["loc"])
@@ -30,10 +30,10 @@ def validated(read: Callable[[Any], _Read], spot: Spot, findings: Findings) -> _
         return None
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """The API server takes a key with no value as absent."""
     if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
     if isinstance(value, list):
-        return [_without_nulls(inner) for inner in value]
+        return [without_nulls(inner) for inner in value]
     return str(value) if isinstance(value, str) else value

@@ -34,15 +34,19 @@ class Namespace:
 
 
 class Namespaces(dict[str, Namespace]):
+    def __init__(self, usual: str) -> None:
+        self._usual = usual
+
     def __missing__(self, name: str) -> Namespace:
         return self.setdefault(name, Namespace(NamespaceSpec(name)))
 
     def of(self, item: Spot) -> Namespace:
-        return self[str(item.at("metadata", "namespace").value or "default")]
+        return self[str(item.at("metadata", "namespace").value or self._usual)]
 
 
-def read_namespaces(items: Iterable[Spot], findings: Findings) -> Namespaces:
-    namespaces = Namespaces()
+def read_namespaces(items: Iterable[Spot], findings: Findings, usual: str = "default") -> Namespaces:
+    """`usual` is that of the objects that name none."""
+    namespaces = Namespaces(usual)
     for item in items:
         kind, spot = item.at("kind").value, item.at("metadata")
         if kind == "Namespace" and (metadata := validated(Metadata.model_validate, spot, findings)):

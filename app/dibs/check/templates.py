@@ -1,5 +1,6 @@
 """Finds the pod templates in a manifest, and reads them as the scheduler would."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from dibs.check.findings import Findings
@@ -61,7 +62,10 @@ class Template:
         return next((spot for spot in spots if spot.value is not None), self.spot)
 
 
-def read_templates(items: list[Spot], namespaces: Namespaces, findings: Findings) -> list[Template]:
+def read_templates(
+    items: list[Spot], namespaces: Namespaces, findings: Findings, served: Collection[str] = ()
+) -> list[Template]:
+    """`served` has the scheduler names that dibs is known to have, besides the usual ones."""
     templates: list[Template] = []
     for number, item in enumerate(items):
         kind = item.at("kind").value
@@ -74,7 +78,7 @@ def read_templates(items: list[Spot], namespaces: Namespaces, findings: Findings
         if not found and kind == "Pod":
             findings.error(item.at("spec"), "a pod needs a list of containers under spec")
         if found:
-            templates += _read_object(item, str(number), found, namespaces.of(item), findings)
+            templates += _read_object(item, str(number), found, namespaces.of(item), findings, served)
         if kind != "Namespace" and all(site.sized for site in found):
             _check_fragments(item, findings)
     return templates
@@ -107,7 +111,7 @@ def _check_fragments(item: Spot, findings: Findings) -> None:
 
 
 def _read_object(
-    item: Spot, uid: str, found: list[Site], namespace: Namespace, findings: Findings
+    item: Spot, uid: str, found: list[Site], namespace: Namespace, findings: Findings, served: Collection[str]
 ) -> list[Template]:
     """Without the templates that cannot be read, that are another scheduler's, or that are placeholders."""
     models = [validated(PodObject.model_validate, site.spot, findings) for site in found]
@@ -123,12 +127,18 @@ def _read_object(
         if model:
             model.metadata.name, model.metadata.uid = name, uid
             model.metadata.namespace = namespace.spec.name
-            templates.append(_read_template(item, site, model, owner, namespace.managed, findings))
+            templates.append(_read_template(item, site, model, owner, namespace.managed, findings, served))
     return [template for template in templates if template and not template.pod.placeholder]
 
 
 def _read_template(
-    item: Spot, site: Site, model: PodObject, owner: Declared | None, managed: bool, findings: Findings
+    item: Spot,
+    site: Site,
+    model: PodObject,
+    owner: Declared | None,
+    managed: bool,
+    findings: Findings,
+    served: Collection[str],
 ) -> Template | None:
     spot, kind, metadata, scheduler = (
         site.spot,
@@ -140,7 +150,7 @@ def _read_template(
     has_gang = bool(group) or any(key in metadata.annotations for key in GANG_ANNOTATIONS)
     open_to_webhook = scheduler == "default-scheduler"
     taken = open_to_webhook and managed
-    meant = has_gang or taken or scheduler in _USUAL_SCHEDULER_NAMES
+    meant = has_gang or taken or scheduler in (*_USUAL_SCHEDULER_NAMES, *served)
     check_pod_keys(metadata, spot.at("metadata"), findings, exported=not site.around)
     for holder in site.around:
         check_outer_keys(holder.at("metadata"), metadata, meant, findings)

@@ -6,13 +6,28 @@ from typing import Annotated
 import typer
 
 from dibs.collector import tune_collector
-from dibs.commands.controls import Home, Kubeconfig
+from dibs.commands.controls import Home, Kubeconfig, Namespace
 from dibs.commands.observe import Format, Output
 from dibs.commands.run import PAUSE_IMAGE, scheduler_names
 
 
 def plan(
-    queues: Annotated[Path, typer.Option(metavar="FILE", readable=False, help="The queue file to try.")],
+    queues: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", readable=False, help="The queue file to try. Default: the one in force."
+        ),
+    ] = None,
+    filename: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--filename",
+            "-f",
+            metavar="FILE",
+            help="A manifest to try; - is standard input. Can be repeated.",
+        ),
+    ] = None,
+    namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     scheduler_name: Annotated[
         list[str] | None,
@@ -26,12 +41,15 @@ def plan(
     ] = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Show what a queue file would do to the cluster now. Nothing is written."""
+    """Show when a manifest would start, or what a queue file would do now. Nothing is written."""
+    if not (queues or filename):
+        raise typer.BadParameter("Give a manifest with -f, or a queue file with --queues.")
     names = scheduler_names(scheduler_name)
 
-    from dibs.plan.planning import run_plan
+    from dibs.plan.planning import Question, run_plan
     from dibs_shim.runtime.replica import Settings
 
     tune_collector()
     settings = Settings(names, PAUSE_IMAGE, trust_user_annotation)
-    raise typer.Exit(run_plan(queues, kubeconfig, dibs_namespace, settings, output is Format.JSON))
+    question = Question(queues, filename or (), namespace, kubeconfig, dibs_namespace, settings)
+    raise typer.Exit(run_plan(question, output is Format.JSON))

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dibs.plan.progress import Progress
@@ -14,6 +15,7 @@ from dibs_shim.api.client import Client, wait_for
 from dibs_shim.clock import clock
 from dibs_shim.controls import stored
 from dibs_shim.metrics import Metrics
+from dibs_shim.objects.kinds import Kind
 from dibs_shim.queuefile import QueueFileError, parse
 from dibs_shim.runtime.loop import Loop
 from dibs_shim.runtime.replica import Settings
@@ -35,16 +37,25 @@ class Reading:
     loop: Loop
     """Its core has heard everything, and decided nothing."""
     in_force: Config | None
+    not_in_force: str
+    """Why no queue file in force is known."""
     notes: list[str]
     """What the plan has to do without."""
 
 
-async def read(api: Client, config: Config, settings: Settings, progress: Progress) -> Reading:
+async def read(
+    api: Client, config: Config | None, settings: Settings, progress: Progress, wanted: Sequence[Kind] = ()
+) -> Reading:
+    """With no queue file, the one in force. `wanted` has optional kinds that are to be read in any case."""
     api.may_write = lambda: False
     reply = await api.send("GET", "/api/v1/pods", params={"limit": "1"})
     if not reply.ok:
         raise CannotRead(f"cannot read the pods of {api.credentials.server}: {reply.message}")
     await Timekeeper(clock).ask(api)
+    notes: list[str] = []
+    in_force, cause = await _file_in_force(api)
+    if (config := config or in_force) is None:
+        raise CannotRead(f"no queue file in force is known, as {cause}; give --queues or --dibs-namespace")
     metrics = Metrics()
     loop = Loop(
         api,
@@ -55,8 +66,7 @@ async def read(api: Client, config: Config, settings: Settings, progress: Progre
         placeholder_image=settings.placeholder_image,
         leading=lambda: False,
     )
-    notes: list[str] = []
-    in_force = await _file_in_force(api, notes)
+    loop.translator.catalog.want(*wanted)
     accounts = Accounts(api, loop.scheduler)
     await accounts.recall()
     if accounts.problem:
@@ -80,7 +90,7 @@ async def read(api: Client, config: Config, settings: Settings, progress: Progre
     notes += [f"The plan does without {kind}." for kind in loop.feed.unread]
     if unreadable := int(next(iter(metrics.unreadable.collect())).samples[0].value):
         notes.append(f"dibs cannot make sense of {counted(unreadable, 'object')} of the cluster.")
-    return Reading(loop, in_force, notes)
+    return Reading(loop, in_force, cause, notes)
 
 
 def _check_watches(loop: Loop) -> None:
@@ -105,7 +115,8 @@ async def _controls(api: Client, notes: list[str]) -> ControlsChanged:
     return ControlsChanged(tuple(found.controls.values()))
 
 
-async def _file_in_force(api: Client, notes: list[str]) -> Config | None:
+async def _file_in_force(api: Client) -> tuple[Config | None, str]:
+    """Or why none is known."""
     namespace = api.credentials.namespace
     selector = {"labelSelector": "app.kubernetes.io/name=dibs"}
     reply = await api.send("GET", f"/api/v1/namespaces/{namespace}/configmaps", params=selector)
@@ -117,8 +128,7 @@ async def _file_in_force(api: Client, notes: list[str]) -> Config | None:
         cause = f"namespace {namespace} has {'several' if texts else 'none'}"
     else:
         try:
-            return parse(texts[0].encode(), _KEY).config
+            return parse(texts[0].encode(), _KEY).config, ""
         except QueueFileError:
             cause = f"the one in namespace {namespace} is invalid"
-    notes.append(f"No queue file in force is known, as {cause}. Former queues are those that the pods name.")
-    return None
+    return None, cause

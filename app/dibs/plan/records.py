@@ -60,3 +60,32 @@ class Plan:
     notes: list[str]
     queues: list[QueuePlan]
     """Only those of which there is something to say."""
+
+
+@dataclass(slots=True)
+class Prospect:
+    """What would become of one application of a manifest."""
+
+    namespace: str
+    application: str
+    subject: str
+    queue: str | None
+    gang: dict[str, int]
+    """The members of each group. Empty without a gang."""
+    pods: int
+    starts: Effect | None = None
+    fails: Effect | None = None
+    waits: Effect | None = None
+    start: str | None = None
+    """When the pods that wait are expected to start."""
+    promised: bool = False
+    start_text: str = ""
+    evicts: list[Effect] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class ManifestPlan:
+    time: str
+    complete: bool
+    notes: list[str]
+    applications: list[Prospect]

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from math import inf
 from typing import Any, NamedTuple
 
@@ -57,6 +58,9 @@ class Rehearsal(VirtualCluster):
         self.failed: dict[Key, list[Step]] = defaultdict(list)
         self.leavers: dict[Key, AppRow] = {}
         """The applications that lose a pod, as they were before: the core forgets one that loses all."""
+        self.preemptors: dict[str, Key | None] = {}
+        """By the uid of each evicted pod."""
+        self._preempting: Key | None = None
         self._translator, self._progress = loop.translator, progress
         rules = loop.translator.rules
         self._budgets = rules.disruption_budgets = _Budgets(rules.disruption_budgets)
@@ -80,12 +84,12 @@ class Rehearsal(VirtualCluster):
             starts = counted(len(self.started), "application")
             self._progress(f"scheduling: {starts} started after {self.now - self.began:.0f} virtual seconds")
 
-    def play_on(self) -> bool:
+    def play_on(self, until: Callable[[], bool] = lambda: False) -> bool:
         """Lets preemption delays and grace periods pass. False if that takes too long."""
         end = self.began + HORIZON
         queues = {queue for queue, _, _ in self.scheduler.views.pending()}
         moments = {self.began + queue.policy.preemption_delay for queue in queues}
-        while self.scheduler.waiting():
+        while self.scheduler.waiting() and not until():
             busy_until = max([self._changed_at, *(at for at in moments if at <= self.now)]) + _QUIET
             coming = [at for at in moments if at > self.now] + list(self._leaving.values())
             if self.wake_at is not None and self.wake_at <= busy_until:
@@ -102,6 +106,18 @@ class Rehearsal(VirtualCluster):
             self._progress(f"scheduling: {self.now - self.began:.0f} virtual seconds have passed")
         return True
 
+    def has_left_the_line(self, uid: str) -> bool:
+        pod = self.pods.get(uid)
+        return pod is None or bool(pod.node or pod.outcome)
+
+    def carry_out(self, call: do.Call) -> None:
+        """A preemptor's notice comes just before its evictions."""
+        if isinstance(call, do.Notice) and call.reason == "Preempting":
+            self._preempting = call.pod.key
+        super().carry_out(call)
+        if isinstance(call, do.Evict):
+            self._preempting = None
+
     def bind(self, call: do.Bind) -> None:
         self._note(self.started, call.pod, call.node)
         super().bind(call)
@@ -109,6 +125,7 @@ class Rehearsal(VirtualCluster):
     def evict(self, call: do.Evict) -> None:
         for pod in (pod for victims in call.victims for pod in victims):
             self._note(self.evicted, pod, pod.node, call.reason, call.message)
+            self.preemptors[pod.uid] = self._preempting
             self._budgets.spent.update(self._budgets.covering(traits_of(pod.traits)).keys())
         super().evict(call)
 

@@ -15,6 +15,7 @@ from dibs_core.records import Pod
 from dibs_core.report.rows import AppRow
 from dibs_core.words import counted, listing
 from dibs_shim.api.times import timestamp
+from dibs_shim.recovery.isolation import Isolation
 
 _EXPLAINING_SECONDS = 10
 _UNEXPLAINED = "There was no time to work out why. See those before it."
@@ -27,6 +28,10 @@ def review(reading: Reading, names: tuple[str, ...], now: float, progress: Progr
 class _Review:
     def __init__(self, reading: Reading, now: float, progress: Progress) -> None:
         self._progress, self._notes = progress, list(reading.notes)
+        if cause := reading.not_in_force:
+            self._notes.insert(
+                0, f"No queue file in force is known, as {cause}. Former queues are those that the pods name."
+            )
         self._isolation = reading.loop.keeper.isolation
         self._cluster = Rehearsal(reading.loop, now, progress)
         self._views = self._cluster.scheduler.views
@@ -61,10 +66,7 @@ class _Review:
             self._section_of(key).starts.append(self._effect(key, steps))
         self._explain()
         if not complete:
-            self._notes.append(
-                f"The plan was cut short after {cluster.now - cluster.began:.0f} virtual seconds. "
-                "More work may start or be evicted."
-            )
+            self._notes.append(cut_short(cluster))
         if not self._pods:
             self._notes.append(f"No pod is for {listing(names)}. See --scheduler-name.")
         queues = sorted(self._queues.values(), key=lambda queue: (queue.queue or "").split("."))
@@ -116,25 +118,17 @@ class _Review:
         until, unexplained = time.process_time() + _EXPLAINING_SECONDS, 0
         for done, key in enumerate(filter(None, chain(*zip_longest(*lines.values())))):
             self._progress(f"explaining waits: {done:,} of {len(waiting):,}")
-            why = self._why(key, waiting[key][0]) if time.process_time() < until else None
-            unexplained += why is None
-            steps = [Step(pod, None, 0, *(why or ("", _UNEXPLAINED))) for pod in waiting[key]]
+            in_time = time.process_time() < until
+            cause = why(self._cluster, self._isolation, waiting[key][0])[1] if in_time else ("", _UNEXPLAINED)
+            unexplained += not in_time
+            steps = [Step(pod, None, 0, *cause) for pod in waiting[key]]
             self._section_of(key).waits.append(self._effect(key, steps))
         if unexplained:
             self._notes.append(f"No reason is given for {counted(unexplained, 'wait')}, far back in line.")
 
-    def _why(self, key: Key, pod: Pod) -> tuple[str, str]:
-        row = self._views.application(key)
-        uid = next(iter(self._views.speakers(row.run, 1) if row else ()), pod.uid)
-        wait = self._isolation.problem(pod) or self._cluster.scheduler.explain(uid, self._cluster.now)
-        return (
-            (wait.reason.value, wait.message) if wait else ("", "Its turn had not come when the plan ended.")
-        )
-
     def _effect(self, key: Key, steps: list[Step]) -> Effect:
         name = self._rows[key].run.name if key in self._rows else steps[0].pod.name
-        pods = dict(sorted((step.pod.name, step.node) for step in steps))
-        return Effect(key[0], name, pods, round(steps[0].after), steps[0].reason, steps[0].message)
+        return effect_of(name, steps)
 
     def _section_of(self, key: Key) -> QueuePlan:
         row = self._rows.get(key)
@@ -142,6 +136,28 @@ class _Review:
 
     def _section(self, path: str | None) -> QueuePlan:
         return self._queues.setdefault(path, QueuePlan(path))
+
+
+def why(cluster: Rehearsal, isolation: Isolation, pod: Pod) -> tuple[str, tuple[str, str]]:
+    """The uid of the pod that speaks for this one's application, with its reason and message."""
+    views = cluster.scheduler.views
+    row = views.application(pod.key)
+    uid = next(iter(views.speakers(row.run, 1) if row else ()), pod.uid)
+    wait = isolation.problem(pod) or cluster.scheduler.explain(uid, cluster.now)
+    return uid, (wait.reason.value, wait.message) if wait else (
+        "",
+        "Its turn had not come when the plan ended.",
+    )
+
+
+def effect_of(name: str, steps: list[Step]) -> Effect:
+    first, pods = steps[0], dict(sorted((step.pod.name, step.node) for step in steps))
+    return Effect(first.pod.namespace, name, pods, round(first.after), first.reason, first.message)
+
+
+def cut_short(cluster: Rehearsal) -> str:
+    seconds = cluster.now - cluster.began
+    return f"The plan was cut short after {seconds:.0f} virtual seconds. More work may start or be evicted."
 
 
 def _path(routed: object) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dibs.plan.records import Effect, Excess, Move, Plan, QueuePlan
+from dibs.plan.records import Effect, Excess, ManifestPlan, Move, Plan, Prospect, QueuePlan
 from dibs.printable import printable
 from dibs.web.views.amounts import beside
 from dibs_core.words import counted, listing
@@ -12,8 +12,35 @@ _MOST = 10
 _NO_QUEUE = "no queue"
 
 
-def lines(plan: Plan) -> Iterator[str]:
-    return map(printable, _lines(plan))
+def lines(plan: Plan | ManifestPlan) -> Iterator[str]:
+    return map(printable, _lines(plan) if isinstance(plan, Plan) else _manifest_lines(plan))
+
+
+def _manifest_lines(plan: ManifestPlan) -> Iterator[str]:
+    yield f"Plan for {counted(len(plan.applications), 'application')}, at {plan.time}. Nothing was submitted."
+    yield from (f"Note: {note}" for note in plan.notes)
+    for prospect in plan.applications:
+        yield ""
+        yield f"{prospect.subject}, in namespace {prospect.namespace}"
+        yield from (f"  {word:7} {text}" for word, text in _prospect(prospect))
+
+
+def _prospect(prospect: Prospect) -> Iterator[tuple[str, str]]:
+    yield "Queue", prospect.queue or "none"
+    groups = listing([f"{count:,} {name}" for name, count in prospect.gang.items()])
+    members = counted(sum(prospect.gang.values()), "member") + f" ({groups})" * (len(prospect.gang) > 1)
+    yield "Gang", members if prospect.gang else "none"
+    if starts := prospect.starts:
+        when = f"after about {starts.after_seconds} s" if starts.after_seconds else "at once"
+        nodes = listing(sorted(set(filter(None, starts.pods.values()))), _MOST)
+        yield "Starts", f"{counted(len(starts.pods), 'pod')} {when}, on {nodes}"
+    for word, effect in (("Fails", prospect.fails), ("Waits", prospect.waits)):
+        if effect:
+            yield word, f"{counted(len(effect.pods), 'pod')}: {effect.reason}: {effect.message}"
+    if prospect.waits:
+        yield "When", prospect.start_text or "no estimate"
+    for text in [_effect(effect) for effect in prospect.evicts] or ["nothing"]:
+        yield "Evicts", text
 
 
 def _lines(plan: Plan) -> Iterator[str]:
