@@ -98,6 +98,7 @@ class Attempt:
             outcome=outcome,
             expelled=expelled,
             runs_at_most=self._bound,
+            finite=job.finite,
             grace=0,
             series=job.series,
             started=started,

@@ -1,6 +1,7 @@
 """What the tables of a replay do not say."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from statistics import fmean, median
 
 from dibs.simulate.figures import Figures
@@ -22,6 +23,7 @@ def remarks(figures: Figures) -> Iterator[str]:
     runs = figures.runs
     made, broken = sum(run.promises for run in runs), sum(run.broken for run in runs)
     yield f"Promised starts: {made:,} made, {broken:,} broken."
+    yield from _breaches(runs)
     yield from _guesses(runs)
     if killed := sum(run.fate is Fate.KILLED for run in runs):
         yield f"Killed at the deadline: {counted(killed, 'job')}."
@@ -38,6 +40,16 @@ def remarks(figures: Figures) -> Iterator[str]:
         for run in unrun[:_MOST_NAMED]:
             yield f"Job {run.job.name} {run.fate}. {run.reason}"
         yield from _others(unrun)
+
+
+def _breaches(runs: Sequence[Run]) -> Iterator[str]:
+    let_down = [run for run in runs if run.breaches]
+    for run in let_down[:_MOST_NAMED]:
+        for promised, start, cause in run.breaches[:_MOST_NAMED]:
+            late = f"waited {span(start - promised)} longer" if start < inf else "never started"
+            job = f"Job {run.job.name} of {run.queue}"
+            yield f"{job} was promised a start at {span(promised)}, and {late}. {cause}"
+    yield from _others(let_down)
 
 
 def _guesses(runs: Sequence[Run]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from math import inf
 
 from dibs.simulate.attempt import Attempt, Stint
 from dibs.simulate.cluster import VirtualCluster
+from dibs.simulate.promises import Promises
 from dibs.simulate.runs import Fate, Loss, Run, Spread
 from dibs.simulate.shares import SharingRules, shared_resources
 from dibs.simulate.workload import MOST_LIVE_PODS, TraceError, Workload
@@ -29,7 +30,6 @@ _WORK_PER_POD = 200
 """Far more than the core needs at one instant."""
 _PATIENCE = 1000
 """How often a job may be preempted, or an empty cluster woken, while no job arrives or ends."""
-_ROUNDING = 1e-3
 
 
 class Replay(VirtualCluster):
@@ -48,6 +48,7 @@ class Replay(VirtualCluster):
             for queue in config.queues.values()
             for settings in (queue, queue.template)
         )
+        self._promises = Promises(self.scheduler.views)
         self._order = count(1)
         self._events: list[tuple[float, int, Attempt, Callable[[], None]]] = []
         self._attempts: dict[str | None, Attempt] = {}
@@ -119,8 +120,8 @@ class Replay(VirtualCluster):
         if attempt.start is None:
             attempt.start = self.now
             attempt.run.guess = self.scheduler.views.guess(call.pod.uid)
-            self._judge_promise(attempt.run, self.now)
             seconds = min(job.run_time, call.deadline or inf)
+            self._promises.started(attempt.run, self.now, seconds)
             if job.gang:
                 self._after(seconds, attempt, partial(self._finish, attempt, seconds < job.duration))
             if job.workers_after is not None:
@@ -216,7 +217,7 @@ class Replay(VirtualCluster):
 
     def _remove(self, attempt: Attempt, outcome: Outcome, expelled: bool) -> None:
         if attempt.start is None:
-            self._judge_promise(attempt.run, self.now)
+            self._promises.judge(attempt.run, self.now)
         attempt.over = True
         del self._attempts[attempt.application]
         uids = list(attempt.pods)
@@ -245,16 +246,11 @@ class Replay(VirtualCluster):
     def _note_promise(self) -> None:
         promise = self.scheduler.views.promise()
         if promise and (attempt := self._attempts.get(promise.key[1])) and attempt.start is None:
-            run = attempt.run
-            run.promises += run.promised is None
-            run.promised = promise.time if run.promised is None else min(run.promised, promise.time)
-
-    def _judge_promise(self, run: Run, start: float) -> None:
-        run.broken += run.promised is not None and start > run.promised + _ROUNDING
+            self._promises.made(attempt.run, promise.time)
 
     def _explain_leftovers(self) -> None:
         for attempt in self._attempts.values():
-            self._judge_promise(attempt.run, inf)
+            self._promises.judge(attempt.run, inf)
             waiting = (uid for uid in attempt.pods if uid not in attempt.stints)
             wait = self.scheduler.explain(next(waiting, ""), self.now)
             self._settle(attempt.run, Fate.NEVER_STARTED, wait.message if wait else "")

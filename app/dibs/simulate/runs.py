@@ -41,6 +41,15 @@ class Loss(NamedTuple):
     spread: Spread
 
 
+class Breach(NamedTuple):
+    """A promise that was broken."""
+
+    promised: float
+    start: float
+    """Infinite if it never came."""
+    cause: str
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     job: Job
@@ -61,7 +70,11 @@ class Run:
     """What the scheduler expected of its run time when it last started."""
     promises: int = 0
     """One for each attempt that had any."""
-    broken: int = 0
+    breaches: list[Breach] = field(default_factory=list)
+
+    @property
+    def broken(self) -> int:
+        return len(self.breaches)
 
     @property
     def wait(self) -> float | None:

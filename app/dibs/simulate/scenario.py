@@ -18,13 +18,14 @@ from dibs.simulate.workload import LATEST, MOST_JOBS, MOST_MEMBERS, MOST_NODES, 
 from dibs_core.records import NodeSpec, User
 from dibs_core.resources import PODS, Resources
 from dibs_shim.objects.annotations import service_account
+from dibs_shim.objects.classes import BATCH, CLASSES
 from dibs_shim.queuefile.document import decode, documents, read_bytes
-from dibs_shim.queuefile.source import QueueFileError, Source, Spot
+from dibs_shim.queuefile.source import QueueFileError, Source, Spot, quoted
 
 _PODS_OF_A_NODE = 110
 _JOB_KEYS = (
     "duration resources name pods submit deadline queue namespace user groups priority "
-    "workersAfter timeout count every nodeSelector tolerations gang"
+    "workersAfter timeout count every nodeSelector tolerations class gang"
 )
 
 
@@ -106,6 +107,7 @@ def _job(entry: Spot, number: int) -> Job:
         time_at(entry, "timeout", positive=True),
         selector_of(entry),
         gang=truth_at(entry, "gang", default=True),
+        finite=_class_of(entry) == BATCH,
     )
     if job.pods > MOST_MEMBERS:
         raise entry.at("pods").error(f"more pods than the limit of {MOST_MEMBERS:,} in a gang")
@@ -114,6 +116,13 @@ def _job(entry: Spot, number: int) -> Job:
     if PODS in entry.value["resources"]:
         raise entry.at("resources", PODS).error("'pods' belongs beside 'resources', not under it")
     return job
+
+
+def _class_of(entry: Spot) -> str:
+    given = text_at(entry, "class") or BATCH
+    if given not in CLASSES:
+        raise entry.at("class").error(f"'class' must be {' or '.join(CLASSES)}, not {quoted(given)}")
+    return given
 
 
 def _groups(entry: Spot) -> tuple[str, ...]:

@@ -44,4 +44,5 @@ def _row(figures: Figures, run: Run) -> dict[str, Value]:
             f"lost {name} {bill.unit(name)}": bill.hours(name, run.lost_work(name))
             for name in figures.resources
         },
+        "broken_promises": " ".join(breach.cause for breach in run.breaches),
     }

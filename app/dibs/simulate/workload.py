@@ -45,6 +45,8 @@ class Job:
     """What it shares with other runs of the same work, as a CronJob's Jobs do."""
     gang: bool = True
     """Without one, each pod runs for the duration from its own start, and is made again if preempted."""
+    finite: bool = True
+    """False for a service. The scheduler does not expect its end, which comes all the same."""
 
     @property
     def run_time(self) -> float:
