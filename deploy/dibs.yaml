@@ -132,12 +132,13 @@ rules:
     resources: [podgroups]
     verbs: [list, watch, patch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
-  # The writes are for the finalizer that makes Kubernetes free a claim's devices.
+  # The writes are for the finalizer that makes Kubernetes free a claim's devices, and for the claim
+  # that serves a pod's nvidia.com/gpu on a node that has only the DRA driver.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, patch, update]
+    verbs: [get, list, watch, create, patch, update, delete]
   # From Kubernetes 1.36, writing an allocation or a reservation also needs binding.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/binding, resourceclaims/status]

@@ -37,7 +37,7 @@ def check_placement(nodes: Sequence[Object], wanted: Sequence[Object], found: Se
 def check_devices(
     nodes: Sequence[Object], published: Sequence[Object], pods: Sequence[Object], claims: Sequence[Object]
 ) -> None:
-    """Each pod's claim has one device, on the pod's node, and no other claim has it."""
+    """Each pod's claim has one device, on the pod's node, and no device is overdrawn."""
     by_name = {each["metadata"]["name"]: each for each in (*nodes, *claims)}
     slices = {each["spec"]["nodeName"]: each for each in published if each["kind"] == "ResourceSlice"}
     drivers = Drivers()

@@ -29,9 +29,9 @@ class OnCluster:
     """The command line of another scheduler than kube-scheduler."""
 
     async def backlog(self, kind: Backlog, who: Contender) -> Sample:
-        if kind == "devices":
+        if kind in ("devices", "shares"):
             nodes = self.workloads.nodes(500)
-            devices, pods = self.workloads.devices(len(nodes))
+            devices, pods = self.workloads.devices(len(nodes), shares=kind == "shares")
         else:
             nodes = self.workloads.nodes(1000)
             devices, pods = [], self.workloads.backlog(kind, len(nodes))

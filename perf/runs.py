@@ -26,6 +26,8 @@ def all_runs(cluster: OnCluster, scale: float, trace: Path) -> dict[str, Callabl
         "constraints peer": partial(cluster.backlog, "constrained", "peer"),
         "devices dibs": partial(cluster.backlog, "devices", "dibs"),
         "devices peer": partial(cluster.backlog, "devices", "peer"),
+        "shares dibs": partial(cluster.backlog, "shares", "dibs"),
+        "shares peer": partial(cluster.backlog, "shares", "peer"),
         "swaps dibs": partial(cluster.swaps, "dibs"),
         "swaps limit": partial(cluster.swaps, "limit"),
         "latency dibs": partial(cluster.latency, "dibs"),

@@ -49,7 +49,7 @@ def _turns(name: str) -> list[Row]:
     ]
 
 
-LEAST_MINOR = {"pod-groups": 37}
+LEAST_MINOR = {"pod-groups": 37, "shares": 36}
 """The benchmarks that need a later Kubernetes than the sandbox's usual one."""
 
 
@@ -96,6 +96,11 @@ BENCHMARKS = {
         Row("Devices from process start, pods/s", "devices dibs: from start", "devices peer: from start"),
         Row("Devices, scheduler's CPU, s", "devices dibs: cpu", "devices peer: cpu"),
         Row("Devices, peak RSS, MiB", "devices dibs: peak", "devices peer: peak"),
+    ],
+    "shares": [
+        Row("A quarter of a GPU each, pods/s", "shares dibs: rate", "shares peer: rate", least=2),
+        Row("Shares from process start, pods/s", "shares dibs: from start", "shares peer: from start"),
+        Row("Shares, scheduler's CPU, s", "shares dibs: cpu", "shares peer: cpu"),
     ],
     "swaps": [Row("Late workers, swaps/s", "swaps dibs: rate", "swaps limit: rate", least=0.5)],
     "latency": [

@@ -10,7 +10,7 @@ from dibs.sandbox.api import Object
 from dibs_shim.objects import names
 from perf import scaled
 
-Backlog = Literal["plain", "gangs", "grouped", "constrained", "devices"]
+Backlog = Literal["plain", "gangs", "grouped", "constrained", "devices", "shares"]
 
 JOB = "job"
 HOST = "kubernetes.io/hostname"
@@ -63,23 +63,29 @@ class Workloads:
                 pod["spec"] |= _apart({"matchLabels": labels})
         return pods
 
-    def devices(self, node_count: int) -> tuple[list[Object], list[Object]]:
-        """The objects that publish GPUs, and pods that claim one each: half of them all."""
+    def devices(self, node_count: int, shares: bool) -> tuple[list[Object], list[Object]]:
+        """The objects that publish GPUs, and pods that claim one each: half of them all.
+
+        With `shares`, there is a pod for each GPU, and it claims a quarter of one.
+        """
         selector = {"cel": {"expression": f"device.attributes['{gpus.DRIVER}'].architecture == 'Hopper'"}}
-        request = {"name": "gpu", "exactly": {"deviceClassName": gpus.DRIVER, "selectors": [selector]}}
+        asked: Object = {"deviceClassName": gpus.DRIVER, "selectors": [selector]}
+        if shares:
+            asked["capacity"] = {"requests": {"memory": "20Gi"}}
+        request = {"name": "gpu", "exactly": asked}
         template = {
             "apiVersion": gpus.API,
             "kind": "ResourceClaimTemplate",
             "metadata": {"name": "gpu"},
             "spec": {"spec": {"devices": {"requests": [request]}}},
         }
-        slices = [gpus.gpu_slice(node_name(i), *[gpus.H100] * GPUS_PER_NODE) for i in range(node_count)]
-        pods = [
-            self.pod(f"pod-{i:05}", i % 4, f"job-{i % 40}") for i in range(node_count * GPUS_PER_NODE // 2)
-        ]
+        publish = gpus.shared_slice if shares else gpus.gpu_slice
+        count = node_count * GPUS_PER_NODE // (1 if shares else 2)
+        slices = [publish(node_name(i), *[gpus.H100] * GPUS_PER_NODE) for i in range(node_count)]
+        pods = [self.pod(f"pod-{i:05}", i % 4, f"job-{i % 40}") for i in range(count)]
         for pod in pods:
             pod["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
-        return [gpus.gpu_class(), template, *slices], pods
+        return [gpus.gpu_class(extended=shares), template, *slices], pods
 
     def late_workers(self) -> tuple[list[Object], list[Object]]:
         """The drivers, and their workers."""

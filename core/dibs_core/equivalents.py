@@ -8,7 +8,7 @@ from functools import lru_cache
 from dibs_core.resources import NOTHING, POOL, Resources, part
 
 GPU = "nvidia.com/gpu"
-_MIG = "nvidia.com/mig-"
+MIG = "nvidia.com/mig-"
 _PROFILE = re.compile(r"(?:\d{1,2}c\.)?(\d{1,2})g\.", re.ASCII)
 _SLICES = 7
 
@@ -40,8 +40,8 @@ def counted(size: Resources, equivalents: Equivalents) -> Resources:
     for key, amount in size.pairs:
         name, _, pool = key.partition(POOL)
         each = equivalents.table.get(name)
-        if each is None and name.startswith(_MIG):
-            each = of_mig_profile(name.removeprefix(_MIG))
+        if each is None and name.startswith(MIG):
+            each = of_mig_profile(name.removeprefix(MIG))
         if each:
             total += Resources(
                 {other + POOL + pool if pool else other: n * amount for other, n in each.pairs}

@@ -1,13 +1,14 @@
 """Exact resource vectors. `cpu` is in millicores; everything else is in its own units.
 
-A part of a device is a `Fraction`, made by `part`. It adds, compares and hashes as an int does, and is typed
-as one. So whole amounts cost nothing for it. What leaves the program goes through `quantity` or `number`.
+A part of a device is made by `part`. It is exact, does all that an int does here, and is typed as one.
+So whole amounts cost nothing. What leaves the program goes through `quantity` or `number`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil
+from operator import add, mul, sub
 from typing import Any, cast
 
 CPU = "cpu"
@@ -114,8 +115,44 @@ NOTHING = Resources()
 
 def part(amount: int | Fraction, whole: int = 1) -> int:
     """The exact quotient, as an amount of a device."""
-    exact = Fraction(amount, whole)
-    return exact.numerator if exact.denominator == 1 else cast(int, exact)
+    return _ratio(amount.numerator, amount.denominator * whole)
+
+
+def _ratio(numerator: int, denominator: int) -> int:
+    return cast(int, _Part(numerator, denominator)) if numerator % denominator else numerator // denominator
+
+
+def _exactly(combine: Callable[[Any, Any], Any], numerator: Callable[[int, int, int, int], int]) -> Any:
+    def operation(one: Fraction, other: Any) -> Any:
+        if isinstance(other, float):
+            return combine(float(one), other)
+        a, b, c, d = one.numerator, one.denominator, other.numerator, other.denominator
+        return _ratio(numerator(a, b, c, d), b * d)
+
+    return operation
+
+
+class _Part(Fraction):
+    """As with ints, a sum or a product that is whole is an int, and a quotient is a float."""
+
+    __slots__ = ()
+
+    __add__ = __radd__ = _exactly(add, lambda a, b, c, d: a * d + c * b)
+    __sub__ = _exactly(sub, lambda a, b, c, d: a * d - c * b)
+    __rsub__ = _exactly(lambda one, other: other - one, lambda a, b, c, d: c * b - a * d)
+    __mul__ = __rmul__ = _exactly(mul, lambda a, _, c, __: a * c)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __truediv__(self, other: Any) -> Any:
+        return float(self) / other
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return other / float(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec or "g")
 
 
 def number(amount: float) -> float:

@@ -113,6 +113,10 @@ class Rules:
         """Whether a `Prepare` must give the pod its devices. Unlike volumes, they take only a moment."""
         return False
 
+    def awaits_devices(self, traits: Traits) -> bool:
+        """Whether it needs preparing because a device may have to be attached first."""
+        return False
+
     def budgets(self, traits: Traits) -> Mapping[str, int]:
         """The disruption budgets that cover a pod, each with the evictions that it still allows."""
         return {}

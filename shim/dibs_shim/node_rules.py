@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
 
+from dibs_core.equivalents import Equivalents
 from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import NodeFilter, Penalty, Rules
@@ -26,6 +27,8 @@ _TAINT_WEIGHT = 3
 _NODE_AFFINITY_WEIGHT = 2
 _POD_AFFINITY_WEIGHT = 2
 _SPREAD_WEIGHT = 2
+_SHARING_WEIGHT = 1
+"""Less than what a pod itself prefers."""
 
 _Weighted = tuple[float, Penalty]
 
@@ -57,6 +60,9 @@ class KubernetesRules(Rules):
         self._disks = Disks()
         self._affinity = Affinity(self.census, self._layouts)
         self._spreading = Spreading(self.census, self._layouts)
+
+    def set_equivalents(self, equivalents: Equivalents) -> None:
+        self.devices_by_claim.set_equivalents(equivalents)
 
     def set_node(self, node: NodeSpec) -> None:
         old = self._nodes.get(node.name)
@@ -90,7 +96,9 @@ class KubernetesRules(Rules):
 
     def filter(self, shape: Shape, traits: Traits) -> NodeFilter | None:
         pod = traits_of(traits)
-        if not (pod.stateful or pod.devices):
+        devices = self.devices_by_claim
+        unclaimed = devices.unclaimed(shape.size, pod) if devices.inventory.resources else None
+        if not (pod.stateful or pod.devices or unclaimed):
             return self._affinity.repulsion_filter(pod) if self._affinity.carriers else None
         selector = selector_of(shape.selector)
         candidates = [
@@ -100,7 +108,8 @@ class KubernetesRules(Rules):
             *(self._affinity.attraction_filter(pod, attraction) for attraction in pod.neighbours.attractions),
             *(self._spreading.filter(selector, pod, spread) for spread in pod.neighbours.spreads),
             self.volumes.filter(pod) if pod.claims or pod.disks else None,
-            self.devices_by_claim.filter(pod) if pod.devices else None,
+            unclaimed,
+            devices.filter(pod) if pod.devices else None,
         ]
         filters = [node_filter for node_filter in candidates if node_filter]
         if len(filters) < 2:
@@ -121,9 +130,12 @@ class KubernetesRules(Rules):
     def penalty(self, shape: Shape, traits: Traits) -> Penalty | None:
         selector, pod = selector_of(shape.selector), traits_of(traits)
         leanings, spreads = pod.neighbours.leanings, pod.neighbours.soft_spreads
-        if not (self._softly_tainted or selector.preferences or leanings or spreads):
+        sharing = self.devices_by_claim.penalty(pod) if pod.devices else None
+        if not (self._softly_tainted or selector.preferences or leanings or spreads or sharing):
             return None
         parts: list[_Weighted] = [(1, static)] if (static := self.static_penalty(selector)) else []
+        if sharing:
+            parts.append((_SHARING_WEIGHT, sharing))
         for weight, term in leanings:
             if penalty := self._affinity.penalty(weight, term):
                 share = abs(weight) / sum(abs(each) for each, _ in leanings)
@@ -161,7 +173,9 @@ class KubernetesRules(Rules):
         self, group: GroupSpec, member: Pod | None, served: Hashable
     ) -> tuple[Hashable, Traits]:
         selector, traits = self._member_template(group, member, served)
-        uses = traits_of(member.traits if member else traits).devices or declared_uses(group.shape.size)
+        named = (use for use in traits_of(member.traits if member else traits).devices if not use.extended)
+        size = group.shape.size | member.shape.size if member else group.shape.size
+        uses = (tuple(named) or declared_uses(group.shape.size)) + self.devices_by_claim.serving_size(size)
         if not uses:
             return selector, traits
         if member:
@@ -216,8 +230,11 @@ class KubernetesRules(Rules):
 
     def needs_preparing(self, traits: Traits, in_gang: bool) -> bool:
         return (in_gang and self.rehearse_binds) or (
-            traits.stateful and self.volumes.unbound(traits_of(traits))
+            traits.stateful and (self.volumes.unbound(traits_of(traits)) or self.awaits_devices(traits))
         )
+
+    def awaits_devices(self, traits: Traits) -> bool:
+        return self.devices_by_claim.slow(traits_of(traits))
 
     def needs_allocating(self, traits: Traits) -> bool:
         return bool(traits_of(traits).devices)

@@ -39,7 +39,7 @@ _Record = TypeVar("_Record")
 _Handler = Callable[[str, Any], list[Fact]]
 """Takes an object's `name` or `namespace/name`, and the object, or None if it is gone."""
 
-OPTIONAL_KINDS = (*kinds.DEVICE_KINDS, *membership.KINDS)
+OPTIONAL_KINDS = (*kinds.DEVICE_KINDS, kinds.TAINT_RULES, *membership.KINDS)
 REVIEWS_PER_TURN = 500
 
 _UNREADABLE_POD = Problem(Reason.UNSUPPORTED, "The pod has a field that dibs cannot read.")

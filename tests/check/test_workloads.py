@@ -309,9 +309,9 @@ def claim(kind, **asked):
         (claim("ResourceClaim", count=2), {DEVICES: 2}, "w.yaml: ok"),
         (claim("ResourceClaim", count=2), {DEVICES: 1}, f"error: the gang needs {DEVICES} 2"),
         (
-            claim("ResourceClaim", tolerations=[{"key": "a"}]),
+            claim("ResourceClaim", allocationMode="Some"),
             {},
-            "error: pods with this claim wait: it uses tol",
+            "error: pods with this claim wait: it uses allocationMode",
         ),
         (claim("ResourceClaim") | {"apiVersion": "resource.k8s.io/v1beta1"}, {}, "devices are not counted"),
     ],
@@ -320,6 +320,27 @@ def test_claims_in_the_files_count_for_each_pod_or_once_if_shared(check, item, m
     uses = [{"name": "gpu", f"r{item['kind'][1:]}Name": "c"}]
     gang = job("j", 3, min_member=3, resourceClaims=uses, nodeSelector={"gpu": "h100"})
     assert says in check(q=pooled(most), w=[gang, item])[1][1]
+
+
+@pytest.mark.parametrize(
+    ("asked", "most", "says"),
+    [
+        ({}, 2, "error: the gang needs nvidia.com/gpu 3"),
+        ({"capacity": {"requests": {"memory": "1Gi"}}}, "0.5", "w.yaml: ok"),
+        ({"capacity": {"requests": {"memory": "1Gi"}}}, 0, "allows nvidia.com/gpu 0"),
+    ],
+)
+def test_claims_count_under_the_extended_resource_of_a_class_in_the_files(check, asked, most, says):
+    served = claim("DeviceClass") | {"metadata": {"name": "gpu.example.com"}}
+    served["spec"] = {"extendedResourceName": "nvidia.com/gpu"}
+    gang = job("j", 3, min_member=3, resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "c"}])
+    files = [gang, claim("ResourceClaimTemplate", **asked), served]
+    assert says in check(q=pooled({"nvidia.com/gpu": most}), w=files)[1][1]
+
+
+def test_slices_of_a_gpu_count_as_gpus(check):
+    gang = job("j", 3, min_member=3, resources={"nvidia.com/mig-3g.40gb": 1})
+    assert "needs nvidia.com/gpu 1.286" in check(q=pooled({"nvidia.com/gpu": 1}), w=[gang])[1][1]
 
 
 @pytest.mark.parametrize("junk", [None, -7, "x", ["x"], {"x": [1]}], ids=repr)

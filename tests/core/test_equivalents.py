@@ -24,6 +24,14 @@ def test_parts_as_they_leave_the_program(amount, text, figure):
     assert (number(amount), type(number(amount))) == (figure, type(figure))
 
 
+def test_parts_behave_as_whole_amounts_do():
+    third = part(1, 3)
+    whole = [third * 3, 3 * third, third + 2 * third, 1 - third - third - third + 1, -third * -3]
+    assert [(each, type(each)) for each in whole] == [(1, int)] * 5
+    assert (third - 1, 2 + third, 1.5 * third, 1 // third) == (Fraction(-2, 3), Fraction(7, 3), 0.5, 3)
+    assert f"{third / 2:.0%} {1 / third:.1f} {third:.2f}" == "17% 3.0 0.33"
+
+
 def test_a_queue_without_gpus_gets_no_slices(cluster):
     cluster.reconfigure(config(queue("a", max={GPU: 0})))
     cluster.add_nodes(1, cpu=8, **{SMALL: 7})

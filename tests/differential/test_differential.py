@@ -11,20 +11,23 @@ import pytest
 
 from dibs.sandbox.cluster import open_sandbox
 from dibs.sandbox.gpus import H100, gpu, gpu_slice
+from dibs.sandbox.programs import kubernetes_minor
 from dibs_core.config import Config
 from dibs_core.decisions import Bind, Prepare
 from dibs_core.scheduler import Scheduler
-from dibs_shim.objects.kinds import DEVICE_KINDS, KINDS, PODS
+from dibs_shim.objects.kinds import DEVICE_KINDS, KINDS, PODS, TAINT_RULES
 from dibs_shim.translate import REVIEWS_PER_TURN, Translator
 from tests.differential.claims import ClaimScenario
 from tests.differential.constraints import HOST, REQUIRED
+from tests.differential.expressions import ALWAYS
+from tests.differential.features import FeatureScenario
 from tests.differential.scenario import CAREFREE, Scenario
 from tests.differential.stock import suitable_nodes
-from tests.integration.devices import AMPERE, claiming, first_available, option
+from tests.integration.devices import AMPERE, claiming, first_available, option, request
 
 FIRST, _, LAST = os.environ.get("SEEDS", "0-2").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
-PODS_PER_CLUSTER = {"nodes and volumes": 200, "claims": 120}
+PODS_PER_CLUSTER = {"nodes and volumes": 200, "claims": 120, "device features": 120}
 
 REFUSALS = [
     "node selector",
@@ -55,6 +58,13 @@ CLAIM_REFUSALS = [
     "cannot reach the devices",
     "Key not found",
     "does not exist",
+]
+FEATURE_REFUSALS = [
+    "without the taint",
+    "with memory",
+    "that differ in",
+    "complete, valid pool",
+    "all their devices",
 ]
 
 
@@ -113,6 +123,14 @@ def test_dibs_agrees_with_kube_scheduler(frozen, capsys, subject):
         if not frozen.api.serves("resource.k8s.io/v1"):
             pytest.skip("Resource claims came with Kubernetes 1.34")
         build, kinds, expected_refusals = ClaimScenario, (*KINDS, *DEVICE_KINDS), CLAIM_REFUSALS
+    elif subject == "device features":
+        if kubernetes_minor() < 37:
+            pytest.skip("The last of these features came with Kubernetes 1.37")
+        build, kinds, expected_refusals = (
+            FeatureScenario,
+            (*KINDS, *DEVICE_KINDS, TAINT_RULES),
+            FEATURE_REFUSALS,
+        )
     refusals, counts, disagreements = set(), Counter(), []
     for seed in SEEDS:
         scenario = build(frozen.api, seed)
@@ -178,3 +196,22 @@ def test_only_dibs_takes_all_to_mean_all_in_a_later_alternative(frozen):
     [(_, suitable, _)] = ask_dibs(frozen.api, 0, set(), (*KINDS, *DEVICE_KINDS))
     scenario.remove()
     assert (stock, suitable) == ({"a"}, set())
+
+
+def test_selectors_mean_the_same(frozen):
+    if kubernetes_minor() < 34:
+        pytest.skip("Resource claims came with Kubernetes 1.34")
+    scenario = ClaimScenario(frozen.api, 0)
+    scenario.begin()
+    scenario.create("Node", "a", status={"allocatable": {"pods": "9"}})
+    frozen.api.create(gpu_slice("a", H100))
+    for at, expression in enumerate(ALWAYS):
+        scenario.add_claim(f"c-{at}", [request(1, expression)])
+        spec = CAREFREE | {"schedulerName": "dibs", "resourceClaims": claiming(f"c-{at}")}
+        scenario.create("Pod", f"p-{at}", {"namespace": "red"}, spec=spec)
+
+    stock = suitable_nodes(frozen)
+    chosen = [node for _, _, node in ask_dibs(frozen.api, 0, set(), (*KINDS, *DEVICE_KINDS))]
+    scenario.remove()
+    assert {ALWAYS[int(name[2:])]: why for name, (nodes, why) in stock.items() if not nodes} == {}
+    assert chosen == ["a"] * len(ALWAYS)

@@ -31,20 +31,20 @@ class ClaimLog:
             if FINALIZER not in claim["metadata"].get("finalizers", []):
                 self.faults.append(f"{claim['metadata']['name']} is allocated without the finalizer")
         taken = Counter(
-            device
+            (result["pool"], result["device"], result.get("shareID"))
             for claim in self.mirror.objects.values()
-            if "adminAccess" not in str(claim["spec"])
-            for device in devices_of(claim)
+            if "adminAccess" not in str(claim["spec"]) and devices_of(claim)
+            for result in claim["status"]["allocation"]["devices"]["results"]
         )
         self.faults += [f"{device} is in two claims" for device, count in taken.items() if count > 1]
 
 
 @contextmanager
-def with_gpus(cluster):
+def with_gpus(cluster, extended=False):
     """Publishes NVIDIA's class and the template `one`, and fails if a device was ever given twice."""
     cluster.needs("1.34", "resource claims")
     cluster.wait_for(lambda: not cluster.api.items("ResourceClaim"), "an earlier test's claims to go")
-    cluster.create(gpus.gpu_class(), claim_template("one"))
+    cluster.create(gpus.gpu_class(extended), claim_template("one"))
     log = ClaimLog(cluster)
     log.mirror.start()
     yield log

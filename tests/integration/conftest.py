@@ -5,13 +5,21 @@ from itertools import count
 import pytest
 
 from dibs.sandbox.cluster import open_sandbox
-from dibs.sandbox.control_plane import DEFAULT_FEATURES, POD_GROUPS, PROGRAMS
+from dibs.sandbox.control_plane import DEFAULT_FEATURES, POD_GROUPS, PROGRAMS, Features
 from dibs.sandbox.programs import kubernetes_minor, program
 from tests.integration.cluster import Cluster
 from tests.integration.webhook import enabled
 
 _numbers = count(1)
-_FEATURES = {37: POD_GROUPS}
+_DEVICES = (
+    "ExtendedResource",
+    "PartitionableDevices",
+    "ConsumableCapacity",
+    "DeviceTaints",
+    "DeviceBindingConditions",
+)
+_DEVICE_GATES = Features(tuple(f"DRA{name}=true" for name in _DEVICES))
+_FEATURES = {34: _DEVICE_GATES, 35: _DEVICE_GATES, 37: POD_GROUPS}
 """What the tests switch on, by minor version."""
 
 

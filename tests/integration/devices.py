@@ -4,9 +4,11 @@ pod("a", resourceClaims=claiming(template="one-gpu"))
 claim_template("one-gpu", request(selector=f"{ATTRIBUTES}.architecture == 'Hopper'"))
 """
 
-from dibs.sandbox.gpus import API, DRIVER
+from dibs.sandbox.gpus import API, DRIVER, MIG_CLASS
 
 GPUS = f"{DRIVER}.deviceclass.resource.k8s.io/devices"
+GPU = "nvidia.com/gpu"
+MIGS = f"{MIG_CLASS}.deviceclass.resource.k8s.io/devices"
 ATTRIBUTES = f"device.attributes['{DRIVER}']"
 CAPACITY = f"device.capacity['{DRIVER}']"
 HOPPER = f"{ATTRIBUTES}.architecture == 'Hopper'"
@@ -28,6 +30,14 @@ def option(count=1, selector=None, device_class=DRIVER, **fields):
 def request(*arguments, name="gpu", **fields):
     """Takes the arguments of `option`."""
     return {"name": name, "exactly": option(*arguments, **fields)}
+
+
+def share(memory, count=1, **fields):
+    return request(count, capacity={"requests": {"memory": memory}}, **fields)
+
+
+def partition(profile, count=1, **fields):
+    return request(count, f"{ATTRIBUTES}.profile == '{profile}'", MIG_CLASS, **fields)
 
 
 def first_available(name="gpu", **options):
@@ -56,6 +66,28 @@ def device_slice(name, driver, devices, pool=None, generation=1, slices=1, **rea
     pool = {"name": pool or name, "generation": generation, "resourceSliceCount": slices}
     devices = [{"name": device} if isinstance(device, str) else device for device in devices]
     return _object("ResourceSlice", name, {"driver": driver, "pool": pool, "devices": devices, **reach})
+
+
+def taint_rule(name, effect="NoSchedule", **selector):
+    return _object(
+        "DeviceTaintRule", name, {"deviceSelector": selector, "taint": {"key": name, "effect": effect}}
+    )
+
+
+def reporting(claim, condition):
+    """The patch by which a driver reports it of all the claim's devices."""
+    entry = {
+        "type": condition,
+        "status": "True",
+        "reason": "Test",
+        "message": "",
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    }
+    results = claim["status"]["allocation"]["devices"]["results"]
+    devices = [
+        {key: each[key] for key in ("driver", "pool", "device")} | {"conditions": [entry]} for each in results
+    ]
+    return {"status": {"devices": devices}}
 
 
 def claiming(*claims, template=None):

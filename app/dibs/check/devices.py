@@ -1,22 +1,33 @@
 """What the resource claims in the files count for in quotas."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
 
 from dibs.check.findings import Findings
 from dibs.check.models import validated
-from dibs_core.resources import Resources
-from dibs_shim.devices.amounts import Counted, amounts
-from dibs_shim.devices.inventory import Inventory
+from dibs_core.devices import DEVICES
+from dibs_core.resources import NOTHING, Resources, part
 from dibs_shim.objects.devices import read_claim, read_template
-from dibs_shim.objects.models.devices import ClaimTemplateObject, DeviceClaimObject
+from dibs_shim.objects.models.devices import ClaimTemplateObject, DeviceClaimObject, DeviceClassObject
 from dibs_shim.queuefile.source import Spot
-from dibs_shim.rules.device_requests import ClaimSpec, DeviceUse
+from dibs_shim.rules.device_requests import ClaimSpec, Option
 
 CLAIM, TEMPLATE = "ResourceClaim", "ResourceClaimTemplate"
+_MIG_CLASS = "mig.nvidia.com"
+_SOME = part(1, 1000)
+"""Stands for a share or a partition. Only the device tells how much of it that is."""
 
 
-def read_devices(item: Spot, findings: Findings) -> Resources | None:
-    """What one claim of a `CLAIM` or a `TEMPLATE` is charged."""
+def read_classes(items: Iterable[Spot], findings: Findings) -> dict[str, str]:
+    """The extended resource of each DeviceClass that has one."""
+    classes = (item for item in items if item.at("kind").value == "DeviceClass")
+    found = filter(None, (validated(DeviceClassObject.model_validate, item, findings) for item in classes))
+    return {each.metadata.name: name for each in found if (name := each.spec.extended_resource_name)}
+
+
+def read_devices(item: Spot, classes: Mapping[str, str], findings: Findings) -> Resources | None:
+    """What one claim of a `CLAIM` or a `TEMPLATE` is charged at least."""
     version = item.at("apiVersion")
     findings.checked.add(item.source.name)
     if version.value != "resource.k8s.io/v1":
@@ -29,14 +40,15 @@ def read_devices(item: Spot, findings: Findings) -> Resources | None:
         findings.error(
             item.at("spec"), f"pods with this claim wait: it uses {spec.unsupported}, which dibs lacks"
         )
-    # Without a cluster, all that is known of "All" is that it needs one.
-    requests = tuple(
-        tuple(replace(each, count=max(1, each.count or 1)) for each in request) for request in spec.requests
-    )
-    size, charges = amounts(
-        Inventory(), [Counted(DeviceUse("", spec=replace(spec, requests=requests)), shared=False)]
-    )
-    return sum((charge for _, charge in charges), size)
+    costs = ([_cost(option, classes) for option in request] for request in spec.requests)
+    return sum((reduce(or_, each, NOTHING) for each in costs), NOTHING)
+
+
+def _cost(option: Option, classes: Mapping[str, str]) -> Resources:
+    """Without a cluster, all that is known of "All" is that it needs one."""
+    each = _SOME if option.capacity or option.device_class == _MIG_CLASS else 1
+    names = filter(None, (option.device_class + DEVICES, classes.get(option.device_class)))
+    return NOTHING if option.admin else Resources(dict.fromkeys(names, each * (option.count or 1)))
 
 
 def _claim(data: object) -> ClaimSpec:

@@ -46,7 +46,8 @@ class Namespaces(dict[str, Namespace]):
 
 def read_namespaces(items: Iterable[Spot], findings: Findings, usual: str = "default") -> Namespaces:
     """`usual` is that of the objects that name none."""
-    namespaces = Namespaces(usual)
+    namespaces, items = Namespaces(usual), list(items)
+    classes = devices.read_classes(items, findings)
     for item in items:
         kind, spot = item.at("kind").value, item.at("metadata")
         if kind == "Namespace" and (metadata := validated(Metadata.model_validate, spot, findings)):
@@ -60,7 +61,9 @@ def read_namespaces(items: Iterable[Spot], findings: Findings, usual: str = "def
                 findings.warn(spot.at("labels", MANAGED), f'the webhook acts only where {MANAGED} is "true"')
         elif kind in admission.KINDS:
             namespaces.of(item).bounds.append(item)
-        elif kind in (devices.CLAIM, devices.TEMPLATE) and (charge := devices.read_devices(item, findings)):
+        elif kind in (devices.CLAIM, devices.TEMPLATE) and (
+            charge := devices.read_devices(item, classes, findings)
+        ):
             namespaces.of(item).devices[kind, str(spot.at("name").value)] = charge
         elif kind == "PodGroup" and (
             group := validated(lambda data: read_manifest(data, ""), item, findings)

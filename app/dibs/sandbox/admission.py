@@ -53,7 +53,9 @@ def refusal(pod: Object, node: Object, load: Load) -> Refusal | None:
         return refuse("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
     room = allocatable(node)
     for resource, amount in request(pod).items():
-        extended = "/" in resource and "kubernetes.io/" not in resource
+        extended = "/" in resource and (
+            "kubernetes.io/" not in resource or resource.startswith("deviceclass.")
+        )
         if extended and resource not in room:
             continue
         if amount > 0 and load.used[resource] + amount > room.get(resource, 0):
@@ -105,7 +107,7 @@ def _requests(holder: Object) -> dict[str, Fraction]:
 
 
 def _amounts(quantities: dict[str, str]) -> dict[str, Fraction]:
-    return {name: _quantity(str(text)) for name, text in quantities.items()}
+    return {name: quantity(text) for name, text in quantities.items()}
 
 
 def _rounded(amounts: dict[str, Fraction]) -> dict[str, int]:
@@ -113,7 +115,8 @@ def _rounded(amounts: dict[str, Fraction]) -> dict[str, int]:
 
 
 @lru_cache(1024)
-def _quantity(text: str) -> Fraction:
+def quantity(written: str | int) -> Fraction:
+    text = str(written)
     number = text.rstrip("numkKMGTPEi")
     return Fraction(number) * _SUFFIXES[text[len(number) :]]
 

@@ -12,7 +12,7 @@ from functools import partial
 from dibs.sandbox import admission, containers, nodes
 from dibs.sandbox.admission import Load, Refusal
 from dibs.sandbox.api import Api, ApiError, Object
-from dibs.sandbox.devices import Drivers
+from dibs.sandbox.devices import Drivers, claim_names
 from dibs.sandbox.mirror import Mirror
 
 _WRITERS = 4
@@ -133,7 +133,7 @@ class Kubelet:
             if node is None:
                 return False
             run.refusal = admission.refusal(run.pod, node, load)
-        if not run.refusal and run.pod["spec"].get("resourceClaims"):
+        if not run.refusal and claim_names(run.pod):
             run.refusal = self._prepare_devices(run.pod, node)
         if run.refusal:
             self.refused.append(run.refusal)

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dibs_core.cluster.node import Node
+from dibs_core.devices import only_devices
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
 from dibs_core.queues.quota import Account
 from dibs_core.resources import Resources, Tally
+from dibs_core.rules import Rules
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,8 @@ class Nominations:
         self.places: dict[Node, Tally] = {}
         self.asks: dict[Node, dict[Ask, None]] = {}
         self.quota: dict[Account, Tally] = {}
+        self.devices = Tally()
+        """Those by claim, wherever they are."""
         self.awaited: Counter[Allocation] = Counter()
         """Each with how many of those that have places on its node count on its leaving."""
 
@@ -45,10 +49,18 @@ class Nominations:
         finally:
             self._count(ask, self.by_ask[ask])
 
+    def leave_devices(self, charge: Resources, rules: Rules) -> bool:
+        """Whether so many are left of the devices that no node counts, since work on any could take them."""
+        contested = [name for name in charge if self.devices.get(name)]
+        return all(
+            charge[name] + self.devices[name] <= free for name, free in rules.free_devices(contested).items()
+        )
+
     def _count(self, ask: Ask, nomination: Nomination) -> None:
         for need, node in nomination.places:
             self.places.setdefault(node, Tally()).add(need.shape.size)
             self.asks.setdefault(node, {})[ask] = None
+        self.devices.add(only_devices(nomination.charge))
         self.awaited.update(self._on_its_nodes(ask, nomination))
         for account in nomination.accounts:
             self.quota.setdefault(account, Tally()).add(nomination.charge)
@@ -57,6 +69,7 @@ class Nominations:
         return [held for held in nomination.awaited if ask in self.asks.get(held.node, ())]
 
     def _discount(self, ask: Ask, nomination: Nomination) -> None:
+        self.devices.subtract(only_devices(nomination.charge))
         for allocation in self._on_its_nodes(ask, nomination):
             self.awaited[allocation] -= 1
             if not self.awaited[allocation]:

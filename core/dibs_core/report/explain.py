@@ -183,6 +183,9 @@ class Explainer:
         unseated = gang and gang.declared and task.group and task.group.missing and not task.slot
         if unseated and task.group and not matches(task.pod, task.group.spec):
             return self._mismatch(task)
+        if task.step is Step.PREPARING and self._world.rules.awaits_devices(task.pod.traits):
+            message = "It has its room, and waits for its devices to meet their binding conditions."
+            return Wait(Reason.WAITING_FOR_DEVICES, message, "volumes")
         if task.step is Step.PREPARING and self._world.rules.needs_preparing(task.pod.traits, False):
             return Wait(Reason.WAITING_FOR_VOLUMES, "It has its room, and waits for its volumes.", "volumes")
         if gang and (wait := self._of_gang(gang, task)):
@@ -302,8 +305,12 @@ class Explainer:
             if other := next(
                 (m for m in members if self._world.rules.needs_preparing(m.pod.traits, False)), None
             ):
-                message = f"Gang {name} has its room, and waits for the volumes of pod {other.pod.name}."
-                return Wait(Reason.WAITING_FOR_VOLUMES, message, "volumes")
+                devices = self._world.rules.awaits_devices(other.pod.traits)
+                what = "devices" if devices else "volumes"
+                message = f"Gang {name} has its room, and waits for the {what} of pod {other.pod.name}."
+                return Wait(
+                    Reason.WAITING_FOR_DEVICES if devices else Reason.WAITING_FOR_VOLUMES, message, "volumes"
+                )
             if self._world.now > (gang.admitted_at or 0) + _FRESH / 2:
                 members = (slot.member for slot in gang.unready if slot.member)
                 if other := next(

@@ -10,12 +10,12 @@ from functools import partial
 from itertools import chain, islice
 
 from dibs_core.cluster.node import Node
-from dibs_core.devices import DEVICES
+from dibs_core.equivalents import USUAL
 from dibs_core.history.runs import Guess
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Application, Key
 from dibs_core.planning.world import World
-from dibs_core.queues.quota import SharedCharge
+from dibs_core.queues.quota import SharedCharge, cost
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import NodeSpec, Pod, Shape, Use
 from dibs_core.report import freeze
@@ -32,7 +32,7 @@ from dibs_core.report.rows import (
     Run,
     UsageRow,
 )
-from dibs_core.resources import NOTHING, POOL, Resources, Tally, describe, with_pool
+from dibs_core.resources import NOTHING, POOL, Resources, Tally, describe, is_extended, with_pool
 
 
 class Views:
@@ -252,15 +252,16 @@ class Views:
         return free
 
     def _shared(self, node: Node) -> Iterator[tuple[Allocation, Resources]]:
-        """The node's devices that shared claims have, which no size shows. Each goes to its first holder."""
-        left = {name: free for name, free in node.free.items() if name.endswith(DEVICES) and free > 0}
+        """The node's devices that claims have and no size shows. A shared one goes to its first holder."""
+        left = {name: free for name, free in node.free.items() if is_extended(name) and free > 0}
         seen: set[SharedCharge] = set()
         for held in self._world.ledger.on_node(node) if left else ():
-            for share in held.shares:
-                if share not in seen and (amount := min(share[2], left.get(share[1], 0))):
-                    seen.add(share)
-                    left[share[1]] -= amount
-                    yield held, Resources({share[1]: amount})
+            own, shares = cost(NOTHING, held.traits.charges, "", USUAL)
+            for name, amount in (*own.pairs, *(share[1:] for share in shares if share not in seen)):
+                if shown := min(amount, left.get(name, 0)):
+                    left[name] -= shown
+                    yield held, Resources({name: shown})
+            seen.update(shares)
 
     def overruns(self, name: str, now: float) -> list[tuple[AllocationRow, float, bool]]:
         """The work that is expected to be on the node when its maintenance starts, or is there within it.

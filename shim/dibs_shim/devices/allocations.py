@@ -5,7 +5,7 @@ version that the watch has shown, and no device is written while the API still l
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import structlog
@@ -13,11 +13,16 @@ import structlog
 from dibs_core.records import Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import MERGE_PATCH, Client, wait_for
+from dibs_shim.clock import clock
+from dibs_shim.devices import extended
 from dibs_shim.devices.finalizers import protect
 from dibs_shim.devices.grants import spell
+from dibs_shim.devices.rivals import rival_of
 from dibs_shim.devices.rules import Devices, named
 from dibs_shim.rules.device_records import FINALIZER, DeviceClaim, Grant
-from dibs_shim.rules.device_requests import DeviceUse
+from dibs_shim.rules.device_requests import ClaimSpec, DeviceUse
+from dibs_shim.rules.taints import taints_of
+from dibs_shim.rules.templates import pod_template
 from dibs_shim.rules.traits import traits_of
 
 log = structlog.get_logger()
@@ -26,6 +31,9 @@ LEFTOVER_SECONDS = 5
 """How long a pod has to take up the devices that an earlier leader has allocated for it."""
 _CONTROLLER_SECONDS = 2
 """How long the claim controller is given to clear an ended pod's claim, before dibs does."""
+_BINDING_SECONDS = 600
+"""How long a device has to meet its binding conditions, as under kube-scheduler."""
+_WATCH_SECONDS = 30
 
 
 class _Attempt(NamedTuple):
@@ -70,7 +78,13 @@ class Allocations:
 
     async def prepare(self, pod: Pod, node: str) -> str | None:
         """None once the watch shows all its claims reserved for the pod, else why not. See `release`."""
-        claims = tuple(use.claim for use in traits_of(pod.traits).devices)
+        uses = traits_of(pod.traits).devices
+        claims = tuple(use.claim for use in uses if not use.extended)
+        for use in (use for use in uses if use.extended):
+            made = await self._extend(pod, use, node)
+            if isinstance(made, str):
+                return made
+            claims += made
         if not claims:
             return None
         attempt = self._attempts[pod.uid] = _Attempt(node, claims, asyncio.Future())
@@ -81,7 +95,47 @@ class Allocations:
             self._reservations.want(key, {"resource": "pods", "name": pod.name, "uid": pod.uid}, plan)
         for key in claims:
             self._work_on(key)
+        if self._awaited(claims):
+            began = min(self._reservations.claims[key].allocated_at or clock.now() for key in claims)
+            await asyncio.wait([attempt.outcome], timeout=began + _BINDING_SECONDS - clock.now())
+            if not attempt.outcome.done() and (awaited := self._awaited(claims)):
+                return f"After {_BINDING_SECONDS // 60} minutes, {awaited}."
         return await attempt.outcome
+
+    async def _extend(self, pod: Pod, use: DeviceUse, node: str) -> tuple[str, ...] | str:
+        """Makes the claim for its extended resources, and returns it if the node needs one. Or why not."""
+        assert use.spec
+        key, spec, template = use.claim, self._devices.nodes.get(node), pod_template(pod)
+        served = use.spec.on(taints_of(spec).by_claim if spec else frozenset())
+        if not (served.requests or template.extended_claim or key in self._reservations.claims):
+            return ()
+        if served.requests and (refusal := await self._make(pod, key, served)):
+            return refusal
+        status = extended.pod_status(_name(key), use.spec, template.portions, served.resources)
+        reply = await pods.patch_status(self._api, pod, status)
+        if not reply.ok:
+            return f"The server refused to name claim {_name(key)} in the pod's status: {reply.message[:600]}"
+        return (key,) if served.requests else ()
+
+    async def _make(self, pod: Pod, key: str, spec: ClaimSpec) -> str | None:
+        claims, name = self._reservations.claims, _name(key)
+        if key not in claims:
+            reply = await self._api.call(
+                "POST", _path(key).rpartition("/")[0], extended.manifest(pod, name, spec)
+            )
+            if not (reply.ok or reply.status == 409):
+                return f"The server refused to create claim {name}: {reply.message[:600]}"
+            if key not in claims:
+                await self._change(key, _WATCH_SECONDS)
+        claim = claims.get(key)
+        if claim is None or claim.deleting:
+            return f"ResourceClaim {name} is not there yet."
+        if claim.controller != pod.uid:
+            return f"ResourceClaim {name} was made for another pod."
+        if (claim.spec.requests, claim.spec.constraints, claim.config) != (spec.requests, (), ()):
+            await self._api.call("DELETE", _path(key), {"preconditions": {"uid": claim.uid}})
+            return f"ResourceClaim {name} was made for another node, and is made anew."
+        return None
 
     def release(self, uid: str, uses: tuple[DeviceUse, ...] = ()) -> None:
         """The pod is not bound, and nothing that is under way can bind it."""
@@ -178,7 +232,7 @@ class Allocations:
         self, key: str, claim: DeviceClaim, grant: Grant | None, status: Mapping[str, Any]
     ) -> bool:
         reservations = self._reservations
-        path = "/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims/{}".format(*key.split("/"))
+        path = _path(key)
         reservations.begin_write(key, grant)
         versions, reply = [claim.version], None
         # Without the finalizer, the controller would never free the devices.
@@ -208,12 +262,7 @@ class Allocations:
         return done
 
     def _rival(self, key: str, grant: Grant) -> tuple[str, str] | None:
-        """Another claim that lists one of these devices, and that device."""
-        listing = self._reservations.listing
-        rivals = (
-            (other, device) for device in grant.taken for other in listing.get(device, ()) if other != key
-        )
-        return next(((other, "/".join(device)) for other, device in rivals), None)
+        return rival_of(self._devices.inventory, self._reservations, key, grant)
 
     def _waiting(self, key: str) -> dict[str, _Attempt]:
         attempts = {uid: self._attempts.get(uid) for uid in self._reservations.wanted.get(key, ())}
@@ -228,7 +277,19 @@ class Allocations:
         for uid, attempt in self._waiting(key).items():
             if all(self._is_reserved(each, uid) for each in attempt.claims):
                 objections = (self._objection(each, attempt.node) for each in attempt.claims)
-                attempt.outcome.set_result(next(filter(None, objections), None))
+                objection = next(filter(None, objections), None)
+                if objection or not self._awaited(attempt.claims):
+                    attempt.outcome.set_result(objection)
+
+    def _awaited(self, claims: Iterable[str]) -> str | None:
+        """A binding condition that is not met yet."""
+        for key in claims:
+            claim, grant = self._reservations.claims.get(key), self._reservations.grant(key)
+            for result in grant.results if grant else ():
+                for condition in result.binding.conditions:
+                    if claim and (result.device, condition) not in claim.conditions:
+                        return f"device {'/'.join(result.device)} has yet to report {condition}"
+        return None
 
     def _is_reserved(self, key: str, uid: str) -> bool:
         claim = self._reservations.claims.get(key)
@@ -236,11 +297,22 @@ class Allocations:
 
     def _objection(self, key: str, node: str) -> str | None:
         """Another scheduler may have been quicker, with this claim or with one of its devices."""
-        grant, spec = self._reservations.claims[key].grant, self._devices.nodes.get(node)
+        claim, spec = self._reservations.claims[key], self._devices.nodes.get(node)
+        grant = claim.grant
         if not (grant and spec and grant.reaches(spec)):
             return f"Node {node} cannot reach the devices of claim {_name(key)}."
+        for result in grant.results:
+            for failure in result.binding.failures:
+                if (result.device, failure) in claim.conditions:
+                    return f"Device {'/'.join(result.device)} of claim {_name(key)} reports {failure}."
+        if tainted := self._devices.tainted(claim.spec, grant):
+            return f"Claim {_name(key)} has {tainted}."
         rival = self._rival(key, grant)
         return f"Device {rival[1]} is also given to {named('claim', rival[0])}." if rival else None
+
+
+def _path(key: str) -> str:
+    return "/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims/{}".format(*key.split("/"))
 
 
 def _name(key: str) -> str:

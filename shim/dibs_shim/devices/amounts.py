@@ -1,14 +1,15 @@
 """How many devices of each class a claim counts for, on its node and in quotas."""
 
-from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from dibs_core.devices import DEVICES
 from dibs_core.resources import NOTHING, Resources
 from dibs_shim.devices.inventory import Inventory
 from dibs_shim.rules.device_records import Grant
-from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
+from dibs_shim.rules.device_requests import MOST_DEVICES, WHOLE, Cap, ClaimSpec, DeviceUse, Option, Weight
 from dibs_shim.rules.traits import Charges
 
 
@@ -36,51 +37,87 @@ def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources,
         least, most = (
             _given(inventory, use.spec, grant) if grant else _asked(inventory, use, use.spec.requests)
         )
-        own = Counter({name: n for name, n in least.items() if not shared and inventory.is_local(name)})
-        size += _named(own)
-        if rest := most - own:
-            charges.append((None if bound and not shared else use.claim or None, _named(rest)))
+        # The size has the extended resources that its containers request.
+        sure = () if shared or use.extended else least
+        local = tuple(name for name in sure if inventory.is_local(name.removesuffix(DEVICES)))
+        own, rest = _divided(least, most, local, use.spec.resources)
+        size = size + own if size else own
+        if rest:
+            charges.append((None if bound and not shared else use.claim or None, rest))
     return size, tuple(charges)
 
 
 def beyond_size(inventory: Inventory, use: DeviceUse, requests: Iterable[tuple[Option, ...]]) -> Resources:
     """What a pod's own claim is charged if it can take only these of its alternatives."""
     size, _ = amounts(inventory, [Counted(use, shared=False)])
-    return _named(_asked(inventory, use, requests)[1]).beyond(size)
+    return _asked(inventory, use, requests)[1].beyond(size)
 
 
-def _given(inventory: Inventory, spec: ClaimSpec, grant: Grant) -> tuple[Counter[str], Counter[str]]:
-    """A device that its node no longer offers takes nothing from those that it does."""
-    classes = {option.name: option.device_class for option in spec.options}
-    given = [(classes[r.option], r.device) for r in grant.results if not r.admin and r.option in classes]
-    offered = Counter(name for name, device in given if inventory.has(name, device))
-    return offered, Counter(name for name, _ in given)
-
-
-def _asked(
-    inventory: Inventory, use: DeviceUse, requests: Iterable[tuple[Option, ...]]
-) -> tuple[Counter[str], Counter[str]]:
-    least: Counter[str] = Counter()
-    most: Counter[str] = Counter()
-    for request in requests:
-        ranges = [_range(inventory, use, option) for option in request]
-        for name in {option.device_class for option in request}:
-            pairs = zip(request, ranges, strict=True)
-            lows, highs = zip(*(r if each.device_class == name else (0, 0) for each, r in pairs), strict=True)
-            least[name] += min(lows)
-            most[name] += max(highs)
-    return least, most
-
-
-def _range(inventory: Inventory, use: DeviceUse, option: Option) -> tuple[int, int]:
-    if option.admin:
-        return 0, 0
-    if option.count is not None:
-        return option.count, option.count
+def usual_weight(inventory: Inventory, option: Option) -> Weight:
+    """What covers any device that suits. Where there is none, how much of one a share is cannot be known."""
     survey, _ = inventory.survey(option, until=0)
-    most = dict(use.caps).get(option, MOST_DEVICES)
-    return min(survey.least if survey else 1, most), most
+    if survey and survey.weight:
+        return survey.weight
+    return Weight(0, 0) if option.capacity else _of_class(inventory, option.device_class)
 
 
-def _named(counts: Counter[str]) -> Resources:
-    return Resources({name + DEVICES: count for name, count in counts.items()})
+def _of_class(inventory: Inventory, name: str) -> Weight:
+    resource = inventory.classes[name].resource if name in inventory.classes else ""
+    return Weight(besides=Resources({resource: 1})) if resource else WHOLE
+
+
+_Range = tuple[Resources, Resources]
+"""The least on a node, and the most in quotas."""
+
+
+def _given(inventory: Inventory, spec: ClaimSpec, grant: Grant) -> _Range:
+    """A device that its node no longer offers takes nothing from those that it does."""
+    classes, ranges = {option.name: option.device_class for option in spec.options}, []
+    for result in grant.taken:
+        if name := classes.get(result.option):
+            weight = inventory.weight(result.device, result.share) or _of_class(inventory, name)
+            offered = inventory.has(name, result.device)
+            ranges.append(_range(name, offered, weight, 1, weight, name in inventory.overridden))
+    return _sum(ranges)
+
+
+def _asked(inventory: Inventory, use: DeviceUse, requests: Iterable[tuple[Option, ...]]) -> _Range:
+    return _sum(
+        [_either([_of_option(inventory, use, option) for option in each]) for each in requests if each]
+    )
+
+
+def _of_option(inventory: Inventory, use: DeviceUse, option: Option) -> _Range:
+    if option.admin:
+        return NOTHING, NOTHING
+    name, usual = option.device_class, usual_weight(inventory, option)
+    cap = dict(use.caps).get(option) or Cap(option.count or MOST_DEVICES, usual)
+    survey, _ = inventory.survey(option, until=0)
+    fewest = option.count or min(survey.least if survey else 1, cap.devices)
+    return _range(name, fewest, usual, cap.devices, cap.weight, name in inventory.overridden)
+
+
+@lru_cache(maxsize=4096)
+def _range(name: str, fewest: int, lightest: Weight, most: int, heaviest: Weight, overridden: bool) -> _Range:
+    each = Resources({name + DEVICES: heaviest.most}) + (NOTHING if overridden else heaviest.besides)
+    return Resources({name + DEVICES: fewest * lightest.least}), each * most
+
+
+def _either(ranges: list[_Range]) -> _Range:
+    if len(ranges) == 1:
+        return ranges[0]
+    lows, highs = zip(*ranges, strict=True)
+    return Resources({name: min(low.get(name, 0) for low in lows) for name in lows[0]}), reduce(or_, highs)
+
+
+def _sum(ranges: list[_Range]) -> _Range:
+    if len(ranges) == 1:
+        return ranges[0]
+    return sum((low for low, _ in ranges), NOTHING), sum((high for _, high in ranges), NOTHING)
+
+
+@lru_cache(maxsize=4096)
+def _divided(least: Resources, most: Resources, local: tuple[str, ...], paid: tuple[str, ...]) -> _Range:
+    """Into what goes in the size, and the rest of the charge."""
+    own = Resources({name: least[name] for name in local})
+    return own, Resources({name: amount for name, amount in most.beyond(own).pairs if name not in paid})

@@ -1,10 +1,13 @@
-"""The most that `All` can come to on the nodes that a pod may use."""
+"""The most that `All`, a share or a partition can come to on the nodes that a pod may use."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import or_
 
 from dibs_core.records import NodeSpec
+from dibs_shim.devices.amounts import usual_weight
 from dibs_shim.devices.inventory import Inventory, Survey
-from dibs_shim.rules.device_requests import MOST_DEVICES, DeviceUse, Option
+from dibs_shim.rules.device_requests import MOST_DEVICES, WHOLE, Cap, DeviceUse, Option
 from dibs_shim.rules.selectors import Selector
 
 _MOST_KEPT = 1024
@@ -15,7 +18,7 @@ class Caps:
         self.outdated: Callable[[], None] = lambda: None
         """Called when a node's labels or taints may have changed a cap, or one has yet to be worked out."""
         self._inventory, self._nodes = inventory, nodes
-        self._known: dict[tuple[Option, Selector], tuple[Survey, int]] = {}
+        self._known: dict[tuple[Option, Selector], tuple[Survey, Cap]] = {}
 
     def node_changed(self) -> None:
         if self._known:
@@ -25,20 +28,28 @@ class Caps:
     def capped(self, use: DeviceUse, selector: Selector, until: float) -> DeviceUse:
         """Selectors are run only while the inventory's steps are below `until`."""
         options = use.spec.options if use.spec else ()
-        caps = tuple((o, self._most(o, selector, until)) for o in options if o.count is None and not o.admin)
+        found = ((option, self._cap(option, selector, until)) for option in options if not option.admin)
+        caps = tuple((option, cap) for option, cap in found if cap)
         return use if caps == use.caps else use._replace(caps=caps)
 
-    def _most(self, option: Option, selector: Selector, until: float) -> int:
-        if (survey := self._inventory.survey(option, until)[0]) is None:
-            return MOST_DEVICES
+    def _cap(self, option: Option, selector: Selector, until: float) -> Cap | None:
+        survey, weight = self._inventory.survey(option, until)[0], usual_weight(self._inventory, option)
+        if option.count and weight is WHOLE:
+            return None
+        if survey is None:
+            return Cap(option.count or MOST_DEVICES, weight)
         key = option, selector.with_devices(())
         if key not in self._known or self._known[key][0] is not survey:
             if len(self._known) >= _MOST_KEPT:
                 self._known.clear()
-            most, counts = 0, survey.counts
-            for name, count in counts.items():
-                if count > most and (node := self._nodes.get(name)) and not selector.refusal(node):
-                    most = count
-            self._inventory.steps += len(counts)
-            self._known[key] = survey, min(max(most + counts.get("", 0), survey.least), MOST_DEVICES)
+            usable = [
+                name
+                for name in survey.counts
+                if name in self._nodes and not selector.refusal(self._nodes[name])
+            ]
+            self._inventory.steps += len(survey.counts)
+            most = max(map(survey.counts.__getitem__, usable), default=0) + survey.counts.get("", 0)
+            weights = {survey.weights[name] for name in (*usable, "") if name in survey.weights}
+            count = option.count or min(max(most, survey.least), MOST_DEVICES)
+            self._known[key] = survey, Cap(count, reduce(or_, weights) if weights else weight)
         return self._known[key][1]

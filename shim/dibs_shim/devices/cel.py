@@ -7,9 +7,11 @@ from functools import lru_cache
 from typing import Any
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_bindings, ext_optional, ext_strings
+from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
-from dibs_shim.devices.cel_types import FUNCTIONS, MATCHES, Deadline, as_cel
+from dibs_shim.devices.cel_library import LIBRARY
+from dibs_shim.devices.cel_text import rewritten
+from dibs_shim.devices.cel_types import FUNCTIONS, Deadline, as_cel
 from dibs_shim.rules.device_records import Device, Fault, Field
 
 _SLOW_SECONDS = 0.001
@@ -22,20 +24,20 @@ _STEPS_PER_OVERRUN = 20_000
 _MOST_VERDICTS = 256
 
 _DOMAIN = r"""device\s*\.\s*(attributes|capacity)\s*\[\s*['"]([\w.-]+)['"]\s*\]"""
-_INDEXED = re.compile(_DOMAIN)
-_TESTED = re.compile(r"""['"]([\w.-]+)['"]\s+in\s+device\s*\.\s*(attributes|capacity)\b(?!\s*\[)""")
-_FIELD = re.compile(rf"\b(?:{_DOMAIN}\s*\.\??\s*(\w+)\b(?!\s*\()|device\s*\.\s*driver\b)")
-_GAP = r"(?:\s|//.*+)*+"
-_QUOTES = ("'" * 3, '"' * 3, "'", '"')
-_RAW = "|".join(rf"{quote}[\s\S]*?{quote}" for quote in _QUOTES)
-_TEXT = "|".join(rf"{quote}(?:\\.|[^\\])*?{quote}" for quote in _QUOTES)
-_TOKEN = re.compile(rf"(?P<call>(?P<dot>\.{_GAP})?matches(?={_GAP}\())|//.*|[bB]?[rR](?:{_RAW})|{_TEXT}|\w+")
+_FIELD = re.compile(
+    rf"\b(?:{_DOMAIN}\s*\.\??\s*(\w+)\b(?!\s*\()|device\s*\.\s*(?:driver|allowMultipleAllocations)\b)"
+)
 _MIXED_NUMBERS = re.compile(r"overload for '_[<>]=?_' applied to '\((?:u?int|double), (?:u?int|double)\)")
 
 _ENVIRONMENT = cel.NewEnv(
     variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
-    extensions=[ext_strings.ExtStrings(), ext_bindings.ExtBindings(), ext_optional.ExtOptional()],
-    functions=FUNCTIONS,
+    extensions=[
+        ext_strings.ExtStrings(),
+        ext_bindings.ExtBindings(),
+        ext_optional.ExtOptional(),
+        ext_lists.ExtLists(),
+    ],
+    functions=FUNCTIONS + LIBRARY,
 )
 
 
@@ -46,24 +48,21 @@ class Expression:
         self._text = text
         self._runs = self._slow_runs = 0
         self._verdicts: dict[Hashable, bool | Fault] = {}
-        # Kubernetes gives an empty map for an unknown domain, though `in` says that it is absent.
-        tested = {(section, domain) for domain, section in _TESTED.findall(text)}
-        self._domains = set(_INDEXED.findall(text)) - tested
         self._fields = None
         """All that it reads, if its text shows that. Devices that agree in these share one run."""
         if "device" not in _FIELD.sub("", text):
             self._fields = [Field(*found) for found in dict.fromkeys(_FIELD.findall(text)) if found[0]]
         self._program: cel.Expression | Fault
         try:
-            self._program = _compile(_TOKEN.sub(_timed, text))
-        except RuntimeError as error:
+            self._program = _compile(rewritten(text))
+        except (RuntimeError, ValueError) as error:
             self._program = self._fault(f"uses CEL that dibs lacks: {_cause(str(error))}", unsupported=True)
 
     def verdict(self, device: Device) -> bool | Fault:
         self.steps += 2
         if self._fields is None:
             return self._run(device)
-        key = (device.id[0], *map(device.values.get, self._fields))
+        key = (device.id[0], device.shared, *map(device.values.get, self._fields))
         if (verdict := self._verdicts.get(key)) is None:
             if len(self._verdicts) >= _MOST_VERDICTS:
                 self._verdicts.clear()
@@ -74,8 +73,7 @@ class Expression:
         if isinstance(self._program, Fault):
             return self._program
         data: dict[str, Any] = {"driver": device.id[0], "attributes": {}, "capacity": {}}
-        for section, domain in self._domains:
-            data[section][domain] = {}
+        data["allowMultipleAllocations"] = device.shared
         for (section, domain, name), value in device.values.items():
             data[section].setdefault(domain, {})[name] = as_cel(value)
         try:
@@ -124,12 +122,6 @@ def _compile(text: str) -> cel.Expression:
             raise
     # Like Kubernetes, the library can compare an int with a double. Only its type checker cannot.
     return _ENVIRONMENT.compile(text, disable_check=True)
-
-
-def _timed(token: re.Match[str]) -> str:
-    if not token["call"]:
-        return token[0]
-    return f".{MATCHES}" if token["dot"] else f"{MATCHES}Of"
 
 
 def _cause(error: str) -> str:

@@ -22,8 +22,7 @@ _VERSION = re.compile(rf"{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-({_WORDS}))?(?:\+{_W
 _LOOSE_VERSION = re.compile(r"v?(\d+)(?:\.(\d+)(?:\.(\d+)([-+].*)?)?)?", re.ASCII)
 
 
-MATCHES = "timedMatches"
-"""Stands for `matches`, which compiles its pattern at every call. That can take half a second."""
+# `matches` compiles its pattern at every call, which can take half a second. So `cel_text` has it timed.
 _MATCH = cel.NewEnv(variables=dict.fromkeys(("text", "pattern"), cel.Type.STRING)).compile(
     "text.matches(pattern)"
 )
@@ -92,7 +91,7 @@ def _compare(one: bytes, other: bytes) -> int:
     return int(key(one) > key(other)) - int(key(one) < key(other))
 
 
-def _parses(parse: Callable[..., bytes]) -> Callable[..., bool]:
+def parses(parse: Callable[..., object]) -> Callable[..., bool]:
     def test(*arguments: object) -> bool:
         try:
             parse(*arguments)
@@ -114,7 +113,7 @@ def _matches(text: str, pattern: str) -> bool:
     return bool(result.value())
 
 
-def _declare(name: str, signatures: str, run: Callable[..., object], member: bool = True) -> cel.FunctionDecl:
+def declare(name: str, signatures: str, run: Callable[..., object], member: bool = True) -> cel.FunctionDecl:
     """A signature is the parameters' types, then the result's."""
 
     def in_time(*arguments: object) -> object:
@@ -130,27 +129,27 @@ def _declare(name: str, signatures: str, run: Callable[..., object], member: boo
 
 
 FUNCTIONS = [
-    _declare(MATCHES, "string string bool", _matches),
-    _declare(f"{MATCHES}Of", "string string bool", _matches, member=False),
-    _declare("quantity", "string bytes", _quantity, member=False),
-    _declare("isQuantity", "string bool", _parses(_quantity), member=False),
-    _declare("sign", "bytes int", lambda q: _compare(q, b"q0"), member=False),
-    _declare("add", "bytes bytes bytes, bytes int bytes", lambda a, b: _of_amount(_amount(a) + _amount(b))),
-    _declare("sub", "bytes bytes bytes, bytes int bytes", lambda a, b: _of_amount(_amount(a) - _amount(b))),
-    _declare("isInteger", "bytes bool", _is_integer),
-    _declare("asInteger", "bytes int", _as_integer),
-    _declare("asApproximateFloat", "bytes double", lambda q: float(_amount(q))),
-    _declare("semver", "string bytes, string bool bytes", _semver, member=False),
-    _declare("isSemver", "string bool, string bool bool", _parses(_semver), member=False),
-    _declare("major", "bytes int", lambda version: _precedence(version)[0]),
-    _declare("minor", "bytes int", lambda version: _precedence(version)[1]),
-    _declare("patch", "bytes int", lambda version: _precedence(version)[2]),
-    _declare("compareTo", "bytes bytes int", _compare),
-    _declare("isGreaterThan", "bytes bytes bool", lambda a, b: _compare(a, b) > 0),
-    _declare("isLessThan", "bytes bytes bool", lambda a, b: _compare(a, b) < 0),
-    _declare("sets.contains", "list list bool", _contains, member=False),
-    _declare(
+    declare("timedMatches", "string string bool", _matches),
+    declare("timedMatchesOf", "string string bool", _matches, member=False),
+    declare("quantity", "string bytes", _quantity, member=False),
+    declare("isQuantity", "string bool", parses(_quantity), member=False),
+    declare("sign", "bytes int", lambda q: _compare(q, b"q0"), member=False),
+    declare("add", "bytes bytes bytes, bytes int bytes", lambda a, b: _of_amount(_amount(a) + _amount(b))),
+    declare("sub", "bytes bytes bytes, bytes int bytes", lambda a, b: _of_amount(_amount(a) - _amount(b))),
+    declare("isInteger", "bytes bool", _is_integer),
+    declare("asInteger", "bytes int", _as_integer),
+    declare("asApproximateFloat", "bytes double", lambda q: float(_amount(q))),
+    declare("semver", "string bytes, string bool bytes", _semver, member=False),
+    declare("isSemver", "string bool, string bool bool", parses(_semver), member=False),
+    declare("major", "bytes int", lambda version: _precedence(version)[0]),
+    declare("minor", "bytes int", lambda version: _precedence(version)[1]),
+    declare("patch", "bytes int", lambda version: _precedence(version)[2]),
+    declare("compareTo", "bytes bytes int", _compare),
+    declare("isGreaterThan", "bytes bytes bool", lambda a, b: _compare(a, b) > 0),
+    declare("isLessThan", "bytes bytes bool", lambda a, b: _compare(a, b) < 0),
+    declare("sets.contains", "list list bool", _contains, member=False),
+    declare(
         "sets.equivalent", "list list bool", lambda a, b: _contains(a, b) & _contains(b, a), member=False
     ),
-    _declare("sets.intersects", "list list bool", lambda a, b: any(item in a for item in b), member=False),
+    declare("sets.intersects", "list list bool", lambda a, b: any(item in a for item in b), member=False),
 ]

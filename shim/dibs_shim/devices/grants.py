@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from typing import Any
+from uuid import uuid4
 
-from dibs_shim.rules.device_records import DeviceClaim, DeviceClass, Grant
+from dibs_shim.api.times import timestamp
+from dibs_shim.clock import clock
+from dibs_shim.rules.device_records import DeviceClaim, DeviceClass, Grant, Result
+from dibs_shim.rules.device_requests import Option, Toleration, spell_amount
 from dibs_shim.rules.labels import Requirements
 
 
 def spell(grant: Grant, claim: DeviceClaim, classes: Mapping[str, DeviceClass]) -> dict[str, Any]:
-    results = [
-        {"request": option, "driver": driver, "pool": pool, "device": name, "adminAccess": admin or None}
-        for option, (driver, pool, name), admin in grant.results
-    ]
+    options = {option.name: option for option in claim.spec.options}
+    results = [_result(result, options[result.option]) for result in grant.results]
+    waits = any(result.binding.conditions for result in grant.results)
     terms = [
         {"matchExpressions": _expressions(term.labels), "matchFields": _expressions(term.fields)}
         for term in grant.places or ()
@@ -19,7 +22,28 @@ def spell(grant: Grant, claim: DeviceClaim, classes: Mapping[str, DeviceClass]) 
     return {
         "devices": {"results": results, "config": _config(grant, claim, classes)},
         "nodeSelector": {"nodeSelectorTerms": terms} if terms else None,
+        "allocationTimestamp": timestamp(clock.now()) if waits else None,
     }
+
+
+def _result(result: Result, option: Option) -> dict[str, Any]:
+    """The controller that evicts for taints reads the tolerations from here."""
+    fields = {
+        "request": result.option,
+        **dict(zip(("driver", "pool", "device"), result.device, strict=True)),
+        "adminAccess": result.admin,
+        "tolerations": list(map(_toleration, option.tolerations)),
+        "shareID": result.share is not None and str(uuid4()),
+        "consumedCapacity": {name: spell_amount(amount) for name, amount in result.share or ()},
+        "bindingConditions": result.binding.conditions,
+        "bindingFailureConditions": result.binding.failures,
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _toleration(toleration: Toleration) -> dict[str, Any]:
+    fields = zip(("key", "operator", "value", "effect", "tolerationSeconds"), toleration, strict=True)
+    return {name: value for name, value in fields if value not in ("", None)}
 
 
 def _config(grant: Grant, claim: DeviceClaim, classes: Mapping[str, DeviceClass]) -> list[dict[str, Any]]:

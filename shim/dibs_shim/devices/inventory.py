@@ -1,34 +1,34 @@
 """The devices that drivers publish, and which of them suit a class or a request."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from dibs_core.equivalents import MIG
 from dibs_core.records import NodeSpec
+from dibs_core.resources import Resources
+from dibs_shim.devices.pools import Pool, gather, sets_of, whole_devices
+from dibs_shim.devices.shares import of_mig_device, rounded, share_of, weigh
 from dibs_shim.rules.counts import bump_row
-from dibs_shim.rules.device_records import Device, DeviceClass, DeviceId, Fault, Slice
-from dibs_shim.rules.device_requests import Option
+from dibs_shim.rules.device_records import Device, DeviceClass, DeviceId, Fault, Slice, TaintRule
+from dibs_shim.rules.device_requests import WHOLE, DeviceTaint, Option, Share, Toleration, Weight
 
+IMPLICIT = "deviceclass.resource.kubernetes.io/"
+"""With a class's name, the extended resource that every class has."""
+_MOST_REMEMBERED = 100_000
 _PoolKey = tuple[str, str]
-
-
-@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
-class Pool:
-    """The newest generation of a driver's pool. It is replaced whenever one of its slices changes."""
-
-    devices: tuple[Device, ...]
-    nodes: frozenset[str]
-    """Those that have devices of their own in it, and "" if it has others."""
-    sound: bool
-    """Whether it has all its slices, and no name twice."""
 
 
 class _Found(NamedTuple):
     devices: list[Device]
     faults: Mapping[str, Fault]
-    passed_over: str
+    barred: list[tuple[Device, DeviceTaint]]
+    """Those that would suit but for a taint."""
+    weights: Mapping[str, Weight]
+    """By node, what covers any of the devices."""
 
 
 class Survey(NamedTuple):
@@ -36,20 +36,33 @@ class Survey(NamedTuple):
 
     counts: Mapping[str, int]
     faults: Mapping[str, Fault]
-    passed_over: str
-    """A feature that dibs lacks, and that some device which matches needs."""
     least: int
     """The fewest that a node reaches, of those that reach any."""
     whole: bool
-    """Whether on each node it has all the devices of its class, or none."""
+    """Whether each node has all the devices of its class or none, and counting tells if one is free."""
+    weights: Mapping[str, Weight]
+    weight: Weight | None
+    """What covers them all, if there are any."""
+    shared: bool
+    """Whether any of the devices can be shared."""
+    slow: bool
+    """Whether any has binding conditions."""
 
 
 class _Selection:
-    """The devices that pass some selectors, of those that the class has passed."""
+    """The devices of a class or, of those, the ones that suit a request."""
 
-    def __init__(self, selectors: tuple[str, ...], of_class: "_Selection | None") -> None:
+    def __init__(
+        self,
+        selectors: tuple[str, ...],
+        of_class: "_Selection | None",
+        capacity: Share = (),
+        tolerations: tuple[Toleration, ...] = (),
+    ) -> None:
         self.selectors = selectors
         self.of_class = of_class
+        self.capacity = capacity
+        self.tolerations = tolerations
         self.found: WeakKeyDictionary[Pool, _Found] = WeakKeyDictionary()
         self.survey: Survey | None = None
         self.revision = -1
@@ -70,19 +83,56 @@ class Inventory:
         self._of_option: WeakKeyDictionary[Option, _Selection] = WeakKeyDictionary()
         self._rivals: dict[str, set[str]] | None = None
         self._local: dict[str, bool] = {}
+        self._any_of_class: dict[str, _Selection] = {}
+        """Serves all the options that ask for nothing but the class."""
+        self._rules: dict[str, TaintRule] = {}
+        self.resources: dict[str, str] = {}
+        """The class that serves each extended resource. An implicit one is here once a pod has named it."""
+        self.overridden: Collection[str] = ()
+        """The classes for which the queue file says what their devices count as."""
+        self._names: WeakKeyDictionary[Pool, dict[DeviceId, tuple[str, ...]]] = WeakKeyDictionary()
+        self._weighed: dict[tuple[DeviceId, Share | None], Weight] = {}
 
     def set_class(self, name: str, device_class: DeviceClass | None) -> bool:
         """Tells whether other devices may suit it now."""
         old = self.classes.pop(name, None)
         if device_class:
             self.classes[name] = device_class
-        if (old and old.selectors) == (device_class and device_class.selectors):
+        versions = [each._replace(config=()) for each in (old, device_class) if each]
+        if old and device_class and versions[0] == versions[1]:
             return False
+        # Any class's devices may count under the name of its extended resource.
+        named = any(each.resource for each in versions)
         self._of_class.pop(name, None)
-        for option in [option for option in self._of_option if option.device_class == name]:
+        self._names.clear()
+        self._any_of_class = {
+            key: kept for key, kept in self._any_of_class.items() if key != name and not named
+        }
+        for option in [option for option in self._of_option if named or option.device_class == name]:
             del self._of_option[option]
+        self._name_resources()
         self._changed(beyond_nodes=True)
         return True
+
+    def _name_resources(self) -> None:
+        """Of the classes that give one name, the newest has it, and then the first by name."""
+        implicit = {
+            name: of
+            for name, of in self.resources.items()
+            if name.startswith(IMPLICIT) and of in self.classes
+        }
+        ranked = sorted(self.classes, key=lambda name: (-self.classes[name].created, name), reverse=True)
+        self.resources = implicit | {
+            self.classes[name].resource: name for name in ranked if self.classes[name].resource
+        }
+
+    def set_rule(self, name: str, rule: TaintRule | None) -> list[Pool]:
+        """Returns the pools that have changed, as they were and as they are."""
+        old = self._rules.pop(name, None)
+        if rule:
+            self._rules[name] = rule
+        changed = [each for each in (old, rule) if each and old != rule]
+        return self._regather([key for key in self._pools if any(each.covers(key) for each in changed)])
 
     def set_slice(self, name: str, piece: Slice | None) -> list[Pool]:
         """Returns the pools that have changed, as they were and as they are."""
@@ -93,9 +143,7 @@ class Inventory:
             self._slices.setdefault(piece.pool, {})[name] = piece
         if old == piece:
             return []
-        pools = [pool for key in {each.pool for each in (old, piece) if each} for pool in self._regather(key)]
-        self._changed(beyond_nodes=any("" in pool.nodes for pool in pools))
-        return pools
+        return self._regather(dict.fromkeys(each.pool for each in (old, piece) if each))
 
     def node_changed(self, name: str) -> None:
         self._reached.pop(name, None)
@@ -106,9 +154,44 @@ class Inventory:
             return own
         if node.name not in self._reached:
             self._reached[node.name] = [
-                pool for pool in self._on_node[""] if any(device.reaches(node) for device in pool.devices)
+                pool
+                for pool in self._on_node[""]
+                if any(each.reaches(node) for each in pool.devices.values())
             ]
         return list(dict.fromkeys(own + self._reached[node.name]))
+
+    def pool(self, device: DeviceId) -> Pool:
+        """Of a device that is published."""
+        return self._pools[device[:2]]
+
+    def device(self, device: DeviceId) -> Device | None:
+        pool = self._pools.get(device[:2])
+        return pool.devices.get(device) if pool else None
+
+    def taint(self, option: Option, node: NodeSpec) -> DeviceTaint | None:
+        """One that keeps from the option a device which would suit it otherwise."""
+        selection = self._selection(option)
+        pools = self.pools(node) if selection is not _NOTHING else ()
+        barred = (pair for pool in pools for pair in self._find(selection, pool).barred)
+        return next((taint for device, taint in barred if device.reaches(node)), None)
+
+    def weights(self, option: Option, node: NodeSpec) -> list[Weight]:
+        """Together they cover any device that the option could get there."""
+        selection = self._selection(option)
+        pools = self.pools(node) if selection is not _NOTHING else ()
+        tables = (self._find(selection, pool).weights for pool in pools)
+        return [table[name] for table in tables for name in (node.name, "") if name in table]
+
+    def weight(self, name: DeviceId, share: Share | None) -> Weight | None:
+        """A device that its driver has withdrawn, perhaps only to restart, weighs what it did."""
+        if device := self.device(name):
+            if len(self._weighed) >= _MOST_REMEMBERED:
+                self._weighed.clear()
+            weight = self._weigh(self.pool(name), device, share)
+            if weight is not WHOLE:
+                self._weighed[name, share] = weight
+            return weight
+        return self._weighed.get((name, share))
 
     def suiting(self, option: Option, node: NodeSpec) -> list[Device]:
         """Free or not."""
@@ -127,7 +210,15 @@ class Inventory:
     def counts(self, node: NodeSpec) -> dict[str, int]:
         """By class, of the classes that can be counted node by node."""
         local = filter(self.is_local, self.classes) if node.name in self._on_node else ()
-        return {name: len(self._reaching(self._class(name), node)) for name in local}
+        return {name: whole_devices(self._reaching(self._class(name), node)) for name in local}
+
+    def served(self, node: NodeSpec) -> dict[str, int]:
+        """How many devices it reaches for each extended resource."""
+        return {name: len(self._reaching(self._class(of), node)) for name, of in self.resources.items()}
+
+    def has_devices(self, name: str) -> bool:
+        selection = self._class(name)
+        return any(self._find(selection, pool).devices for pool in self._pools.values())
 
     def is_local(self, name: str) -> bool:
         """Whether each device of the class is one node's own."""
@@ -138,14 +229,15 @@ class Inventory:
         return self._local[name]
 
     def rivals(self, name: str) -> set[str]:
-        """The class, and those that have a device in common with it."""
+        """The class, and those that have a device or a counter set in common with it."""
         if self._rivals is None:
-            classes: dict[DeviceId, tuple[str, ...]] = {}
+            classes: dict[Hashable, dict[str, None]] = {}
             for each in self.classes:
                 for device in self.of_class(each):
-                    classes[device.id] = (*classes.get(device.id, ()), each)
+                    for unit in sets_of(device) or (device.id,):
+                        classes.setdefault((device.id[:2], unit), {})[each] = None
             self._rivals = {}
-            for names in set(classes.values()):
+            for names in set(map(tuple, classes.values())):
                 for each in names:
                     self._rivals.setdefault(each, set()).update(names)
         return self._rivals.get(name) or {name}
@@ -167,19 +259,26 @@ class Inventory:
                     return False
                 self._find(selection, pool)
         found = [selection.found[pool] for pool in self._pools.values()]
-        counts = Counter(device.node for each in found for device in each.devices)
-        self.steps += len(found) + counts.total() // 8
+        devices = [device for each in found for device in each.devices]
+        counts = Counter(device.node for device in devices)
+        self.steps += len(found) + len(devices) // 4
         of_class = selection.of_class and selection.of_class.survey
         own, beyond = [count for node, count in counts.items() if node], counts[""]
-        selection.revision, selection.survey = (
-            self.revision,
-            Survey(
-                counts,
-                {node: fault for each in found for node, fault in each.faults.items()},
-                next((each.passed_over for each in found if each.passed_over), ""),
-                1 if beyond else min(own, default=1),
-                not of_class or all(of_class.counts[node] == count for node, count in counts.items()),
-            ),
+        all_or_none = not of_class or all(of_class.counts[node] == count for node, count in counts.items())
+        sound = all(pool.sound for pool in self._pools.values() if selection.found[pool].devices)
+        weights: dict[str, Weight] = {}
+        for node, weight in (pair for each in found for pair in each.weights.items()):
+            weights[node] = weights.get(node, weight) | weight
+        selection.revision = self.revision
+        selection.survey = Survey(
+            counts,
+            {node: fault for each in found for node, fault in each.faults.items()},
+            1 if beyond else min(own, default=1),
+            all_or_none and sound and not any(device.metered for device in devices),
+            weights,
+            reduce(or_, set(weights.values())) if weights else None,
+            any(device.shared for device in devices),
+            any(device.binding.conditions for device in devices),
         )
         return True
 
@@ -190,17 +289,22 @@ class Inventory:
             self._reached.clear()
             self._local.clear()
 
-    def _regather(self, key: _PoolKey) -> list[Pool]:
-        old, new = self._pools.pop(key, None), None
-        if slices := self._slices[key]:
-            new = self._pools[key] = _pool([slices[name] for name in sorted(slices)])
-        else:
-            del self._slices[key]
-        pools = list(filter(None, (old, new)))
-        for pool in pools:
-            for node in pool.nodes:
-                bump_row(self._on_node, node, pool, 1 if pool is new else -1)
-        return pools
+    def _regather(self, keys: Iterable[_PoolKey]) -> list[Pool]:
+        changed = []
+        for key in keys:
+            old, new = self._pools.pop(key, None), None
+            if slices := self._slices[key]:
+                rules = [rule for rule in self._rules.values() if rule.covers(key)]
+                new = self._pools[key] = gather([slices[name] for name in sorted(slices)], rules)
+            else:
+                del self._slices[key]
+            for pool in filter(None, (old, new)):
+                changed.append(pool)
+                for node in pool.nodes:
+                    bump_row(self._on_node, node, pool, 1 if pool is new else -1)
+        if changed:
+            self._changed(beyond_nodes=any("" in pool.nodes for pool in changed))
+        return changed
 
     def _class(self, name: str) -> _Selection:
         if name not in self._of_class:
@@ -210,12 +314,12 @@ class Inventory:
     def _selection(self, option: Option) -> _Selection:
         if option.device_class not in self.classes:
             return _NOTHING
-        if not option.selectors:
-            return self._class(option.device_class)
         if (selection := self._of_option.get(option)) is None:
-            selection = self._of_option[option] = _Selection(
-                option.selectors, self._class(option.device_class)
-            )
+            of_class = self._class(option.device_class)
+            selection = _Selection(option.selectors, of_class, option.capacity, option.tolerations)
+            if not (option.selectors or option.capacity or option.tolerations):
+                selection = self._any_of_class.setdefault(option.device_class, selection)
+            self._of_option[option] = selection
         return selection
 
     def _reaching(self, selection: _Selection, node: NodeSpec) -> list[Device]:
@@ -233,7 +337,7 @@ class Inventory:
         from dibs_shim.devices.cel import compiled
 
         before = self._find(selection.of_class, pool) if selection.of_class else None
-        devices: Iterable[Device] = before.devices if before else pool.devices
+        devices: Iterable[Device] = before.devices if before else pool.devices.values()
         faults = dict(before.faults) if before else {}
         for expression in map(compiled, selection.selectors):
             began, passed = expression.steps, []
@@ -241,23 +345,61 @@ class Inventory:
                 verdict = expression.verdict(device)
                 if verdict is True:
                     passed.append(device)
-                elif verdict and not device.unsupported and device.node not in faults:
+                elif verdict and device.node not in faults:
                     faults[device.node] = verdict._replace(device="/".join(device.id))
             devices = passed
             self.steps += expression.steps - began
-        features = (device.unsupported for device in devices if device.unsupported)
-        passed_over = next(features, before.passed_over if before else "")
-        return _Found([device for device in devices if not device.unsupported], faults, passed_over)
+        found = _Found(list(devices), faults, [], {})
+        return self._suited(selection, pool, found) if before else found
+
+    def _suited(self, selection: _Selection, pool: Pool, matching: _Found) -> _Found:
+        devices, barred, weights = [], [], dict[str, Weight]()
+        for device in matching.devices:
+            if (selection.capacity or device.shared) and rounded(
+                selection.capacity, device.capacities
+            ) is None:
+                continue
+            if taint := untolerated(device.taints, selection.tolerations):
+                barred.append((device, taint))
+                continue
+            devices.append(device)
+            weight = self._weigh(pool, device, share_of(selection.capacity, device))
+            weights[device.node] = weights.get(device.node, weight) | weight
+        self.steps += 2 * len(matching.devices)
+        return _Found(devices, matching.faults, barred, weights)
+
+    def _weigh(self, pool: Pool, device: Device, share: Share | None) -> Weight:
+        names = self._names_in(pool).get(device.id, ()) if self.resources else ()
+        whole = _whole(pool.parts.get(device.id, WHOLE), names, of_mig_device(device))
+        return whole if share is None else weigh(whole, share, device.capacities)
+
+    def _names_in(self, pool: Pool) -> dict[DeviceId, tuple[str, ...]]:
+        """The extended resources that each device counts under: its own, and those of what it is cut from."""
+        if pool not in self._names:
+            names: dict[DeviceId, dict[str, None]] = {}
+            for name, of_class in self.classes.items():
+                # A MIG resource is itself a part of a GPU.
+                named = of_class.resource and not of_class.resource.startswith(MIG)
+                for device in self._find(self._class(name), pool).devices if named else ():
+                    is_whole = pool.parts.get(device.id, WHOLE).most == 1
+                    for each in pool.kin(device) if is_whole else (device,):
+                        names.setdefault(each.id, {})[of_class.resource] = None
+            self._names[pool] = {device: tuple(each) for device, each in names.items()}
+        return self._names[pool]
 
 
 _NOTHING = _Selection((), None)
 """Of a class that does not exist."""
 
 
-def _pool(slices: list[Slice]) -> Pool:
-    generation = max(piece.generation for piece in slices)
-    newest = [piece for piece in slices if piece.generation == generation]
-    devices = tuple(device for piece in newest for device in piece.devices)
-    valid = len({device.id for device in devices}) == len(devices)
-    nodes = frozenset(piece.node for piece in newest)
-    return Pool(devices if valid else (), nodes, valid and len(newest) == newest[0].slices_in_pool)
+def untolerated(taints: Iterable[DeviceTaint], tolerations: Iterable[Toleration]) -> DeviceTaint | None:
+    for taint in taints:
+        if not any(toleration.covers(taint) for toleration in tolerations):
+            return taint
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _whole(part: Weight, names: tuple[str, ...], as_mig: Resources) -> Weight:
+    besides = Resources(dict.fromkeys(names, part.most) | dict(as_mig))
+    return part._replace(besides=besides) if besides else part

@@ -6,6 +6,7 @@ from dibs_core.records import NodeSpec
 from dibs_shim.devices.holds import SPARE_TRIES, Holds, Need
 from dibs_shim.devices.inventory import Inventory
 from dibs_shim.devices.search import Miss
+from dibs_shim.rules.taints import taints_of
 
 _TRIES_FOR_ALL_NODES = 3 * SPARE_TRIES
 _MOST_GIVE_UPS = 16
@@ -27,10 +28,21 @@ class Misses:
 
     def state(self, node: NodeSpec) -> Hashable:
         """Who has each of its devices. None if some are not its own, so that other nodes matter too."""
-        pools, taken, lent = self.inventory.pools(node), self.holds.taken, self.holds.lent
+        pools, holds = self.inventory.pools(node), self.holds
         if any("" in pool.nodes for pool in pools):
             return None
-        return node.name, *[each.id in taken or lent.get(each.id) for pool in pools for each in pool.devices]
+        devices = [device for pool in pools for device in pool.devices]
+        shares = [
+            (device, holder in holds.fixed or holder, share, count)
+            for device in (devices if holds.shares else ())
+            for (holder, share), count in holds.shares.get(device, {}).items()
+        ]
+        return (
+            node.name,
+            taints_of(node).by_claim,
+            *[each in holds.taken or holds.lent.get(each) for each in devices],
+            *shares,
+        )
 
 
 class Judge:

@@ -84,6 +84,11 @@ class Reservations:
     def grant(self, key: str) -> Grant | None:
         return self.in_force(key) or self.plans.get(key)
 
+    def listed(self, key: str) -> Grant | None:
+        """What puts the claim in `listing`."""
+        claim = self.claims.get(key)
+        return (claim.grant if claim else None) or self._writing.get(key)
+
     def outlasts_pods(self, key: str) -> bool:
         """Whether the claim would keep its devices if all pods that have room left."""
         if not self.in_force(key):
@@ -103,8 +108,8 @@ class Reservations:
         ]
 
     def _list(self, key: str, grant: Grant | None, by: int) -> None:
-        for device in grant.taken if grant else ():
-            bump_row(self.listing, device, key, by)
+        for result in grant.taken if grant else ():
+            bump_row(self.listing, result.device, key, by)
 
     def _changed(self, key: str) -> None:
         if key in self.released and key not in self._writing:

@@ -4,23 +4,38 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import islice
+from math import ceil
 
 from dibs_core.devices import DEVICES, only_devices
+from dibs_core.equivalents import Equivalents
 from dibs_core.mentions import mention
 from dibs_core.records import NodeSpec
-from dibs_core.resources import Resources
-from dibs_core.rules import NodeFilter
+from dibs_core.resources import Resources, is_extended
+from dibs_core.rules import NodeFilter, Penalty
 from dibs_shim.devices.amounts import Counted, amounts
 from dibs_shim.devices.caps import Caps
+from dibs_shim.devices.extended import lay_out
 from dibs_shim.devices.holds import Holds, Need
-from dibs_shim.devices.inventory import Inventory
+from dibs_shim.devices.inventory import IMPLICIT, Inventory, untolerated
 from dibs_shim.devices.judge import Judge, Misses
+from dibs_shim.devices.openings import Openings
+from dibs_shim.devices.pools import whole_devices
 from dibs_shim.devices.reservations import Reservations
 from dibs_shim.devices.search import Miss
 from dibs_shim.devices.sharing import Sharing
 from dibs_shim.rules.device_records import DeviceId, Grant
-from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
+from dibs_shim.rules.device_requests import (
+    MOST_DEVICES,
+    WHOLE,
+    Cap,
+    ClaimSpec,
+    DeviceUse,
+    Option,
+    Portion,
+    Share,
+)
 from dibs_shim.rules.selectors import Selector
+from dibs_shim.rules.taints import taints_of
 from dibs_shim.rules.traits import Charges, PodTraits
 
 MOST_CONSUMERS = 256
@@ -36,12 +51,82 @@ class Devices:
         self.holds = Holds(self.inventory, self.reservations, nodes, spend)
         self.caps = Caps(self.inventory, nodes)
         self.sharing = Sharing()
+        self.openings = Openings(self.inventory, self.holds)
+        self.renamed: Callable[[], None] = lambda: None
+        """Called when devices are to be offered or charged under other names."""
         self.templates: dict[str, ClaimSpec] = {}
         self.pod_names: dict[str, str] = {}
         """By uid, of the pods that have claims."""
         self.nodes = nodes
         self._spend = spend
         self._misses = Misses(self.inventory, self.holds)
+
+    def set_equivalents(self, equivalents: Equivalents) -> None:
+        classes = {name.removesuffix(DEVICES) for name in equivalents.table if name.endswith(DEVICES)}
+        if classes != set(self.inventory.overridden):
+            self.inventory.overridden = classes
+            self.renamed()
+
+    def serving(self, portions: tuple[Portion, ...]) -> ClaimSpec | None:
+        """The claim for those of the requests that some device could serve."""
+        inventory, classes = self.inventory, []
+        for name in sorted({portion.resource for portion in portions}) if inventory.classes else ():
+            of_class = name.removeprefix(IMPLICIT)
+            if (
+                name.startswith(IMPLICIT)
+                and of_class in inventory.classes
+                and name not in inventory.resources
+            ):
+                inventory.resources[name] = of_class
+                self.renamed()
+            if name in inventory.resources and inventory.has_devices(inventory.resources[name]):
+                classes.append((name, inventory.resources[name]))
+        return lay_out(portions, tuple(classes)).spec if classes else None
+
+    def serving_size(self, size: Resources) -> tuple[DeviceUse, ...]:
+        """The same for a missing member."""
+        spec = self.serving(tuple(Portion("", True, *pair) for pair in size.pairs if is_extended(pair[0])))
+        return (DeviceUse("", spec=spec, extended=True),) if spec else ()
+
+    def unclaimed(self, size: Resources, pod: PodTraits) -> NodeFilter | None:
+        """The core hears that a node serves a resource by claim before it hears of each pod's claim."""
+        names = {name for name in self.inventory.resources if name in size}
+        for use in pod.devices if names else ():
+            names.difference_update(use.spec.resources if use.spec else ())
+        if not names:
+            return None
+        return lambda node: (
+            None if names.isdisjoint(taints_of(node).by_claim) else "have only just got their devices"
+        )
+
+    def penalty(self, pod: PodTraits) -> Penalty | None:
+        if not (self.holds.shares or self.holds.reshared):
+            return None
+        specs = (use.spec for use in pod.devices if use.spec and not self.reservations.grant(use.claim))
+        return self.openings.penalty(option for spec in specs for option in spec.options)
+
+    def slow(self, pod: PodTraits) -> bool:
+        """Whether it may have to wait for a device's binding conditions."""
+        for use in pod.devices:
+            if grant := self.reservations.grant(use.claim):
+                if any(result.binding.conditions for result in grant.results):
+                    return True
+            elif use.spec:
+                surveys = (self.inventory.survey(option, until=0)[0] for option in use.spec.options)
+                if any(survey and survey.slow for survey in surveys):
+                    return True
+        return False
+
+    def tainted(self, spec: ClaimSpec, grant: Grant) -> str | None:
+        """A device of the allocation for which a pod would be evicted."""
+        for result in grant.results:
+            device = self.inventory.device(result.device)
+            if device and device.taints:
+                evicting = [taint for taint in device.taints if taint.effect == "NoExecute"]
+                tolerations = [t for o in spec.options if o.name == result.option for t in o.tolerations]
+                if taint := untolerated(evicting, tolerations):
+                    return f"a device with the taint {taint}"
+        return None
 
     def of_missing_member(
         self, uses: tuple[DeviceUse, ...], selector: Selector | None
@@ -51,7 +136,7 @@ class Devices:
         for use in uses:
             if use.template or not use.claim:
                 spec = (use.spec.whole or use.spec) if use.spec else self.templates.get(use.template)
-                claims.append(Counted(DeviceUse("", use.template, spec), False))
+                claims.append(Counted(DeviceUse("", use.template, spec, extended=use.extended), False))
             else:
                 claim = self.reservations.claims.get(use.claim)
                 named = use._replace(spec=claim.spec if claim else None)
@@ -72,13 +157,20 @@ class Devices:
 
     def static_refusal(self, specs: tuple[ClaimSpec, ...], node: NodeSpec) -> str | None:
         began, refusal = self.inventory.steps, None
-        for request in (request for spec in specs for request in spec.requests):
+        for request in (request for spec in specs for request in spec.on(taints_of(node).by_claim).requests):
             counts = [len(self.inventory.suiting(option, node)) for option in request]
             if all(found < (option.count or 1) for option, found in zip(request, counts, strict=True)):
                 refusal = f"have {'too few' if any(counts) else 'no'} devices {_kinds(request)}"
+                refusal += self._proviso(request, node)
                 break
         self._spend(5 + self.inventory.steps - began)
         return refusal
+
+    def _proviso(self, request: tuple[Option, ...], node: NodeSpec) -> str:
+        taint = next(filter(None, (self.inventory.taint(option, node) for option in request)), None)
+        if taint:
+            return f" without the taint {taint}"
+        return "" if all(pool.sound for pool in self.inventory.pools(node)) else " in a complete, valid pool"
 
     def filter(self, pod: PodTraits) -> NodeFilter:
         holds = self.holds
@@ -91,8 +183,11 @@ class Devices:
                     f"cannot add a pod to claim {name}, which has the {MOST_CONSUMERS} that it can"
                 )
             if grant := self.reservations.grant(use.claim):
-                if any(holds.taken.get(device, 0) > (use.claim in holds.fixed) for device in grant.taken):
+                whole = (result.device for result in grant.taken if result.share is None)
+                if any(holds.taken.get(device, 0) > (use.claim in holds.fixed) for device in whole):
                     return _always(f"cannot use claim {name}, whose device another claim has too")
+                if use.spec and (tainted := self.tainted(use.spec, grant)):
+                    return _always(f"cannot use claim {name}, which has {tainted}")
                 grants.append((name, grant))
             elif use.spec:
                 needs[use.claim or at] = Need(use.spec, users)
@@ -111,18 +206,28 @@ class Devices:
             for name, grant in grants:
                 if not grant.reaches(node):
                     return f"cannot reach the devices of claim {name}"
-            # The core hears of a larger node before the pod's charge has grown.
-            for option, most in caps:
-                if most < min(len(self.inventory.suiting(option, node)), MOST_DEVICES):
+            for option, cap in caps:
+                if self._exceeds(option, cap, node):
                     return f"have more devices {option} than the pod has been counted for"
             if not (needs and (found := judge.miss(node))):
                 return None
             for holder, need in needs.items():
                 if need.nodes and node.name not in need.nodes and found.request in need.spec.requests:
                     return f"cannot reach the devices of claim {str(holder).partition('/')[2]}"
-            return _refusal(found) + closed
+            return _refusal(found) + self._proviso(found.request, node) + closed
 
         return node_filter
+
+    def _exceeds(self, option: Option, cap: Cap, node: NodeSpec) -> bool:
+        """The core hears of a node that would give more before the pod's charge has grown."""
+        if option.count is None and cap.devices < min(
+            len(self.inventory.suiting(option, node)), MOST_DEVICES
+        ):
+            return True
+        others = (weight for weight in self.inventory.weights(option, node) if weight != cap.weight)
+        return any(
+            each.most > cap.weight.most or not each.besides.fits(cap.weight.besides) for each in others
+        )
 
     def contend(self, pod: PodTraits, other: PodTraits) -> bool:
         """Whether they may want the same device, in a way that their sizes do not show."""
@@ -139,8 +244,12 @@ class Devices:
             ):
                 devices = self.inventory.of_class(device_class)
                 self._spend(len(devices))
-                free[name] = sum(each.id not in holds.taken and each.id not in holds.lent for each in devices)
+                shares = ((each.id, share) for each in devices for share in holds.held((), each.id))
+                free[name] = whole_devices(devices) - sum(self._charge(*pair) for pair in shares)
         return free
+
+    def _charge(self, device: DeviceId, share: Share | None) -> int:
+        return (self.inventory.weight(device, share) or WHOLE).most
 
     def holders(self, pods: Iterable[PodTraits]) -> list[tuple[str, Resources]]:
         uses = [use for pod in pods for use in pod.devices]
@@ -149,12 +258,15 @@ class Devices:
         for option in dict.fromkeys(option for use in uses if use.spec for option in use.spec.options):
             on_nodes = filter(None, (self.inventory.suiting(option, node) for node in nodes))
             for devices in islice(on_nodes, _NODES_ASKED):
-                suiting |= {device.id: option.device_class + DEVICES for device in devices}
+                suiting |= {each.id: option.device_class + DEVICES for each in self.holds.with_kin(devices)}
         held: dict[str, Counter[str]] = {}
         for device, name in suiting.items():
             keys = [key for key in self.reservations.listing.get(device, ()) if key in self.holds.fixed]
-            if holder := keys[0] if keys else self.holds.lent.get(device):
-                held.setdefault(self._holder(holder), Counter())[name] += 1
+            whole = keys[0] if keys and device in self.holds.taken else self.holds.lent.get(device)
+            for (holder, share), count in (
+                {(whole, None): 1}.items() if whole else self.holds.shares.get(device, {}).items()
+            ):
+                held.setdefault(self._holder(holder), Counter())[name] += count * self._charge(device, share)
         return [(name, Resources(held[name])) for name in sorted(held, key=lambda name: -held[name].total())]
 
     def _holder(self, key: Hashable) -> str:
@@ -175,7 +287,7 @@ def named(kind: str, key: str) -> str:
 def declared_uses(size: Resources) -> tuple[DeviceUse, ...]:
     """Claims for the devices in a `minResource`. A count alone would not stop a claim that no size shows."""
     classes = ((name.removesuffix(DEVICES), count) for name, count in only_devices(size).pairs)
-    options = (Option(name, name, (), min(count, MOST_DEVICES), admin=False) for name, count in classes)
+    options = (Option.of(name, name, (), min(ceil(count), MOST_DEVICES)) for name, count in classes)
     return tuple(DeviceUse("", spec=ClaimSpec(((option,),), (), "")) for option in options)
 
 
@@ -196,8 +308,8 @@ def _refusal(miss: Miss) -> str:
     kinds = _kinds(miss.request)
     if miss.gave_up:
         return f"would take too long to search for devices {kinds}"
-    if miss.attribute:
-        return f"have too few free devices {kinds} with one {miss.attribute}"
+    if miss.constraint:
+        return f"have too few free devices {kinds} {miss.constraint}"
     if all(option.count is None for option in miss.request):
         return f"cannot give all their devices {kinds}"
     return f"have too few free devices {kinds}"

@@ -1,16 +1,21 @@
 """Choosing devices for several claims at once.
 
 Only alternatives and the values of constraints are tried in turn. Given those, which request gets which
-device is a bipartite matching, so like devices never make the search explode.
+device is a bipartite matching, so like devices never make the search explode. Shares, partitions and
+devices that must differ cannot be matched, and are tried in turn too.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from dibs_shim.devices.gauge import Gauge
+from dibs_shim.devices.shares import share_of
 from dibs_shim.rules.device_records import Device, Field, Value
-from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, Option
+from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, Constraint, Option
 
 Picks = list[tuple[Option, Device]]
+_Fields = dict[tuple[int, int], Field]
+"""By claim and constraint."""
 
 
 class Want(NamedTuple):
@@ -23,22 +28,24 @@ class Miss(NamedTuple):
     """Why there is no choice: the furthest request that the search has come to."""
 
     request: tuple[Option, ...]
-    attribute: str = ""
-    """A constraint on it."""
+    constraint: Constraint | None = None
     gave_up: bool = False
 
 
 class Search:
-    def __init__(self, wants: Sequence[Want]) -> None:
+    def __init__(self, wants: Sequence[Want], gauge: Gauge) -> None:
         self.tries = 0
         self.steps = 0
-        self._wants = wants
+        self._wants, self._gauge = wants, gauge
         self._requests = [(at, request) for at, want in enumerate(wants) for request in want.spec.requests]
         self._offers: list[list[tuple[Option, list[Device]]]] = []
         self._chosen: dict[int, tuple[Option, dict[Hashable, Device]]] = {}
         self._owners: dict[Hashable, int] = {}
         self._values: dict[tuple[int, int], Value] = {}
         """By claim and constraint."""
+        self._used_values: set[tuple[tuple[int, int], Value | None]] = set()
+        """Of the constraints under which devices must differ."""
+        self._suits: dict[Hashable, list[int]] = {}
         self._totals = [0] * len(wants)
 
     def run(self, spare_tries: int) -> list[Picks] | Miss:
@@ -76,7 +83,7 @@ class Search:
     def _miss(self, at: int) -> Miss:
         claim, request = self._requests[at]
         constraints = self._wants[claim].spec.constraints
-        return Miss(request, next((c.attribute for c in constraints if request[0].is_among(c.requests)), ""))
+        return Miss(request, next((c for c in constraints if request[0].is_among(c.requests)), None))
 
     def _choices(self, at: int) -> Iterator[bool]:
         """For each way to meet the request, whether it goes with the earlier ones. Each is then undone."""
@@ -84,12 +91,11 @@ class Search:
         for option, offered in self._offers[at]:
             count = option.count or len(offered)
             self._totals[claim] += count
-            for devices in self._constrained(claim, option, offered):
+            for devices in self._candidates(claim, option, offered, count):
                 if len(devices) < count or self._totals[claim] > MOST_DEVICES:
                     yield False
                     continue
-                # Access as an administrator takes a device from no one.
-                keyed: dict[Hashable, Device] = {(claim, d.id) if option.admin else d.id: d for d in devices}
+                keyed = {_key(claim, at, option, device): device for device in devices}
                 self._chosen[at] = option, keyed
                 yield self._match(at, count)
                 for key in keyed:
@@ -97,13 +103,76 @@ class Search:
                         del self._owners[key]
             self._totals[claim] -= count
 
-    def _constrained(self, claim: int, option: Option, offered: list[Device]) -> Iterator[list[Device]]:
-        """The devices, grouped by the values of the constraints that no earlier request has settled."""
-        fields = {
+    def _candidates(
+        self, claim: int, option: Option, offered: list[Device], count: int
+    ) -> Iterator[list[Device]]:
+        """Lists of devices, of which any so many will do."""
+        apart = self._fields(claim, option, distinct=True)
+        for devices in self._constrained(claim, option, offered):
+            if apart or (not option.admin and any(device.metered for device in devices)):
+                yield from self._subsets(option, apart, devices, count)
+            else:
+                yield devices
+
+    def _subsets(
+        self, option: Option, apart: _Fields, devices: list[Device], count: int
+    ) -> Iterator[list[Device]]:
+        """Each is on the gauge until the next is asked for. A dead end gives one that is too short."""
+        if not count:
+            yield []
+            return
+        self.steps += len(devices) * (1 + len(apart))
+        if apart:
+            devices = self._differing(apart, devices, count)
+        gauge, tried = self._gauge, set[Hashable]()
+        for at, device in enumerate(devices[: max(0, len(devices) - count + 1)]):
+            share, metered = share_of(option.capacity, device), device.metered and not option.admin
+            if (metered and not gauge.fits(device, share)) or (tried and self._likeness(device) in tried):
+                continue
+            values = {(key, device.values[field]) for key, field in apart.items()}
+            self._used_values |= values
+            if metered:
+                gauge.add(device, share, 1)
+            for rest in self._subsets(option, apart, devices[at + 1 :], count - 1):
+                yield [device, *rest]
+            if metered:
+                gauge.add(device, share, -1)
+            self._used_values -= values
+            tried.add(self._likeness(device))
+        if not tried:
+            yield []
+
+    def _differing(self, apart: _Fields, devices: list[Device], count: int) -> list[Device]:
+        """Those whose values are still to be had. None, if they have too few between them."""
+        for key, field in apart.items():
+            devices = [
+                d for d in devices if field in d.values and (key, d.values[field]) not in self._used_values
+            ]
+        enough = all(len({each.values[field] for each in devices}) >= count for field in apart.values())
+        return devices if enough else []
+
+    def _likeness(self, device: Device) -> Hashable:
+        """Where a shared device leads nowhere, so does one that is as full and suits the same requests."""
+        if device.counters or not device.shared or any(want.spec.constraints for want in self._wants):
+            return device.id
+        if not self._suits:
+            for number, (_, offered) in enumerate(offer for offers in self._offers for offer in offers):
+                self.steps += len(offered)
+                for each in offered:
+                    self._suits.setdefault(each.id, []).append(number)
+        left = self._gauge.left(device) or {}
+        return device.capacities, tuple(left.values()), tuple(self._suits[device.id])
+
+    def _fields(self, claim: int, option: Option, distinct: bool) -> _Fields:
+        return {
             (claim, at): Field("attributes", *constraint.attribute.rpartition("/")[::2])
             for at, constraint in enumerate(self._wants[claim].spec.constraints)
-            if option.is_among(constraint.requests)
+            if constraint.distinct == distinct and option.is_among(constraint.requests)
         }
+
+    def _constrained(self, claim: int, option: Option, offered: list[Device]) -> Iterator[list[Device]]:
+        """The devices, grouped by the values of the constraints that no earlier request has settled."""
+        fields = self._fields(claim, option, distinct=False)
         self.steps += 10 + len(offered) * (1 + len(fields))
         if not fields:
             yield offered
@@ -142,3 +211,10 @@ class Search:
                     came_by[owners[key]] = (at, key)
                     reached.append(owners[key])
         return False
+
+
+def _key(claim: int, request: int, option: Option, device: Device) -> Hashable:
+    """What only one request can have. Neither a share nor access as an administrator takes the device."""
+    if device.shared:
+        return "share", request, device.id
+    return (claim, device.id) if option.admin else device.id

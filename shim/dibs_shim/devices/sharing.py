@@ -24,7 +24,7 @@ class Sharing:
 
     def note(self, pod: Pod, uses: tuple[DeviceUse, ...]) -> bool:
         """Tells whether something else is expected of missing members now."""
-        named = frozenset(use.claim for use in uses if not use.template)
+        named = frozenset(use.claim for use in uses if not (use.template or use.extended))
         if not named or pod.uid in self._group_of:
             return False
         self._group_of[pod.uid] = key = _key(pod)
@@ -49,7 +49,7 @@ class Sharing:
         """One pod alone does not tell, so there must be room for either, unless a controller made it."""
         group = self._groups.get(_key(member))
         for use in uses:
-            if group is None or use.template or not use.spec:
+            if group is None or use.template or use.extended or not use.spec:
                 yield use
                 continue
             if shared := use.claim in group.common:

@@ -12,9 +12,11 @@ from typing import Any
 from dibs_core.devices import DEVICES, only_devices, without_devices
 from dibs_core.facts import Fact, NodeChanged, PodChanged, RulesChanged
 from dibs_core.records import GangSpec, GroupSpec, NodeSpec, Pod, Problem, Reason, Shape
-from dibs_core.resources import Resources
+from dibs_core.resources import Resources, is_extended
 from dibs_shim.devices.amounts import Counted, amounts
+from dibs_shim.devices.extended import as_served, claim_name
 from dibs_shim.devices.inventory import Survey
+from dibs_shim.devices.pools import Pool
 from dibs_shim.devices.rules import STEPS_PER_TURN, Devices
 from dibs_shim.objects import devices as reading
 from dibs_shim.objects import kinds
@@ -23,6 +25,8 @@ from dibs_shim.objects.models import devices as spelled
 from dibs_shim.rules.counts import bump
 from dibs_shim.rules.device_requests import MOST_DEVICES, ClaimSpec, DeviceUse, Option
 from dibs_shim.rules.selectors import selector_of
+from dibs_shim.rules.taints import taints_of
+from dibs_shim.rules.templates import pod_template
 from dibs_shim.rules.traits import Charges, traits_of
 
 _RECORDS_PER_TURN = 200
@@ -34,8 +38,22 @@ class _Hindrance(Problem):
 
 def expect_devices(catalog: Catalog, groups: Iterable[GroupSpec]) -> None:
     """Members that claim devices may not be made until their gang has been admitted with those devices."""
+    groups = list(groups)
     if any(traits_of(group.traits).devices or only_devices(group.shape.size) for group in groups):
-        catalog.want(*kinds.DEVICE_KINDS)
+        _want_devices(catalog)
+    elif any(is_extended(name) for group in groups for name in group.shape.size):
+        _want_once(catalog, kinds.DEVICE_CLASSES)
+
+
+def _want_devices(catalog: Catalog) -> None:
+    catalog.want(*kinds.DEVICE_KINDS)
+    _want_once(catalog, kinds.TAINT_RULES)
+
+
+def _want_once(catalog: Catalog, kind: Kind) -> None:
+    """No pod waits for it, so its watch may look for it again at its own pace."""
+    if catalog[kind] is Presence.UNKNOWN:
+        catalog.want(kind)
 
 
 class DeviceTracker:
@@ -46,6 +64,7 @@ class DeviceTracker:
         self.handlers: dict[Kind, Callable[[str, Any], list[Fact]]] = {
             kinds.DEVICE_CLASSES: self._class,
             kinds.SLICES: self._slice,
+            kinds.TAINT_RULES: self._taint_rule,
             kinds.DEVICE_CLAIMS: self._claim,
             kinds.CLAIM_TEMPLATES: self._template,
         }
@@ -57,7 +76,9 @@ class DeviceTracker:
         self._uses: dict[str, tuple[frozenset[str], frozenset[str]]] = {}
         """By pod, its claims, and the classes in which it has charges."""
         self._uncounted: dict[str, int] = {}
-        """The classes of which some pod takes devices that its size does not show."""
+        """The classes and extended resources of which some pod takes devices that its size does not show."""
+        self._plain: dict[str, None] = {}
+        """The waiting pods that request an extended resource, which a class may come to serve."""
         self._seen: dict[str, object] = {}
         self._last_gang: GangSpec | None = None
         self._stale_pods: OrderedDict[str, None] = OrderedDict()
@@ -68,6 +89,7 @@ class DeviceTracker:
         """How far selectors may work before the next turn, so that a costly one holds up only its pods."""
         self._reservations.listeners.append(self._claim_changed)
         self._devices.caps.outdated = self._caps_changed
+        self._devices.renamed = self._renamed
 
     @property
     def behind(self) -> bool:
@@ -90,6 +112,7 @@ class DeviceTracker:
             self._stale_pods.update(dict.fromkeys(uid for uid in self._uses if self._pods[uid].node))
         if self._all_are_stale or self._waiting_are_stale:
             self._stale_pods.update(dict.fromkeys(uid for uid in self._uses if not self._pods[uid].node))
+            self._stale_pods.update(self._plain if self._inventory.resources else ())
         self._all_are_stale = self._waiting_are_stale = False
         facts: list[Fact] = []
         for _ in range(_RECORDS_PER_TURN):
@@ -118,10 +141,16 @@ class DeviceTracker:
         self._inventory.node_changed(node.name)
         counts = {name + DEVICES: count for name, count in self._inventory.counts(node).items()}
         offered = without_devices(node.allocatable)
-        if counts:
-            offered += Resources(counts)
+        taints = taints_of(node)
+        if taints.by_claim:
+            offered = Resources({name: n for name, n in offered.pairs if name not in taints.by_claim})
+        served = {name: n for name, n in self._inventory.served(node).items() if n and name not in offered}
+        if counts or served:
+            offered += Resources(counts | served)
             # Whether a selector's error concerns a pod depends on the nodes that the pod may use.
             self._waiting_are_stale |= node.name not in self._nodes
+        if taints.by_claim != served.keys():
+            node = replace(node, taints=taints._replace(by_claim=frozenset(served)))
         return node if offered is node.allocatable else replace(node, allocatable=offered)
 
     def pod(self, pod: Pod) -> Pod:
@@ -130,18 +159,42 @@ class DeviceTracker:
             self._last_gang = pod.gang
             expect_devices(self._catalog, pod.gang.groups)
         traits = traits_of(pod.traits)
-        if pod.outcome or not traits.devices:
+        portions = pod_template(pod).portions if pod.template else ()
+        if pod.outcome or not (traits.devices or portions):
             self.forget(pod.uid)
             return pod
-        if pod.application is not None and pod.uid not in self._pods:
-            self._catalog.want(*kinds.DEVICE_KINDS)
-        for use in traits.devices:
+        named = tuple(use for use in traits.devices if not use.extended)
+        if pod.application is not None and pod.uid not in self._pods and named:
+            _want_devices(self._catalog)
+        uses = named + self._for_requests(pod) if portions else named
+        if uses or traits.devices:
+            pod = self._with_uses(pod, uses)
+        if not uses:
+            self.forget(pod.uid)
+        self._plain.pop(pod.uid, None)
+        if portions and not pod.node:
+            self._plain[pod.uid] = None
+        return pod
+
+    def _for_requests(self, pod: Pod) -> tuple[DeviceUse, ...]:
+        """The claim that serves its extended resources, or would on a node that lacks them."""
+        template = pod_template(pod)
+        if pod.node and not template.extended_claim:
+            return ()
+        _want_once(self._catalog, kinds.DEVICE_CLASSES)
+        key = f"{pod.namespace}/{template.extended_claim if pod.node else claim_name(pod)}"
+        spec = self._devices.serving(template.portions)
+        return (DeviceUse(key, spec=spec, extended=True),) if spec or pod.node else ()
+
+    def _with_uses(self, pod: Pod, uses: tuple[DeviceUse, ...]) -> Pod:
+        traits = traits_of(pod.traits)
+        for use in uses:
             if use.claim:
                 self._reservations.enter(use.claim, pod.uid, bound=pod.node is not None)
-        if (pod.gang or pod.group is not None) and self._devices.sharing.note(pod, traits.devices):
+        if (pod.gang or pod.group is not None) and self._devices.sharing.note(pod, uses):
             self._waiting_are_stale = self._templates_are_stale = True
         self._stale_pods.pop(pod.uid, None)
-        claims = [self._counted(pod, use) for use in traits.devices]
+        claims = [self._counted(pod, use) for use in uses]
         problem = None if isinstance(pod.problem, _Hindrance) else pod.problem
         if pod.node:
             # It makes no difference any more, and a change would have the books charge it anew.
@@ -152,7 +205,11 @@ class DeviceTracker:
             problem = problem or self._hindrance(pod, claims, surveys)
             picky = not all(self._is_plain(claim, surveys) for claim in claims)
         size, charges = amounts(self._inventory, claims)
-        self._follow(pod, frozenset(use.claim for use in traits.devices if use.claim), charges)
+        self._follow(pod, frozenset(use.claim for use in uses if use.claim), charges)
+        # A charge under a second name says nothing of where the pod fits.
+        unplaced = any(only_devices(charge) for _, charge in charges) and not all(
+            use.extended for use in uses
+        )
         wanted = (
             ()
             if pod.node
@@ -163,18 +220,17 @@ class DeviceTracker:
             shape=Shape.of(
                 without_devices(pod.shape.size) + size, selector_of(pod.shape.selector).with_devices(wanted)
             ),
-            traits=traits.with_devices(
-                tuple(claim.marked for claim in claims), charges, picky or bool(charges)
-            ),
+            traits=traits.with_devices(tuple(claim.marked for claim in claims), charges, picky or unplaced),
             problem=problem,
         )
 
     def forget(self, uid: str) -> None:
+        self._plain.pop(uid, None)
+        self._stale_pods.pop(uid, None)
         if followed := self._uses.pop(uid, None):
             self._count_uncounted(followed[1], -1)
             for key in followed[0]:
                 self._reservations.leave(key, uid)
-            self._stale_pods.pop(uid, None)
             self._devices.sharing.forget(uid)
             del self._devices.pod_names[uid]
 
@@ -202,7 +258,10 @@ class DeviceTracker:
         # While its allocation is being written, a pod stays what it was when it got its room.
         placed = pod.uid in reservations.wanted.get(use.claim, ()) and not shared
         grant = None if placed else reservations.in_force(use.claim)
-        use = use._replace(spec=claim.spec if claim else None, caps=())
+        spec = claim.spec if claim else None
+        if use.extended:
+            spec = as_served(spec, pod_template(pod).portions) if spec and pod.node else use.spec
+        use = use._replace(spec=spec, caps=())
         if not grant:
             use = self._devices.caps.capped(use, selector_of(pod.shape.selector), self._until)
         return Counted(use, shared, grant, bound=pod.node is not None)
@@ -226,7 +285,8 @@ class DeviceTracker:
             and not option.admin
             and (survey := surveys[option]) is not None
             and survey.whole
-            and option.device_class not in self._uncounted
+            and not survey.slow
+            and self._uncounted.keys().isdisjoint(spec.resources or (option.device_class,))
             and len(self._inventory.rivals(option.device_class)) == 1
             for option in spec.options
         )
@@ -249,6 +309,8 @@ class DeviceTracker:
     def _of_claim(self, pod: Pod, use: DeviceUse) -> Problem | None:
         claim = self._reservations.claims.get(use.claim)
         name, template = use.claim.partition("/")[2], use.template.partition("/")[2]
+        if use.extended:
+            return None
         if claim is None and not use.template:
             return _waiting(f"ResourceClaim {name} does not exist.")
         if claim is None and use.template not in self._devices.templates:
@@ -271,6 +333,8 @@ class DeviceTracker:
             if use.template
             else f"claim {use.claim.partition('/')[2]}"
         )
+        if use.extended:
+            return self._of_selectors(pod, f"the pod's {' and '.join(set(spec.resources))}", spec, surveys)
         if spec.unsupported:
             return _unsupported(f"The {who} uses {spec.unsupported}, which dibs lacks.")
         if sum(min(option.count or 1 for option in request) for request in spec.requests) > MOST_DEVICES:
@@ -280,6 +344,11 @@ class DeviceTracker:
         for option in spec.options:
             if option.device_class not in self._inventory.classes:
                 return _waiting(f"DeviceClass {option.device_class} of {who} does not exist.")
+        return self._of_selectors(pod, who, spec, surveys)
+
+    def _of_selectors(
+        self, pod: Pod, who: str, spec: ClaimSpec, surveys: dict[Option, Survey | None]
+    ) -> Problem | None:
         for option in spec.options:
             if (survey := surveys[option]) is None:
                 return _waiting(f"The selectors of {who} are still being run on the devices.", brief=True)
@@ -290,11 +359,6 @@ class DeviceTracker:
                     if fault.unsupported:
                         return _unsupported(f"{where}: selector {fault.message}.")
                     return _waiting(f"{where}: on device {fault.device}, selector {fault.message}.")
-        for request in spec.requests:
-            done = list(filter(None, map(surveys.get, request)))
-            feature = next((survey.passed_over for survey in done if survey.passed_over), None)
-            if feature and not any(survey.counts for survey in done):
-                return _unsupported(f"The only devices {request[0]} need {feature}, which dibs lacks.")
         return None
 
     def _claim_changed(self, key: str) -> None:
@@ -312,15 +376,30 @@ class DeviceTracker:
         self._waiting_are_stale = self._templates_are_stale = True
         self.stir()
 
+    def _renamed(self) -> None:
+        if self._inventory.resources:
+            _want_devices(self._catalog)
+        self._all_are_stale = self._templates_are_stale = True
+        self.stir()
+
     def _class(self, name: str, obj: spelled.DeviceClassObject | None) -> list[Fact]:
         if self._inventory.set_class(name, reading.read_class(obj) if obj else None):
-            self._all_are_stale = self._templates_are_stale = True
+            self._renamed()
         return []
 
     def _slice(self, name: str, obj: spelled.SliceObject | None) -> list[Fact]:
-        for pool in self._inventory.set_slice(name, reading.read_slice(obj) if obj else None):
+        return self._pools_changed(self._inventory.set_slice(name, reading.read_slice(obj) if obj else None))
+
+    def _taint_rule(self, name: str, obj: spelled.TaintRuleObject | None) -> list[Fact]:
+        return self._pools_changed(
+            self._inventory.set_rule(name, reading.read_taint_rule(obj) if obj else None)
+        )
+
+    def _pools_changed(self, pools: list[Pool]) -> list[Fact]:
+        for pool in pools:
+            self._devices.holds.pool_changed(pool)
             self._stale_nodes.update(dict.fromkeys(pool.nodes))
-            for key in (key for each in pool.devices for key in self._reservations.listing.get(each.id, ())):
+            for key in (key for each in pool.devices for key in self._reservations.listing.get(each, ())):
                 self._stale_pods.update(dict.fromkeys(self._reservations.users.get(key, ())))
             self._all_are_stale |= "" in pool.nodes
             self._waiting_are_stale = self._templates_are_stale = True

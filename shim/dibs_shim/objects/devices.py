@@ -1,29 +1,43 @@
 """From the objects of `resource.k8s.io` to the records that the device rules work with."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import lru_cache
+from math import ceil
 from sys import intern
 from weakref import WeakValueDictionary
 
+from dibs_shim.objects import quantity
 from dibs_shim.objects.constraints import node_terms
 from dibs_shim.objects.models import devices as spelled
 from dibs_shim.rules.device_records import (
+    Binding,
+    Capacity,
+    Counters,
     Device,
     DeviceClaim,
     DeviceClass,
+    DeviceId,
     Field,
     Grant,
     Result,
     Slice,
+    TaintRule,
     Value,
 )
-from dibs_shim.rules.device_requests import ClaimSpec, Constraint, DeviceUse, Option
+from dibs_shim.rules.device_requests import (
+    NANO,
+    ClaimSpec,
+    Constraint,
+    DeviceTaint,
+    DeviceUse,
+    Option,
+    Share,
+    Toleration,
+)
 
-_CONSUMABLE = "DRAConsumableCapacity"
-_PARTITIONABLE = "DRAPartitionableDevices"
-_TAINTS = "DRADeviceTaints"
 _SPECS: WeakValueDictionary[Hashable, ClaimSpec] = WeakValueDictionary()
-_OPTIONS: WeakValueDictionary[Hashable, Option] = WeakValueDictionary()
+_BEYOND_ANY = NANO * 10**64
+"""Stands for a quantity that is too long to read."""
 
 
 def read_uses(
@@ -42,33 +56,34 @@ def read_uses(
 
 
 def read_class(obj: spelled.DeviceClassObject) -> DeviceClass:
-    return DeviceClass(_expressions(obj.spec.selectors), obj.spec.config)
+    spec = obj.spec
+    return DeviceClass(
+        _expressions(spec.selectors), spec.config, spec.extended_resource_name, obj.metadata.created()
+    )
 
 
 def read_slice(obj: spelled.SliceObject) -> Slice:
     spec = obj.spec
-    driver, pool = intern(spec.driver), intern(spec.pool.name)
-    term = next(iter(node_terms(spec.node_selector)), None) if spec.node_selector else None
-    # Otherwise each device names its own nodes.
-    placed = bool(spec.node_name or term or spec.all_nodes)
-    devices = tuple(
-        Device(
-            (driver, pool, intern(device.name)),
-            _values(driver, device),
-            intern(spec.node_name),
-            term,
-            _feature_of_device(device) if placed else _PARTITIONABLE,
-        )
-        for device in spec.devices or ()
-    )
+    # In Kubernetes 1.34 a counter set is in the slice of its devices, and known only there.
+    own = {each.name for each in spec.shared_counters} if spec.devices else ()
+    devices = tuple(_device(obj, device, own) for device in spec.devices or ())
+    pool, counters = (spec.driver, spec.pool.name), _counters(obj, spec.shared_counters, own)
     return Slice(
-        (driver, pool), spec.pool.generation, spec.pool.resource_slice_count, spec.node_name, devices
+        pool, spec.pool.generation, spec.pool.resource_slice_count, spec.node_name, devices, counters
     )
+
+
+def read_taint_rule(obj: spelled.TaintRuleObject) -> TaintRule | None:
+    """None if it keeps no device from anyone."""
+    selector, taints = obj.spec.device_selector, _taints([obj.spec.taint])
+    if not (selector and taints):
+        return None
+    return TaintRule((selector.driver, selector.pool, selector.device), taints[0])
 
 
 def read_claim(obj: spelled.DeviceClaimObject) -> DeviceClaim:
     meta, allocation = obj.metadata, obj.status.allocation
-    controller = meta.controller()
+    controller, at = meta.controller(), allocation.allocation_timestamp if allocation else None
     return DeviceClaim(
         meta.uid,
         _spec(obj.spec.devices),
@@ -79,6 +94,8 @@ def read_claim(obj: spelled.DeviceClaimObject) -> DeviceClaim:
         meta.finalizers,
         meta.deletion_timestamp is not None,
         meta.resource_version,
+        _true_conditions(obj.status.devices or ()),
+        at.timestamp() if at else None,
     )
 
 
@@ -112,14 +129,74 @@ def _field(section: str, driver: str, qualified: str) -> Field:
 _value = lru_cache(maxsize=1024)(Value)
 
 
-def _feature_of_device(device: spelled.PublishedDevice) -> str:
-    if device.consumes_counters:
-        return _PARTITIONABLE
-    if device.allow_multiple_allocations:
-        return _CONSUMABLE
-    if device.binding_conditions or device.binds_to_node:
-        return "DRADeviceBindingConditions"
-    return _TAINTS if any(taint.effect in ("NoSchedule", "NoExecute") for taint in device.taints) else ""
+def _device(obj: spelled.SliceObject, device: spelled.PublishedDevice, own_sets: Collection[str]) -> Device:
+    spec, driver = obj.spec, intern(obj.spec.driver)
+    selector = spec.node_selector or device.node_selector
+    return Device(
+        (driver, intern(spec.pool.name), intern(device.name)),
+        _values(driver, device),
+        intern(spec.node_name or device.node_name),
+        next(iter(node_terms(selector)), None) if selector else None,
+        _once(tuple(_capacity(name, capacity) for name, capacity in sorted(device.capacity.items()))),
+        device.allow_multiple_allocations,
+        _counters(obj, device.consumes_counters, own_sets),
+        _taints(device.taints),
+        _binding(device.binding_conditions, device.binding_failure_conditions),
+        device.binds_to_node,
+    )
+
+
+_binding = lru_cache(maxsize=256)(Binding)
+
+
+@lru_cache(maxsize=1024)
+def _once(capacities: tuple[Capacity, ...]) -> tuple[Capacity, ...]:
+    return capacities
+
+
+@lru_cache(maxsize=4096)
+def _amount(text: str) -> int:
+    try:
+        return max(0, ceil(quantity.parse(text) * NANO))
+    except ValueError:
+        return _BEYOND_ANY
+
+
+def _share(texts: Mapping[str, str] | None) -> Share:
+    return tuple(sorted((name, _amount(text)) for name, text in texts.items())) if texts else ()
+
+
+def _capacity(name: str, capacity: spelled.Capacity) -> Capacity:
+    policy = capacity.request_policy
+    if not policy:
+        return Capacity(name, _amount(capacity.value))
+    span = policy.valid_range
+    return Capacity(
+        name,
+        _amount(capacity.value),
+        None if policy.default is None else _amount(policy.default),
+        tuple(sorted(map(_amount, policy.valid_values))),
+        _amount(span.min),
+        None if span.max is None else _amount(span.max),
+        _amount(span.step),
+    )
+
+
+def _counters(obj: spelled.SliceObject, sets: Iterable[spelled.CounterSet], own: Collection[str]) -> Counters:
+    named = ((each.name or each.counter_set, each.counters) for each in sets)
+    return tuple(
+        (
+            (intern(f"{obj.metadata.name}/{name}" if name in own else name), intern(key)),
+            _amount(counter.value),
+        )
+        for name, counters in named
+        for key, counter in counters.items()
+    )
+
+
+def _taints(taints: Iterable[spelled.DeviceTaint]) -> tuple[DeviceTaint, ...]:
+    barring = (each for each in taints if each.effect in ("NoSchedule", "NoExecute"))
+    return tuple(DeviceTaint(each.key, each.value, each.effect) for each in barring)
 
 
 def _spec(claim: spelled.DeviceClaim) -> ClaimSpec:
@@ -129,15 +206,25 @@ def _spec(claim: spelled.DeviceClaim) -> ClaimSpec:
         else tuple(_option(f"{request.name}/{each.name}", each) for each in request.first_available)
         for request in claim.requests or ()
     )
-    constraints = tuple(Constraint(each.match_attribute, each.requests) for each in claim.constraints)
+    constraints = tuple(
+        Constraint(each.match_attribute or each.distinct_attribute, each.requests, not each.match_attribute)
+        for each in claim.constraints
+    )
     key = (requests, constraints, _feature_of_claim(claim))
     return _SPECS.get(key) or _SPECS.setdefault(key, ClaimSpec(*key))
 
 
 def _option(name: str, asked: spelled.Asked) -> Option:
     count = None if asked.allocation_mode == "All" else asked.count
-    key = (name, asked.device_class_name, _expressions(asked.selectors), count, asked.admin_access)
-    return _OPTIONS.get(key) or _OPTIONS.setdefault(key, Option(*key))
+    capacity = _share(asked.capacity.requests) if asked.capacity else ()
+    tolerations = tuple(
+        Toleration(each.key, each.operator, each.value, each.effect, each.toleration_seconds)
+        for each in asked.tolerations
+    )
+    selectors = _expressions(asked.selectors)
+    return Option.of(
+        name, asked.device_class_name, selectors, count, asked.admin_access, capacity, tolerations
+    )
 
 
 def _feature_of_claim(claim: spelled.DeviceClaim) -> str:
@@ -145,23 +232,32 @@ def _feature_of_claim(claim: spelled.DeviceClaim) -> str:
         if not (request.exactly or request.first_available):
             return "a kind of request other than exactly and firstAvailable"
         for asked in (request.exactly,) if request.exactly else request.first_available:
-            if asked.capacity:
-                return f"capacity ({_CONSUMABLE})"
-            if asked.tolerations:
-                return f"tolerations ({_TAINTS})"
             if asked.allocation_mode not in ("ExactCount", "All"):
                 return f"allocationMode {asked.allocation_mode}"
     for constraint in claim.constraints:
-        if constraint.distinct_attribute:
-            return f"distinctAttribute ({_CONSUMABLE})"
-        if not constraint.match_attribute:
-            return "a kind of constraint other than matchAttribute"
+        if not (constraint.match_attribute or constraint.distinct_attribute):
+            return "a kind of constraint other than matchAttribute and distinctAttribute"
     return ""
 
 
 def _grant(allocation: spelled.AllocationResult) -> Grant:
     results = tuple(
-        Result(intern(each.request), (intern(each.driver), intern(each.pool), each.device), each.admin_access)
+        Result(
+            intern(each.request),
+            (intern(each.driver), intern(each.pool), each.device),
+            each.admin_access,
+            _share(each.consumed_capacity) if each.share_id else None,
+            _binding(each.binding_conditions, each.binding_failure_conditions),
+        )
         for each in allocation.devices.results
     )
     return Grant(results, node_terms(allocation.node_selector) if allocation.node_selector else None)
+
+
+def _true_conditions(devices: Iterable[spelled.DeviceStatus]) -> frozenset[tuple[DeviceId, str]]:
+    return frozenset(
+        ((device.driver, device.pool, device.device), condition.type)
+        for device in devices
+        for condition in device.conditions or ()
+        if condition.status == "True"
+    )

@@ -75,6 +75,7 @@ CAPACITIES = Kind("csistoragecapacities", _STORAGE, storage.CapacityObject)
 ATTACHMENTS = Kind("volumeattachments", _STORAGE, storage.AttachmentObject)
 DEVICE_CLASSES = Kind("deviceclasses", _RESOURCE, devices.DeviceClassObject)
 SLICES = Kind("resourceslices", _RESOURCE, devices.SliceObject)
+TAINT_RULES = Kind("devicetaintrules", _RESOURCE, devices.TaintRuleObject)
 DEVICE_CLAIMS = Kind("resourceclaims", _RESOURCE, devices.DeviceClaimObject)
 CLAIM_TEMPLATES = Kind("resourceclaimtemplates", _RESOURCE, devices.ClaimTemplateObject)
 

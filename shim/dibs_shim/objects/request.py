@@ -3,10 +3,11 @@
 from fractions import Fraction
 from functools import lru_cache
 
-from dibs_core.resources import CPU, MEMORY, PODS, Resources
+from dibs_core.resources import CPU, MEMORY, PODS, Resources, is_extended
 from dibs_shim.objects import quantity
 from dibs_shim.objects.models.base import Quantities
 from dibs_shim.objects.models.pods import Container, PodSpec, PodStatus, Requirements
+from dibs_shim.rules.device_requests import Portion
 
 _Texts = tuple[tuple[str, str], ...]
 _Figures = tuple[_Texts, ...]
@@ -54,6 +55,26 @@ def effective_limits(spec: PodSpec) -> Resources | None:
         return _total(*parts, (), overhead) if overhead else limits
     except ValueError:
         return None
+
+
+def portions(spec: PodSpec, size: Resources) -> tuple[Portion, ...]:
+    """Of a pod that `effective_request` has read as `size`."""
+    names = _extended(size)
+    if not names:
+        return ()
+    containers = [(init, is_sidecar(init)) for init in spec.init_containers]
+    found = []
+    for container, lasting in containers + [(container, True) for container in spec.containers]:
+        asked = container.resources or Requirements()
+        texts = (asked.limits or {}) | (asked.requests or {})
+        amounts = ((name, quantity.amount(name, texts[name])) for name in names if name in texts)
+        found += [Portion(container.name, lasting, name, amount) for name, amount in amounts if amount]
+    return tuple(found)
+
+
+@lru_cache(maxsize=4096)
+def _extended(size: Resources) -> tuple[str, ...]:
+    return tuple(filter(is_extended, size))
 
 
 def is_sidecar(init_container: Container) -> bool:

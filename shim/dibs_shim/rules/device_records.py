@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dibs_core.records import NodeSpec
-from dibs_shim.rules.device_requests import ClaimSpec
+from dibs_shim.rules.device_requests import ClaimSpec, DeviceTaint, Share
 from dibs_shim.rules.selectors import NodeTerm
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
@@ -30,6 +30,32 @@ class Value(NamedTuple):
     value: int | str
 
 
+class Capacity(NamedTuple):
+    """With its `requestPolicy`."""
+
+    name: str
+    value: int
+    default: int | None = None
+    valid: tuple[int, ...] = ()
+    least: int = 0
+    most: int | None = None
+    step: int = 0
+
+
+Counters = tuple[tuple[tuple[str, str], int], ...]
+"""Amounts, each by the names of its counter set and its counter."""
+
+
+class Binding(NamedTuple):
+    """The conditions that a claim's status must show of a device before a pod is bound, and must not."""
+
+    conditions: tuple[str, ...] = ()
+    failures: tuple[str, ...] = ()
+
+
+AT_ONCE = Binding()
+
+
 @dataclass(frozen=True, slots=True)
 class Device:
     id: DeviceId
@@ -38,8 +64,20 @@ class Device:
     """Empty unless it is one node's own."""
     term: NodeTerm | None
     """Which nodes reach one that is not a node's own. None for all."""
-    unsupported: str
-    """A feature that it needs and dibs lacks."""
+    capacities: tuple[Capacity, ...] = ()
+    shared: bool = False
+    """`allowMultipleAllocations`."""
+    counters: Counters = ()
+    """What it draws while it is in use."""
+    taints: tuple[DeviceTaint, ...] = ()
+    """Those that need a toleration."""
+    binding: Binding = AT_ONCE
+    binds_to_node: bool = False
+
+    @property
+    def metered(self) -> bool:
+        """Whether more than being taken or not decides if it can be had."""
+        return self.shared or bool(self.counters)
 
     def reaches(self, node: NodeSpec) -> bool:
         return self.node == node.name if self.node else self.term is None or self.term.matches(node)
@@ -52,11 +90,25 @@ class Slice(NamedTuple):
     slices_in_pool: int
     node: str
     devices: tuple[Device, ...]
+    counters: Counters = ()
+
+
+class TaintRule(NamedTuple):
+    selector: DeviceId
+    """An empty part matches any."""
+    taint: DeviceTaint
+
+    def covers(self, names: tuple[str, ...]) -> bool:
+        """A device, or some device of a pool."""
+        return all(wanted in ("", name) for wanted, name in zip(self.selector, names, strict=False))
 
 
 class DeviceClass(NamedTuple):
     selectors: tuple[str, ...]
     config: Config
+    resource: str = ""
+    """`extendedResourceName`."""
+    created: float = 0
 
 
 class Fault(NamedTuple):
@@ -72,6 +124,9 @@ class Result(NamedTuple):
     option: str
     device: DeviceId
     admin: bool
+    share: Share | None = None
+    """None for the whole device."""
+    binding: Binding = AT_ONCE
 
 
 class Grant(NamedTuple):
@@ -82,8 +137,8 @@ class Grant(NamedTuple):
     """A node must match one of them. None if any node will do."""
 
     @property
-    def taken(self) -> list[DeviceId]:
-        return [result.device for result in self.results if not result.admin]
+    def taken(self) -> list[Result]:
+        return [result for result in self.results if not result.admin]
 
     def reaches(self, node: NodeSpec) -> bool:
         return self.places is None or any(term.matches(node) for term in self.places)
@@ -101,3 +156,6 @@ class DeviceClaim:
     finalizers: tuple[str, ...]
     deleting: bool
     version: str
+    conditions: frozenset[tuple[DeviceId, str]] = frozenset()
+    """Those that drivers have reported as true."""
+    allocated_at: float | None = None

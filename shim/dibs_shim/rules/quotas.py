@@ -1,5 +1,6 @@
 """ResourceQuotas: what they still let be created, and what a pod that does not exist yet would take."""
 
+from math import ceil
 from typing import NamedTuple
 
 from dibs_core.devices import without_devices
@@ -65,6 +66,8 @@ class Quotas(Namespaced[Quota]):
         return {cap.name: cap.left for quota in quotas.values() for cap in quota.caps}
 
     def costs(self, size: Resources, like: Pod, owner: Pod) -> tuple[Resources, Resources]:
+        # To a ResourceQuota, a share is a device.
+        size = Resources({name: ceil(amount) for name, amount in size.pairs})
         crosses = _crosses_namespaces(like, owner)
         member_class, owner_class = (pod_template(pod).priority_class_name for pod in (like, owner))
         member = _Newcomer(size, _limits(size, like), member_class, like.runs_at_most is not None, crosses)

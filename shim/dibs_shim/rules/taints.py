@@ -26,6 +26,8 @@ class NodeTaints(NamedTuple):
     cordoned: bool = False
     features: tuple[str, ...] = ()
     """Those that its kubelet declares."""
+    by_claim: frozenset[str] = frozenset()
+    """The extended resources that it offers only through a claim for devices."""
 
 
 class Toleration(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from dibs_core.records import GroupSpec, Pod
 from dibs_core.resources import Resources
+from dibs_shim.rules.device_requests import Portion
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,10 @@ class PodTemplate(NamedTuple):
     """A `workloads.membership.Ties`, which is opaque in this layer. None for a placeholder."""
     own_protections: tuple[str, ...] = ()
     """The autoscalers' annotations to which the pod has given a value itself."""
+    portions: tuple[Portion, ...] = ()
+    """Its containers' extended resources, in the order in which they start. None for a placeholder."""
+    extended_claim: str = ""
+    """The name of the claim that serves them, by its status."""
 
 
 def pod_template(pod: Pod) -> PodTemplate:

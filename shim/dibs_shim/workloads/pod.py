@@ -13,7 +13,7 @@ from dibs_shim.objects.features import with_features
 from dibs_shim.objects.gangs import read_gang
 from dibs_shim.objects.models.pods import PodObject, PodStatus
 from dibs_shim.objects.quantity import LONGEST_SECONDS
-from dibs_shim.objects.request import effective_limits, effective_request
+from dibs_shim.objects.request import effective_limits, effective_request, portions
 from dibs_shim.objects.series import series
 from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
 from dibs_shim.rules.templates import PodTemplate
@@ -103,6 +103,8 @@ class PodReader:
             effective_limits(spec) if gang or group else None,
             None if placeholder else member.ties,
             tuple([key for key in names.PROTECTIONS if key in meta.annotations]),
+            () if placeholder or size is UNKNOWN_SIZE else portions(spec, size),
+            made.resource_claim_name if (made := status.extended_resource_claim_status) else "",
         )
         deadline = spec.active_deadline_seconds
         grace = min(spec.termination_grace_period_seconds, LONGEST_SECONDS)

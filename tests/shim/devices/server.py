@@ -6,10 +6,11 @@ from collections import Counter, defaultdict, deque
 from datetime import UTC, datetime
 from itertools import count
 
+from dibs.sandbox.admission import quantity
 from dibs.sandbox.devices import Drivers, claim_names
 from dibs.sandbox.kubelet import is_over
 from dibs_shim.api.client import Reply
-from tests.integration.devices import FINALIZER, devices_of
+from tests.integration.devices import FINALIZER, GPU, devices_of
 
 NAMESPACE = "ml"
 _NAMESPACED = ("Pod", "ResourceClaim", "ResourceClaimTemplate", "ResourceQuota", "Job")
@@ -29,12 +30,16 @@ def _merge(into, patch):
             into[key] = json.loads(json.dumps(value), object_hook=_without_nulls)
 
 
+def _amounts(owner, values):
+    return {(*owner, name): quantity(each["value"]) for name, each in values.items()}
+
+
 def _without_nulls(fields):
     return {key: value for key, value in fields.items() if value is not None}
 
 
 class Server:
-    """Raises as soon as a device is in two claims, or a pod is bound that a kubelet would fail."""
+    """Raises as soon as a device is overdrawn, or a pod is bound that a kubelet would fail."""
 
     def __init__(self, now):
         self.objects = defaultdict(dict)
@@ -61,12 +66,29 @@ class Server:
         if kind == "Pod" and is_over(item):
             self._drivers.release(item["metadata"]["uid"])
         if kind == "ResourceClaim":
-            claims = (
-                claim for claim in self.objects[kind].values() if "adminAccess" not in str(claim["spec"])
-            )
-            taken = Counter(device for claim in claims for device in devices_of(claim))
-            assert max(taken.values(), default=1) == 1, f"A device is in two claims: {taken}"
+            self._check_devices()
         return item
+
+    def _check_devices(self):
+        """As if a pod ran on every allocation."""
+        claims = [claim for claim in self.objects["ResourceClaim"].values() if devices_of(claim)]
+        results = [each for claim in claims for each in claim["status"]["allocation"]["devices"]["results"]]
+        results = [each for each in results if not each.get("adminAccess")]
+        taken = Counter((each["pool"], each["device"], each.get("shareID")) for each in results)
+        assert max(taken.values(), default=1) == 1, f"A device is in two claims: {taken}"
+        left = Counter()
+        for spec in (piece["spec"] for piece in self.objects["ResourceSlice"].values()):
+            pool = spec["pool"]["name"]
+            for each in spec.get("sharedCounters", []):
+                left.update(_amounts((pool, each["name"]), each["counters"]))
+            for device in spec.get("devices", []):
+                here = [each for each in results if (each["pool"], each["device"]) == (pool, device["name"])]
+                for each in device.get("consumesCounters", []) if here else ():
+                    left.subtract(_amounts((pool, each["counterSet"]), each["counters"]))
+                for name, amount in _amounts((), device.get("capacity", {}) if here else {}).items():
+                    used = sum(quantity(each.get("consumedCapacity", {}).get(name[0], 0)) for each in here)
+                    left[pool, device["name"], name] = amount - used
+        assert not -left, f"More is allocated than there is: {-left}"
 
     def delete(self, kind, name):
         if item := self.objects[kind].pop(name, None):
@@ -74,6 +96,10 @@ class Server:
             self._drivers.release(item["metadata"]["uid"])
 
     def answer(self, method, path, body):
+        if path.endswith("/resourceclaims"):
+            if body["metadata"]["name"] in self.objects["ResourceClaim"]:
+                return Reply(409, b"exists")
+            return Reply(201, json.dumps(self.create(body)).encode())
         _, _, plural, name, *part = path[path.index("namespaces/") :].split("/")
         kind = {"pods": "Pod", "resourceclaims": "ResourceClaim"}[plural]
         item, asked = self.objects[kind].get(name), (body or {}).get("metadata", {})
@@ -85,6 +111,8 @@ class Server:
             if "nodeName" in item["spec"]:
                 return Reply(409, b"bound already")
             self._bind(item, body)
+        elif method == "DELETE":
+            self.delete(kind, name)
         elif method == "PATCH":
             status = body.get("status", {})
             assert not (status.get("allocation") and devices_of(item)), "An allocation cannot be changed"
@@ -99,6 +127,12 @@ class Server:
             pod, self.objects["Node"][node], self.objects["ResourceClaim"].get, slices
         )
         assert refusal is None, refusal
+        requests = (each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
+        lacking = (
+            any(GPU in each for each in requests)
+            and GPU not in self.objects["Node"][node]["status"]["allocatable"]
+        )
+        assert name.startswith("dibs-") or not lacking or "extendedResourceClaimStatus" in pod["status"]
         status = {"phase": "Running", "startTime": stamp(self._now())}
         metadata = {"annotations": binding["metadata"]["annotations"]}
         self.patch("Pod", name, {"metadata": metadata, "spec": {"nodeName": node}, "status": status})

@@ -6,6 +6,8 @@ from random import Random
 import pytest
 
 from dibs.sandbox.gpus import A100, DRIVER, H100, gpu, gpu_slice
+from dibs_shim.devices.gauge import Gauge
+from dibs_shim.devices.inventory import Inventory
 from dibs_shim.devices.search import Miss, Search, Want
 from dibs_shim.objects import kinds
 from dibs_shim.rules.device_records import Device, Field, Value
@@ -77,12 +79,12 @@ def test_only_the_newest_generation_of_a_valid_pool_counts(rig):
     rig.create(node("a"), piece("old", 0), piece("new", 1, generation=2, slices=2))
     assert "cannot give all their devices" in ask(rig, request("All"), name="all")
     rig.delete("Pod", "all")
-    assert ask(rig) == [1]
-    rig.finish("p")
+    assert "in a complete, valid pool" in ask(rig)
     rig.create(piece("twin", 1, generation=2, slices=2))
-    assert "has no devices" in ask(rig, name="q")
+    assert "has no devices" in rig.why("p").message
     rig.delete("ResourceSlice", "twin")
-    assert rig.placed == {"q": "a"}
+    rig.create(piece("rest", 2, generation=2, slices=2))
+    assert rig.held == {"p": ["a/gpu-1"]}
 
 
 def test_the_allocation_says_which_nodes_reach_its_devices(rig):
@@ -115,9 +117,7 @@ def test_a_selector_that_errs_holds_its_pod_only_if_the_pod_may_use_that_node(ri
 @pytest.mark.parametrize(
     ("asked", "fields", "words"),
     [
-        (request(capacity={"requests": {"memory": "1Gi"}}), {}, "DRAConsumableCapacity"),
-        (request(tolerations=[{"operator": "Exists"}]), {}, "DRADeviceTaints"),
-        (request(), {"constraints": [{"distinctAttribute": PCIE_ROOT}]}, "distinctAttribute"),
+        (request(), {"constraints": [{"laterAttribute": PCIE_ROOT}]}, "a kind of constraint"),
         (request(allocationMode="Some"), {}, "allocationMode Some"),
         (request(10**9), {}, "more than the 32 devices"),
     ],
@@ -126,22 +126,6 @@ def test_a_claim_that_needs_more_than_dibs_has_names_it(rig, asked, fields, word
     rig.add_nodes([H100])
     answer = ask(rig, asked, **fields)
     assert answer.startswith("Unsupported") and words in answer
-
-
-@pytest.mark.parametrize(
-    ("fields", "feature"),
-    [
-        ({"consumesCounters": [{"counterSet": "gpu-0"}]}, "DRAPartitionableDevices"),
-        ({"allowMultipleAllocations": True}, "DRAConsumableCapacity"),
-        ({"bindingConditions": ["attached"]}, "DRADeviceBindingConditions"),
-        ({"taints": [{"key": "hot", "effect": "NoSchedule"}]}, "DRADeviceTaints"),
-    ],
-)
-def test_devices_that_need_more_than_dibs_has_are_passed_over(rig, fields, feature):
-    rig.create(node("a"), device_slice("a", DRIVER, [gpu("a", 0) | fields, gpu("a", 1, A100)], nodeName="a"))
-    answer = ask(rig, request(selector=HOPPER), name="new")
-    assert answer.startswith("Unsupported") and feature in answer
-    assert ask(rig) == [1]
 
 
 def test_a_cluster_that_lacks_the_api_says_so(rig):
@@ -182,7 +166,7 @@ def test_a_search_that_would_explode_gives_up_and_says_so(rig):
 def _problem(random):
     side = Field("attributes", "d", "side")
     devices = [
-        Device(("d", "p", str(n)), {side: Value("int", n % 3)} if n % 5 else {}, "", None, "")
+        Device(("d", "p", str(n)), {side: Value("int", n % 3)} if n % 5 else {}, "", None)
         for n in range(random.randint(2, 7))
     ]
     offers, specs = {}, []
@@ -221,7 +205,9 @@ def test_the_search_finds_devices_exactly_when_trying_every_choice_does():
 
         claims = [[list(chain(*parts)) for parts in product(*map(ways, spec.requests))] for spec in specs]
         possible = any(_is_valid(specs, picks) for picks in product(*claims))
-        picks = Search([Want(spec, offers.get) for spec in specs]).run(10_000)
+        picks = Search([Want(spec, offers.get) for spec in specs], Gauge(Inventory(), lambda _: ())).run(
+            10_000
+        )
         assert isinstance(picks, Miss) != possible
         if possible:
             found += 1

@@ -8,6 +8,7 @@ from dibs.sandbox.gpus import A100, H100, gpu_slice
 from dibs_shim.devices import cel
 from dibs_shim.objects.devices import read_slice
 from dibs_shim.objects.models.devices import SliceObject
+from tests.differential.expressions import ALWAYS
 from tests.integration.devices import ATTRIBUTES as A
 from tests.integration.devices import CAPACITY as C
 
@@ -58,6 +59,9 @@ def test_selectors_that_tell_an_h100_from_an_a100(expression):
         "matches('ab', '^a') && 'ab' . matches // it's\n ('b$') && !'ab'.matches('c')",
         """size('.matches(') + size(r'\\d') + size("'matches(") + size('''a'matches(''') == 30""",
         "{'matches': true}.matches",
+        "[1, 2].includes(2) && 'a'.includes('a') && !'ab'.includes('a') && !device.allowMultipleAllocations",
+        "cel.bind(a, device.attributes, [{'b': 1}].all(a, a.b == 1 && !has(a.c)))",
+        *ALWAYS,
     ],
 )
 def test_what_holds_for_any_gpu(expression):
@@ -72,7 +76,11 @@ def test_what_holds_for_any_gpu(expression):
         (f"{A}.brand", "gives a value of type string, not a bool", False),
         (f"{C}.memory.isLessThan(quantity('80GB'))", "unknown unit 'GB'", False),
         (f"{C}.memory.isLessThan(semver('1.0.0'))", "a quantity was expected", False),
-        (f"{A}.uuid.find('[0-9]+') != ''", "lacks: undeclared reference to 'find'", True),
+        (f"{A}.uuid.find('(') != ''", "'(' is not a regular expression", False),
+        ("cel.bind(a, {'b': {'c': 1}}, a['d'].size() == 0)", "Key not found", False),
+        ("ip('a').family() == 4", "'a' does not appear to be", False),
+        (f"{A}.uuid.later() != ''", "lacks: undeclared reference to 'later'", True),
+        ("(" * 500 + "true" + ")" * 500, "brackets within each other", True),
         ("{0}.all(a, {0}.all(b, {0}.all(c, true)))".format(list(range(30))), "too costly", True),
     ],
 )

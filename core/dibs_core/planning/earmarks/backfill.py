@@ -240,6 +240,8 @@ class BackfillFilter:
         )
 
     def allows_quota(self, charge: Resources) -> bool:
+        if self._reserved.by_ask and not self._reserved.leave_devices(charge, self._rules):
+            return False
         for mark in self.earmarks:
             # A clash may reach across a whole zone, so an overdue head lets none start anywhere.
             if mark.overdue and mark.places and self.meets(mark) and self._clashes_with(mark.ask):

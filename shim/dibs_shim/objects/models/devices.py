@@ -1,11 +1,12 @@
 """The objects of `resource.k8s.io/v1`. There is a claim for each pod, so their parts are dataclasses."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from dibs_shim.objects.models.base import ApiObject, Metadata
+from dibs_shim.objects.models.base import ApiObject, Metadata, Quantities
 from dibs_shim.objects.models.constraints import NodeSelector
 
 
@@ -32,19 +33,51 @@ class DeviceSelector:
 class DeviceClassSpec:
     selectors: tuple[DeviceSelector, ...] = ()
     config: tuple[dict[str, Any], ...] = ()
+    extended_resource_name: str = ""
 
 
 class DeviceClassObject(ApiObject):
     spec: DeviceClassSpec = Field(default_factory=DeviceClassSpec)
 
 
+_Quantity = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+@dataclass
+class ValidRange:
+    min: _Quantity = "0"
+    max: _Quantity | None = None
+    step: _Quantity = "0"
+
+
+@dataclass
+class RequestPolicy:
+    default: _Quantity | None = None
+    valid_values: tuple[_Quantity, ...] = ()
+    valid_range: ValidRange = field(default_factory=ValidRange)
+
+
 @dataclass
 class Capacity:
-    value: str = "0"
+    """Or a counter."""
+
+    value: _Quantity = "0"
+    request_policy: RequestPolicy | None = None
+
+
+@dataclass
+class CounterSet:
+    """As a slice has it, with its `name`, or as a device draws on it."""
+
+    name: str = ""
+    counter_set: str = ""
+    counters: dict[str, Capacity] = field(default_factory=dict)
 
 
 @dataclass
 class DeviceTaint:
+    key: str = ""
+    value: str = ""
     effect: str = ""
 
 
@@ -54,10 +87,13 @@ class PublishedDevice:
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
     capacity: dict[str, Capacity] = field(default_factory=dict)
     taints: tuple[DeviceTaint, ...] = ()
-    consumes_counters: Any = None
+    consumes_counters: tuple[CounterSet, ...] = ()
     allow_multiple_allocations: bool = False
     binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
     binds_to_node: bool = False
+    node_name: str = ""
+    node_selector: NodeSelector | None = None
 
 
 @dataclass
@@ -75,10 +111,42 @@ class SliceSpec:
     node_selector: NodeSelector | None = None
     all_nodes: bool = False
     devices: tuple[PublishedDevice, ...] | None = None
+    shared_counters: tuple[CounterSet, ...] = ()
 
 
 class SliceObject(ApiObject):
     spec: SliceSpec = Field(default_factory=SliceSpec)
+
+
+@dataclass
+class TaintSelector:
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+
+
+@dataclass
+class TaintRuleSpec:
+    device_selector: TaintSelector | None = None
+    taint: DeviceTaint = field(default_factory=DeviceTaint)
+
+
+class TaintRuleObject(ApiObject):
+    spec: TaintRuleSpec = Field(default_factory=TaintRuleSpec)
+
+
+@dataclass
+class DeviceToleration:
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+
+@dataclass
+class CapacityRequests:
+    requests: Quantities | None = None
 
 
 @dataclass
@@ -91,8 +159,8 @@ class Asked:
     allocation_mode: str = "ExactCount"
     count: int = 1
     admin_access: bool = False
-    tolerations: Any = None
-    capacity: Any = None
+    tolerations: tuple[DeviceToleration, ...] = ()
+    capacity: CapacityRequests | None = None
 
 
 @dataclass
@@ -128,6 +196,10 @@ class Result:
     pool: str = ""
     device: str = ""
     admin_access: bool = False
+    share_id: Annotated[str, Field(alias="shareID")] = ""
+    consumed_capacity: Quantities | None = None
+    binding_conditions: tuple[str, ...] = ()
+    binding_failure_conditions: tuple[str, ...] = ()
 
 
 @dataclass
@@ -139,10 +211,26 @@ class Results:
 class AllocationResult:
     devices: Results = field(default_factory=Results)
     node_selector: NodeSelector | None = None
+    allocation_timestamp: datetime | None = None
+
+
+@dataclass
+class DeviceCondition:
+    type: str = ""
+    status: str = ""
+
+
+@dataclass
+class DeviceStatus:
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    conditions: tuple[DeviceCondition, ...] | None = None
 
 
 @dataclass
 class DeviceClaimStatus:
+    devices: tuple[DeviceStatus, ...] | None = None
     allocation: AllocationResult | None = None
     reserved_for: tuple[dict[str, str], ...] = ()
 

@@ -128,6 +128,7 @@ class PodStatus:
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: PodClaim | None = None
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
 
