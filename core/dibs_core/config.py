@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from dibs_core.budgets import Budget
 from dibs_core.equivalents import USUAL, Equivalents
 from dibs_core.records import User
 from dibs_core.resources import CPU, MEMORY
@@ -51,6 +52,7 @@ class QueueConfig:
     admin_acl: Acl = Acl()
     template: Template | None = None
     limits: tuple[Limit, ...] = ()
+    budget: Budget | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,8 @@ class Config:
     preemption: bool = True
     pools: tuple[Pool, ...] = ()
     equivalents: Equivalents = USUAL
+    usage_labels: tuple[str, ...] = ()
+    """The pods' labels by which use is also kept."""
 
     def pool_of(self, labels: Mapping[str, str]) -> str:
         """The first pool that matches a node's labels. Empty if none does."""
@@ -108,3 +112,7 @@ class Config:
         for path, queue in queues:
             queues.extend((f"{path}.{child.name}", child) for child in queue.children)
         return dict(queues)
+
+    @cached_property
+    def budgets(self) -> dict[str, Budget]:
+        return {path: queue.budget for path, queue in self.queues.items() if queue.budget}

@@ -39,3 +39,13 @@ class Control:
         scope = "" if self.namespace else f" with queue {self.name}"
         since = datetime.fromtimestamp(self.since, UTC).strftime("%Y-%m-%d %H:%M UTC")
         return f"{done}{scope} since {since}{': ' * bool(self.reason)}{self.reason.rstrip('.')}."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SpentBudget(Control):
+    """The hold that a queue puts on itself, with `exhausted: wait`. Its `reason` is the whole sentence."""
+
+    until: float
+
+    def __str__(self) -> str:
+        return self.reason

@@ -21,6 +21,7 @@ from dibs_core.lifecycle import (
     slots,
 )
 from dibs_core.lifecycle.alternatives import Reviews
+from dibs_core.lifecycle.budgets import Budgets
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.markers import Markers
 from dibs_core.lifecycle.promises import PromisingPlan
@@ -59,6 +60,7 @@ class Cycle:
         self._repair = Repair(ctx, self.plan)
         self._alternatives = Reviews(ctx)
         self._markers = Markers(ctx)
+        self._budgets = Budgets(ctx)
         self._rechecked_at = -inf
         self._new_heads = False
         self._begun = False
@@ -79,7 +81,7 @@ class Cycle:
         meter = self._world.meter
         while budget > 0:
             began = meter.steps
-            if not (spent := self._reconcile() or self._review()):
+            if not (spent := self._reconcile() or self._budgets.review() or self._review()):
                 budget -= self._world.ledger.billing.catch_up(_BILLED_AT_ONCE) // _BILLED_PER_POD
                 self._wake()
                 if (paused := self._searches.paused) and self._search is _Search.FREE:
@@ -128,6 +130,8 @@ class Cycle:
                     nodes.end_windows(self._ctx)
                 case Chore.MARK_NODES:
                     self._markers.review()
+                case Chore.REVIEW_BUDGETS:
+                    self._budgets.review_all()
                 case Chore.REPLAN:
                     backlog.loosen()
                 case Chore.RECHECK_HEADS:
@@ -279,7 +283,7 @@ class Cycle:
     def _wrap_up(self) -> bool:
         """What is left for when no lane is active. Tells whether that woke one."""
         world, backlog, timers = self._world, self._backlog, self._ctx.agenda.timers
-        if world.ledger.billing.behind or backlog.heads.outdated:
+        if world.ledger.billing.behind or backlog.heads.outdated or self._budgets.due:
             return True
         if self.plan.may_move() or self._new_heads:
             self._new_heads = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from dibs_core.records import Checkpoint, GroupSpec, Pod, record
+from dibs_core.records import NO_RECEIPT, Checkpoint, GroupSpec, Pod, Receipt, record
 from dibs_core.resources import Resources
 
 
@@ -38,6 +38,7 @@ class Bind:
     """The `activeDeadlineSeconds` that the pod must be given first."""
     protected: bool = False
     """Whether autoscalers are asked to leave its node alone."""
+    receipt: Receipt = NO_RECEIPT
 
 
 @record

@@ -100,6 +100,9 @@ class Traits(Protocol):
     def charges(self) -> tuple[Charge, ...]:
         """A pod that has any is stateful."""
 
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+
     def __hash__(self) -> int: ...
 
 
@@ -108,6 +111,10 @@ class _Plain:
     stateful: bool = False
     exclusion: None = None
     charges: tuple[Charge, ...] = ()
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return {}
 
 
 PLAIN: Traits = _Plain()
@@ -318,6 +325,19 @@ class Checkpoint:
 NO_CHECKPOINT = Checkpoint()
 
 
+class Receipt(NamedTuple):
+    """What a pod was charged at its bind, of the things that may be gone before the pod is."""
+
+    pool: str = ""
+    devices: Resources = NOTHING
+    """All its own, if it has a claim."""
+    shared: tuple[tuple[str, Resources], ...] = ()
+    """By claim, those that it may share with other pods."""
+
+
+NO_RECEIPT = Receipt()
+
+
 @record
 class Pod:
     uid: str
@@ -374,6 +394,8 @@ class Pod:
     admitted_at: float | None = None
     admitted_to: str = ""
     """The queue that a bound pod says it was bound in. Its owner can write that too."""
+    receipt: Receipt = NO_RECEIPT
+    """Its owner can write that too, so it never lowers a bill."""
     checkpoint: Checkpoint = NO_CHECKPOINT
     started: float | None = None
     finished: float | None = None

@@ -1,5 +1,6 @@
 """Reports on usage, from accounts whose figures are known."""
 
+import asyncio
 import csv
 import io
 import json
@@ -18,7 +19,9 @@ from dibs.web.views.records import UsageReport
 from dibs_core.history.usage import DAY, Payer
 from dibs_core.records import Use
 from dibs_core.report.bill import describe_use
+from dibs_shim.accounts.packing import row_of
 from tests.app.test_views import look
+from tests.core.builders import config
 from tests.core.cluster import Cluster
 
 NOW = datetime(2026, 3, 10, 15, tzinfo=UTC).timestamp()
@@ -31,16 +34,28 @@ SHEETS = {
         Payer("root.a", "ada", "ml", "h100"): Use({"cpu": 500 * HOUR, GPU: 6 * HOUR}, {GPU: HOUR}, {}),
         Payer("root.b", ODD, "ml", ""): Use({"memory": 3 * 2**30 * HOUR}, {}, {}),
     },
-    TODAY: {Payer("root.b", "ada", "ml", "h100"): Use({GPU: 2 * HOUR}, {}, {GPU: HOUR / 2})},
+    TODAY: {
+        Payer("root.b", "ada", "ml", "h100", (("CostCentre", "42"),)): Use(
+            {GPU: 2 * HOUR}, {}, {GPU: HOUR / 2}
+        )
+    },
 }
 
 
 @pytest.fixture
 def get(monkeypatch):
-    def get(path, sheets=SHEETS):
+    def get(path, sheets=SHEETS, lacking=None, offered=None):
         cluster = Cluster()
         cluster.now = NOW
-        accounts = SimpleNamespace(days=lambda a, b: ((d, s) for d, s in sheets.items() if a <= d <= b))
+        cluster.reconfigure(config(usage_labels=("CostCentre",)))
+        cluster.add_nodes(1, **offered or {"cpu": 1000, GPU: 8})
+        rows = {day: [row_of(*pair) for pair in sheet.items()] for day, sheet in sheets.items()}
+        accounts = SimpleNamespace(
+            days=lambda first, last: (pair for pair in rows.items() if first <= pair[0] <= last),
+            lacking=lambda first, last: lacking,
+            read=asyncio.Event(),
+        )
+        accounts.read.set()
         return look(monkeypatch, cluster, [path], Pace(), accounts)[0][1:]
 
     return get
@@ -49,11 +64,15 @@ def get(monkeypatch):
 @pytest.mark.parametrize(
     ("since", "until", "days"),
     [
-        ("", "", "03-03 03-10"),
+        ("", "", "03-04 03-10"),
+        ("7d", "", "03-04 03-10"),
+        ("36h", "", "03-09 03-10"),
+        ("2026-02", "2026-02", "02-01 02-28"),
+        ("2026-03", "2026-03", "03-01 03-10"),
         ("12h", "", "03-10 03-10"),
         ("0d", "", "03-10 03-10"),
-        (" 1 Day", "", "03-09 03-10"),
-        ("2w", "1w", "02-24 03-03"),
+        (" 1 Day", "", "03-10 03-10"),
+        ("2w", "1w", "02-25 03-03"),
         ("", "2026-02-28", "02-22 02-28"),
         ("2026-02-01", "2026-02-01", "02-01 02-01"),
         ("2026-02-01T00:00:00Z", "2026-03-01T00:00:00Z", "02-01 02-28"),
@@ -70,7 +89,7 @@ def test_a_period_is_the_days_that_it_touches(since, until, days):
     [
         *(
             (text, "", "'since' must be an age")
-            for text in ("7", "-7d", "01/02/2026", "2026-02-30", "999999w")
+            for text in ("7", "-7d", "01/02/2026", "2026-02-30", "2026-13", "999999w")
         ),
         ("", "9999-12-31", "'until' must be an age"),
         ("2026-03-11", "", "in the future"),
@@ -103,7 +122,7 @@ def test_an_answer_past_the_limit_of_rows_is_refused(get, monkeypatch):
 def test_names_stay_text_in_the_spreadsheet_the_terminal_and_the_page(get):
     first = next(csv.DictReader(io.StringIO(get(f"{ROUTE}?by=user&format=csv")[1])))
     assert list(first.values()) == [
-        "2026-03-03",
+        "2026-03-04",
         "2026-03-10",
         f"'{ODD}",
         "memory",
@@ -132,3 +151,33 @@ def test_the_chart_has_every_hour_in_eight_colours_however_many_there_are(get):
 
 def test_a_little_use_is_not_shown_as_none():
     assert describe_use({"cpu": 1, "pods": 9}) == "cpu <0.01 core-hours"
+
+
+def test_use_is_summed_by_a_label_of_the_queue_file(get):
+    rows = json.loads(get(f"{ROUTE}?by=Label:CostCentre")[1])["rows"]
+    assert [(row["of"]["label:CostCentre"], row["used"][GPU]) for row in rows] == [("", 6), ("42", 2)]
+    status, text = get(f"{ROUTE}?by=label:costcentre")
+    assert (status, "usagelabels lists CostCentre" in text) == (400, True)
+    assert ">no CostCentre<" in get("/?view=usage&by=label:CostCentre")[1]
+
+
+def test_short_figures_come_only_on_request_and_are_marked(get):
+    for form in ("json", "csv"):
+        status, text = get(f"{ROUTE}?format={form}", lacking="it is damaged")
+        assert (status, "would be short: it is damaged" in text) == (503, True)
+    rows = csv.DictReader(io.StringIO(get(f"{ROUTE}?format=csv&partial=true", lacking="it is damaged")[1]))
+    assert {row["lacking"] for row in rows} == {"it is damaged"}
+    report = TypeAdapter(UsageReport).validate_json(get(f"{ROUTE}?partial=true", lacking="it is damaged")[1])
+    assert "The figures are short: it is damaged." in usage_table(report)[0]
+    assert "These figures are short:</b> it is damaged" in get("/?view=usage", lacking="it is damaged")[1]
+
+
+@pytest.mark.parametrize(("cores", "first"), [(1000, GPU), (10, "cpu")])
+def test_the_page_opens_on_the_resource_of_which_most_was_used(get, cores, first):
+    assert f"<h2>{first} <small>" in get("/?view=usage", offered={"cpu": cores, GPU: 8})[1]
+
+
+def test_the_chart_of_one_row_has_only_its_hours(get):
+    page = get(f"/?view=usage&by=queue,pool&row=root.a,h100&month=2026-03&resource={GPU}")[1]
+    assert re.findall("<title>(2026.*?)</title>", page) == ["2026-03-09, root.a, h100: 6.00 GPU-hours"]
+    assert "2026-03-01 to 2026-03-10" in page

@@ -26,12 +26,12 @@ def take(cluster):
 def fail_over(cluster, meanwhile=lambda: None):
     """The successor is told what was last stored, and the old leader hears nothing more."""
     usage = cluster.scheduler.history.usage
-    stored = usage.since, usage.through
+    stored = usage.since, usage.through, dict(usage.doomed)
     cluster.manual = True
     meanwhile()
     cluster.restart()
     usage = cluster.scheduler.history.usage
-    usage.since, usage.through = stored
+    usage.since, usage.through, usage.doomed = stored
     cluster.manual = False
     cluster.settle()
 
@@ -45,7 +45,7 @@ def test_use_is_split_by_day_and_payer(cluster):
     cluster.advance(150)
     cluster.finish(first)
     cluster.advance(50)
-    assert core_seconds(take(cluster), lambda entry: (entry.day, *entry.payer)) == {
+    assert core_seconds(take(cluster), lambda entry: (entry.day, *entry.payer[:4])) == {
         (11, "root.team", "ann", "team", ""): 200,
         (12, "root.team", "ann", "team", ""): 100,
         (11, "root.lab", "bo", "lab", ""): 300,

@@ -106,17 +106,21 @@ def nodes(server: Server = None, output: Output = Format.TEXT) -> None:
 def usage(
     since: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="An age such as 30d, or a date. Default: 7 days before --until."),
+        typer.Option(metavar="TIME", help="An age such as 30d, a date or a month. Default: 7 days."),
     ] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="An age, or a date, which is included. Default: now.")
+        str | None, typer.Option(metavar="TIME", help="An age, or the last date or month. Default: now.")
     ] = None,
     by: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KEY", help="queue (the default), user, namespace, pool or day. May be repeated."
+            metavar="KEY",
+            help="queue (the default), user, namespace, pool, day or label:KEY. May be repeated.",
         ),
     ] = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Answer even if some of the accounts cannot be read.")
+    ] = False,
     server: Server = None,
     output: Annotated[
         UsageFormat, typer.Option("--output", "-o", case_sensitive=False, help="How to print it.")
@@ -128,6 +132,7 @@ def usage(
     from dibs.web.views.records import UsageReport
 
     query = {"namespace": "", "since": since or "", "until": until or "", "by": ",".join(by or ())}
+    query["partial"] = str(partial)
     lines = usage_csv if output is UsageFormat.CSV else usage_table
     raise typer.Exit(show(server, "usage", query, UsageReport, lines, output is UsageFormat.JSON))
 

@@ -11,12 +11,13 @@ from dibs_core.report.bill import figure
 
 def usage_table(usage: UsageReport) -> list[str]:
     days = f"from {usage.since} to {usage.until}" if usage.since < usage.until else f"on {usage.since}"
+    short = f" The figures are short: {printable(usage.lacking)}." if usage.lacking else ""
     if not usage.rows:
-        return [f"Nothing was used {days}, UTC."]
+        return [f"Nothing was used {days}, UTC.{short}"]
     header = (*map(str.upper, usage.by), "RESOURCE", "USED", "UNIT", "SHARE", "PLACEHOLDERS", "PREEMPTED")
     lines = [*usage.rows, usage.total] if usage.rows[1:] else usage.rows
     rows = (row for line in lines for row in _rows(usage, line))
-    return [f"Usage {days}, UTC.", "", *table(header, rows, right={"USED", *header[-3:]})]
+    return [f"Usage {days}, UTC.{short}", "", *table(header, rows, right={"USED", *header[-3:]})]
 
 
 def _rows(usage: UsageReport, line: UsageLine) -> Iterator[list[str]]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from dibs.plan.progress import Progress
 from dibs_core.config import Config
 from dibs_core.facts import ControlsChanged
+from dibs_core.history.spending import Count
 from dibs_core.words import counted, listing
 from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.accounts.configmaps import MAIN
@@ -69,7 +70,10 @@ async def read(
     loop.translator.catalog.want(*wanted)
     accounts = Accounts(api, loop.scheduler)
     await accounts.recall()
-    if accounts.problem:
+    spendings = loop.scheduler.history.usage.spendings
+    if unread := [path for path, spending in spendings.items() if spending.count is Count.UNREADABLE]:
+        notes.append(f"The plan does without the budget of {listing(unread, 10)}: {accounts.problem}.")
+    if loop.scheduler.history.usage.since is None and accounts.problem:
         notes.append(
             f"The plan does without past usage and run times: ConfigMap {api.credentials.namespace}/{MAIN} "
             "is damaged, or may not be read."

@@ -98,7 +98,7 @@ class VirtualCluster:
         marks: dict[str, Any] = {"admitted_at": call.admitted_at, "admitted_to": call.queue}
         if call.deadline is not None:
             marks["runs_at_most"] = call.deadline + call.pod.grace + _START_SLACK
-        self.write(call.pod.uid, node=call.node, started=self.now, **marks)
+        self.write(call.pod.uid, node=call.node, started=self.now, receipt=call.receipt, **marks)
 
     def admitted(self, order: do.CreatePlaceholder) -> Shape:
         return Shape.of(order.size, order.group.shape.selector)

@@ -30,6 +30,10 @@ class Wanting:
     exclusion: None = None
     charges: tuple[()] = ()
 
+    @property
+    def labels(self) -> dict[str, str]:
+        return {}
+
 
 def shared_resources(sizes: Iterable[Resources]) -> frozenset[str]:
     return frozenset(name for size in set(sizes) for name, amount in size.pairs if 0 < amount < 1)

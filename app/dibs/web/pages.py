@@ -10,13 +10,13 @@ from typing import Any, Generic, TypeVar
 from dibs.web.pace import Steps, collected
 from dibs.web.views import applications, nodes, queues, usage
 from dibs.web.views.amounts import amounts, in_order
-from dibs.web.views.period import BadQuestion, period
+from dibs.web.views.period import BadQuestion, months, period
 from dibs.web.views.pods import pod_views, waiting_first
 from dibs.web.views.records import AppView, NodeState, PoolView
 from dibs.web.views.search import Search
 from dibs.web.views.usage_chart import chart
 from dibs.web.views.waits import Waits
-from dibs_core.history.usage import Payer
+from dibs_core.budgets import date_of
 from dibs_core.report.rows import AppRow
 from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
 from dibs_shim.clock import clock
@@ -32,6 +32,7 @@ _METERS, _RUNS = 6, 20
 _UNWELL = (NodeState.DELETED, NodeState.NOT_READY, NodeState.PRESSURE)
 _EXPLAINING_SECONDS = 0.3
 _USUAL_PERIOD = "30d"
+_MONTHS = 13
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,22 +241,29 @@ class Pages:
         }
 
     def _usage(self) -> Steps[Page]:
-        query = self._query
+        query, labels = self._query, self._views.tree.config.usage_labels
+        choices = [*usage.PAYER_KEYS, "queue,pool", *(usage.LABEL + label for label in labels)]
+        by = query["by"] if query.get("by") in choices else "queue"
+        since, until = (query.get("month") or query.get(end, "") for end in ("since", "until"))
         try:
-            until = query.get("until", "")
-            days = period(query.get("since", "" if until else _USUAL_PERIOD), until, self.now)
-            by = query["by"] if query.get("by") in Payer._fields else "queue"
-            report = yield from usage.report(self._accounts, *days, [by])
+            days = period(since or ("" if until else _USUAL_PERIOD), until, self.now)
+            report = yield from usage.report(self._accounts, *days, by.split(","))
         except BadQuestion as error:
             return _missing(f"{error}.")
-        resource = query["resource"] if query.get("resource") in report.units else usage.dearest(report)
+        resource = query.get("resource", "")
+        if resource not in report.units:
+            resource = usage.most_used(report, queues.quota_capacity(self._views))
         report.rows.sort(key=lambda line: -line.used.get(resource, 0))
+        only = next((line for line in report.rows if ",".join(line.key) == query.get("row")), None)
         return "usage.html", {
             "usage": report,
-            "usual": _USUAL_PERIOD,
+            "age": None if until else since or _USUAL_PERIOD,
+            "months": months(date_of(self.now), _MONTHS),
+            "choices": choices,
             "resource": resource,
+            "only": only,
             "rows": self._part(report.rows, _ROWS),
-            "chart": (yield from chart(self._accounts, report, resource)),
+            "chart": (yield from chart(self._accounts, report, resource, only.key if only else None)),
         }
 
     def _map(self, found: list[nodes.Entry], marks: nodes.Earmarks) -> dict[str, Any]:

@@ -25,6 +25,8 @@ MOST_EARMARKS = 8
 _PROMISED, _GUARANTEED, _ORDINARY = range(3)
 _BOOST = 1 << 64
 """Beyond any priority with its offsets. It counts in ranks alone, so it evicts nothing."""
+_SPENT = _BOOST // 2
+"""Puts a queue that has spent its budget behind all others, unless its work is boosted."""
 _ALL, _ROOM, _TURN = "all", "room", "turn"
 
 
@@ -38,6 +40,8 @@ def _level(leaf: Queue, priority: int, boosted: bool) -> int:
     for queue in leaf.lineage:
         if queue.parent:
             priority = queue.shown(priority) if queue.parent.policy.priority_first else 0
+    if leaf.demoted_by:
+        priority -= _SPENT
     return priority + _BOOST if boosted else priority
 
 

@@ -6,11 +6,13 @@ from enum import IntEnum, auto
 from math import inf
 from typing import NamedTuple
 
+from dibs_core.budgets import DAY as DAY
+from dibs_core.budgets import Budget
 from dibs_core.history.averages import Average, Averages
+from dibs_core.history.spending import Count, Spending, covering
 from dibs_core.records import Use
 from dibs_core.resources import PODS, POOL, Resources
 
-DAY = 86_400
 KEPT_DAYS = 400
 OTHER = "(other)"
 """Stands for the names of rows that were folded together."""
@@ -21,6 +23,17 @@ class Payer(NamedTuple):
     user: str
     namespace: str
     pool: str
+    labels: tuple[tuple[str, str], ...] = ()
+    """Those of the queue file's `usagelabels` that the pod has, sorted."""
+
+
+class Span(NamedTuple):
+    """A part of a pod's life in which what it paid, and who, stayed the same."""
+
+    payer: Payer
+    size: Resources
+    start: float
+    end: float = inf
 
 
 Sheet = dict[Payer, Use]
@@ -103,6 +116,16 @@ class Usage:
         """All before this time is on no tab: it is counted already, perhaps by another leader, or lost."""
         self.complete = False
         """Whether every pod that was found at a start is on a tab, so that `through` may move on."""
+        self.doomed: dict[str, tuple[Span, ...]] = {}
+        """By uid, the lives of preempted pods that have yet to leave, and so to be marked."""
+        self.urgent = False
+        """Whether a crash would lose more than the time since `through`."""
+        self.spendings: dict[str, Spending] = {}
+        """By the path of the queue that has the budget."""
+        self.respent: dict[str, None] = {}
+        """The paths of those that have changed other than by time passing."""
+        self.first_count = Count.WHOLE
+        """Of a new budget. Whoever stores the accounts sets it, and then owes a `recount`."""
 
     def begin(self, now: float) -> None:
         """With nothing stored, earlier use may or may not be in accounts that cannot be read."""
@@ -121,6 +144,13 @@ class Usage:
         self.now, self.through = self.now + seconds, self.through + seconds
         if self.since is not None:
             self.since = min(self.since, self.through)
+        for uid, life in self.doomed.items():
+            self.doomed[uid] = tuple(
+                Span(*span[:2], span.start + seconds, span.end + seconds) for span in life
+            )
+        for spending in self.spendings.values():
+            # It may be in another period now. Until that is counted, the old figures are the best.
+            spending.time, spending.count = spending.time + seconds, self.first_count
 
     def open(self, payer: Payer, size: Resources, part: Part, at: float) -> Tab:
         tab = self._tab(payer, size, part)
@@ -132,8 +162,48 @@ class Usage:
     def close(self, tab: Tab, at: float) -> None:
         self._change(tab, at, -1)
 
-    def mark_preempted(self, payer: Payer, size: Resources, start: float, end: float) -> None:
-        self._tab(payer, size, Part.PREEMPTED).count(max(start, self.since or start), end, 1)
+    def doom(self, uid: str, life: tuple[Span, ...]) -> None:
+        self.urgent |= uid not in self.doomed
+        self.doomed.setdefault(uid, life)
+
+    def mark_preempted(self, uid: str, life: Iterable[Span], ended: float) -> None:
+        self.urgent |= self.doomed.pop(uid, None) is None
+        for payer, size, start, end in life:
+            start, end = max(start, self.since or start), min(end, ended)
+            self._tab(payer, size, Part.PREEMPTED).count(start, end, 1)
+            for spending in self._touch(payer, self.now):
+                spending.book(payer.pool, size, -spending.within(start, end))
+
+    def follow_budgets(self, budgets: Mapping[str, Budget], now: float) -> None:
+        """A budget keeps its figures while it has the same period and resources."""
+        before, self.spendings, new = self.spendings, {}, {}
+        for path, budget in budgets.items():
+            old = before.get(path)
+            if old and (old.budget.period, old.budget.seconds.keys()) == (
+                budget.period,
+                budget.seconds.keys(),
+            ):
+                self.spendings[path], old.budget = old, budget
+            else:
+                self.spendings[path] = new[path] = Spending(path, budget, self.first_count, now)
+        self.recount(new, now)
+
+    def recount(self, stored: Mapping[str, Spending], now: float) -> None:
+        """Takes these figures of what has been taken away, and adds what has not."""
+        if not stored:
+            return
+        self.now = max(self.now, now)
+        for spending in stored.values():
+            spending.advance(self.now)
+        for tab in self._tabs.values():
+            tab.advance(self.now)
+            sign = -1 if tab.part is Part.PREEMPTED else 1
+            for spending in filter(None, map(stored.get, covering(tab.payer.queue))):
+                seconds = sum(n for day, n in tab.seconds.items() if day in spending.days)
+                spending.book(tab.payer.pool, tab.size, sign * seconds)
+                spending.hold(tab.payer.pool, tab.size, tab.pods)
+        self.spendings |= stored
+        self.respent |= dict.fromkeys(stored)
 
     def follow_queues(self) -> None:
         """The queue file has changed, and with it whose use is averaged."""
@@ -155,7 +225,7 @@ class Usage:
         """Whoever stores these must store `through` with them."""
         assert self.complete
         found = self.entries(now)
-        self.through = max(self.through, self.now)
+        self.through, self.urgent = max(self.through, self.now), False
         self._tabs = {key: tab for key, tab in self._tabs.items() if tab.pods}
         for tab in self._tabs.values():
             tab.seconds = {}
@@ -172,3 +242,14 @@ class Usage:
         tab.pods += pods
         for average in tab.averages if pods else ():
             average.change(tab.size, pods, at, self.now)
+        for spending in self._touch(tab.payer, tab.counted_to) if self.spendings else ():
+            spending.book(tab.payer.pool, tab.size, pods * spending.within(at, spending.time))
+            spending.hold(tab.payer.pool, tab.size, pods)
+
+    def _touch(self, payer: Payer, now: float) -> list[Spending]:
+        """Those that the payer spends, brought up to date."""
+        found = list(filter(None, map(self.spendings.get, covering(payer.queue))))
+        for spending in found:
+            spending.advance(now)
+            self.respent[spending.path] = None
+        return found

@@ -6,18 +6,24 @@ which allocations have changed, and the cycle has them read.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from math import inf
 
+from dibs_core.cluster.index import Nodes
 from dibs_core.faults import on_behalf
 from dibs_core.history.history import Bill, History
-from dibs_core.history.usage import Part, Payer, Tab, add, book, new_use
+from dibs_core.history.usage import Part, Payer, Span, Tab, add, book, new_use
 from dibs_core.ledger.predictor import Predictor
+from dibs_core.ledger.receipts import pool_of
 from dibs_core.model.application import Allocation, Application, Step, Task
 from dibs_core.queues.quota import SharedCharge
+from dibs_core.queues.tree import Tree
 from dibs_core.records import Fate, Pod, Use
 from dibs_core.resources import Resources
 
 _SEEN_LATE = 10.0
 """A pod's own finish is believed if it was seen so many seconds later, as after an outage."""
+_MOST_SPANS = 100
+"""A pod that is resized or relabelled all the time must not fill the memory."""
 
 
 @dataclass(slots=True)
@@ -31,6 +37,11 @@ class _Stint:
     counted_from: float
     shares: tuple[SharedCharge, ...]
     bound_at: float
+    earlier: tuple[Span, ...]
+    """Of the same pod."""
+
+    def life(self, end: float = inf) -> tuple[Span, ...]:
+        return (*self.earlier, Span(self.tab.payer, self.tab.size, self.began, end))
 
 
 _payer = lru_cache(8192)(Payer)
@@ -41,8 +52,16 @@ def preempted(pod: Pod) -> bool:
     return pod.expelled and pod.leaves_by is not None
 
 
+def labels_of(keys: tuple[str, ...], pod: Pod, first: Pod) -> tuple[tuple[str, str], ...]:
+    """A placeholder, and a pod that lacks one, go by the first pod of their application."""
+    sources = (first,) if pod.placeholder else (first, pod)
+    found = {key: value for each in sources for key in keys if (value := each.traits.labels.get(key))}
+    return tuple(sorted(found.items()))
+
+
 class Billing:
-    def __init__(self, history: History, predictor: Predictor) -> None:
+    def __init__(self, history: History, predictor: Predictor, tree: Tree, nodes: Nodes) -> None:
+        self._tree, self._nodes = tree, nodes
         self._history, self._usage = history, history.usage
         self._predictor = predictor
         self._unread: dict[Allocation, None] = {}
@@ -67,6 +86,10 @@ class Billing:
             # A standby reads nothing, and must not remember every pod that it has seen.
             self._unread.pop(allocation, None)
 
+    def relabel(self) -> None:
+        """The queue file names other labels."""
+        self._unread |= dict.fromkeys(self._stints)
+
     def note_ended(self, app: Application) -> None:
         self._ended.append(app)
 
@@ -77,6 +100,8 @@ class Billing:
             allocation, _ = self._unread.popitem()
             on_behalf((allocation.app or self._stints[allocation].app).key, self._read, allocation)
         if not self._unread:
+            if self._usage.doomed and not self._usage.complete:
+                self._mark_the_departed()
             self._usage.complete = True
             self._history.bills.extend(map(_bill, self._ended))
             self._ended.clear()
@@ -87,6 +112,12 @@ class Billing:
         for stint in filter(None, map(self._stints.get, app.allocations)):
             book(use, stint.tab.size, stint.tab.part, max(0, now - stint.began))
         return use
+
+    def _mark_the_departed(self) -> None:
+        """The preempted pods that have left while no one counted."""
+        usage, present = self._usage, {stint.task.pod.uid for stint in self._stints.values()}
+        for uid in [uid for uid in usage.doomed if uid not in present]:
+            usage.mark_preempted(uid, usage.doomed[uid], usage.through)
 
     def _read(self, allocation: Allocation) -> None:
         app, task, old = allocation.app, allocation.task, self._stints.pop(allocation, None)
@@ -100,19 +131,34 @@ class Billing:
         if allocation.shares or (old and old.shares):
             size = self._share(allocation, old.shares if old else (), allocation.shares)
         user = (allocation.guest or app.routing_pod).user
-        payer = _payer(app.queue.path, user.name, app.key[0], allocation.pool)
-        same_pod = old is not None and old.task is task
-        if old and same_pod and (old.tab.payer, old.tab.size, old.shares) == (payer, size, allocation.shares):
-            self._stints[allocation] = old
-            return
-        if old:
-            self._close(old)
-        began = now if same_pod else min(now, allocation.since)
-        tab = self._usage.open(payer, size, Part.PLACEHOLDER if task.pod.placeholder else Part.WORK, began)
-        counted_from = max(began, self._usage.through)
-        self._stints[allocation] = _Stint(
-            app, task, tab, began, counted_from, allocation.shares, allocation.since
-        )
+        kept = old if old and old.task is task else None
+        pool = allocation.pool
+        if allocation.node.spec is None:
+            pool = kept.tab.payer.pool if kept else pool_of(self._nodes, task.pod)
+        keys = self._tree.config.usage_labels
+        labels = labels_of(keys, task.pod, app.routing_pod) if keys else ()
+        payer = _payer(app.queue.path, user.name, app.key[0], pool, labels)
+        if kept and (kept.tab.payer, kept.tab.size, kept.shares) == (payer, size, allocation.shares):
+            stint = kept
+        else:
+            if old:
+                self._close(old)
+            began = now if kept else min(now, allocation.since)
+            tab = self._usage.open(
+                payer, size, Part.PLACEHOLDER if task.pod.placeholder else Part.WORK, began
+            )
+            counted_from = max(began, self._usage.through)
+            earlier = kept.life(now)[-_MOST_SPANS:] if kept else ()
+            stint = _Stint(app, task, tab, began, counted_from, allocation.shares, allocation.since, earlier)
+        self._stints[allocation] = stint
+        if task.pod.leaves_by is not None and self._is_preempted(stint):
+            self._usage.doom(task.pod.uid, stint.life())
+
+    def _is_preempted(self, stint: _Stint) -> bool:
+        journal, task = stint.app.journal, stint.task
+        removal = journal.removal if journal and task.removed_at is not None else None
+        by_dibs = task.pod.uid in self._usage.doomed or (removal is not None and removal[0] is Fate.PREEMPTED)
+        return not task.pod.placeholder and (by_dibs or preempted(task.pod))
 
     def _share(
         self, allocation: Allocation, before: tuple[SharedCharge, ...], after: tuple[SharedCharge, ...]
@@ -146,10 +192,10 @@ class Billing:
         book(app.use, tab.size, tab.part, end - began)
         if pod.placeholder or task.allocation:
             return
-        removal = app.journal.removal if app.journal and task.removed_at is not None else None
-        if preempted(pod) or (removal and removal[0] is Fate.PREEMPTED):
-            self._usage.mark_preempted(tab.payer, tab.size, began, end)
-            book(app.use, tab.size, Part.PREEMPTED, end - began)
+        if self._is_preempted(stint):
+            self._usage.mark_preempted(pod.uid, stint.life(end), end)
+            for span in stint.life(end):
+                book(app.use, span.size, Part.PREEMPTED, span.end - span.start)
         else:
             self._predictor.pod_ended(app, task, end - began)
 

@@ -37,7 +37,7 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
     guests.follow(ctx, app, news)
     if app.shared and guests.move_out(ctx, app):
         return 1
-    if ctx.registry.controls or app.control or app.hold:
+    if ctx.registry.controls or app.control or app.hold or app.queue.stopped_by:
         controls.follow(ctx, app, news)
     if news.redeclared:
         declarations.review(ctx, app, news)

@@ -2,6 +2,7 @@
 
 from dibs_core.cluster.node import Node
 from dibs_core.decisions import Bind, Prepare, Unprepare
+from dibs_core.ledger.receipts import receipt_of
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Allocation, Step, Task
 from dibs_core.model.deadlines import imposed_deadline, time_limit_of
@@ -48,7 +49,8 @@ def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     task.bound_in_gang |= gang is not None and not task.pod.placeholder
     admitted_at = gang.admitted_at if gang and gang.admitted_at is not None else now
     node, queue = allocation.node.name, _queue(task).path
-    ctx.outbox.append(Bind(task.pod, node, admitted_at, queue, imposed_deadline(task), _protected(task)))
+    deadline, receipt = imposed_deadline(task), receipt_of(allocation)
+    ctx.outbox.append(Bind(task.pod, node, admitted_at, queue, deadline, _protected(task), receipt))
 
 
 def _protected(task: Task) -> bool:

@@ -89,7 +89,7 @@ def follow(ctx: Context, app: Application, news: News) -> None:
     if own and not (_names(own, app, news.tasks) or _restarts_it(ctx, own) or _follows_a_move(ctx, own, app)):
         own = None
     above = (controls.get(("", queue.path)) for queue in app.queue.lineage)
-    hold = own if own and own.action is Action.HOLD else next(filter(None, above), None)
+    hold = own if own and own.action is Action.HOLD else next(filter(None, above), app.queue.stopped_by)
     if (own, hold) == (app.control, app.hold):
         _mark_outsiders(ctx, app, news.tasks if app.boosted else ())
         return

@@ -62,6 +62,8 @@ def configure(ctx: Context, config: Config) -> None:
         ctx.ledger.repool(node)
     if config.equivalents is not before.equivalents:
         ctx.ledger.recount()
+    if config.usage_labels != before.usage_labels:
+        ctx.ledger.billing.relabel()
     ctx.world.gains += 1
     ctx.agenda.unrouted.update(dict.fromkeys(ctx.registry.apps.values()))
     for queue in tree.root.walk():
@@ -85,6 +87,14 @@ def namespace_changed(ctx: Context, namespace: NamespaceSpec) -> bool:
     for queue in changed:
         _review(ctx, queue)
     return bool(changed)
+
+
+def resolve(ctx: Context, top: Queue) -> None:
+    """A budget has been spent or renewed, which changes the settings of these queues."""
+    for queue in top.walk():
+        queue.resolve()
+        _review(ctx, queue)
+    ctx.ledger.changes.replan = True
 
 
 def _first(app: Application) -> Pod:

@@ -18,6 +18,7 @@ class Chore(StrEnum):
     REPAIR = auto()
     END_WINDOWS = auto()
     MARK_NODES = auto()
+    REVIEW_BUDGETS = auto()
 
 
 Due = Task | Slot | Gang | Ask | Chore

@@ -74,7 +74,7 @@ def choices(nodes: Nodes, ask: Ask) -> Sequence[Choice]:
 def covered(nodes: Nodes, ask: Ask) -> bool:
     """Whether there is a way for it to stay within its queue's guarantee."""
     guarantor = ask.queue.guarantor
-    if guarantor is None:
+    if guarantor is None or ask.queue.demoted_by:
         return False
     return within_guarantee(guarantor, ask.total) or (
         bool(guarantor.in_pools) and _within(ask, choices(nodes, ask)[0])

@@ -32,7 +32,9 @@ class World:
         self.tree = Tree(config)
         self.ends = Ends(rules, Predictor(history.runs))
         self.history = history
-        self.ledger = Ledger(self.nodes, self.ends, Billing(history, self.ends.predictor))
+        self.ledger = Ledger(
+            self.nodes, self.ends, Billing(history, self.ends.predictor, self.tree, self.nodes)
+        )
         standing = Standing(self.tree, self.nodes.capacity, self.ends, history)
         self.backlog = Backlog(self.tree.root, self.nodes, self.ends, standing)
         self.nominations = Nominations()

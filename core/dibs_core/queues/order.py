@@ -1,4 +1,4 @@
-"""Which queue is served next: by priority, then lowest share, past or present, then most pods waiting."""
+"""Which queue is served next: within budget, by priority, then lowest share, then most pods waiting."""
 
 from collections.abc import Callable, Mapping
 from heapq import heappop, heappush, heapreplace
@@ -96,7 +96,18 @@ class QueueOrder:
                 # Room that a sibling has yet to get of its guarantee would only be taken back.
                 past = used >= 1 or not child.guaranteed, self._past_share(child)
             first, serial = -priority if policy.priority_first else 0, next(self._serial)
-            entry = (first, past, used, -priority, -waiting, arrival, serial, priority, leaf, child)
+            entry = (
+                (leaf.demoted_by is not None, first),
+                past,
+                used,
+                -priority,
+                -waiting,
+                arrival,
+                serial,
+                priority,
+                leaf,
+                child,
+            )
             self._entries[child] = entry
             if heap := self._heaps.get(parent):
                 self._waiting[parent] += waiting

@@ -8,7 +8,9 @@ from itertools import accumulate
 from typing import Literal
 from weakref import WeakValueDictionary
 
+from dibs_core.budgets import Exhausted
 from dibs_core.config import Config, Limit, QueueConfig, Template
+from dibs_core.controls import SpentBudget
 from dibs_core.equivalents import USUAL, Equivalents
 from dibs_core.queues.policy import Policy
 from dibs_core.queues.quota import Account, Accounts
@@ -50,6 +52,12 @@ class Queue:
         self.limits = WeakValueDictionary[str, Account]()
         """By holder, for the users and groups that have work here."""
         self.applications = 0
+        self.spent: SpentBudget | None = None
+        """Set while its own budget is spent."""
+        self.stopped_by: SpentBudget | None = None
+        """The nearest spent budget, from here upwards, under which work waits."""
+        self.demoted_by: SpentBudget | None = None
+        """The nearest under which work borrows: it has no guarantee, and is served last."""
         self.equivalents: Equivalents = parent.equivalents if parent else USUAL
 
     @property
@@ -85,6 +93,8 @@ class Queue:
         self.properties = source.properties
         self.policy = (self.parent.policy if self.parent else Policy()).child(source.properties)
         guaranteed = source.guaranteed if own.guaranteed is None else own.guaranteed
+        self._follow_budgets()
+        guaranteed = {} if self.demoted_by else guaranteed
         self.guaranteed = with_sums({name: amount for name, amount in guaranteed.items() if amount})
         self.in_pools = by_plain_name(self.guaranteed)
         self.account.set_limit(
@@ -93,6 +103,14 @@ class Queue:
         self.guarantor = self if self.guaranteed else self.parent and self.parent.guarantor
         self.ceiling = {**(self.parent.ceiling if self.parent else {}), **self.account.limit}
         self.measure = {**self.ceiling, **self.guaranteed}
+
+    def _follow_budgets(self) -> None:
+        parent, budget = self.parent, self.config.budget if self.config else None
+        self.stopped_by, self.demoted_by = (parent.stopped_by, parent.demoted_by) if parent else (None, None)
+        if self.spent and budget and budget.exhausted is Exhausted.WAIT:
+            self.stopped_by = self.spent
+        elif self.spent and budget:
+            self.demoted_by = self.spent
 
 
 class Tree:

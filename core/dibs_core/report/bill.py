@@ -24,6 +24,10 @@ def hours(name: str, resource_seconds: float) -> float:
     return resource_seconds / _HOUR / _SIZES.get(unit(name), 1)
 
 
+def resource_seconds(name: str, hours: float) -> float:
+    return hours * _HOUR * _SIZES.get(unit(name), 1)
+
+
 def figure(amount: float) -> str:
     """Of hours. A little is never shown as none."""
     if 0 < amount < 0.005:

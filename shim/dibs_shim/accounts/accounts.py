@@ -7,18 +7,21 @@ successor that goes on from that time counts nothing twice.
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import cache
 
 import structlog
 
 from dibs_core.history.history import Bill
+from dibs_core.history.spending import Count, Spending, covering
 from dibs_core.history.usage import DAY, KEPT_DAYS, Entry, Sheet, add, book, new_use
 from dibs_core.records import Use
 from dibs_core.report.bill import hours
 from dibs_core.scheduler import Scheduler
 from dibs_shim.accounts import packing
 from dibs_shim.accounts.configmaps import ARCHIVES, ConfigMap, Trouble, archive_of, contents
-from dibs_shim.api.client import Client, wait_for
+from dibs_shim.accounts.packing import Row
+from dibs_shim.api.client import Client
 from dibs_shim.api.times import timestamp
 from dibs_shim.clock import clock
 
@@ -27,6 +30,8 @@ log = structlog.get_logger()
 SAVE_SECONDS = 60
 _TICK = 0.25
 _BILLS_AT_ONCE = 100
+_REST = 10
+"""After a save, so many times as long passes before an urgent one."""
 _UNARCHIVED_DAYS = 3
 """How many closed days fit in the main ConfigMap."""
 
@@ -35,13 +40,18 @@ Totals = dict[tuple[str, str], Use]
 
 
 class Accounts:
-    def __init__(self, api: Client, scheduler: Scheduler) -> None:
+    def __init__(self, api: Client, scheduler: Scheduler, stir: Callable[[], None] = lambda: None) -> None:
+        """`stir` asks for a round of decisions."""
         self.recalled = asyncio.Event()
-        """Set when the first attempt to read the history is over."""
+        """Set when the first attempt to read what decisions rest on is over."""
+        self.read = asyncio.Event()
+        """Set when the first attempt to read all days is over, and the pods have been counted."""
         self.outdated = asyncio.Event()
         """Set to have them saved at once, as when the stored times no longer fit the clock."""
         self._history, self._views = scheduler.history, scheduler.views
         self._history.bills = deque()
+        self._history.usage.first_count = Count.AWAITED
+        self._stir = stir
         self._main = ConfigMap(api)
         self._archives = [ConfigMap(api, number) for number in range(ARCHIVES)]
         self._troubles: dict[str, str] = {}
@@ -65,12 +75,33 @@ class Accounts:
         more = f" (and {len(self._troubles) - 1} more)" * (len(self._troubles) > 1)
         return self._troubles[min(self._troubles)] + more if self._troubles else None
 
-    def days(self, first: int, last: int) -> Iterator[tuple[int, Sheet]]:
-        """Each is as of the call, whatever is saved while the reader pauses."""
-        layers, pending = (dict(self._days), dict(self._apart)), _by_day(self._pending())
-        for day in sorted({*layers[0], *layers[1], *pending}):
-            if first <= day <= last:
-                yield day, _sum([layer[day] for layer in layers if day in layer], pending.get(day, []))
+    def days(self, first: int, last: int) -> Iterator[tuple[int, list[Row]]]:
+        """As of the call, whatever is saved while the reader pauses. A payer may have several rows."""
+        return self._rows(range(first, last + 1), self._pending())
+
+    def lacking(self, first: int, last: int) -> str | None:
+        """Why the figures of these days are short, if they are."""
+        if (cause := self._unread(range(first, last + 1))) or self._history.usage.complete:
+            return cause
+        return "the running pods are still being counted"
+
+    def _unread(self, days: range) -> str | None:
+        unread = [self._main]
+        if self._main.known:
+            oldest = max((self._history.usage.since or 0) // DAY, clock.now() // DAY - KEPT_DAYS + 1)
+            kept = range(max(days.start, int(oldest)), min(days.stop, self._first_open_day))
+            unread = [self._archives[archive_of(day)] for day in kept if not self._in_hand(day)]
+        causes = (self._troubles.get(each.name, "the accounts are still being read") for each in unread)
+        return next(causes, None)
+
+    def _rows(self, days: range, entries: list[Entry]) -> Iterator[tuple[int, list[Row]]]:
+        layers, pending = (dict(self._days), dict(self._apart)), _by_day(entries)
+
+        def rows(day: int) -> list[Row]:
+            stored = [row for layer in layers if day in layer for row in packing.rows_of(layer[day])]
+            return stored + [packing.row_of(*pair) for pair in _sum([], pending.get(day, [])).items()]
+
+        return ((day, rows(day)) for day in sorted({*layers[0], *layers[1], *pending}) if day in days)
 
     def totals(self) -> Totals:
         """By queue and pool. A pod's end may be seen late and be taken back, but a counter must not fall."""
@@ -82,19 +113,24 @@ class Accounts:
     async def run(self) -> None:
         """The leader's part."""
         await self.recall()
+        usage = self._history.usage
         async with asyncio.TaskGroup() as group:
             group.create_task(self._log_bills())
             # The time from which to count must be stored before a crash can be made up for.
-            due = time.monotonic() + SAVE_SECONDS * self._main.exists
+            due, rested_at = time.monotonic() + SAVE_SECONDS * self._main.exists, 0.0
             await self.read_archives()
             while True:
+                await self._count_budgets(Count.AWAITED)
+                if usage.complete:
+                    self.read.set()
+                    began = time.monotonic()
+                    if began >= due or self.outdated.is_set() or (usage.urgent and began >= rested_at):
+                        self.outdated.clear()
+                        await self.save()
+                        ended = time.monotonic()
+                        due, rested_at = ended + SAVE_SECONDS, ended + _REST * (ended - began)
+                        await self.read_archives()
                 await asyncio.sleep(_TICK)
-                await wait_for(self.outdated, due - time.monotonic())
-                if self._history.usage.complete:
-                    self.outdated.clear()
-                    await self.save()
-                    due = time.monotonic() + SAVE_SECONDS
-                    await self.read_archives()
 
     async def close(self) -> None:
         """After `run` has been cancelled."""
@@ -103,23 +139,54 @@ class Accounts:
         await self.save()
 
     async def recall(self) -> None:
-        if not self._main.known:
-            await self._attempt(self._main, self._read_main())
+        """Reads the main ConfigMap, and the archives that budgets need."""
+        await self._read_main_once()
+        usage, now = self._history.usage, clock.now()
+        usage.follow_budgets(self._views.tree.config.budgets, now)
+        needed = {archive_of(day) for spending in usage.spendings.values() for day in spending.days}
+        await self.read_archives(sorted(needed))
         self.recalled.set()
 
-    async def read_archives(self) -> None:
-        for archive in self._archives if self._main.known else ():
+    async def read_archives(self, numbers: Iterable[int] = range(ARCHIVES)) -> None:
+        for archive in [self._archives[number] for number in numbers] if self._main.known else ():
             if not archive.known:
                 await self._attempt(archive, self._read_archive(archive))
+        await self._count_budgets(Count.AWAITED, Count.UNREADABLE)
+
+    async def _read_main_once(self) -> None:
+        if not self._main.known:
+            await self._attempt(self._main, self._read_main())
+
+    async def _count_budgets(self, *counts: Count) -> None:
+        """Tells the core what the stored days have spent of such budgets. No save may run meanwhile."""
+        usage, now = self._history.usage, clock.now()
+        asked = {path: spending for path, spending in usage.spendings.items() if spending.count in counts}
+        periods = {spending.budget.period for spending in asked.values()}
+        found = {each: Count.UNREADABLE if self._unread(each.days(now)) else Count.WHOLE for each in periods}
+        fresh = {
+            path: Spending(path, old.budget, found[old.budget.period], now)
+            for path, old in asked.items()
+            if found[old.budget.period] is not old.count
+        }
+        if not fresh:
+            return
+        days = range(min(spending.days.start for spending in fresh.values()), int(now // DAY) + 1)
+        await asyncio.to_thread(_spend, fresh, self._rows(days, self._taken))
+        # The queue file may have changed meanwhile.
+        current = {path: new for path, new in fresh.items() if usage.spendings.get(path) is asked[path]}
+        for path, spending in current.items():
+            spending.budget = asked[path].budget
+        usage.recount(current, clock.now())
+        self._stir()
 
     async def save(self) -> None:
-        await self.recall()
+        await self._read_main_once()
         history, usage = self._history, self._history.usage
         if not usage.complete or usage.since is None:
             return
         self._taken += usage.take(clock.now())
         since, now = usage.since, usage.through
-        runs, shares = history.runs.save(), history.averages.save(now)
+        runs, shares, doomed = history.runs.save(), history.averages.save(now), dict(usage.doomed)
         self._unsaved |= bool(self._taken or self._apart) or not self._main.exists
         await self._absorb(int(now // DAY))
         if not (self._main.known and (self._unsaved or self._closed_days())):
@@ -127,6 +194,8 @@ class Accounts:
         others = await asyncio.to_thread(
             lambda: {"runs": packing.pack_runs(runs), "shares": packing.pack_shares(shares)}
         )
+        if doomed:
+            others["preempted"] = await asyncio.to_thread(packing.pack_doomed, doomed)
         latest = sorted(self._unarchived)[-1 - _UNARCHIVED_DAYS :]
         binary = contents({day: self._days[day] for day in latest}, **others)
         if await self._attempt(self._main, self._main.write(binary, since=since, through=now)):
@@ -204,6 +273,8 @@ class Accounts:
             # The clock may have been set back since they were stored.
             through = min(stored.through, now)
             # If counting has begun, the time since `through` is past making up.
+            if usage.since is None:
+                usage.doomed = stored.doomed
             usage.since, usage.through = min(stored.since, now), max(usage.through, through)
             history.runs.restore(stored.runs)
             history.averages.restore(stored.shares, through)
@@ -247,13 +318,21 @@ def _by_day(entries: Iterable[Entry]) -> dict[int, list[Entry]]:
 
 
 def _sum(packed: list[bytes], entries: list[Entry]) -> Sheet:
-    sheet = packing.unpack_day(packed[0]) if packed else {}
-    for other in packed[1:]:
-        for payer, use in packing.unpack_day(other).items():
-            add(sheet.setdefault(payer, new_use()), use)
+    sheet = packing.sheet_of(row for each in packed for row in packing.rows_of(each))
     for _, payer, size, part, seconds in entries:
         book(sheet.setdefault(payer, new_use()), size, part, seconds)
     return sheet
+
+
+def _spend(spendings: dict[str, Spending], days: Iterable[tuple[int, list[Row]]]) -> None:
+    """Books all but the preempted time."""
+    spent_by = cache(lambda queue: list(filter(None, map(spendings.get, covering(queue)))))
+    for day, rows in days:
+        for queue, _, _, pool, total, _, preempted, *_ in rows:
+            for spending in spent_by(queue):
+                if day in spending.days:
+                    spending.book(pool, total, 1)
+                    spending.book(pool, preempted, -1)
 
 
 def _totals(counted: Totals, entries: list[Entry]) -> Totals:

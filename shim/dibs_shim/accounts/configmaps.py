@@ -9,6 +9,7 @@ from typing import Any
 
 from dibs_core.history.averages import Saved
 from dibs_core.history.runs import Kind
+from dibs_core.history.usage import Span
 from dibs_shim.accounts import packing
 from dibs_shim.api.client import Client, Reply, backoff
 from dibs_shim.api.times import micro_time
@@ -19,7 +20,7 @@ LABEL = "dibs/usage"
 DAYS_PER_ARCHIVE, ARCHIVES = 14, 30
 
 _EPOCH = date(1970, 1, 1)
-_RUNS, _SHARES, _SUFFIX = "runs", "shares", ".json.gz"
+_RUNS, _SHARES, _DOOMED, _SUFFIX = "runs", "shares", "preempted", ".json.gz"
 _TIMES = ("since", "through")
 _READS = 4
 
@@ -35,6 +36,7 @@ class Stored:
     through: float | None = None
     runs: list[tuple[Kind, tuple[float, ...]]] = field(default_factory=list)
     shares: list[Saved] = field(default_factory=list)
+    doomed: dict[str, tuple[Span, ...]] = field(default_factory=dict)
 
 
 def archive_of(day: int) -> int:
@@ -118,9 +120,11 @@ class ConfigMap:
                     stored.runs = packing.unpack_runs(packed)
                 elif main and key == _SHARES + _SUFFIX:
                     stored.shares = packing.unpack_shares(packed)
+                elif main and key == _DOOMED + _SUFFIX:
+                    stored.doomed = packing.unpack_doomed(packed)
                 else:
                     day = self._day(name if name != key else "")
-                    packing.unpack_day(packed)
+                    packing.check_day(packed)
                     stored.days[day] = packed
             except ValueError as error:
                 raise ValueError(f"the key {key} {error}") from None

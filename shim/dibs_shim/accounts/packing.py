@@ -4,18 +4,21 @@ import gzip
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from math import inf
 from typing import Annotated, Any, TypeVar
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic import ConfigDict, Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
 
 from dibs_core.history.averages import Saved
 from dibs_core.history.runs import Basis, Guess, Kind
-from dibs_core.history.usage import OTHER, Payer, Sheet, add, new_use
+from dibs_core.history.usage import OTHER, Payer, Sheet, Span, add, new_use
 from dibs_core.records import Use
+from dibs_core.resources import Resources, number, part
 
 KIB = 1024
-OPEN_DAY, CLOSED_DAY, RUNS, SHARES = 384 * KIB, 70 * KIB, 192 * KIB, 192 * KIB
+OPEN_DAY, CLOSED_DAY, RUNS, SHARES, DOOMED = 384 * KIB, 70 * KIB, 192 * KIB, 192 * KIB, 40 * KIB
 """The most bytes of each."""
 
 _MOST_UNPACKED = 64 * KIB * KIB
@@ -27,11 +30,26 @@ _T = TypeVar("_T")
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Amounts = dict[str, _Positive]
 _LAZY = ConfigDict(defer_build=True)
-_ROWS = TypeAdapter(list[tuple[str, str, str, str, _Amounts, _Amounts, _Amounts]], config=_LAZY)
+_Labels = dict[str, str]
+_Plain = tuple[str, str, str, str, _Amounts, _Amounts, _Amounts]
+_Labelled = tuple[str, str, str, str, _Amounts, _Amounts, _Amounts, _Labels]
+_ROWS = TypeAdapter(list[Annotated[_Plain | _Labelled, Field(union_mode="left_to_right")]], config=_LAZY)
+_DOOMED = TypeAdapter(
+    list[tuple[str, str, str, str, str, _Labels, _Amounts, FiniteFloat, FiniteFloat | None]], config=_LAZY
+)
 _RUNS = TypeAdapter(
     list[tuple[str, str, Basis, str, Annotated[tuple[_Positive, ...], Field(min_length=1)]]], config=_LAZY
 )
 _SHARES = TypeAdapter(list[tuple[str, str | None, _Positive, _Amounts]], config=_LAZY)
+
+Row = Sequence[Any]
+"""The queue, user, namespace and pool; the three parts of a `Use`; and last the labels, if there are any."""
+TOTAL, PLACEHOLDERS, PREEMPTED, LABELS = range(4, 8)
+
+
+def row_of(payer: Payer, use: Iterable[Mapping[str, float]]) -> Row:
+    row = (*payer[:TOTAL], *use)
+    return (*row, dict(payer.labels)) if payer.labels else row
 
 
 def pack_day(sheet: Sheet, most: int) -> bytes:
@@ -45,13 +63,54 @@ def pack_day(sheet: Sheet, most: int) -> bytes:
 
     def rows(count: int) -> list[Any]:
         kept = sorted(_folded(sheet, count).items())
-        return [(*payer, *(_rounded(amounts, digits) for amounts in use)) for payer, use in kept]
+        return [row_of(payer, (_rounded(amounts, digits) for amounts in use)) for payer, use in kept]
 
     return _fitted(rows, len(sheet), most)
 
 
-def unpack_day(packed: bytes) -> Sheet:
-    return {Payer(*row[:4]): Use(*row[4:]) for row in _unpack(_ROWS, packed)}
+def check_day(packed: bytes) -> None:
+    _unpack(_ROWS, packed)
+
+
+def rows_of(packed: bytes) -> list[Row]:
+    """Of a day that was packed here, or has been checked. A report reads millions, so they stay plain."""
+    rows: list[Row] = from_json(gzip.decompress(packed))
+    return rows
+
+
+def sheet_of(rows: Iterable[Row]) -> Sheet:
+    sheet: Sheet = {}
+    for row in rows:
+        payer = Payer._make((*row[:TOTAL], tuple(sorted(row[LABELS].items())) if row[LABELS:] else ()))
+        use = Use(*row[TOTAL:LABELS])
+        sheet[payer] = add(sheet[payer], use) if payer in sheet else use
+    return sheet
+
+
+def pack_doomed(doomed: Mapping[str, Sequence[Span]]) -> bytes:
+    """Those that have run longest come first."""
+    spans = sorted(((uid, span) for uid, life in doomed.items() for span in life), key=lambda s: s[1].start)
+    rows = [
+        (
+            uid,
+            *payer[:TOTAL],
+            dict(payer.labels),
+            {name: number(amount) for name, amount in size.pairs},
+            round(start, 3),
+            end if end < inf else None,
+        )
+        for uid, (payer, size, start, end) in spans
+    ]
+    return _fitted(lambda count: rows[:count], len(rows), DOOMED)
+
+
+def unpack_doomed(packed: bytes) -> dict[str, tuple[Span, ...]]:
+    doomed: dict[str, tuple[Span, ...]] = {}
+    for uid, queue, user, namespace, pool, labels, amounts, start, end in _unpack(_DOOMED, packed):
+        payer = Payer(queue, user, namespace, pool, tuple(sorted(labels.items())))
+        size = Resources({name: part(Fraction(amount)) for name, amount in amounts.items()})
+        doomed[uid] = (*doomed.get(uid, ()), Span(payer, size, start, inf if end is None else end))
+    return doomed
 
 
 def pack_runs(latest_first: Sequence[tuple[Kind, Guess]]) -> bytes:
@@ -74,10 +133,17 @@ def unpack_shares(packed: bytes) -> list[Saved]:
     return [Saved(*row) for row in _unpack(_SHARES, packed)]
 
 
-_FOLDS: tuple[Callable[[Payer], Payer], ...] = (
-    lambda payer: Payer(payer.queue, OTHER, OTHER, payer.pool),
+def _without_names(payer: Payer) -> Payer:
+    return payer._replace(user=OTHER, namespace=OTHER)
+
+
+def _without_labels(payer: Payer) -> Payer:
+    return payer._replace(labels=tuple((key, OTHER) for key, _ in payer.labels))
+
+
+_QUEUE_FOLDS: tuple[Callable[[Payer], Payer], ...] = (
     lambda payer: payer._replace(queue=".".join([*payer.queue.split(".")[:-1][:2], OTHER])),
-    lambda payer: Payer(f"root.{OTHER}", OTHER, OTHER, ""),
+    lambda payer: Payer(f"root.{OTHER}", OTHER, OTHER, "", payer.labels),
 )
 
 
@@ -85,7 +151,8 @@ def _folded(sheet: Sheet, count: int) -> Sheet:
     """The largest so many stay. The others are summed, and so on with each coarser fold."""
     kept: Sheet = {}
     rest = list(sheet.items())
-    for fold in _FOLDS:
+    labelled = any(payer.labels for payer in sheet)
+    for fold in (_without_names, *[_without_labels] * labelled, *_QUEUE_FOLDS):
         if len(rest) <= count:
             break
         rest, sums = _by_weight(rest, lambda row: row[1].total), Sheet()

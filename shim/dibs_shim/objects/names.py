@@ -31,11 +31,12 @@ CLASS = "dibs/class"
 SETTINGS = (MIN_MEMBER, TOPOLOGY, PREFERRED_TOPOLOGY, CLASS)
 ADMITTED_AT = "dibs/admitted-at"
 ADMITTED_TO = "dibs/queue"
+RECEIPT = "dibs/receipt"
 PLACEHOLDER = "dibs/placeholder"
 GANG = "dibs/gang"
 GROUP = "dibs/group"
 SLOT = "dibs/slot"
-WRITTEN = (ADMITTED_AT, ADMITTED_TO, SLOT)
+WRITTEN = (ADMITTED_AT, ADMITTED_TO, RECEIPT, SLOT)
 """The annotations that dibs itself puts on pods."""
 CHECKPOINT = "dibs/Checkpoint"
 """The type of a pod condition."""

@@ -11,6 +11,7 @@ Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else val
 Names = Annotated[list[Text], FailFast()]
 Count = Annotated[int, Field(ge=0, lt=2**64)]
 Weight = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
+Hours = Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]
 
 
 def _about(description: str, default_factory: Any) -> Any:
@@ -48,6 +49,12 @@ class Limit(_Model):
     maxapplications: Count = _about("The most applications that they may run here and below.", int)
 
 
+class Budget(_Model):
+    period: str = Field(description="week, month or quarter, by the UTC calendar.")
+    hours: dict[str, Hours] = Field(description="Core-hours, GiB-hours, or hours of one device.")
+    exhausted: str = _about("When it is spent: borrow (the default), or wait.", str)
+
+
 class Queue(_Model):
     name: str = Field(description="Up to 64 letters, digits and _ : # / @ -. Case is ignored.")
     parent: bool = _about("Makes a queue without children a parent, for dynamic queues.", bool)
@@ -59,6 +66,7 @@ class Queue(_Model):
     adminacl: str = _about("Grants the same as submitacl.", str)
     childtemplate: Template = _about("The settings of dynamic leaves below this queue.", Template)
     limits: Annotated[list[Limit], FailFast()] = _about("Limits on users and groups.", list)
+    budget: Budget | None = Field(None, description="What it and the queues below it may use in a period.")
 
 
 class Filter(_Model):
@@ -103,6 +111,7 @@ class Partition(_Model):
     limits: Annotated[list[Limit], FailFast()] = _about("The limits of root.", list)
     nodesortpolicy: NodeSort = _about("Which node a pod goes to.", NodeSort)
     equivalents: dict[str, dict[str, Text]] = _about("What one unit of a resource also counts as.", dict)
+    usagelabels: Names = _about("Up to three labels of pods by which usage is also kept.", list)
     preemption: Preemption = _about("Preemption in the whole cluster.", Preemption)
     usergroupresolver: Resolver = _about("Not acted on.", Resolver)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from dibs_core.config import Acl, Config
 from dibs_shim.queuefile import models
 from dibs_shim.queuefile.amounts import read_equivalents
+from dibs_shim.queuefile.budgets import read_usage_labels
 from dibs_shim.queuefile.placement import read_rule
 from dibs_shim.queuefile.pools import read_pools, read_sort
 from dibs_shim.queuefile.source import Spot, quoted
@@ -52,6 +53,7 @@ def _partition(partition: models.Partition, spot: Spot) -> Config:
         spot.at("usergroupresolver").warn("dibs does not act on usergroupresolver: groups come with the user")
     sort = read_sort(partition.nodesortpolicy, spot.at("nodesortpolicy"))
     equivalents = read_equivalents(partition.equivalents, spot.at("equivalents"))
+    labels = read_usage_labels(partition.usagelabels, spot.at("usagelabels"))
     return Config(
-        root, rules, sort.binpacking, sort.weights, partition.preemption.enabled, pools, equivalents
+        root, rules, sort.binpacking, sort.weights, partition.preemption.enabled, pools, equivalents, labels
     )

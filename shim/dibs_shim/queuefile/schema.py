@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
+from dibs_core.budgets import Exhausted, Period
 from dibs_core.durations import DURATION_PATTERN
 from dibs_core.queues.policy import Discipline, Mismatch, Preemption, Reach
 from dibs_core.queues.routing import LONGEST_NAME, NAME
-from dibs_shim.queuefile import pools
+from dibs_shim.queuefile import budgets, pools
 from dibs_shim.queuefile.models import QueueFile
 from dibs_shim.queuefile.placement import RULES
 
@@ -41,6 +42,12 @@ def schema() -> Schema:
     models["Rule"]["properties"]["name"] |= _words(*RULES)
     models["Filter"]["properties"]["type"] |= _words("allow", "deny", "")
     models["NodeSort"]["properties"]["type"] |= _words("fair", "binpacking", "")
+    models["Budget"]["properties"]["period"] |= _words(*Period)
+    models["Budget"]["properties"]["exhausted"] |= _words(*Exhausted, "")
+    models["Budget"]["properties"]["hours"]["minProperties"] = 1
+    labels = models["Partition"]["properties"]["usagelabels"]
+    labels |= {"maxItems": budgets.MOST_LABELS, "uniqueItems": True}
+    labels["items"]["pattern"] = f"^{budgets.LABEL.pattern}$"
     models["Quantity"] = {"type": ["string", "number"], "pattern": _QUANTITY, "minimum": 0}
     models["Properties"] = {"properties": _properties()}
     return {

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from dibs_core.budgets import Budget
 from dibs_core.config import QueueConfig, Template
 from dibs_core.queues.policy import PROPERTIES
 from dibs_core.queues.routing import MOST_LEVELS, ROOT, name_fault
@@ -12,6 +13,7 @@ from dibs_core.resources import with_sums
 from dibs_shim.queuefile import models
 from dibs_shim.queuefile.access import Ceilings, read_acl, read_limits
 from dibs_shim.queuefile.amounts import excess, read_amounts, read_maximum, tightest
+from dibs_shim.queuefile.budgets import read_budget
 from dibs_shim.queuefile.extent import TOO_DEEP
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
 
@@ -32,6 +34,7 @@ class _Above:
     max: Mapping[str, int] = field(default_factory=dict)
     max_applications: int = 0
     ceilings: Ceilings = field(default_factory=dict)
+    budgets: tuple[tuple[str, Budget], ...] = ()
 
 
 def read_tree(partition: models.Partition, spot: Spot) -> QueueConfig:
@@ -77,7 +80,9 @@ def _queue(
             f"the max of {path} is above that of a queue further up: {over}"
         )
     limits, ceilings = read_limits(queue.limits, limits_at, maximum, queue.maxapplications, above.ceilings)
-    here = _Above(path, tightest(above.max, maximum), queue.maxapplications, ceilings)
+    budget = read_budget(queue.budget, spot.at("budget"), above.budgets) if queue.budget else None
+    budgets = (*above.budgets, (path, budget)) if budget else above.budgets
+    here = _Above(path, tightest(above.max, maximum), queue.maxapplications, ceilings, budgets)
     children, promised = _children(queue.queues, spot.at("queues"), here)
     for bound, what in ((guaranteed, "guarantee"), (here.max, "max")):
         if over := excess(promised, bound):
@@ -102,6 +107,7 @@ def _queue(
         admin_acl=read_acl(queue.adminacl, spot.at("adminacl")),
         template=template,
         limits=limits,
+        budget=budget,
     )
     return config, guaranteed or promised
 

@@ -85,6 +85,10 @@ class Loop:
             self.keeper.apply(news)
             self._stirred.set()
 
+    def stir(self) -> None:
+        """Asks for a round of decisions."""
+        self._stirred.set()
+
     async def time_pauses(self) -> None:
         while True:
             due = time.monotonic() + _PULSE

@@ -28,8 +28,8 @@ _HANDOVER_DRAIN, _SOLE_DRAIN = 1.2, 10
 _EVENTS_DRAIN = 0.5
 _SETTLE_SECONDS = 0.6
 _SAVE_SECONDS = 3
-_RECALL_SECONDS = 2
-"""How long the first decision waits for the stored history."""
+_RECALL_SECONDS, _BUDGET_SECONDS = 2, 30
+"""How long the first decision waits for the stored history, and if budgets rest on it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ class Replica:
             placeholder_image=settings.placeholder_image,
             leading=lambda: self.leading,
         )
-        self.accounts = Accounts(api, self.loop.scheduler)
+        self.accounts = Accounts(api, self.loop.scheduler, self.loop.stir)
         self._timekeeper = Timekeeper(clock, self._follow_step)
         self._deciding: asyncio.Task[None] | None = None
         api.may_write = lambda: self.leading
@@ -179,7 +179,8 @@ class Replica:
             group.create_task(self.loop.controls.run())
             await self.loop.feed.listed.wait()
             await self.loop.controls.answered.wait()
-            await wait_for(self.accounts.recalled, _RECALL_SECONDS)
+            budgets = self.scheduler.views.tree.config.budgets
+            await wait_for(self.accounts.recalled, _BUDGET_SECONDS if budgets else _RECALL_SECONDS)
             log.info("scheduling", names=list(self.settings.scheduler_names))
             group.create_task(self.loop.decide())
             group.create_task(self.loop.status.run())

@@ -5,12 +5,13 @@ import time
 from typing import Any
 
 from dibs_core.decisions import Bind, Prepare
-from dibs_core.records import Pod
+from dibs_core.records import NO_RECEIPT, Pod
 from dibs_shim.api import pods
 from dibs_shim.api.client import Client
 from dibs_shim.api.times import micro_time
 from dibs_shim.clock import clock
-from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO, PROTECTIONS
+from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO, PROTECTIONS, RECEIPT
+from dibs_shim.objects.receipts import receipt_text
 from dibs_shim.rules.templates import pod_template
 
 # The API server gives up on a request after this long, so an unanswered one cannot land later.
@@ -25,6 +26,8 @@ class Refused(Exception):
 def _binding(decision: Bind | Prepare, admitted_at: float) -> dict[str, Any]:
     pod = decision.pod
     annotations = {ADMITTED_AT: micro_time(admitted_at), ADMITTED_TO: decision.queue}
+    if isinstance(decision, Bind) and decision.receipt != NO_RECEIPT:
+        annotations[RECEIPT] = receipt_text(decision.receipt)
     if decision.protected:
         own = pod_template(pod).own_protections
         annotations |= {key: value for key, value in PROTECTIONS.items() if key not in own}

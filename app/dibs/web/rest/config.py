@@ -21,6 +21,7 @@ _FREE_FORM = (
     "resourceweights",
     "nodeselector",
     "equivalents",
+    "hours",
 )
 _SPELLINGS = {
     name.lower(): name
@@ -35,6 +36,7 @@ _SPELLINGS = {
         "QuotaPreemptionEnabled",
         "ResourceWeights",
         "SubmitACL",
+        "UsageLabels",
         "UserGroupResolver",
     )
 }

@@ -27,6 +27,7 @@ from dibs_core.queues.routing import ROOT, is_full_path
 from dibs_core.queues.tree import Queue
 from dibs_core.report.rows import AppRow, AppState
 from dibs_core.resources import Resources
+from dibs_shim.api.client import wait_for
 from dibs_shim.clock import clock
 from dibs_shim.objects.annotations import whole_number
 from dibs_shim.queuefile.extent import MOST_BYTES
@@ -39,6 +40,8 @@ _NAME = "{name:[^/]+}"
 _QUEUE = _P + "/queue/{queue:[^/]+}"
 _QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
 _SUBJECTS = ("pod", "job", "app", "owner")
+_READING_SECONDS = 10
+"""How long a question about usage waits for a new leader to read the accounts."""
 
 
 class Rest:
@@ -202,10 +205,16 @@ class Rest:
             raise failure(web.HTTPBadRequest, "'format' is json or csv")
         try:
             days = period(query.get("since", ""), query.get("until", ""), clock.now())
-            by = usage_views.keys(query.getall("by", ()))
+            by = usage_views.keys(query.getall("by", ()), self._views.tree.config.usage_labels)
+            await wait_for(self._replica.accounts.read, _READING_SECONDS)
             found = await self._pace.run(usage_views.report(self._replica.accounts, *days, by))
         except BadQuestion as error:
             raise failure(web.HTTPBadRequest, str(error)) from None
+        if found.lacking and query.get("partial", "false").lower() in ("false", "0"):
+            advice = "To have them all the same, ask with --partial, or partial=true"
+            raise failure(
+                web.HTTPServiceUnavailable, f"the figures would be short: {found.lacking}. {advice}"
+            )
         if form == "csv":
             return await self._send(request, "text/csv", map(str.encode, spreadsheet(found)))
         head = {field.name: getattr(found, field.name) for field in fields(found)}

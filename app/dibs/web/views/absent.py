@@ -63,6 +63,7 @@ def _named(queue: QueueConfig) -> Iterator[str]:
     """
     quotas = [queue.guaranteed, queue.max, *(limit.max for limit in queue.limits)]
     quotas += [queue.template.guaranteed, queue.template.max] if queue.template else []
+    quotas += [dict.fromkeys(queue.budget.seconds, 1)] if queue.budget else []
     for name, amount in (pair for quota in quotas for pair in quota.items()):
         if is_claimed(name) or (amount and (is_extended(name) or name.startswith("hugepages-"))):
             yield name

@@ -40,6 +40,28 @@ class WaitView:
 
 
 @dataclass(slots=True)
+class BudgetLine:
+    resource: str
+    unit: str
+    hours: float
+    spent: float
+    left: float
+    runs_out: date | None
+    """The UTC day on which it will be spent at the pace of this period, if that is before it is renewed."""
+
+
+@dataclass(slots=True)
+class BudgetView:
+    period: str
+    renews: date
+    exhausted: str
+    """`borrow` or `wait`."""
+    state: str
+    """`within`, `nearly spent` from 90%, `spent`, or `unknown` while the accounts are unread."""
+    lines: list[BudgetLine]
+
+
+@dataclass(slots=True)
 class QueueView:
     path: str
     leaf: bool
@@ -61,6 +83,7 @@ class QueueView:
     """For each resource of `ceiling`, the path of the queue whose maximum it is, or `cluster`."""
     standing: dict[str, list[str]] = field(default_factory=dict)
     """For some resources: `over guarantee`, and `at maximum` or `over maximum`."""
+    budget: BudgetView | None = None
 
 
 @dataclass(slots=True)
@@ -237,17 +260,27 @@ class Alerts:
     """While the API server cannot be watched, when it was last heard."""
     controls: list[str] = field(default_factory=list)
     """The holds and boosts, the latest first."""
+    budgets: list[str] = field(default_factory=list)
+    """About those that are spent, or nearly."""
 
 
 @dataclass(slots=True)
 class UsageLine:
     of: dict[str, str]
-    """Its queue, user, namespace, pool or day: those that the report is by."""
+    """Its queue, user, namespace, pool, day or labels: those that the report is by."""
     used: Hours
     placeholders: Hours
     """The part of `used` that only kept room."""
     preempted: Hours
     """The part of `used` that went to pods which were then preempted."""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return tuple(self.of.values())
+
+    @property
+    def title(self) -> str:
+        return ", ".join(name or f"no {key.removeprefix('label:')}" for key, name in self.of.items())
 
     def hours(self, resource: str) -> list[float]:
         return [part.get(resource, 0) for part in (self.used, self.placeholders, self.preempted)]
@@ -263,3 +296,5 @@ class UsageReport:
     """By resource, in the order in which to show them."""
     total: UsageLine
     rows: list[UsageLine]
+    lacking: str | None = None
+    """Why the figures are short, if they are."""

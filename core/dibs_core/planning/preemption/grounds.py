@@ -58,7 +58,7 @@ def still_holds(world: World, ask: Ask, entitlement: Entitlement) -> bool:
 def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -> Entitlement | None:
     """Only work that stays within a guarantee takes, so two queues never evict each other back and forth."""
     charge, guarantor, lineage = verdict.choice.charge(ask), ask.queue.guarantor, ask.queue.lineage
-    if guarantor is None or not _entitled(world, guarantor, charge):
+    if guarantor is None or ask.queue.demoted_by or not _entitled(world, guarantor, charge):
         return None
     at = lineage.index(guarantor)
     inside = [queue.account for queue in lineage[: at + 1]]
@@ -74,9 +74,8 @@ def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -
 def _for_priority(ask: Ask, verdict: Verdict, head: Ask | None, reach: Reach) -> Entitlement | None:
     if head and head.priority >= ask.priority:
         return None
-    return Entitlement(
-        Ground.PRIORITY, verdict.choice, ask.queue.lineage[:-1] if reach is Reach.CLUSTER else ()
-    )
+    far = reach is Reach.CLUSTER and not ask.queue.demoted_by
+    return Entitlement(Ground.PRIORITY, verdict.choice, ask.queue.lineage[:-1] if far else ())
 
 
 def _lacks_room(ask: Ask, verdict: Verdict) -> bool:
@@ -94,7 +93,8 @@ def _entitled(world: World, queue: Queue, charge: Resources) -> bool:
 
 def _covered_charge(world: World, other: Ask, ours: Choice) -> Resources | None:
     """The other ask's charge, if its guarantee covers that in a pool that is of use to us."""
-    guarantor, pools = other.queue.guarantor, set(ours.pools.values())
+    guarantor = None if other.queue.demoted_by else other.queue.guarantor
+    pools = set(ours.pools.values())
     for choice in choices(world.nodes, other):
         apart = pools and choice.pools and pools.isdisjoint(choice.pools.values())
         if guarantor and not apart and _entitled(world, guarantor, choice.charge(other)):
@@ -107,7 +107,6 @@ def _promised_to_a_borrower(world: World, ask: Ask, verdict: Verdict) -> bool:
     if not (verdict.earmark and verdict.earmark.promised):
         return False
     rival, heads = verdict.earmark.ask, world.backlog.heads
-    borrows = not (
-        rival.queue.guarantor is ask.queue.guarantor or _covered_charge(world, rival, verdict.choice)
-    )
+    shares = rival.queue.guarantor is ask.queue.guarantor and not rival.queue.demoted_by
+    borrows = not (shares or _covered_charge(world, rival, verdict.choice))
     return borrows and heads.rank(rival)[:2] >= heads.rank(ask)[:2]
