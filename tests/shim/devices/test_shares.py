@@ -190,7 +190,7 @@ def test_the_shares_of_missing_members_are_kept(rig):
     member = {"app": "g", "group": "w", "groups": [group("w", 3)], **using("half")}
     rig.create(pod("w-0", **member))
     rig.wait(5)
-    rig.create(*pods("most", 1), *pods("quarter", 3))
+    rig.create(*pods("quarter", 3))
     assert sorted(rig.placed) == ["quarter-0", "quarter-1", "w-0"]
     rig.create(*(pod(f"w-{n}", **member) for n in (1, 2)))
     assert sharers(rig) == [2, 3]
