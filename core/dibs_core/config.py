@@ -106,6 +106,13 @@ class Config:
         return next((pool.name for pool in self.pools if pool.selector.items() <= labels.items()), "")
 
     @cached_property
+    def consolidates(self) -> bool:
+        """Whether any queue may have its pods moved."""
+        settings = (each for queue in self.queues.values() for each in (queue, queue.template) if each)
+        values = (each.properties.get("dibs.consolidate", "") for each in settings)
+        return any(value.strip().lower() == "enabled" for value in values)
+
+    @cached_property
     def queues(self) -> dict[str, QueueConfig]:
         """Every configured queue by its full path, parents first."""
         queues = [("root", self.root)]

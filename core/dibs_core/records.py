@@ -316,6 +316,8 @@ class Checkpoint:
     """Of the pod that carries it: the application that it stays in, although it names another."""
     oversized: bool = False
     """Of the pod that carries it: whether a resize has taken it past a quota."""
+    moved_at: float | None = None
+    """Of the pod that carries it: when the pod that it replaces was moved."""
     leeway: Leeway | None = None
     """A head's, once work that passed it is in its way."""
     reclaimed: bool = False

@@ -130,19 +130,25 @@ def _will_serve(ctx: Context, ask: Ask, places: Places) -> bool:
     return True
 
 
-def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
-    entitlement, places, victims, leaving, _ = found
+def keep_room(ctx: Context, ask: Ask, found: Found) -> None:
+    _, places, victims, leaving, _ = found
     nodes, limited = {node for _, node in places}, set(ask.limited)
     awaited = [
         *(room for victim in victims for room in victim.rooms),
         *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.limited))),
     ]
     asks.nominate(ctx, ask, places, awaited or leaving)
-    if not victims:
-        return
-    if (ask.app.gang and ask.app.gang.refusal) or any(task.refusal for task in ask.members):
+    refused = (ask.app.gang and ask.app.gang.refusal) or any(task.refusal for task in ask.members)
+    if victims and refused:
         # It will probably be refused again, and its victims come back. Only a try can tell.
         ask.app.preempts_from = ctx.now + max(_REFUSED_PAUSE, ctx.now - ask.since)
+
+
+def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
+    entitlement, victims = found.entitlement, found.victims
+    keep_room(ctx, ask, found)
+    if not victims:
+        return
     if any(taken.contested for taken in victims.values()):
         ask.app.reclaimed = True
         ctx.agenda.mark_dirty(ask.app)

@@ -3,13 +3,28 @@
 from collections import deque
 from collections.abc import Mapping
 from itertools import count
+from typing import NamedTuple
 
+from dibs_core.cluster.node import Node
 from dibs_core.controls import Action, Control
 from dibs_core.lifecycle.placeholder_caps import PlaceholderCaps
-from dibs_core.model.application import Application, Gang, Group, Key, Task
+from dibs_core.model.application import Allocation, Application, Gang, Group, Key, Task
+from dibs_core.model.ask import Ask
 from dibs_core.records import AllowedAlternatives, Pod, Workload
 
 _ENDED_KEPT = 1000
+
+
+class Berth(NamedTuple):
+    """Room that is kept for the replacement of a moved pod."""
+
+    node: Node
+    since: float
+    serial: int
+    """Only a pod that arrives later is a replacement."""
+    until: float
+    together: tuple[Allocation, ...]
+    """The rooms of all the pods that were moved with it, which fill quotas until they have gone."""
 
 
 class Registry:
@@ -44,6 +59,8 @@ class Registry:
         """By application, the pods that are terminating on a node that is down or gone."""
         self.kept: dict[str | Group, AllowedAlternatives] = {}
         """Of the unbound pods, by uid, and the groups' missing members that have alternatives."""
+        self.berths: dict[Key, dict[Ask, Berth]] = {}
+        """By application, and by the stand-in whose nomination keeps each."""
         self.placeholder_caps = PlaceholderCaps()
         self.namespace_quotas: dict[str, Mapping[str, int]] = {}
 

@@ -15,6 +15,8 @@ class Attempts:
     """Its last packing or victim search had to wait for credit."""
     next_search: float = 0
     """For victims."""
+    next_move: float = 0
+    """The next search for pods to move."""
     no_victims: bool = False
     """Its last search found none, so it keeps no one behind it from the guarantee."""
     rough_until: float = -inf
@@ -34,6 +36,9 @@ class Attempts:
 
     def search_again(self, time: float) -> None:
         self.next_search = time
+
+    def look_for_moves(self, time: float) -> None:
+        self.next_move = time
 
     def put_off(self, until: float) -> None:
         """The search for victims waits for credit."""

@@ -104,6 +104,11 @@ class Trial:
         self._toggle_all(batch, vacated=True)
         self._undo.append(batch)
 
+    def vacated(self) -> list[Allocation]:
+        """Those that it has vacated one by one, and not restored."""
+        self.meter.count(len(self._undo))
+        return list({step: None for step in self._undo if isinstance(step, Allocation) and step.vacated})
+
     def step_out(self, ask: Ask) -> None:
         """Lets slots that move or grow use the room that they have."""
         for room in ask.replaces:

@@ -47,6 +47,7 @@ class Policy:
     preemption_delay: float = 30
     priority_preemption: Reach = Reach.DISABLED
     min_runtime: float | None = None
+    consolidate: bool = False
     order: Discipline = Discipline.BACKFILL
     mismatch: Mismatch = Mismatch.REJECT
     repair_timeout: float | None = None
@@ -113,6 +114,7 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "preemption.delay": ("preemption_delay", _duration),
     "dibs.preemption.priority": ("priority_preemption", _one_of({choice.value: choice for choice in Reach})),
     "dibs.preemption.minruntime": ("min_runtime", _duration_or_off),
+    "dibs.consolidate": ("consolidate", _one_of({"disabled": False, "enabled": True})),
     "dibs.order": ("order", _one_of({choice.value: choice for choice in Discipline})),
     "dibs.order.patience": ("patience", _duration),
     "dibs.share": ("history", _one_of({"current": False, "history": True})),

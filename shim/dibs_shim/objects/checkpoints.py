@@ -34,6 +34,7 @@ class _Message(Model):
     admitted: _Counts = Field({})
     application: str = ""
     oversized: bool = False
+    moved_at: FiniteFloat | None = None
     reclaimed: bool = False
     leeway: _Leeway | None = None
 
@@ -63,6 +64,8 @@ def checkpoint_patch(checkpoint: Checkpoint) -> dict[str, str]:
         "oversized": checkpoint.oversized,
         "reclaimed": checkpoint.reclaimed,
     }
+    if checkpoint.moved_at is not None:
+        fields["movedAt"] = checkpoint.moved_at
     if leeway := checkpoint.leeway:
         fields["leeway"] = {"since": leeway.since, "seconds": leeway.until - leeway.since}
     return {"type": names.CHECKPOINT, "status": "True", "message": json.dumps(fields, separators=(",", ":"))}
@@ -84,6 +87,7 @@ def _parse(text: str) -> Checkpoint:
         admitted=tuple(read.admitted.items()),
         application=read.application,
         oversized=read.oversized,
+        moved_at=read.moved_at,
         reclaimed=read.reclaimed,
         leeway=Leeway(read.leeway.since, read.leeway.since + read.leeway.seconds) if read.leeway else None,
     )

@@ -110,6 +110,10 @@ def _properties() -> Schema:
             "Whether work that runs its pods together is a gang.",
             _words("disabled", "enabled"),
         ),
+        "dibs.consolidate": (
+            "Whether replaceable pods may be moved so that waiting work fits.",
+            _words("disabled", "enabled"),
+        ),
         "dibs.gang.protect": (
             "Whether autoscalers must leave the nodes of finite gangs alone.",
             _words("enabled", "disabled"),

@@ -78,9 +78,8 @@ def _known(corrections: _Corrections, subject: Hashable, field: Hashable, writte
 
 
 def _latest(pod: Pod) -> float:
-    return max(
-        pod.created, pod.admitted_at or 0, pod.started or 0, pod.finished or 0, pod.checkpoint.turn_at or 0
-    )
+    times = pod.admitted_at, pod.started, pod.finished, pod.checkpoint.turn_at, pod.checkpoint.moved_at
+    return max(pod.created, *(time or 0 for time in times))
 
 
 def _restamped(fact: Fact, restamp: _Restamp) -> Fact:
@@ -90,7 +89,7 @@ def _restamped(fact: Fact, restamp: _Restamp) -> Fact:
 
     match fact:
         case PodChanged(pod):
-            checkpoint = replace(pod.checkpoint, **times(pod.uid, pod.checkpoint, "turn_at"))
+            checkpoint = replace(pod.checkpoint, **times(pod.uid, pod.checkpoint, "turn_at", "moved_at"))
             return PodChanged(replace(pod, checkpoint=checkpoint, **times(pod.uid, pod, *_PAST, _FUTURE)))
         case NodeChanged(node):
             return NodeChanged(replace(node, **times(("node", node.name), node, "created")))

@@ -1,11 +1,13 @@
 """What one search for victims is after, and the trial in which it takes them."""
 
 from dibs_core.cluster.node import Node
+from dibs_core.model.application import Allocation, Task
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
 from dibs_core.placement.topology import find_places
 from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.preemption.grounds import Entitlement, Ground, still_holds
+from dibs_core.planning.preemption.harm import Loss
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Tally
 
@@ -64,6 +66,10 @@ class Goal:
         if limit is None:
             return Tally(node.free)
         return Tally({name: min(amount, limit.get(name, 0)) for name, amount in node.free.items()})
+
+    def admits(self, task: Task | None, rooms: list[Allocation], loss: Loss) -> bool:
+        """Whether its ground takes such a victim: a pod or, with no `task`, a whole application."""
+        return True
 
     def within_quota(self) -> bool:
         return self.backfill.within_quota(self.charge)

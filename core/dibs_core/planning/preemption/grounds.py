@@ -19,6 +19,7 @@ class Ground(StrEnum):
 
     GUARANTEE = "Preempted"
     PRIORITY = "PreemptedByPriority"
+    CONSOLIDATION = "Consolidated"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Finding the victims that make room for an ask, and none that it can do without."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
 from itertools import chain
@@ -16,7 +16,7 @@ from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
 from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan, search_steps
-from dibs_core.planning.preemption.candidates import Candidates
+from dibs_core.planning.preemption.candidates import Candidates, Listing
 from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.grounds import Entitlement, Ground
 from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Price
@@ -24,9 +24,10 @@ from dibs_core.planning.preemption.leaving import SOON, Borrowing, gone_by, is_c
 from dibs_core.planning.preemption.padding import padded
 from dibs_core.planning.preemption.selection import Field, Selection
 from dibs_core.planning.preemption.sparing import spare_the_needless
-from dibs_core.planning.preemption.victims import Taken, Victim, terms
+from dibs_core.planning.preemption.victims import Taken, Terms, Victim, terms
 from dibs_core.planning.preemption.ways import Way, ways
 from dibs_core.planning.world import World
+from dibs_core.queues.tree import Queue
 
 _STEPS = 20_000
 """For each way of choosing victims."""
@@ -111,6 +112,9 @@ def find_victims(
     return min(fallbacks, key=lambda found: found.breach) if fallbacks else miss
 
 
+_TermsOf = Callable[[Goal, Listing, Borrowing, Breach], dict[Queue, Terms]]
+
+
 class _Plan(NamedTuple):
     price: Price
     found: Found
@@ -152,7 +156,7 @@ class Search:
         self._began = self._turn_began = self._world.meter.steps
         self._turns: Iterator[Found | Miss | None] = iter(())
 
-    def begin(self, candidates: Candidates) -> "Found | Miss | Search":
+    def begin(self, candidates: Candidates, terms: _TermsOf = terms) -> "Found | Miss | Search":
         goal, ask, world = self.goal, self._ask, self._world
         # Work on any node may be in the way of a rule, or fill a quota.
         self._nodes = None if ask.stateful or goal.ruled() or not goal.within_quota() else goal.suited()

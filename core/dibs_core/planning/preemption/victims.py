@@ -158,6 +158,7 @@ class VictimSet:
             if POOL not in name or 0 < charge.get(name, 0) <= amount - queue.account.used.get(name, 0)
         }
         """What the preemptor has a right to."""
+        self._admits = goal.admits
         self._disruptions = Disruptions(world)
         world.meter.count(len(world.ends.leaving))
         self._appraiser, self._borrowing = appraiser, borrowing
@@ -176,6 +177,8 @@ class VictimSet:
         if not (rooms and tasks and victim.app is not self._ask.app and victim.runs()):
             return None
         loss = self._loss(victim, self._siblings)
+        if not self._admits(victim.task, rooms, loss):
+            return None
         breach, contested = self._breach_of_guarantees(victim, rooms, loss)
         if breach is None:
             return None
