@@ -57,3 +57,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: dibs met a bug and set an application aside. /healthz has its name, and the log has the error.
+      - alert: DibsBudgetIsNearlySpent
+        expr: max by (queue, resource) (dibs_budget_spent_hours / dibs_budget_hours) >= 0.9
+        labels: {severity: warning}
+        annotations:
+          summary: Queue {{ $labels.queue }} has spent 90% of its budget of {{ $labels.resource }}.
+      - alert: DibsBudgetIsNotEnforced
+        expr: max by (queue) (dibs_budget_enforced) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The budget of {{ $labels.queue }} is not enforced, as the accounts cannot be read. /healthz has the cause.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from dibs_core.budgets import Budget, Exhausted, Period
 from dibs_core.config import Limit, Pool, QueueConfig
 from dibs_core.facts import Fact, NodeGone, PodGone, WorkloadChanged
 from dibs_core.records import Pod, Role, Source, User, Window, Workload
@@ -264,6 +265,21 @@ def shortest_first(scene: Scene) -> None:
     scene.questions += scene.arrive(pods)[-2:]
 
 
+def budgets(scene: Scene) -> None:
+    """A thousand busy queues spend their budgets within a minute, and then their parent does."""
+    number = scene.sized(1000)
+    kinds = list(Exhausted)
+    leaves = [
+        QueueConfig(f"q{at}", budget=Budget(Period.MONTH, {CPU: 32_000 * (20 + at % 50)}, kinds[at % 2]))
+        for at in range(number)
+    ]
+    queues = scene.add_queues(leaves, budget=Budget(Period.MONTH, {CPU: 32_000 * 80 * number}))
+    _fill(scene, scene.add_nodes(2 * number), queues, per_node=4)
+    template = scene.template("4", queues[0])
+    pods = [scene.single(template, queue=queues[at % number]) for at in range(8 * number)]
+    scene.questions += scene.arrive(pods)[-2:]
+
+
 PARTS: dict[str, Callable[[Scene], None]] = {
     part.__name__.replace("_", "-"): part
     for part in (
@@ -291,6 +307,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         device_search,
         past_use,
         shortest_first,
+        budgets,
     )
 }
 

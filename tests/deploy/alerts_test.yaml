@@ -64,3 +64,17 @@ tests:
       - {expr: *firing, eval_time: 65m, exp_samples: *aside}
       - {expr: *firing, eval_time: 105m, exp_samples: *aside}
       - {expr: *firing, eval_time: 119m, exp_samples: []}
+
+  - name: A budget that reaches 90%, and one that cannot be enforced
+    interval: 1m
+    input_series:
+      - {series: dibs_leader, values: 1x60}
+      - {series: dibs_ready, values: 1x60}
+      - {series: 'dibs_budget_hours{queue="root.a",resource="cpu"}', values: 100x60}
+      - {series: 'dibs_budget_spent_hours{queue="root.a",resource="cpu"}', values: 80+1x19 0x40}
+      - {series: 'dibs_budget_enforced{queue="root.a"}', values: 1x29 0x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 11m, exp_samples: [{labels: '{alertname="DibsBudgetIsNearlySpent"}', value: 1}]}
+      - {expr: *firing, eval_time: 32m, exp_samples: []}
+      - {expr: *firing, eval_time: 40m, exp_samples: [{labels: '{alertname="DibsBudgetIsNotEnforced"}', value: 1}]}

@@ -10,13 +10,17 @@ import pytest
 
 from dibs.web import metrics
 from dibs.web.pace import Pace
+from dibs.web.views import budgets
+from dibs_core.budgets import Budget, Exhausted, Period
 from dibs_core.history.runs import likeness
 from dibs_core.history.usage import DAY, OTHER, Part, Payer
 from dibs_shim.accounts import accounts
+from dibs_shim.accounts.packing import sheet_of
 from dibs_shim.api.client import Client
 from dibs_shim.api.credentials import Credentials
 from tests.core.builders import config, pods, queue, shape
 from tests.core.cluster import Cluster
+from tests.core.test_bills import Labelled
 from tests.integration.chart import CHART, NAMESPACE, helm
 from tests.integration.faults.proxy import Proxy
 from tests.integration.history import name_of
@@ -60,9 +64,9 @@ class Site:
     def core_hours(self, part="total"):
         return {
             day - MIDNIGHT // DAY: round(
-                sum(getattr(use, part).get("cpu", 0) for use in sheet.values()) / 3.6e6, 2
+                sum(getattr(use, part).get("cpu", 0) for use in sheet_of(rows).values()) / 3.6e6, 2
             )
-            for day, sheet in self.accounts.days(0, 10**6)
+            for day, rows in self.accounts.days(0, 10**6)
         }
 
     def configmaps(self):
@@ -165,6 +169,7 @@ DAMAGE = [
     ({"binaryData": {TODAY: packed("[]", -4)}}, "is cut off"),
     ({"binaryData": {TODAY: packed('[["q","u","n","",{"cpu":NaN},{},{}]]')}}, "in row 1"),
     ({"binaryData": {"runs.json.gz": packed('[["q","u","user","any",[]]]')}}, "runs.json.gz is not as"),
+    ({"binaryData": {"preempted.json.gz": packed("[[]]")}}, "preempted.json.gz is not as"),
     ({"binaryData": {"shares.json.gz": packed("{}")}}, "shares.json.gz is not as"),
 ]
 
@@ -210,6 +215,9 @@ def test_damaged_archive_costs_only_its_own_days_and_only_meanwhile(site, cluste
     site.lead()
     assert site.core_hours() == {1: 24, 2: 24, 3: 2}
     assert "dibs-usage-21 is left as it is" in site.accounts.problem
+    first = MIDNIGHT // DAY
+    assert site.accounts.lacking(first - 9, first + 3) == site.accounts.problem
+    assert site.accounts.lacking(first + 1, first + 3) is None
     assert site.configmaps()["dibs-usage-21"]["metadata"] == damaged["metadata"]
 
     cluster.patch("ConfigMap", "dibs-usage-21", {"data": {"format": "1"}}, NAMESPACE)
@@ -235,7 +243,8 @@ def test_ten_thousand_queues_and_five_thousand_users_fit_and_keep_their_sum(site
     assert site.core_hours() == pytest.approx(
         {0: 24 * cores, 1: 24 * cores, 2: 24 * cores, 3: 12 * cores}, rel=1e-5
     )
-    ((_, sheet),) = site.accounts.days(MIDNIGHT // DAY, MIDNIGHT // DAY)
+    ((_, rows),) = site.accounts.days(MIDNIGHT // DAY, MIDNIGHT // DAY)
+    sheet = sheet_of(rows)
     assert [payer.namespace for payer in sheet if payer.queue == "root.org7.team7" and payer.user != OTHER][
         :1
     ]
@@ -259,3 +268,80 @@ def test_queues_that_have_gone_are_forgotten_but_their_sum_does_not_fall(site):
 
     assert (site.accounts.totals(), len(site.accounts.departed)) == ({}, 1)
     assert summed() == pytest.approx(3)
+
+
+def test_a_preempted_pod_that_leaves_at_midnight_with_no_leader_keeps_its_mark(site):
+    site.core.reconfigure(config(queue("owner", guaranteed={"cpu": 2}), queue("team")))
+    site.save(after=2 * DAY - 50)
+    site.core.submit(pods(cpu=2).having(namespace="owner"))
+    site.core.advance(35)
+    assert site.core.scheduler.history.usage.urgent
+    site.save()
+    site.core.now += 60
+    site.core.reap()
+    for _ in range(2):
+        site.lead()
+        site.save()
+        assert site.core_hours("preempted") == {0: 24, 1: 24} | dict.fromkeys(
+            site.core_hours().keys() & {2}, 0
+        )
+    assert "preempted.json.gz" not in site.configmaps()["dibs-usage"]["binaryData"]
+
+
+def budgeted(hours, period=Period.MONTH):
+    return config(queue("team", budget=Budget(period, {"cpu": hours * 3.6e6}, Exhausted.WAIT)))
+
+
+def spent(site):
+    site.core.settle()
+    lines = budgets.budget_view(site.core.scheduler.views, "root.team", site.core.now).lines
+    return [round(line.spent, 2) for line in lines]
+
+
+def test_a_budget_counts_earlier_days_and_the_time_with_no_leader(site):
+    site.save(after=20 * DAY)
+    site.core.reconfigure(budgeted(500))
+    site.save()
+    assert spent(site) == [480]
+    site.core.now += DAY
+    site.core.manual = True
+    late = site.core.submit(pods(cpu=1))
+    site.lead()
+    assert (spent(site), late.placed) == ([504], 0)
+
+    site.save(after=10 * DAY + 3600)
+    site.lead()
+    assert (spent(site), late.placed) == ([2], 1)
+
+
+def test_a_budget_whose_days_cannot_be_read_is_not_enforced_until_they_can(site, cluster):
+    site.core.reconfigure(budgeted(10))
+    site.save(after=2 * DAY)
+    site.save()
+    site.save(after=60)
+    late = site.core.submit(pods(cpu=1))
+    assert late.placed == 0
+    cluster.patch("ConfigMap", "dibs-usage-21", {"data": {"format": "0"}}, NAMESPACE)
+    site.lead()
+    assert (spent(site), late.placed) == ([], 1)
+    assert "no budget is enforced on root.team" in budgets.unenforced(
+        site.core.scheduler.views, site.core.now
+    )
+
+    cluster.patch("ConfigMap", "dibs-usage-21", {"data": {"format": "1"}}, NAMESPACE)
+    site.save()
+    site.core.finish(late)
+    assert (spent(site), site.core.submit(pods(cpu=1)).placed) == ([48.02], 0)
+
+
+def test_labels_are_stored_beside_rows_that_have_none(site):
+    site.save(after=3600)
+    site.core.reconfigure(config(usage_labels=("project",)))
+    site.core.submit(pods(cpu=1).having(traits=Labelled(project="x")))
+    site.save(after=7200)
+    site.lead()
+    ((_, rows),) = site.accounts.days(0, 10**6)
+    assert {payer.labels: use.total["cpu"] / 3.6e6 for payer, use in sheet_of(rows).items()} == {
+        (): 3,
+        (("project", "x"),): 2,
+    }

@@ -38,7 +38,7 @@ def show(
         return 1
     typer.echo(json.dumps(json.loads(body), indent=2) if as_json else "\n".join(lines(answer)))
     failing = [f"the check {name!r} fails: {problem}" for name, problem in alerts.failing.items()]
-    for warning in failing + (alerts.warnings if route == "queues" else []):
+    for warning in failing + (alerts.warnings + alerts.budgets if route == "queues" else []):
         typer.echo(f"dibs: warning: {printable(warning)}", err=True)
     return 0
 

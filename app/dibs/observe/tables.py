@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from dibs.observe.budgets import budget_table
 from dibs.observe.maintenance import maintenance_tables
 from dibs.observe.printing import Cell, table
 from dibs.web.views.amounts import (
@@ -56,7 +57,8 @@ def queue_table(queues: list[QueueView]) -> list[str]:
         "NOTE",
     )
     last_children = set({queue.path.rpartition(".")[0]: queue.path for queue in queues}.values())
-    return table(header, (row for queue in queues for row in _queue_rows(queue, last_children)))
+    rows = (row for queue in queues for row in _queue_rows(queue, last_children))
+    return table(header, rows) + budget_table(queues)
 
 
 def _queue_rows(queue: QueueView, last_children: set[str]) -> Iterator[list[Cell]]:

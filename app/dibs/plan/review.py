@@ -10,6 +10,7 @@ from dibs.plan.progress import Progress
 from dibs.plan.reading import Reading
 from dibs.plan.records import Effect, Excess, Move, Plan, QueuePlan
 from dibs.plan.rehearsal import Key, Rehearsal, Step
+from dibs.web.views import budgets
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import Pod
 from dibs_core.report.rows import AppRow
@@ -65,6 +66,7 @@ class _Review:
         for key, steps in cluster.started.items():
             self._section_of(key).starts.append(self._effect(key, steps))
         self._explain()
+        self._notes += budgets.alerts(self._views, cluster.now)
         if not complete:
             self._notes.append(cut_short(cluster))
         if not self._pods:

@@ -20,6 +20,7 @@ from dibs.web.views.amounts import (
     sizes,
     tighter_bound,
 )
+from dibs.web.views.budgets import outlook
 from dibs.web.views.health import Health
 from dibs.web.views.records import WaitView
 from dibs.web.views.times import end_label, last_run_label, run_time, start_label, window_label
@@ -66,6 +67,7 @@ class Dashboard:
             end_label,
             figure,
             last_run_label,
+            outlook,
             queue_figure,
             run_time,
             tighter_bound,

@@ -1,5 +1,6 @@
 """The figures of `/metrics` that are read at scrape time."""
 
+from calendar import timegm
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
@@ -9,11 +10,13 @@ from prometheus_client.registry import Collector
 
 from dibs.web.pace import Steps
 from dibs.web.public_queues import public_path
+from dibs.web.views.budgets import UNKNOWN, budget_view
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
 from dibs_core.report import bill
 from dibs_core.report.views import Views
 from dibs_core.resources import CPU, POOL, Tally, plain_name
+from dibs_shim.clock import clock
 from dibs_shim.runtime.replica import Replica
 
 
@@ -32,6 +35,7 @@ def scrape(replica: Replica, anonymous: bool = False) -> Steps[bytes]:
     # Books that are being rebuilt would show work as gone that still runs.
     if sound.is_set():
         books = [*_nodes(views), *(yield from _queues(views, shown))]
+        books += (yield from _budgets(views)) if replica.leading else ()
         families += books if sound.is_set() else ()
     families += yield from _usage(replica, shown)
     texts = []
@@ -84,6 +88,29 @@ def _queues(views: Views, shown: Callable[[str], str]) -> Steps[list[GaugeMetric
             _add(family, amounts, queue.path)
         yield
     return families
+
+
+def _budgets(views: Views) -> Steps[list[GaugeMetricFamily]]:
+    families = [
+        GaugeMetricFamily(f"dibs_budget_{name}", text, labels=["queue", "resource"])
+        for name, text in (
+            ("hours", "A queue's budget for a period, in core-hours, GiB-hours or hours of a device."),
+            ("spent_hours", "What it has spent in this period."),
+            ("left_hours", "What it has left."),
+            ("runs_out_timestamp_seconds", "The start of the day on which it will run out, if it will."),
+        )
+    ]
+    enforced = GaugeMetricFamily("dibs_budget_enforced", "0 while the accounts are unread.", labels=["queue"])
+    for path in list(views.tree.config.budgets):
+        if budget := budget_view(views, path, clock.now()):
+            enforced.add_metric([path], budget.state != UNKNOWN)
+            for line in budget.lines:
+                end = timegm(line.runs_out.timetuple()) if line.runs_out else None
+                for family, value in zip(families, (line.hours, line.spent, line.left, end), strict=True):
+                    if value is not None:
+                        family.add_metric([path, line.resource], value)
+        yield
+    return [*families, enforced]
 
 
 def _usage(replica: Replica, shown: Callable[[str], str]) -> Steps[list[CounterMetricFamily]]:

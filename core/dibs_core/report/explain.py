@@ -9,7 +9,7 @@ from math import inf
 from shlex import quote
 
 from dibs_core.backlog.line import Lane
-from dibs_core.controls import Control
+from dibs_core.controls import Control, SpentBudget
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.lifecycle.losses import stranded
 from dibs_core.lifecycle.registry import Registry
@@ -361,6 +361,7 @@ class Explainer:
         parts = (
             need + what,
             str(ask.app.control) if ask.boosted else "",
+            str(ask.queue.demoted_by or ""),
             self._held_by(found),
             found.elsewhere,
             precedence(self._world, ask, head) if found.possible else "",
@@ -370,6 +371,7 @@ class Explainer:
             None if prospect and prospect.victims else self._place_in_line(ask, head, found.possible),
         )
         cause = f"{reason} {verdict.cause.name} {found.possible} {head is None} {prospect and prospect.kind}"
+        cause += " demoted" * bool(ask.queue.demoted_by)
         message = " ".join(filter(None, parts))
         start = self._forecast.start(head or ask) if (head or ask) in self._world.backlog.heads else None
         ahead, until = str(first.app) if first else None, start.time + _LATE if start else inf
@@ -520,6 +522,10 @@ def _verb(start: Start) -> str:
 
 
 def _of_hold(hold: Control) -> Wait:
+    if isinstance(hold, SpentBudget):
+        fix = f"Raise the budget of {hold.name}, or set its exhausted to borrow."
+        message = f"{hold} This work blocks no one, and keeps its place in line."
+        return Wait(Reason.QUOTA_EXCEEDED, message, f"budget {hold}", fixes=(fix,))
     target = f"{quote(f'app/{hold.name}')} -n {hold.namespace}" if hold.namespace else f"queue/{hold.name}"
     message = f"{hold} It blocks no one, and keeps its place in line."
     return Wait(Reason.HELD, message, f"held {hold}", fixes=(f"An operator can run: dibs release {target}",))

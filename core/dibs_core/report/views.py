@@ -12,6 +12,7 @@ from itertools import chain, islice
 from dibs_core.cluster.node import Node
 from dibs_core.equivalents import USUAL
 from dibs_core.history.runs import Guess
+from dibs_core.history.spending import Spending
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Application, Key
 from dibs_core.planning.world import World
@@ -50,6 +51,11 @@ class Views:
     @property
     def tree(self) -> Tree:
         return self._world.tree
+
+    def spending(self, path: str, now: float) -> Spending | None:
+        """Of the queue's own budget."""
+        spending = self._world.history.usage.spendings.get(path)
+        return spending.at(now) if spending else None
 
     def line(self, queue: Queue, depth: int) -> list[int]:
         """The arrivals of the applications that have the first `depth` asks of a leaf, in order."""

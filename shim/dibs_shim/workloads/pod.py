@@ -13,6 +13,7 @@ from dibs_shim.objects.features import with_features
 from dibs_shim.objects.gangs import read_gang
 from dibs_shim.objects.models.pods import PodObject, PodStatus
 from dibs_shim.objects.quantity import LONGEST_SECONDS
+from dibs_shim.objects.receipts import read_receipt
 from dibs_shim.objects.request import effective_limits, effective_request, portions
 from dibs_shim.objects.series import series
 from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
@@ -138,6 +139,7 @@ class PodReader:
             # On an unbound pod these annotations can only be copies from an earlier run.
             admitted_at=annotations.admitted_at(meta) if node else None,
             admitted_to=intern(meta.annotations.get(names.ADMITTED_TO, "")) if node else "",
+            receipt=read_receipt(meta.annotations.get(names.RECEIPT, "") if node else ""),
             checkpoint=read_checkpoint(status.conditions),
             started=status.start_time.timestamp() if status.start_time else None,
             finished=_finished(status) if outcome else None,

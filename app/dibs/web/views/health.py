@@ -2,6 +2,7 @@
 
 import time
 
+from dibs.web.views import budgets
 from dibs.web.views.absent import Absent
 from dibs.web.views.queues import quota_capacity
 from dibs.web.views.records import Alerts
@@ -31,8 +32,12 @@ class Health:
             spent = time.thread_time() - began
             self._audit_at = time.monotonic() + (spent / _AUDIT_SHARE if spent > _QUICK_AUDIT else 0)
         cut_off = self._cut_off()
+        views = self._replica.scheduler.views
+        unenforced = budgets.unenforced(views, clock.now())
+        enforced = Check("budgets", "The budgets are enforced", unenforced, vital=False)
         return [
             *self._replica.checks(),
+            *([enforced] if views.tree.config.budgets else ()),
             Check(
                 "controls",
                 "The holds and boosts can be read",
@@ -53,7 +58,8 @@ class Health:
         warnings = self._replica.queue_file.warnings + self._absent.warnings(quota_capacity(views), classes)
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
         controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
-        return Alerts(failing, warnings, clock.now() - cut_off[0] if cut_off else None, controls)
+        as_of = clock.now() - cut_off[0] if cut_off else None
+        return Alerts(failing, warnings, as_of, controls, list(budgets.alerts(views, clock.now())))
 
     def _cut_off(self) -> tuple[float, str] | None:
         """For how many seconds the figures may have been out of date, and why."""

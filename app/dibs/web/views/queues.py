@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from dibs.web.pace import Steps
 from dibs.web.views.amounts import CLUSTER, amounts, is_claimed
+from dibs.web.views.budgets import WITHIN, budget_view
 from dibs.web.views.records import QueueView
 from dibs_core.equivalents import counted
 from dibs_core.queues.quota import APPLICATIONS
@@ -12,6 +13,7 @@ from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
 from dibs_core.report.views import Views
 from dibs_core.resources import Resources, Tally
+from dibs_shim.clock import clock
 
 
 @dataclass(slots=True)
@@ -95,6 +97,7 @@ def queue_view(views: Views, queue: Queue, demand: Demand) -> QueueView:
         max_applications=account.limit.get(APPLICATIONS),
         ceiling_from=source,
         standing=_standing(queue, demand),
+        budget=budget_view(views, queue.path, clock.now()),
     )
 
 
@@ -112,4 +115,5 @@ def _standing(queue: Queue, demand: Demand) -> dict[str, list[str]]:
 
 def attention(queue: QueueView) -> tuple[bool, int, int, int]:
     """The root first, then the leaves with most waiting, then what is at a limit, then the busy."""
-    return "." in queue.path, -queue.waiting * queue.leaf, -len(queue.standing), -queue.running
+    limits = len(queue.standing) + (queue.budget is not None and queue.budget.state != WITHIN)
+    return "." in queue.path, -queue.waiting * queue.leaf, -limits, -queue.running
