@@ -70,7 +70,7 @@ def _spelled(values: list[Any]) -> list[Any]:
 @lru_cache(maxsize=64)
 def _pattern(text: str) -> Any:
     """Python's own could take for ever on a tenant's pattern."""
-    import re2  # type: ignore[import-untyped, import-not-found, unused-ignore]
+    import re2
 
     options = re2.Options()
     options.log_errors, options.max_mem = False, 1 << 20
