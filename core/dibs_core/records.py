@@ -156,6 +156,21 @@ class Source(IntEnum):
     POD_GROUP = 3
     INFERRED = 4
     """As `ALL`, under `dibs.gang.infer`."""
+    TOPOLOGY = 5
+    """The first of some pods that ask for a topology and for no gang. The others follow it."""
+
+
+class Slicing(NamedTuple):
+    """Each `size` members that follow one another by their index stay in one value of the node label."""
+
+    label: str
+    size: int
+    gang_wide: bool = False
+    """Whether one count runs through the whole gang. Otherwise each role and controller has its own."""
+    lead: int = 0
+    """1, if the member with index 0 joins the first slice without counting towards its size."""
+    apart: bool = False
+    """Whether the members' anti-affinity lets no two slices share a domain."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +185,7 @@ class GangSpec:
     """With any other, a pod's own gang has one group of pods like it, and `sources.gang_of` does the rest."""
     by_role: bool = False
     """Whether its groups are its workload's roles."""
+    slicing: Slicing | None = None
 
     @property
     def size(self) -> int:
@@ -177,7 +193,12 @@ class GangSpec:
 
     @property
     def policy(self) -> Hashable:
-        return self.timeout, self.style, self.topology, self.preferred_topology
+        return self.timeout, self.style, self.domains
+
+    @property
+    def domains(self) -> tuple[Hashable, ...]:
+        """All that it says of where its members go."""
+        return self.topology, self.preferred_topology, self.slicing
 
 
 @dataclass(frozen=True, slots=True)
@@ -370,6 +391,8 @@ class Pod:
     gang: GangSpec | None = None
     role: str | None = None
     """Which of its workload's roles it has."""
+    index: int | None = None
+    """Its number, by which a gang is sliced. With a negative one it is in no slice."""
     typical: bool = False
     """Whether the missing members of its group will have this pod's constraints."""
     problem: Problem | None = None

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from dibs.check.findings import Findings
 from dibs_core.records import NamespaceSpec
-from dibs_shim.objects import names
+from dibs_shim.objects import names, topology
 from dibs_shim.objects.annotations import namespace_spec, unhonoured
 from dibs_shim.objects.models.base import Metadata
 from dibs_shim.queuefile.source import Spot, quoted
@@ -21,8 +21,7 @@ _POD_ANNOTATIONS = (
     names.SCHEDULING_PARAMETERS,
     names.ALLOW_PREEMPTION,
     names.USER_INFO,
-    names.TOPOLOGY,
-    names.PREFERRED_TOPOLOGY,
+    *topology.OURS,
     names.CLASS,
 )
 _SYNONYMS = ((names.QUEUE, names.LEGACY_QUEUE), (names.APP_ID, names.LEGACY_APP_ID))

@@ -14,6 +14,7 @@ _SOURCES = {
     Source.ALL: f"{names.MIN_MEMBER}: all",
     Source.POD_GROUP: "its pod group",
     Source.INFERRED: "dibs.gang.infer",
+    Source.TOPOLOGY: "its topology, in which the other pods follow the first",
 }
 _UNITS = {"LeaderWorkerSet": "group", "CronJob": "Job", "ScheduledSparkApplication": "run"}
 

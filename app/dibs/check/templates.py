@@ -17,7 +17,7 @@ from dibs.check.operators import assembled, entries, is_unrendered, meant_kind, 
 from dibs.check.sites import Site, walk
 from dibs_core.records import Pod, Reason, Source
 from dibs_core.words import listing
-from dibs_shim.objects import names
+from dibs_shim.objects import names, topology
 from dibs_shim.objects.annotations import given_id, ignored_pod_group
 from dibs_shim.objects.models.base import Metadata, Owner
 from dibs_shim.objects.models.pods import PodObject
@@ -203,7 +203,7 @@ def _report(template: Template, findings: Findings) -> None:
     if problem := template.pod.problem:
         spot = template.spot.at("spec")
         if problem.reason is Reason.INVALID_TASK_GROUPS:
-            keys = (*GANG_ANNOTATIONS, names.TOPOLOGY, names.PREFERRED_TOPOLOGY)
+            keys = (*GANG_ANNOTATIONS, *topology.KEYS)
             spot = template.annotation(
                 *(key for key in keys if problem.message.startswith(f"Annotation {key} "))
             )

@@ -1,5 +1,6 @@
 """One node's room."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from dibs_core.records import NodeSpec
@@ -44,3 +45,12 @@ class Node:
 
     def label(self, key: str) -> str | None:
         return self.spec.labels.get(key) if self.spec else None
+
+
+def by_label(nodes: Iterable[Node], label: str) -> dict[str, list[Node]]:
+    """The domains of the label. A node that lacks it is in none."""
+    domains: dict[str, list[Node]] = {}
+    for node in nodes:
+        if (value := node.label(label)) is not None:
+            domains.setdefault(value, []).append(node)
+    return domains

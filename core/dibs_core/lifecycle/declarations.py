@@ -143,10 +143,10 @@ def _follow_workload(ctx: Context, gang: Gang, workload: Workload | None, presen
     roles, source = workload.roles if workload else None, gang.spec.source
     gang.pod_group = workload if source is Source.POD_GROUP and roles is None else None
     gang.owner_runs = None
+    gang.wanted = sum(role.count for role in at_once(roles, present)) if roles else 0
     # An id that a user has given may span several owners.
-    if source is Source.MIN_MEMBER and roles is not None and gang.app.name != gang.app.key[1]:
-        total = sum(role.count for role in at_once(roles, present))
-        if total < gang.spec.size:
-            gang.owner_runs = total
-            for slot in (slot for group in gang.groups.values() for slot in group.open):
-                ctx.agenda.mark_slot(slot)
+    counted = source is Source.MIN_MEMBER and roles is not None and gang.app.name != gang.app.key[1]
+    if counted and gang.wanted < gang.spec.size:
+        gang.owner_runs = gang.wanted
+        for slot in (slot for group in gang.groups.values() for slot in group.open):
+            ctx.agenda.mark_slot(slot)

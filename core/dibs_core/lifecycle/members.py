@@ -1,7 +1,7 @@
 """Which pod is the member of which slot."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import chain, islice
@@ -27,6 +27,7 @@ from dibs_core.model.application import (
     Task,
 )
 from dibs_core.model.states import Backing, SlotState
+from dibs_core.placement.slices import Layout
 from dibs_core.placement.trial import Trial
 from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Mismatch
@@ -71,8 +72,12 @@ def assign(ctx: Context, group: Group) -> None:
     roomless: list[Slot] | None = None
     unsuited: set[Shape] = set()
 
-    def precedence(task: Task) -> tuple[bool, bool, float, int]:
-        return task.step < Step.BINDING, not _matches(task, group), task.pod.created, task.arrival
+    gang = group.gang
+    layout = Layout(gang) if gang.spec.slicing and gang.admitted else None
+
+    def precedence(task: Task) -> tuple[bool, bool, int, float, int]:
+        index = (task.pod.index or 0) if gang.spec.slicing else 0
+        return task.step < Step.BINDING, not _matches(task, group), index, task.pod.created, task.arrival
 
     for task in sorted(group.unassigned, key=precedence):
         if not group.missing:
@@ -88,15 +93,15 @@ def assign(ctx: Context, group: Group) -> None:
         elif task.pod.problem:
             continue
         elif _matches(task, group):
-            _assign(ctx, _best_slot(ctx, group, task, unsuited), task)
-        elif setting is not Mismatch.REJECT:
-            giving_up = setting is Mismatch.RELEASE
-            slot = _any_slot(group) if giving_up else _best_slot(ctx, group, task, unsuited)
-            _assign(ctx, slot, task)
+            _take_best_slot(ctx, group, task, unsuited, layout)
+        elif setting is Mismatch.RELEASE:
+            _assign(ctx, slot := _any_slot(group), task)
             _report(ctx, group, task)
-            if giving_up:
-                slot.move(SlotState.EXPIRED)
-                slots.drop_room(ctx, slot)
+            slot.move(SlotState.EXPIRED)
+            slots.drop_room(ctx, slot)
+        elif setting is not Mismatch.REJECT:
+            _take_best_slot(ctx, group, task, unsuited, layout)
+            _report(ctx, group, task)
         elif group.formed and GIVEN_UP in group.kinds:
             _assign(ctx, next(iter(group.kinds[GIVEN_UP])), task)
         else:
@@ -228,7 +233,20 @@ def _any_slot(group: Group) -> Slot:
     return slot if slot and (slot.backing is Backing.NONE or not group.unmade) else group.make_slot()
 
 
-def _best_slot(ctx: Context, group: Group, task: Task, unsuited: set[Shape]) -> Slot:
+def _take_best_slot(
+    ctx: Context, group: Group, task: Task, unsuited: set[Shape], layout: Layout | None
+) -> None:
+    if layout is None:
+        _assign(ctx, _best_slot(ctx, group, task, unsuited, group.open), task)
+        return
+    near = layout.slots_for(task, group.open)
+    slot = _best_slot(ctx, group, task, set(), near or group.open)
+    _assign(ctx, slot, task)
+    if slot.allocation and not layout.seat(task, slot.allocation.node):
+        slots.drop_room(ctx, slot)
+
+
+def _best_slot(ctx: Context, group: Group, task: Task, unsuited: set[Shape], among: Collection[Slot]) -> Slot:
     """One whose room suits the pod, best of all with no pod on it. Else one that will have to move."""
     shape = task.pod.shape
     if not (group.gang.admitted and group.open):
@@ -237,7 +255,7 @@ def _best_slot(ctx: Context, group: Group, task: Task, unsuited: set[Shape]) -> 
         need, found = Need(shape, task.pod.traits, task), None
         rooms = (
             (slot, room)
-            for slot in group.open
+            for slot in among
             if (room := slot.allocation)
             and ctx.world.nodes.refusal(shape, room.node) is None
             and shape.size.beyond(room.shape.size).fits(room.node.free)
@@ -252,7 +270,7 @@ def _best_slot(ctx: Context, group: Group, task: Task, unsuited: set[Shape]) -> 
             return found
         if not task.pod.traits.stateful:
             unsuited.add(shape)
-    return next(iter(group.kinds.get(MISSING) or group.open))
+    return next(iter((among is group.open and group.kinds.get(MISSING)) or among))
 
 
 def _sifted(

@@ -67,6 +67,7 @@ def end_windows(ctx: Context) -> None:
     windows, changes = ctx.world.windows, ctx.ledger.changes
     for node in [node for node, window in windows.items() if window.end <= ctx.now]:
         del windows[node]
+        ctx.world.nodes.refilter(node)
         changes.freed[node], changes.replan = None, True
     ctx.agenda.timers.at(min((window.end for window in windows.values()), default=inf), Chore.END_WINDOWS)
 

@@ -86,7 +86,7 @@ def _differing(own: GangSpec | None, counts: GangSpec | None) -> str | None:
     if own.source is Source.TASK_GROUPS:
         same = own.groups == counts.groups
     else:
-        same = own.source is Source.INFERRED or (own.source, own.size) == (counts.source, counts.size)
+        same = own.source >= Source.INFERRED or (own.source, own.size) == (counts.source, counts.size)
     if not same:
         return _SETTINGS[own.source]
     return None if own.policy in (counts.policy, _DEFAULT_POLICY) else "topology or timeout"

@@ -567,6 +567,8 @@ class Gang:
         """Set where only a PodGroup says what it is. Then its members must exist before it is admitted."""
         self.owner_runs: int | None = None
         """How many pods its owner runs, if fewer than `dibs/min-member` says."""
+        self.wanted = 0
+        """How many pods its owner is known to run, with those beyond the gang."""
 
     @property
     def min_resources(self) -> Resources:

@@ -316,7 +316,7 @@ class Ask:
     @property
     def topological(self) -> bool:
         gang = self.app.gang
-        return gang is not None and bool(gang.spec.topology or gang.spec.preferred_topology)
+        return gang is not None and any(gang.spec.domains)
 
     @property
     def pod(self) -> Pod:

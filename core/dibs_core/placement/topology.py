@@ -6,9 +6,10 @@ from heapq import nlargest
 from itertools import accumulate
 from operator import itemgetter
 
-from dibs_core.cluster.node import Node
-from dibs_core.model.ask import Ask, Places
+from dibs_core.cluster.node import Node, by_label
+from dibs_core.model.ask import Ask, Kind, Places
 from dibs_core.placement.packing import pack, pack_some, repack
+from dibs_core.placement.slices import pack_slices
 from dibs_core.placement.trial import Trial
 
 _SMALL = 64
@@ -41,10 +42,25 @@ def best_part(trial: Trial, ask: Ask, among: Sequence[Node] | None = None) -> Pl
     ]
     roomiest = nlargest(_DOMAINS_TRIED, rooms, key=itemgetter(0))
     return max(
-        (pack_some(trial, ask.some_needs(most), nodes) for most, nodes in roomiest if most),
+        (_pack_some(trial, ask, most, nodes) for most, nodes in roomiest if most),
         key=len,
         default=[],
     )
+
+
+def _pack_some(trial: Trial, ask: Ask, most: int, nodes: Sequence[Node]) -> Places:
+    if slicing := ask.app.gang and ask.app.gang.spec.slicing:
+        # A part of a slice would fit where the whole does not.
+        most += min(slicing.size, ask.size) - most % slicing.size
+        return pack_slices(trial, ask, ask.some_needs(most), nodes, partial=True)
+    return pack_some(trial, ask.some_needs(most), nodes)
+
+
+def _pack(trial: Trial, ask: Ask, nodes: Sequence[Node]) -> Places | None:
+    if ask.app.gang and ask.app.gang.spec.slicing:
+        places = pack_slices(trial, ask, ask.needs, nodes, partial=False)
+        return places if len(places) == ask.size else None
+    return pack(trial, ask.needs, nodes)
 
 
 def allowed_domains(ask: Ask, nodes: Sequence[Node]) -> list[list[Node]]:
@@ -53,7 +69,7 @@ def allowed_domains(ask: Ask, nodes: Sequence[Node]) -> list[list[Node]]:
     if label is None:
         return [list(nodes)]
     taken = _taken(ask, label)
-    return [domain for value, domain in _domains(nodes, label).items() if not taken or value in taken]
+    return [domain for value, domain in by_label(nodes, label).items() if not taken or value in taken]
 
 
 def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Places | None:
@@ -73,11 +89,14 @@ def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Pla
     def holds(domain: list[Node]) -> bool:
         return all(sum(copies[node][at] for node in domain) >= n for at, (_, n) in enumerate(ask.counts))
 
-    def tightness(domain: list[Node]) -> tuple[int, int]:
-        """How many of the narrowest domains the gang would take here, and then the room that there is."""
-        parts = _domains(domain, preferred[0]).values() if preferred else [domain]
+    beyond = max(ask.app.gang.wanted, len(ask.app.tasks)) - ask.size if ask.kind is Kind.GANG else 0
+    wanted = ask.counts[scarce][1] + max(0, beyond)
+
+    def tightness(domain: list[Node]) -> tuple[int, int, int]:
+        """How many of its owner's pods would not fit here, how many narrowest domains they take, the room."""
+        parts = by_label(domain, preferred[0]).values() if preferred else [domain]
         rooms = sorted((sum(copies[node][scarce] for node in part) for part in parts), reverse=True)
-        return sum(total < ask.counts[scarce][1] for total in accumulate(rooms)), sum(rooms)
+        return max(0, wanted - sum(rooms)), sum(total < wanted for total in accumulate(rooms)), sum(rooms)
 
     def in_fewest(domain: list[Node]) -> list[Node]:
         for label in preferred:
@@ -98,7 +117,7 @@ def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Pla
             [
                 domain
                 for wider in allowed
-                for value, domain in _domains(wider, label).items()
+                for value, domain in by_label(wider, label).items()
                 if not taken or value in taken
             ]
         )
@@ -109,21 +128,16 @@ def _within_domains(trial: Trial, ask: Ask, among: Sequence[Node] | None) -> Pla
         ranked = sorted(filter(holds, domains), key=tightness, reverse=give_ups % 2 == 1)
         skipped = give_ups // 2 * _DOMAINS_TRIED % max(1, len(ranked))
         for domain in ranked[skipped:] + ranked[:skipped]:
-            if places := pack(trial, ask.needs, in_fewest(domain)):
+            if places := _pack(trial, ask, in_fewest(domain)):
                 return places
     return None
-
-
-def _domains(nodes: Sequence[Node], label: str) -> dict[str, list[Node]]:
-    domains: dict[str, list[Node]] = {}
-    for node in nodes:
-        if (value := node.label(label)) is not None:
-            domains.setdefault(value, []).append(node)
-    return domains
 
 
 def _taken(ask: Ask, label: str) -> set[str]:
     """Where the gang already is. Later members and replacements follow it."""
     staying = ask.app.allocations.keys() - set(ask.replaces)
     nodes = {room.node for room in staying if room.slot}
+    if not nodes and ask.kind is not Kind.GANG:
+        # Its members have ended, and the pods beyond its minimum go on.
+        nodes = {room.node for room in staying if not room.leaving}
     return {value for node in nodes if (value := node.label(label)) is not None}

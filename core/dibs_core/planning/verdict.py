@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from dibs_core.backlog.waits import Blocker, ScreenKind, Shortfall
+from dibs_core.cluster.eligible import clear_of_windows
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import ANYWHERE, Choice, choices
@@ -236,6 +237,18 @@ def screen(world: World, plan: Plan, ask: Ask, shortest: float) -> Shortfall | N
 
 
 def _try(ask: Ask, trial: Trial) -> Verdict:
+    """Work that no deadline bounds might overrun any window, so it tries the nodes without one first."""
+    if trial.nodes.eligible.windows and ask.members_limit is None and ask.ends_by is None:
+        choice = trial.choice
+        clear = {shape: clear_of_windows(trial.confine(shape)) for shape, _ in ask.counts}
+        trial.choice = replace(choice, shapes=clear)
+        verdict, trial.choice = _seek(ask, trial), choice
+        if verdict.cause is None:
+            return verdict
+    return _seek(ask, trial)
+
+
+def _seek(ask: Ask, trial: Trial) -> Verdict:
     if ask.size == 1:
         # One pod takes one pass over the nodes at most.
         need, simple = ask.first, not (ask.replaces or ask.app.gang)

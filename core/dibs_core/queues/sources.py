@@ -18,7 +18,7 @@ def gang_of(
     roles = None if workload is None or workload.roles is None else at_once(workload.roles, present)
     total = sum(role.count for role in roles or ())
     source, count = own.source, like.count
-    if source is Source.MIN_MEMBER:
+    if source in (Source.MIN_MEMBER, Source.TOPOLOGY):
         if not count:
             return own
     elif workload is None:

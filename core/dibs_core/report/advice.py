@@ -35,6 +35,7 @@ def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     where = f" with {label}={lack.domain}" if lack.domain else f" with one value of {label}" if label else ""
     apart = ask.exclusion and ask.size > 1 and f", each in a new {ask.exclusion[0] or 'node'}"
+    apart = apart or phrases.slices(ask)
     backlog = world.backlog
     behind = not ask.ignores_earmarks and bool(backlog.head_before(ask) or backlog.heads.before(ask))
     room = phrases.pods(lack.rest or ask.counts) + (apart or "") + ", besides the work ahead of it" * behind

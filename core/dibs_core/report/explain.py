@@ -437,7 +437,7 @@ class Explainer:
     def _room(self, ask: Ask, lack: Shortage, found: _Finding) -> tuple[str, tuple[str, ...]]:
         label = ask.app.gang.spec.topology if ask.app.gang else None
         pool = pools.where(self._world, ask, found.verdict)
-        text = pool + (f" within one {label}" if label else "")
+        text = pool + (f" within one {label}" if label else "") + phrases.slices(ask)
         if ask.kind.whole:
             text += f"; {lack.fitting} fit{'s' * (lack.fitting == 1)} now"
         text += f", short by {lack.short}." if lack.short else "."

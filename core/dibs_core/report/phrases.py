@@ -74,3 +74,11 @@ def refusals(counts: Sequence[tuple[str, int]]) -> str:
 def _of_one(phrase: str) -> str:
     verb, _, rest = phrase.partition(" ")
     return f"{_SINGULAR.get(verb, verb + ('es' if verb.endswith(('s', 'ch', 'sh')) else 's'))} {rest}".strip()
+
+
+def slices(ask: Ask) -> str:
+    slicing = ask.app.gang.spec.slicing if ask.app.gang else None
+    if slicing is None:
+        return ""
+    where = f"a {slicing.label} of its own" if slicing.apart else f"one {slicing.label}"
+    return f", with each slice of {slicing.size} in {where}"

@@ -19,6 +19,7 @@ from dibs_shim.objects.models.base import Quantities
 from dibs_shim.objects.models.pods import PodSpec
 from dibs_shim.objects.quantity import LARGEST, LONGEST_SECONDS, amount
 from dibs_shim.objects.request import effective_request
+from dibs_shim.objects.topology import InvalidAnnotation, Topology, asks_topology, read_topology
 from dibs_shim.objects.traits import read_constraints
 from dibs_shim.rules.labels import Labels
 from dibs_shim.rules.templates import GroupTemplate
@@ -30,11 +31,13 @@ SHORTHAND_GROUP = "members"
 
 _DEFAULT_TIMEOUT = 900
 _LONGEST_MESSAGE = 600
-_LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _CONSTRAINT_FIELDS = set(spelled.Constraints.model_fields)
 
-_Policy = tuple[str, str, str]
-"""The texts of the scheduling parameters, the topology and the preferred topology."""
+_FOR_TOPOLOGY = {None: Source.TOPOLOGY, Source.INFERRED: Source.ALL}
+"""Only a gang has a topology, so a pod that asks for one has a gang whatever its queue infers."""
+
+_Policy = tuple[str, Topology]
+"""The text of the scheduling parameters, and the topology."""
 
 
 class _TaskGroup(spelled.Constraints):
@@ -56,6 +59,7 @@ def declares_gang(annotations: Labels) -> bool:
 def read_gang(
     annotations: Labels,
     implied: Source | None,
+    operators: Topology,
     namespace: str,
     shape: Shape,
     constraints: Constraints,
@@ -65,21 +69,22 @@ def read_gang(
     group = annotations.get(names.TASK_GROUP_NAME, "").strip() or None
     task_groups = annotations.get(names.TASK_GROUPS, "").strip()
     members = annotations.get(names.MIN_MEMBER, "").strip()
+    if not (task_groups or members or group) and asks_topology(annotations):
+        implied = _FOR_TOPOLOGY.get(implied, implied)
     if not (task_groups or members or implied):
         return None, group
     if task_groups and members:
         return _problem(names.MIN_MEMBER, f"the pod has {names.TASK_GROUPS} too; keep one of the two"), group
-    policy = (
-        annotations.get(names.SCHEDULING_PARAMETERS, ""),
-        annotations.get(names.TOPOLOGY, ""),
-        annotations.get(names.PREFERRED_TOPOLOGY, ""),
-    )
+    try:
+        policy = annotations.get(names.SCHEDULING_PARAMETERS, ""), read_topology(annotations, operators)
+    except InvalidAnnotation as error:
+        return _problem(*error.args), group
     if task_groups:
         return _declared(task_groups, policy, namespace), group
     if members.lower() == "all":
         source, members = Source.ALL, "0"
     elif implied and not members:
-        source, members = implied, "0"
+        source, members = implied, "1" if implied is Source.TOPOLOGY else "0"
     else:
         source, group = Source.MIN_MEMBER, SHORTHAND_GROUP
     return _shorthand(members, source, policy, namespace, shape, constraints, neighbours), group
@@ -209,23 +214,16 @@ def _check_totals(groups: tuple[GroupSpec, ...]) -> None:
             raise ValueError(f"the gang's total of {name} is too large: it overflows 64 bits")
 
 
-def _gang(groups: tuple[GroupSpec, ...], policy: _Policy, source: Source) -> GangSpec | Problem:
-    parameters, topology, preferred = policy
-    required = [topology.strip()] if topology.strip() else []
-    wishes = [key.strip() for key in preferred.split(",") if key.strip()]
-    for annotation, keys in ((names.TOPOLOGY, required), (names.PREFERRED_TOPOLOGY, wishes)):
-        for key in keys:
-            if not _LABEL_KEY.fullmatch(key):
-                return _problem(annotation, f"{key[:100]!r} is not the key of a node label")
-
+def _gang(groups: tuple[GroupSpec, ...], policy: _Policy, source: Source) -> GangSpec:
+    parameters, topology = policy
     settings = dict(item.split("=") for item in parameters.split() if item.count("=") == 1)
     seconds = settings.get("placeholderTimeoutInSeconds", "")
     timeout = min(int(seconds), LONGEST_SECONDS) if re.fullmatch(r"\+?\d{1,18}", seconds, re.ASCII) else 0
     style = None
     if timeout or "gangSchedulingStyle" in settings:
         style = Style.HARD if settings.get("gangSchedulingStyle") == "Hard" else Style.SOFT
-    domains = topology.strip() or None, tuple(dict.fromkeys(wishes))
-    return GangSpec(groups, timeout or _DEFAULT_TIMEOUT, style, *domains, source)
+    required, preferred, slicing = topology
+    return GangSpec(groups, timeout or _DEFAULT_TIMEOUT, style, required, preferred, source, slicing=slicing)
 
 
 def _problem(annotation: str, cause: str) -> Problem:

@@ -8,6 +8,7 @@ from dibs_shim.objects import annotations
 from dibs_shim.objects.gangs import declares_gang
 from dibs_shim.objects.models.base import Metadata, Owner
 from dibs_shim.objects.models.pods import SchedulingGroup
+from dibs_shim.objects.topology import Topology, asks_topology
 from dibs_shim.workloads.readers import (
     argo,
     builtin,
@@ -65,7 +66,8 @@ class Membership(NamedTuple):
     role: str | None
     implied: Source | None
     """Where its gang comes from, if it declares none."""
-    topology: str
+    topology: Topology
+    number: int | None
     ties: Ties
     revision: Revision | None
     origin: str
@@ -81,7 +83,7 @@ def membership(
             origin = member.application
             break
     else:
-        gang = bool(group) or declares_gang(meta.annotations)
+        gang = bool(group) or declares_gang(meta.annotations) or asks_topology(meta.annotations)
         member = argo.member(meta, controller) or volcano.member(meta, controller)
         member = member or builtin.member(meta, controller, gang)
         origin = member.application
@@ -102,7 +104,14 @@ def membership(
     application = annotations.given_id(meta) or member.application
     origin = origin if controller else ""
     return Membership(
-        application, member.role, implied, member.topology, _shared(ties), member.revision, origin
+        application,
+        member.role,
+        implied,
+        member.topology,
+        member.number,
+        _shared(ties),
+        member.revision,
+        origin,
     )
 
 

@@ -16,6 +16,7 @@ from dibs_shim.objects.quantity import LONGEST_SECONDS
 from dibs_shim.objects.receipts import read_receipt
 from dibs_shim.objects.request import effective_limits, effective_request, portions
 from dibs_shim.objects.series import series
+from dibs_shim.objects.topology import index_of
 from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
 from dibs_shim.rules.templates import PodTemplate
 from dibs_shim.workloads.drivers import is_driver
@@ -80,10 +81,10 @@ class PodReader:
         placeholder = annotations.is_placeholder(meta) and (not user or user.name.startswith("system:"))
         member = membership(meta, controller, spec.scheduling_group, spec.priority)
         implied = member.implied or implied
-        settings = (
-            {names.TOPOLOGY: member.topology} | meta.annotations if member.topology else meta.annotations
+        gang, group = read_gang(
+            meta.annotations, implied, member.topology, namespace, shape, constraints, traits.neighbours
         )
-        gang, group = read_gang(settings, implied, namespace, shape, constraints, traits.neighbours)
+        index = index_of(meta) if member.number is None and (gang or group) else member.number
         if placeholder:
             gang, group = None, meta.annotations[names.TASK_GROUP_NAME]
         # On a bound pod a problem would close the node, and none of these is a reason to.
@@ -122,6 +123,7 @@ class PodReader:
             group=group and intern(group),
             gang=gang if isinstance(gang, GangSpec) else None,
             role=None if placeholder else member.role,
+            index=None if placeholder else index,
             typical=not placeholder and bool(controller or implied or names.MIN_MEMBER in meta.annotations),
             problem=problem,
             placeholder=placeholder,

@@ -6,7 +6,7 @@ from sys import intern
 from pydantic import Field
 
 from dibs_core.records import Revision, Role
-from dibs_shim.objects import names
+from dibs_shim.objects import names, topology
 from dibs_shim.objects.annotations import generated_id, whole_number
 from dibs_shim.objects.gangs import SHORTHAND_GROUP
 from dibs_shim.objects.models.base import Metadata, Model, Owner
@@ -24,7 +24,7 @@ from dibs_shim.workloads.readers.interface import (
 )
 
 _ROLLOUT = "deployment.kubernetes.io/revision"
-_GANG_KEYS = (names.MIN_MEMBER, names.KUEUE_GROUP, *names.POD_GROUPS)
+_GANG_KEYS = (names.MIN_MEMBER, names.KUEUE_GROUP, *names.POD_GROUPS, *topology.KEYS)
 
 
 class JobSpec(Retries):

@@ -19,6 +19,7 @@ from dibs_shim.objects.kinds import Kind
 from dibs_shim.objects.models.base import ApiObject, Metadata, Model, Owner
 from dibs_shim.objects.models.pods import PodSpec
 from dibs_shim.objects.quantity import LONGEST_SECONDS
+from dibs_shim.objects.topology import ANYWHERE, Topology
 
 Path = tuple[str | int, ...]
 
@@ -67,11 +68,13 @@ class Member(NamedTuple):
     role: str | None = None
     roles: tuple[Role, ...] | None = None
     """Where the pod knows their counts better than its owner does."""
-    topology: str = ""
-    """The node label within one value of which its operator keeps the application."""
+    topology: Topology = ANYWHERE
+    """That which its operator enforces."""
     replica: int = 0
     """Which of its owner's applications it is in."""
     revision: Revision | None = None
+    number: int | None = None
+    """For `Pod.index`, where the usual labels do not give it."""
 
 
 MemberReader = Callable[[Metadata, Owner | None], Member | None]

@@ -2,9 +2,10 @@
 
 from pydantic import Field
 
-from dibs_core.records import Role
+from dibs_core.records import Role, Slicing
 from dibs_shim.objects.annotations import whole_number
 from dibs_shim.objects.models.base import Metadata, Model, Owner
+from dibs_shim.objects.topology import Topology
 from dibs_shim.workloads.readers.interface import (
     Member,
     Path,
@@ -63,12 +64,26 @@ def member(meta: Metadata, _: Owner | None) -> Member | None:
         return None
     # In a rollout that changes the size, the set speaks only for the groups that it has replaced.
     size = whole_number(meta.annotations.get(_SIZE, ""))
+    index = whole_number(meta.labels.get(_WORKER, ""))
     return Member(
         SETS.application(f"{name}-{group}"),
         Ref(SETS, name),
         "leader" if meta.labels.get(_WORKER) == "0" else "worker",
         (Role("leader", 1), Role("worker", size - 1)) if size else None,
         # The workers are made once the leader is bound, and select its domain.
-        topology=meta.annotations.get(_PREFIX + "exclusive-topology", ""),
+        topology=Topology(_setting(meta, "exclusive-topology") or None, (), _subgroups(meta, size or 0)),
         replica=whole_number(group) or 0,
+        number=-1 if index == 0 and _setting(meta, "subgroup-policy-type") == "LeaderExcluded" else index,
     )
+
+
+def _subgroups(meta: Metadata, pods: int) -> Slicing | None:
+    """Where the workers alone fill the subgroups, the leader is one more in the first."""
+    label, size = _setting(meta, "subgroup-exclusive-topology"), whole_number(_setting(meta, "subgroup-size"))
+    if not (label and size):
+        return None
+    return Slicing(label, size, gang_wide=True, lead=int(pods % size == 1), apart=True)
+
+
+def _setting(meta: Metadata, name: str) -> str:
+    return meta.annotations.get(_PREFIX + name, "").strip()
