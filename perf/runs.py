@@ -8,7 +8,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from dibs.collector import tune_collector
-from perf import Sample, core, memory, packing, plan, replay
+from perf import Sample, churn, core, memory, packing, plan, replay
 from perf.cluster import OnCluster
 from perf.turns import play
 from perf.turns.parts import PARTS
@@ -53,6 +53,8 @@ def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
         "gpu placements": partial(packing.placements, scale),
         "a tenth of the gpu nodes": partial(packing.placements, scale, nodes=500),
         "the same without gpus": partial(packing.placements, scale, gpus=False),
+        "churn": partial(churn.waits, scale, consolidate=False),
+        "churn with moves": partial(churn.waits, scale, consolidate=True),
         "full cluster": partial(core.one_pod_ends, scale),
         "gang fits": partial(core.large_gang, scale, fits=True),
         "gang waits": partial(core.large_gang, scale, fits=False),

@@ -123,6 +123,12 @@ BENCHMARKS = {
         ),
     ],
     "packing": [*_packing("default", 95.3), *_packing("multigpu50", 97.2)],
+    "churn": [
+        Row("A month of churn: 8-GPU jobs' mean wait, min", "churn: large"),
+        Row("The same with consolidation, min", "churn with moves: large", "churn: large", most=1),
+        Row("All jobs' mean wait with consolidation, min", "churn with moves: all", "churn: all"),
+        Row("GPU time lost to moves, %", "churn with moves: lost"),
+    ],
     "full-cluster": [
         Row("Core: one pod ends, median, ms", "full cluster: median", most=10),
         Row("Core: one pod ends, worst, ms", "full cluster: worst"),

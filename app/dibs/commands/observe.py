@@ -92,15 +92,21 @@ def apps(
     raise typer.Exit(show(server, "apps", query, list[AppView], lines, output is Format.JSON))
 
 
-def nodes(server: Server = None, output: Output = Format.TEXT) -> None:
-    """List nodes, with their state, use, earmarks and taints."""
+def nodes(
+    free: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="Only those with at least so many GPUs or other devices free."),
+    ] = 0,
+    server: Server = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """List nodes, with their state, use, free devices, earmarks and taints."""
     from dibs.observe.printing import show
     from dibs.observe.tables import node_table
     from dibs.web.views.records import NodeView
 
-    raise typer.Exit(
-        show(server, "nodes", {"namespace": ""}, list[NodeView], node_table, output is Format.JSON)
-    )
+    query = {"namespace": "", "free": str(free)}
+    raise typer.Exit(show(server, "nodes", query, list[NodeView], node_table, output is Format.JSON))
 
 
 def usage(

@@ -17,6 +17,7 @@ from dibs.web.views.amounts import (
     tighter_bound,
 )
 from dibs.web.views.records import AppView, NodeState, NodeView, PoolView, QueueView
+from dibs.web.views.room import PoolRoom, free_devices
 from dibs.web.views.times import run_time, start_label
 from dibs_core.durations import span
 from dibs_core.records import Fate
@@ -147,19 +148,22 @@ def node_table(nodes: list[NodeView]) -> list[str]:
         return ["No nodes."]
     names = in_order([CPU, MEMORY, *(name for node in nodes for name in node.capacity if "/" in name)])
     pooled = any(node.pool for node in nodes)
-    header = ("NODE", "STATE", *["POOL"] * pooled, *map(str.upper, names), "HELD", "EARMARKED FOR", "TAINTS")
-    lines = table(header, (_node_row(node, names, pooled) for node in nodes))
-    if pooled:
+    devices = any(free_devices(node.capacity) for node in nodes)
+    use = (*map(str.upper, names), *["FREE DEVICES"] * devices)
+    header = ("NODE", "STATE", *["POOL"] * pooled, *use, "HELD", "EARMARKED FOR", "TAINTS")
+    lines = table(header, (_node_row(node, names, pooled, devices) for node in nodes))
+    if pooled or devices:
         lines += ["", *_pool_table(nodes, names)]
     return [*lines, *maintenance_tables(nodes, time.time())]
 
 
-def _node_row(node: NodeView, names: list[str], pooled: bool) -> list[Cell]:
+def _node_row(node: NodeView, names: list[str], pooled: bool, devices: bool) -> list[Cell]:
     return [
         node.name,
         (",".join(node.states), _COLOURS.get(node.states[0], "")),
         *[node.pool or "-"] * pooled,
         *_fractions(names, node.used, node.capacity),
+        *[sizes(free_devices(node.free)) or "-"] * devices,
         sizes(node.placeholders) or "-",
         listing([mark.application for mark in node.earmarks], 2) or "-",
         ", ".join(node.taints) or "-",
@@ -168,11 +172,20 @@ def _node_row(node: NodeView, names: list[str], pooled: bool) -> list[Cell]:
 
 def _pool_table(nodes: list[NodeView], names: list[str]) -> list[str]:
     pools: defaultdict[str, PoolView] = defaultdict(PoolView)
+    rooms: defaultdict[str, PoolRoom] = defaultdict(PoolRoom)
     for node in nodes:
         if NodeState.DELETED not in node.states:
             pools[node.pool or "-"].add(node.capacity, node.used)
-    rows = ([name, str(it.nodes), *_fractions(names, it.used, it.capacity)] for name, it in pools.items())
-    return table(("POOL", "NODES", *map(str.upper, names)), rows)
+            rooms[node.pool or "-"].add(node.name, node.states, node.free)
+    rows = (
+        [name, str(it.nodes), *_fractions(names, it.used, it.capacity), *_room(rooms[name])]
+        for name, it in pools.items()
+    )
+    return table(("POOL", "NODES", *map(str.upper, names), "FREE DEVICES", "LARGEST POD THAT FITS NOW"), rows)
+
+
+def _room(room: PoolRoom) -> list[str]:
+    return [sizes(room.devices) or "-", f"{sizes(room.largest)} on {room.node}" if room.node else "none"]
 
 
 def _fractions(names: list[str], used: Mapping[str, float], capacity: Mapping[str, float]) -> list[str]:

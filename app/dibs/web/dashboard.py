@@ -23,6 +23,7 @@ from dibs.web.views.amounts import (
 from dibs.web.views.budgets import outlook
 from dibs.web.views.health import Health
 from dibs.web.views.records import WaitView
+from dibs.web.views.room import free_devices
 from dibs.web.views.times import end_label, last_run_label, run_time, start_label, window_label
 from dibs_core.durations import span
 from dibs_core.report.bill import describe_use, figure
@@ -66,6 +67,7 @@ class Dashboard:
             describe_use,
             end_label,
             figure,
+            free_devices,
             last_run_label,
             outlook,
             queue_figure,

@@ -13,6 +13,7 @@ from dibs.web.views.amounts import amounts, in_order
 from dibs.web.views.period import BadQuestion, months, period
 from dibs.web.views.pods import pod_views, waiting_first
 from dibs.web.views.records import AppView, NodeState, PoolView
+from dibs.web.views.room import PoolRoom, least_free, most_free
 from dibs.web.views.search import Search
 from dibs.web.views.usage_chart import chart
 from dibs.web.views.waits import Waits
@@ -28,6 +29,7 @@ Page = tuple[str, dict[str, Any]]
 
 _ROWS, _QUEUES, _NODES = 50, 100, 240
 _FRONT_QUEUES, _FRONT_LINES, _FRONT_APPS, _FRONT_NODES = 24, 8, 4, 48
+_FREE_DEVICES = (1, 2, 4, 8)
 _METERS, _RUNS = 6, 20
 _UNWELL = (NodeState.DELETED, NodeState.NOT_READY, NodeState.PRESSURE)
 _EXPLAINING_SECONDS = 0.3
@@ -209,10 +211,18 @@ class Pages:
 
     def _nodes(self) -> Steps[Page]:
         views, state = self._views, self._query.get("state", "").lower()
+        try:
+            least = least_free(self._query)
+        except BadQuestion as error:
+            return _missing(f"{error}.")
         marks, found = (yield from nodes.earmarks(views, self.now)), []
+        rooms, devices = {pool.name: PoolRoom() for pool in views.tree.config.pools}, {}
         for node in (yield from nodes.entries(views, self.now)):
             if self._query.get("pool", node.pool) == node.pool and self._search.finds_node(node):
                 found.append(node)
+            free = views.free(node.spec.name)
+            rooms.setdefault(node.pool, PoolRoom()).add(node.spec.name, node.states, free)
+            devices[node.spec.name] = most_free(free)
             yield
         chosen = [
             node
@@ -220,12 +230,15 @@ class Pages:
             if (not state or state in map(str.lower, node.states))
             and ("earmarked" not in self._query or node.spec.name in marks)
             and ("windows" not in self._query or node.annotated)
+            and devices[node.spec.name] >= least
         ]
         part = self._part(chosen, _NODES)
         tiles = yield from nodes.described(views, part.rows, marks, self.now)
         return "nodes.html", {
             "nodes": Part(tiles, part.number, part.pages, part.total),
             "pools": [pool.name for pool in views.tree.config.pools],
+            "rooms": rooms,
+            "with_free": {n: sum(devices[node.spec.name] >= n for node in found) for n in _FREE_DEVICES},
             **self._map(found, marks),
         }
 

@@ -20,6 +20,7 @@ from dibs.web.views import usage as usage_views
 from dibs.web.views.health import Health
 from dibs.web.views.nodes import earmarks
 from dibs.web.views.period import BadQuestion, period
+from dibs.web.views.room import least_free, most_free
 from dibs.web.views.usage_csv import spreadsheet
 from dibs.web.views.waits import Waits
 from dibs.web.views.why import Unknown, why
@@ -193,10 +194,18 @@ class Rest:
         )
         return (view for view in found)
 
-    def _own_nodes(self, _: web.Request) -> Steps[object]:
+    def _own_nodes(self, request: web.Request) -> Steps[object]:
+        try:
+            least = least_free(request.query)
+        except BadQuestion as error:
+            raise failure(web.HTTPBadRequest, str(error)) from None
         views, now = self._views, clock.now()
         marks = yield from earmarks(views, now)
-        found = yield from node_views.entries(views, now)
+        found = []
+        for node in (yield from node_views.entries(views, now)):
+            if not least or most_free(views.free(node.spec.name)) >= least:
+                found.append(node)
+            yield
         return (node_views.node_view(views, n, views.allocations_on(n.spec.name), marks, now) for n in found)
 
     async def _own_usage(self, request: web.Request) -> web.StreamResponse:

@@ -232,6 +232,11 @@ class NodeView:
         return dict(Counter(self.pods) + Counter(self.placeholders) + Counter(self.foreign))
 
     @property
+    def free(self) -> Amounts:
+        used = self.used
+        return {name: round(most - used.get(name, 0), 6) for name, most in self.capacity.items()}
+
+    @property
     def earmarked(self) -> Amounts:
         """Earmarks follow each other in time, so the room that they cover is the largest one's."""
         names = {name for mark in self.earmarks for name in mark.resources}
