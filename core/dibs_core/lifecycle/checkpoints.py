@@ -25,7 +25,7 @@ def load(app: Application) -> None:
 def carry(app: Application, task: Task) -> None:
     """A pod of which something is to be kept, or was, has a checkpoint in any case."""
     saved = task.pod.checkpoint
-    marked = task.relabelled or task.oversized or saved.application or saved.oversized
+    marked = task.marked or saved.application or saved.oversized
     if marked and not any(carrier is task for carrier, _ in app.carriers):
         app.carriers += ((task, saved),)
 
@@ -44,9 +44,10 @@ def save(ctx: Context, app: Application) -> None:
 
 
 def _of_pod(checkpoint: Checkpoint, app: Application, task: Task) -> Checkpoint:
-    if not (task.relabelled or task.oversized):
+    if not task.marked:
         return checkpoint
-    return replace(checkpoint, application=app.key[1] if task.relabelled else "", oversized=task.oversized)
+    application = app.key[1] if task.relabelled else ""
+    return replace(checkpoint, application=application, oversized=task.oversized, moved_at=task.moved_at)
 
 
 def restore_counts(gang: Gang) -> None:

@@ -276,7 +276,7 @@ def _node_of(task: Task) -> str | None:
 
 def _admit(ctx: Context, pod: Pod) -> Task:
     task = ctx.registry.tasks[pod.uid] = Task(
-        pod, next(ctx.registry.serial), oversized=pod.checkpoint.oversized
+        pod, next(ctx.registry.serial), oversized=pod.checkpoint.oversized, moved_at=pod.checkpoint.moved_at
     )
     if pod.application is None:
         return task

@@ -101,6 +101,8 @@ class Task:
     """It names another application, but stays in this one since it runs or is held."""
     oversized: bool = False
     """A resize in place has taken it past a quota."""
+    moved_at: float | None = None
+    """When the pod that it replaces was moved."""
     revision: Revision | None = None
     """The one that it came with, whatever becomes of its labels."""
     overlay: Overlay | None = None
@@ -130,6 +132,11 @@ class Task:
     @property
     def leaving(self) -> bool:
         return self.removed_at is not None or not self.live
+
+    @property
+    def marked(self) -> bool:
+        """Whether a restart must be told something about this very pod."""
+        return self.relabelled or self.oversized or self.moved_at is not None
 
     @property
     def in_excess(self) -> bool:

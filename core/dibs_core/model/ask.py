@@ -243,8 +243,15 @@ class Ask:
 
     @property
     def preempts_at(self) -> float:
-        delayed = self.since + self.queue.policy.preemption_delay
-        return max(delayed, self.attempts.next_search, self.app.preempts_from)
+        return max(self._evicts_from, self.attempts.next_search)
+
+    @property
+    def moves_at(self) -> float:
+        return max(self._evicts_from, self.attempts.next_move)
+
+    @property
+    def _evicts_from(self) -> float:
+        return max(self.since + self.queue.policy.preemption_delay, self.app.preempts_from)
 
     @property
     def pressing(self) -> bool:
