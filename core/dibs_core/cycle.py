@@ -258,7 +258,14 @@ class Cycle:
         """The answer is kept until room is lost, or gained, for good."""
         world = self._world
         known = ask.status is Status.HEAD and ask.feasible == (True, world.losses)
-        if could_start(world, ask, verdict, thorough=not known):
+        possible = could_start(world, ask, verdict, thorough=not known)
+        if possible is None:
+            # It keeps its turn meanwhile.
+            self._ctx.agenda.timers.at(
+                max(world.now + _RECHECK_EVERY, world.credit.next_slot(world.now)), ask
+            )
+            return True
+        if possible:
             ask.feasible = True, world.losses
             return True
         may_change_unseen = ask.stateful or ask.ignores_earmarks

@@ -166,7 +166,9 @@ class Checks:
     def watch_feasibility(self):
         def check(answer, running, ask, found):
             with self.replaced((ask, "feasible", None)):
-                assert answer == verdict.could_start(self.world, ask, found), "feasibility is out of date"
+                assert verdict.could_start(self.world, ask, found) in (answer, None), (
+                    "feasibility is out of date"
+                )
 
         self.after(Cycle, "_could_start", check)
 

@@ -283,8 +283,8 @@ def _plain(ask: Ask, choice: Choice = ANYWHERE) -> bool:
     return len(ask.counts) == 1 and not (ask.stateful or ask.topological or mends or choice.spans)
 
 
-def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True) -> bool:
-    """Whether it fits its quotas, and the nodes that exist, once finite work has left."""
+def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True) -> bool | None:
+    """Whether it fits its quotas and the nodes once finite work has left. None if that waits for credit."""
     if verdict.cause is Cause.OBSTACLE or ask.feasible == (False, world.gains):
         return False
     options = [choice for choice in choices(world.nodes, ask) if could_hold(world, ask, choice)]
@@ -303,7 +303,9 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
         world.meter.steps += len(suited)
         if None not in domains and len(domains) < ask.size:
             return False
-    # What is not known to be infeasible is given its chance.
+    if not world.credit.allows(world.now):
+        return None
+    # What is too hard to judge is given its chance.
     with suppress(GaveUp), world.meter.at_most(search_steps(ask)):
-        return not world.credit.allows(world.now) or earliest(world, ask, (), reserved=False) is not None
+        return earliest(world, ask, (), reserved=False) is not None
     return True

@@ -318,8 +318,11 @@ class Explainer:
                 ):
                     message = f"Gang {name} has its room, and waits for the devices of pod {other.pod.name}."
                     return Wait(Reason.WAITING_FOR_DEVICES, message, "barrier")
-                unready = counted(len(gang.unready), "placeholder")
-                message = f"Gang {name} has its room, and waits for {unready} to be bound."
+                if pods := sum(slot.member is not None and not slot.placeholder for slot in gang.unready):
+                    awaited = f"{counted(pods, 'member')} to be made ready"
+                else:
+                    awaited = f"{counted(len(gang.unready), 'placeholder')} to be bound"
+                message = f"Gang {name} has its room, and waits for {awaited}."
                 return Wait(Reason.WAITING_IN_QUEUE, message, "barrier")
         return None
 
@@ -388,7 +391,9 @@ class Explainer:
             # Among equally good places, the plan that decides has earmarked others than this one.
             verdict = Verdict(Cause.EARMARK, earmark=ahead[-1], choice=verdict.choice)
         is_head = ask in world.backlog.heads
-        possible = verdict.cause is None or could_start(world, ask, verdict, thorough=not is_head)
+        possible = (
+            verdict.cause is None or could_start(world, ask, verdict, thorough=not is_head) is not False
+        )
         lack, short, allocations = None, NOTHING, []
         charge = verdict.choice.charge(ask)
         if (account := verdict.account) and not account.allows(ask.total | charge, {}):
