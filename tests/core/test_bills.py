@@ -129,3 +129,10 @@ def test_a_receipt_is_read_as_it_was_written():
 @pytest.mark.parametrize("text", ["", "[]", "{", '{"devices":{"a/b":"-1"}}', '{"devices":{"cpu":"1"}}'])
 def test_a_receipt_that_cannot_be_read_is_none(text):
     assert read_receipt(text) == NO_RECEIPT
+
+
+@pytest.mark.parametrize(
+    "text", ['{"devices":{"a/b":"1000000"}}', '{"shared":{"x":{"a/b":"200"},"y":{"a/b":"200"}}}']
+)
+def test_a_receipt_for_more_than_a_pod_can_have_counts_for_nothing(text):
+    assert read_receipt(text) == NO_RECEIPT

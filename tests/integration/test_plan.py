@@ -10,6 +10,7 @@ import pytest
 from dibs_core.controls import Action, Control
 from dibs_shim.controls import stored
 from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO
+from tests.integration.chart import NAMESPACE
 from tests.integration.history import name_of, node_of
 from tests.integration.manifests import gang, group, job, pod, priority_class, queue, queue_file
 from tests.integration.test_preemption import evicted
@@ -225,3 +226,25 @@ def test_a_manifest_that_cannot_be_planned_is_refused_with_the_cause(cluster, pl
     done = plan(file, "--dibs-namespace", cluster.namespace, manifests=[pod("p", queue="a", **fields)])
     assert (done.returncode, done.stdout) == (1, "")
     assert cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_budget_is_planned_from_the_accounts_and_outlasts_a_kill(cluster, plan):
+    file = queue_file(
+        queue("default", budget={"period": "quarter", "hours": {"cpu": 0.01}, "exhausted": "wait"})
+    )
+    cluster.add_nodes(1, cpu=64)
+    dibs = cluster.start_dibs(file)
+    cluster.create(pod("early", cpu=60))
+    cluster.wait_for(lambda: dibs.get("/ws/v1/dibs/alerts").json()["budgets"])
+    cluster.wait_for(
+        lambda: dibs.metric("dibs_budget_spent_hours", queue="root.default", resource="cpu") > 0.08
+    )
+    dibs.kill()
+    cluster.finish("early")
+    cluster.create(pod("late", cpu=1))
+    plan.allow()
+    report = parsed(plan(file, "-o", "json", "--dibs-namespace", NAMESPACE))
+    assert (pods_that(report, "starts"), pods_that(report, "waits")) == ([], ["late"])
+    assert any("has spent this quarter's budget" in note for note in report["notes"])
+    cluster.start_dibs(file)
+    cluster.wait_reason("late", "QuotaExceeded", "has spent this quarter's budget")

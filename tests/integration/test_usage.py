@@ -9,9 +9,12 @@ from datetime import datetime
 
 import pytest
 
+from dibs.sandbox.gpus import H100
 from tests.integration.chart import NAMESPACE
+from tests.integration.claim_log import with_gpus
+from tests.integration.devices import GPUS, claiming
 from tests.integration.history import name_of
-from tests.integration.manifests import job, pod, queue, queue_file
+from tests.integration.manifests import job, pod, priority_class, queue, queue_file
 
 
 def stored(cluster):
@@ -115,3 +118,34 @@ def test_queues_deadline_is_set_before_the_bind_and_lets_a_start_be_promised(clu
     bound = [c.pod for c in cluster.history.changes() if c.pod["spec"].get("nodeName")]
     assert {(name_of(p), p["spec"]["activeDeadlineSeconds"]) for p in bound} == {(name, 3600), ("brief", 600)}
     assert not cluster.events("brief", "DeadlineSet")
+
+
+def test_a_claim_a_deleted_node_and_a_preemption_are_billed_after_a_kill(cluster):
+    pools, properties = [{"name": "all"}], {"dibs.preemption.priority": "queue", "preemption.delay": "100ms"}
+    file = queue_file(queue("default"), queue("lost"), pools=pools, properties=properties)
+    with with_gpus(cluster) as claims:
+        claims.add_nodes([H100] * 2)
+        dibs = cluster.start_dibs(file)
+        cluster.wait_for(lambda: stored(cluster))
+        claimed = pod("claimed", cpu="100m", resourceClaims=claiming(template="one"))
+        cores = cluster.get("Node", "node-1")["status"]["allocatable"]["cpu"]
+        large = {"queue": "root.lost", "cpu": int(cores) - 1}
+        cluster.create(claimed, pod("victim", **large), priority_class("urgent", 10))
+        cluster.wait_running("claimed", "victim")
+        until = time.time() + 3.5
+        cluster.wait_for(lambda: time.time() > until)
+        cluster.create(pod("urgent", priorityClassName="urgent", **large))
+        cluster.wait_running("urgent")
+        cluster.wait_for(lambda: len(stored(cluster)["binaryData"]) > 2)
+        dibs.kill()
+        until = time.time() + 3.5
+        cluster.wait_for(lambda: time.time() > until)
+        cluster.finish("claimed", "urgent")
+        cluster.wait_for(lambda: claims.held() == {})
+    seconds = seconds_run(cluster.pod("claimed"))
+    cluster.kubectl("delete", "node", "node-1")
+
+    rows = cluster.start_dibs(file).get("/ws/v1/dibs/usage?by=queue,pool").json()["rows"]
+    assert [list(row["of"].values()) for row in rows] == [["root.default", "all"], ["root.lost", "all"]]
+    assert rows[0]["used"][GPUS] * 3600 == pytest.approx(seconds, abs=1.7)
+    assert rows[1]["preempted"]["cpu"] * 3600 / large["cpu"] > 3

@@ -12,6 +12,8 @@ from dibs_shim.objects.models.base import Model
 from dibs_shim.objects.quantity import of_devices
 
 _LONGEST = 8192
+_MOST_NAMES, _MOST_DEVICES = 16, 256
+"""The pod's owner can write a receipt, and must not spend its queue's budget with one."""
 _Name = Annotated[str, Field(pattern=r"^[^@/]+/[^@/]+$", max_length=320)]
 _Devices = dict[_Name, str]
 
@@ -46,9 +48,14 @@ def _parse(text: str) -> Receipt:
     try:
         found = _Annotation.model_validate_json(text)
         shared = tuple((claim, _amounts(devices)) for claim, devices in found.shared.items())
-        return Receipt(found.pool, _amounts(found.devices), shared)
+        own = _amounts(found.devices)
     except ValueError:
         return NO_RECEIPT
+    # What is counted in small units, such as a device's memory, is in the pod's own requests.
+    own = Resources({name: amount for name, amount in own.pairs if amount <= _MOST_DEVICES})
+    total = sum((devices for _, devices in shared), own)
+    credible = len(total) <= _MOST_NAMES and max(total.values(), default=0) <= _MOST_DEVICES
+    return Receipt(found.pool, own, shared) if credible else Receipt(found.pool)
 
 
 def _amounts(devices: _Devices) -> Resources:

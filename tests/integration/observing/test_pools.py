@@ -5,12 +5,15 @@ import json
 import re
 import time
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import pytest
+import yaml
 from playwright.sync_api import expect
 
 from tests.integration.cluster import Cluster
+from tests.integration.manifests import pod
 from tests.integration.observing.command import error, output, row, run
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "gpu-cluster"
@@ -106,3 +109,47 @@ def test_a_pool_with_no_node_and_a_resource_that_none_has_are_warnings(busy, dib
     ]
     expect(page.locator("#warnings li")).to_contain_text(warnings)
     assert warnings[1] in run("queues", server=dibs.url).stderr
+
+
+def test_budgets_labels_and_the_choices_of_the_usage_page(busy, dibs, page):
+    file = yaml.safe_load(QUEUES)
+    partition = file["partitions"][0]
+    leaves = {queue["name"]: queue for queue in partition["queues"][0]["queues"]}
+    leaves["language"]["budget"] = {"period": "month", "hours": {f"{GPU}@h100": 0.001}, "exhausted": "wait"}
+    leaves["vision"]["budget"] = {"period": "quarter", "hours": {GPU: 100_000}}
+    partition["usagelabels"] = ["example.com/centre"]
+    dibs.write_queues(yaml.safe_dump(file))
+    busy.wait_for(lambda: "spent: new work waits" in output(dibs, "queues"))
+    late, paid = pod("late", queue="root.language"), pod("paid", queue="root.vision", cpu=1)
+    paid["metadata"]["labels"]["example.com/centre"] = "4711"
+    busy.create(late, paid)
+    busy.wait_reason("late", "QuotaExceeded", "has spent this month's budget")
+    busy.wait_running("paid")
+    assert json.loads(busy.pod("paid")["metadata"]["annotations"]["dibs/receipt"]) == {"pool": "cpu"}
+    assert "4711" in output(dibs, "usage", "--by", "label:example.com/centre")
+    assert "root.language has spent" in run("queues", server=dibs.url).stderr
+    assert dibs.metric("dibs_budget_left_hours", queue="root.language", resource=f"{GPU}@h100") == 0
+    assert 0 < dibs.metric("dibs_budget_spent_hours", queue="root.vision", resource=GPU) < 100
+
+    page.goto(f"{dibs.url}/?view=queues")
+    expect(page.locator("#budgets")).to_contain_text("root.language has spent")
+    expect(page.locator('[data-key="root.vision"] .figures.budget')).to_contain_text("/ 100,000 GPU-hours")
+    page.get_by_role("link", name="Usage").click()
+    page.get_by_role("link", name="7 days").click()
+    first, last = (
+        date.fromisoformat(page.get_by_label(end).input_value()) for end in ("First day", "Last day")
+    )
+    assert (last - first).days == 6
+    page.get_by_role("link", name="By queue and pool").click()
+    page.get_by_role("link", name="root.language, h100").click()
+    expect(page.locator("#chart rect").last).to_contain_text("root.language, h100")
+    expect(page.locator("#chart rect", has_not_text="root.language")).to_have_count(0)
+    page.get_by_label("Month").select_option(f"{last:%Y-%m}")
+    page.get_by_role("button", name="Show month").click()
+    expect(page.locator("#usage .heading")).to_contain_text(f"{last:%Y-%m}-01 to")
+    expect(page.locator("#usage h2")).to_contain_text("of root.language, h100")
+    page.get_by_label("First day").fill(str(first))
+    page.get_by_role("button", name="Show days").click()
+    page.get_by_label("Last day").fill(str(first))
+    page.get_by_role("button", name="Show days").click()
+    expect(page.locator("#usage")).to_contain_text("Nothing was used")
