@@ -233,7 +233,7 @@ class Backlog:
                 if reorders(line.queue):
                     line.review()
                     done += len(line.by_key)
-                if line.head and self.standing.by_history:
+                if line.head and self.standing.by_share:
                     self.set_head(line, line.head, self.heads.wants_room(line.head))
                 self._changed[line] = None
         self.standing.reviewed(done)
@@ -267,7 +267,7 @@ class Backlog:
                 self._changed[line] = None
             else:
                 self._order.touch(queue)
-            if queue.guarantor:
+            if queue.guarantor or queue.by_present_share:
                 guaranteed[queue] = None
         for queue in guaranteed:
             self._regrade(queue, relieved=bool(changes.freed))
@@ -341,7 +341,7 @@ class Backlog:
             if lane.first.kind.urgent:
                 self._offer_senior(lane)
         elif was_first and (
-            lane.state is LaneState.INFEASIBLE or ask.queue.guarantor or lane not in self.waits.blocker_of
+            lane.state is LaneState.INFEASIBLE or ask.queue.may_claim or lane not in self.waits.blocker_of
         ):
             self.wake(lane)
         elif was_first and lane.first.app.routing_pod.series != ask.app.routing_pod.series:
@@ -363,8 +363,8 @@ class Backlog:
 
     def _regrade(self, queue: Queue, relieved: bool) -> None:
         """A queue's use decides whether it is within its guarantee: how it ranks, and if it may preempt."""
-        assert queue.guarantor
-        queues = [queue, *(head.queue for head in self.heads.sharing(queue.guarantor))]
+        sharing = self.heads.sharing(queue.guarantor) if queue.guarantor else ()
+        queues = [queue, *(head.queue for head in sharing)]
         for line in filter(None, map(self.by_queue.get, dict.fromkeys(queues))):
             if line.head:
                 self.set_head(line, line.head, self.heads.wants_room(line.head))

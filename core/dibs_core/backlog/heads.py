@@ -12,11 +12,11 @@ from dibs_core.cluster.index import Nodes
 from dibs_core.model.application import Application
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import covered
-from dibs_core.queues.policy import Discipline
+from dibs_core.queues.policy import Discipline, Division
 from dibs_core.queues.tree import Queue
 
 Turn = tuple[float, ...]
-"""Going down the tree: shares of past use where a parent goes by them, and last the head's seniority."""
+"""Going down the tree: past or present shares where a parent goes by them, and last the head's seniority."""
 Rank = tuple[bool, int, int, Turn]
 
 MOST_EARMARKS = 8
@@ -45,15 +45,19 @@ def _level(leaf: Queue, priority: int, boosted: bool) -> int:
     return priority + _BOOST if boosted else priority
 
 
+def _goes_by_share(parent: Queue) -> bool:
+    return parent.policy.history or parent.division is not Division.IN_TURN
+
+
 def _taking_turns(leaf: Queue) -> list[Queue]:
-    return [q for q in leaf.lineage[1:] if q.policy.history and q.parent and not q.parent.policy.history]
+    return [q for q in leaf.lineage[1:] if _goes_by_share(q) and q.parent and not _goes_by_share(q.parent)]
 
 
 class Heads:
     def __init__(self, lane_of: Mapping[Ask, Lane], nodes: Nodes, standing: Standing) -> None:
         self._standing = standing
         self._turns: dict[Queue, tuple[float, int]] = {}
-        """A queue that goes by history, among siblings that do not, takes its heads' turns as one.
+        """A queue that goes by shares, among siblings that do not, takes its heads' turns as one.
 
         This is its seniority, and how many of its heads have left since it got that.
         """
@@ -176,12 +180,14 @@ class Heads:
         if ask.kind.urgent:
             return (-inf, *ask.urgency)
         seniority = inf if ask.seniority is None else ask.seniority
-        if not (self._standing.by_history and (seniority < inf or self._leads(ask))):
+        if not (self._standing.by_share and (seniority < inf or self._leads(ask))):
             return (seniority,)
         turn, taking_turns = list[float](), _taking_turns(ask.queue)
         for queue in reversed(ask.queue.lineage):
             if queue.parent and queue.parent.policy.history:
                 turn.append(self._standing.past(queue))
+            elif queue.parent and _goes_by_share(queue.parent):
+                turn.append(self._standing.present(queue))
             elif queue in taking_turns:
                 turn.append(self._turns.get(queue, (seniority,))[0])
         return (*turn, seniority)

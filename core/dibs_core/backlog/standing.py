@@ -7,8 +7,8 @@ from typing import NamedTuple
 from dibs_core.history.history import History
 from dibs_core.ledger.ends import Ends
 from dibs_core.model.ask import Ask
-from dibs_core.queues.order import share_of
-from dibs_core.queues.policy import Discipline, Policy
+from dibs_core.queues.order import among_siblings, share_of
+from dibs_core.queues.policy import Discipline, Division, Policy
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.resources import PODS
 
@@ -45,6 +45,8 @@ class Standing:
         self._config: object = None
         self.by_history = False
         """Whether any queue's children or users go by past use."""
+        self.by_share = False
+        """Whether any go by use, past or present, and do not just take turns."""
         self._period = self._fading = inf
         self._reviewed_at = self._rest_until = -inf
         self._due = inf
@@ -77,7 +79,11 @@ class Standing:
         return self._history.averages.of(queue.path, user, max(at, self._reviewed_at))
 
     def past(self, queue: Queue, user: str | None = None, at: float = -inf) -> float:
-        return share_of(queue, self.held(queue, user, at), self._capacity)
+        measure = among_siblings if user is None else share_of
+        return measure(queue, self.held(queue, user, at), self._capacity)
+
+    def present(self, queue: Queue) -> float:
+        return among_siblings(queue, queue.account.used, self._live_capacity)
 
     def favours(self, one: Ask, other: Ask, at: float = -inf) -> Contest | None:
         """If past use puts the one before the other, whose use that is."""
@@ -128,7 +134,9 @@ class Standing:
             if queue.template:
                 policies.append(self._tree.by_path[path].policy.child(queue.template.properties))
         halflife = min((policy.halflife for policy in policies if policy.history), default=inf)
-        varies = halflife < inf or any(policy.order is Discipline.SHORTEST for policy in policies)
+        divided = any(queue.division is not Division.IN_TURN for queue in self._tree.root.walk())
+        self.by_share = halflife < inf or divided or any(policy.fair_share for policy in policies)
+        varies = self.by_share or any(policy.order is Discipline.SHORTEST for policy in policies)
         self._period = min(_LONGEST_PERIOD, halflife / _PERIODS_PER_HALFLIFE) if varies else inf
         self._fading = max(self._period, halflife / _PERIODS_PER_HALFLIFE)
         self.by_history = halflife < inf

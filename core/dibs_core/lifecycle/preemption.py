@@ -1,4 +1,4 @@
-"""Evicting for a guarantee or for priority. The whole ask is planned in one trial, or nobody is evicted."""
+"""Evicting on one of the grounds. The whole ask is planned in one trial, or nobody is evicted."""
 
 from collections.abc import Callable
 from functools import partial
@@ -56,13 +56,20 @@ def consider(
             _search(ctx, searches, ask, grounds[0].ground, find)
         elif grounds:
             ask.attempts.put_off(world.credit.next_slot(ctx.now))
-        elif verdict.cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK) and covered(world.nodes, ask):
+        elif _may_become_entitled(ctx, ask, verdict):
             # What keeps it from its entitlement can end without any room being freed.
             ask.attempts.search_again(ctx.now + _RETRY)
         else:
             return False
     ctx.agenda.timers.at(ask.preempts_at, ask)
     return searched
+
+
+def _may_become_entitled(ctx: Context, ask: Ask, verdict: Verdict) -> bool:
+    if verdict.cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK):
+        return ask.queue.policy.fair_share or covered(ctx.world.nodes, ask)
+    # Siblings may have filled their parent's quota.
+    return ask.queue.policy.fair_share and verdict.cause is Cause.QUOTA
 
 
 def resume(ctx: Context, searches: Searches, search: Search) -> None:
@@ -157,6 +164,9 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
     if entitlement.ground is Ground.GUARANTEE:
         message = f"Evicting {pods} of {names} to give {ask.queue.path} its guarantee."
         told = f"Preempted by {ask.app}, to give queue {ask.queue.path} its guarantee."
+    elif entitlement.ground is Ground.FAIR_SHARE:
+        message = f"Evicting {pods} of {names} to give {ask.queue.path} its fair share."
+        told = f"Preempted by {ask.app}, to give queue {ask.queue.path} its fair share."
     else:
         message = f"Evicting {pods} of {names}, of lower priority."
         whom = ask.app.mention(f"{ask.app} of queue {ask.queue.path}")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from copy import copy
 
 from dibs_core.backlog.backlog import Backlog
+from dibs_core.backlog.shares import LatestShares
 from dibs_core.backlog.standing import Standing
 from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
@@ -15,7 +16,7 @@ from dibs_core.ledger.ledger import Ledger
 from dibs_core.ledger.predictor import Predictor
 from dibs_core.model.application import Key, Task
 from dibs_core.model.ask import Ask
-from dibs_core.planning.credit import Credit
+from dibs_core.planning.credit import LISTING_SECONDS_PER_STEP, Credit
 from dibs_core.planning.nominations import Nominations
 from dibs_core.planning.nominees import Nominees
 from dibs_core.queues.tree import Tree
@@ -54,12 +55,14 @@ class World:
         """How often room has been gained, and lost, for good."""
         self.meter = self.nodes.meter
         self.credit = Credit()
+        self.shares = LatestShares(self.tree, self.nodes, self.backlog, LISTING_SECONDS_PER_STEP)
 
     def at(self, now: float) -> "World":
         """The same world as seen from a later time, for questions only."""
         later = copy(self)
         later.now, later.ends = now, self.ends.at(now)
         later.credit = Credit()
+        later.shares = LatestShares(self.tree, self.nodes, self.backlog, LISTING_SECONDS_PER_STEP)
         return later
 
     @property

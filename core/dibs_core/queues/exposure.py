@@ -25,7 +25,15 @@ def _takers(tree: Tree, victim: Queue) -> Iterator[Queue]:
         template = config.template or Template()
         policies = (queue.policy, queue.policy.child(template.properties))
         urgent = any(policy.priority_preemption is Reach.CLUSTER for policy in policies)
-        if urgent or template.guaranteed or (queue.guaranteed and queue not in victim.lineage):
+        sibling = queue.policy.fair_share and queue.parent in victim.lineage and queue not in victim.lineage
+        children = policies[1].fair_share and queue.config and queue.config.parent and queue in victim.lineage
+        if (
+            urgent
+            or sibling
+            or children
+            or template.guaranteed
+            or (queue.guaranteed and queue not in victim.lineage)
+        ):
             yield queue
 
 

@@ -5,8 +5,10 @@ from heapq import heappop, heappush, heapreplace
 from itertools import count
 from typing import Any
 
+from dibs_core.queues.policy import Division
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
+from dibs_core.queues.weights import level
 from dibs_core.resources import POOL, plain_name
 
 Bid = tuple[int, int, int]
@@ -33,6 +35,12 @@ def share_of(queue: Queue, amounts: Mapping[str, float], capacity: Mapping[str, 
         if share > largest:
             largest = share
     return largest
+
+
+def among_siblings(queue: Queue, amounts: Mapping[str, float], capacity: Mapping[str, int]) -> float:
+    """The lowest is served first."""
+    in_turn = queue.parent is None or queue.parent.division is Division.IN_TURN
+    return share_of(queue, amounts, capacity) if in_turn else level(queue, amounts, capacity)
 
 
 class QueueOrder:
@@ -90,7 +98,7 @@ class QueueOrder:
             self._waiting[parent] += old[4]
         if best := self._best(child):
             leaf, (priority, waiting, arrival) = best
-            priority, used = child.shown(priority), share_of(child, child.account.used, self._capacity)
+            priority, used = child.shown(priority), among_siblings(child, child.account.used, self._capacity)
             policy, past = parent.policy, _NO_PAST
             if policy.history:
                 # Room that a sibling has yet to get of its guarantee would only be taken back.

@@ -1,9 +1,9 @@
 """A queue's properties, as values that the scheduler acts on."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from math import inf
 from typing import Any
 
@@ -37,6 +37,18 @@ class Reach(StrEnum):
     CLUSTER = "cluster"
 
 
+class Division(Enum):
+    """How a parent's children divide what is beyond their guarantees."""
+
+    IN_TURN = auto()
+    BY_GUARANTEE = auto()
+    BY_WEIGHT = auto()
+
+
+WEIGHT, FAIR_SHARE = "dibs.weight", "dibs.preemption.fairshare"
+_LEAST_WEIGHT, _MOST_WEIGHT = 0.001, 1_000_000
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
     fair: bool = False
@@ -46,6 +58,8 @@ class Policy:
     preemption: Preemption = Preemption.DEFAULT
     preemption_delay: float = 30
     priority_preemption: Reach = Reach.DISABLED
+    fair_share: bool = False
+    weight: float = 1
     min_runtime: float | None = None
     consolidate: bool = False
     order: Discipline = Discipline.BACKFILL
@@ -61,7 +75,7 @@ class Policy:
 
     def child(self, properties: Mapping[str, str]) -> "Policy":
         """The policy of a child with these properties, whose values the queue file's reader has checked."""
-        values: dict[str, Any] = {"priority_fence": False, "priority_offset": 0}
+        values: dict[str, Any] = {"priority_fence": False, "priority_offset": 0, "weight": 1}
         if self.preemption is Preemption.FENCE:
             values["preemption"] = Preemption.DEFAULT
         for key, text in properties.items():
@@ -69,6 +83,13 @@ class Policy:
                 attribute, parse = PROPERTIES[key]
                 values[attribute] = parse(text)
         return replace(self, **values)
+
+    def division(self, children: Collection[Mapping[str, str]]) -> Division:
+        """Among children with these properties."""
+        if any(WEIGHT in properties for properties in children):
+            return Division.BY_WEIGHT
+        own = (self.child(properties).fair_share for properties in children if FAIR_SHARE in properties)
+        return Division.BY_GUARANTEE if self.fair_share or any(own) else Division.IN_TURN
 
 
 def _one_of(choices: Mapping[str, object]) -> Callable[[str], object]:
@@ -84,6 +105,15 @@ def _offset(text: str) -> int:
     if not re.fullmatch(r"[+-]?[0-9]{1,10}", text.strip()) or not -(2**31) <= int(text) < 2**31:
         raise ValueError("must be a 32-bit whole number")
     return int(text)
+
+
+def _weight(text: str) -> float:
+    if (
+        not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text.strip())
+        or not _LEAST_WEIGHT <= float(text) <= _MOST_WEIGHT
+    ):
+        raise ValueError(f"must be a number from {_LEAST_WEIGHT} to {_MOST_WEIGHT}")
+    return float(text)
 
 
 def _duration(text: str) -> float:
@@ -113,10 +143,12 @@ PROPERTIES: Mapping[str, tuple[str, Callable[[str], object]]] = {
     "preemption.policy": ("preemption", _one_of({choice.value: choice for choice in Preemption})),
     "preemption.delay": ("preemption_delay", _duration),
     "dibs.preemption.priority": ("priority_preemption", _one_of({choice.value: choice for choice in Reach})),
+    FAIR_SHARE: ("fair_share", _one_of({"disabled": False, "enabled": True})),
     "dibs.preemption.minruntime": ("min_runtime", _duration_or_off),
     "dibs.consolidate": ("consolidate", _one_of({"disabled": False, "enabled": True})),
     "dibs.order": ("order", _one_of({choice.value: choice for choice in Discipline})),
     "dibs.order.patience": ("patience", _duration),
+    WEIGHT: ("weight", _weight),
     "dibs.share": ("history", _one_of({"current": False, "history": True})),
     "dibs.share.halflife": ("halflife", _duration),
     "dibs.runtime.max": ("runtime_max", _deadline),

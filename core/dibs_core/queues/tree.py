@@ -12,7 +12,7 @@ from dibs_core.budgets import Exhausted
 from dibs_core.config import Config, Limit, QueueConfig, Template
 from dibs_core.controls import SpentBudget
 from dibs_core.equivalents import USUAL, Equivalents
-from dibs_core.queues.policy import Policy
+from dibs_core.queues.policy import Division, Policy
 from dibs_core.queues.quota import Account, Accounts
 from dibs_core.queues.routing import route
 from dibs_core.records import NamespaceSpec, Pod, Problem, User
@@ -38,6 +38,10 @@ class Queue:
         self.namespace: NamespaceSpec | None = None
         """The namespace whose annotations set a dynamic queue's quota."""
         self.policy = Policy()
+        self.division = Division.IN_TURN
+        """Among its children."""
+        self.by_present_share = False
+        """Whether what it uses decides how its work ranks, here or further up."""
         self.properties: Mapping[str, str] = {}
         self.guaranteed: Mapping[str, int] = {}
         self.in_pools: Mapping[str, list[str]] = {}
@@ -64,6 +68,11 @@ class Queue:
     def is_leaf(self) -> bool:
         return not (self.config.parent if self.config else self.children)
 
+    @property
+    def may_claim(self) -> bool:
+        """Whether its work may have a right to room that other queues hold."""
+        return self.guarantor is not None or self.policy.fair_share
+
     def walk(self) -> Iterator[Queue]:
         yield self
         for child in self.children.values():
@@ -85,6 +94,12 @@ class Queue:
             priority = queue.shown(priority)
         return priority
 
+    def _properties_below(self) -> list[Mapping[str, str]]:
+        """Of its children in the queue file, and of those that a template may make."""
+        templates = (q.config.template for q in self.lineage if q.config and q.config.template)
+        children = self.config.children if self.config else ()
+        return [*(child.properties for child in children), next(templates, Template()).properties]
+
     def resolve(self) -> None:
         """Works out the settings that follow from the parent's, the template and the namespace."""
         templates = (q.config.template for q in self.lineage[1:] if q.config and q.config.template)
@@ -92,6 +107,8 @@ class Queue:
         own = (self.namespace if self.config is None else None) or NamespaceSpec("")
         self.properties = source.properties
         self.policy = (self.parent.policy if self.parent else Policy()).child(source.properties)
+        self.division = self.policy.division(self._properties_below())
+        self.by_present_share = any(above.division is not Division.IN_TURN for above in self.lineage[1:])
         guaranteed = source.guaranteed if own.guaranteed is None else own.guaranteed
         self._follow_budgets()
         guaranteed = {} if self.demoted_by else guaranteed

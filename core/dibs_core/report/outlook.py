@@ -8,6 +8,7 @@ from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
+from dibs_core.planning.preemption.fairness import exceeded_share
 from dibs_core.planning.preemption.grounds import (
     Entitlement,
     Ground,
@@ -77,7 +78,11 @@ def outlook(
             if ask.pod.preempts
             else "it has preemptionPolicy: Never"
         )
-        return Outlook(first, "barred", hindrance=why) if first.ground is Ground.GUARANTEE else None
+        return (
+            Outlook(first, "barred", hindrance=why)
+            if first.claim or first.ground is Ground.GUARANTEE
+            else None
+        )
     if not (grounds := [entitlement for entitlement in grounds if not entitlement.behind]):
         assert first.behind
         return Outlook(first, "behind", hindrance=f"{first.behind.app} has the first claim on it")
@@ -94,6 +99,9 @@ def outlook(
         return Outlook(
             first, "in vain", hindrance=f"evicting what other queues borrow would not make room{meanwhile}"
         )
+    if first.claim:
+        beyond = "evicting only what other queues hold beyond theirs would not make room"
+        return Outlook(first, "in vain", hindrance=beyond)
     if found is not Miss.IN_VAIN:
         return None
     boosted = next((mark.ask.app for mark in plan.ahead_of(ask) if mark.ask.boosted), None)
@@ -104,6 +112,10 @@ def outlook(
 def beyond_guarantee(world: World, ask: Ask, verdict: Verdict, short: Resources) -> str:
     """Why it does not preempt, although its queue has less than its guarantee of what it is short of."""
     queue, charge = ask.queue.guarantor, verdict.choice.charge(ask)
+    if ask.queue.policy.fair_share and verdict.cause in (Cause.ROOM, Cause.TOTAL):
+        share = exceeded_share(world, ask.queue, charge)
+        if share:
+            return f"It would take {ask.queue.path} past its fair share ({describe(share)})."
     if queue is None or verdict.cause not in (Cause.ROOM, Cause.TOTAL):
         return ""
     named = {name: most for name, most in queue.guaranteed.items() if POOL not in name or name in charge}
@@ -130,6 +142,8 @@ def _right(ask: Ask, entitlement: Entitlement) -> str:
     if entitlement.ground is Ground.PRIORITY:
         return f"Its priority of {ask.priority} is above that of running work"
     queue = entitlement.above[0]
+    if entitlement.claim:
+        return f"It is within the fair share of {queue.path} ({describe(entitlement.claim.named)})"
     return f"It is within the unmet guarantee of {queue.path} ({describe(queue.guaranteed)})"
 
 

@@ -1,10 +1,11 @@
-"""The two grounds for preemption. Each says whose work an ask may evict; one search serves both."""
+"""The grounds for preemption. Each says whose work an ask may evict; one search serves both."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import Choice, choices
+from dibs_core.planning.preemption.fairness import Claim, claim
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.world import World
 from dibs_core.queues.guarantee import exceeded, within_guarantee
@@ -18,6 +19,7 @@ class Ground(StrEnum):
     """The value is the reason of the eviction."""
 
     GUARANTEE = "Preempted"
+    FAIR_SHARE = "PreemptedForFairShare"
     PRIORITY = "PreemptedByPriority"
     CONSOLIDATION = "Consolidated"
 
@@ -30,20 +32,28 @@ class Entitlement:
     """The queues of its lineage from whose siblings it may take, fences aside."""
     behind: Ask | None = None
     """The head of its leaf, if the guarantee covers only one of the two. It then has to wait."""
+    claim: Claim | None = None
+    """For a fair share."""
 
 
 def may_preempt(ask: Ask) -> bool:
-    return ask.queue.guarantor is not None or ask.queue.policy.priority_preemption is not Reach.DISABLED
+    return ask.queue.may_claim or ask.queue.policy.priority_preemption is not Reach.DISABLED
 
 
 def entitlements(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Entitlement]:
-    """In the order in which they are tried: a guarantee before priority, and each pool by pool."""
+    """In the order in which they are tried: a guarantee, a fair share, priority, and each pool by pool."""
     if ask.room_coming or not (reach or may_preempt(ask)):
         return []
     head = None if ask.ignores_earmarks else world.backlog.head_before(ask)
     head = head if head and head.pod.preempts else None
     verdicts = [each for each in (verdict, *verdict.others) if _lacks_room(ask, each)]
     found = [*(_for_guarantee(world, ask, each, head) for each in verdicts)]
+    if ask.queue.policy.fair_share:
+        # A leaf's own guarantee reaches all that its share would.
+        unserved = [
+            v for v, right in zip(verdicts, found, strict=True) if not (right and ask.queue.guaranteed)
+        ]
+        found += [_for_fair_share(world, ask, each, head) for each in unserved]
     if (reach := reach or ask.queue.policy.priority_preemption) is not Reach.DISABLED:
         found += (_for_priority(ask, each, head, reach) for each in verdicts)
     return list(filter(None, found))
@@ -51,6 +61,8 @@ def entitlements(world: World, ask: Ask, verdict: Verdict, reach: Reach | None =
 
 def still_holds(world: World, ask: Ask, entitlement: Entitlement) -> bool:
     """Other work of its queue may have used up the guarantee since."""
+    if entitlement.claim:
+        return entitlement.claim.covers(world, entitlement.claim.charge)
     if entitlement.ground is Ground.PRIORITY:
         return True
     return _entitled(world, entitlement.above[0], entitlement.choice.charge(ask))
@@ -70,6 +82,15 @@ def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -
     theirs = _covered_charge(world, head, verdict.choice) if head and not head.attempts.no_victims else None
     shared = theirs is None or _entitled(world, guarantor, charge + theirs)
     return Entitlement(Ground.GUARANTEE, verdict.choice, lineage[at:-1], None if shared else head)
+
+
+def _for_fair_share(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -> Entitlement | None:
+    charge = verdict.choice.charge(ask)
+    if (ours := claim(world, ask, charge)) is None:
+        return None
+    first = head and not head.attempts.no_victims and ours.covers(world, head.total)
+    behind = head if head and first and not ours.covers(world, charge + head.total) else None
+    return Entitlement(Ground.FAIR_SHARE, verdict.choice, ours.above, behind, ours)
 
 
 def _for_priority(ask: Ask, verdict: Verdict, head: Ask | None, reach: Reach) -> Entitlement | None:

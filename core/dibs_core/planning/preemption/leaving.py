@@ -45,7 +45,8 @@ class Borrowing:
                 less[name] = less.get(name, 0) + amount
 
     def of(self, queue: Queue, name: str, pool: str = "") -> int:
-        used: dict[str, int] = queue.account.used
-        if less := self._less.get(queue.account):
-            used = {key: amount - less.get(key, 0) for key, amount in used.items()}
-        return borrowed(queue, used, name, pool)
+        return borrowed(queue, self.used(queue), name, pool)
+
+    def used(self, queue: Queue) -> dict[str, int]:
+        used, less = queue.account.used, self._less.get(queue.account)
+        return {key: amount - less.get(key, 0) for key, amount in used.items()} if less else used

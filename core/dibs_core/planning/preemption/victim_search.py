@@ -99,6 +99,8 @@ def find_victims(
             break
         # Room that is taken for priority is not owed to the ask, so it must not delay earlier heads.
         ahead = plan.ahead_of(ask) if entitlement.ground is Ground.PRIORITY else ()
+        if claim := entitlement.claim:
+            ahead = [mark for mark in plan.ahead_of(ask) if not claim.passes(world, ask, mark.ask)]
         backfill = BackfillFilter(world, ask, ahead, entitlement.choice)
         backfill.delay = time - world.now + USUAL_GRACE
         goal = Goal(world, padded(world, ask), entitlement, backfill, time)
@@ -165,7 +167,8 @@ class Search:
             return Miss.LISTING
         leaves = terms(goal, listing, Borrowing(world.ends.leaving), self._purpose.breach)
         # Room that is being freed anyway comes by itself, unless it is kept for a borrower.
-        if not (leaves or (goal.entitlement.ground is Ground.GUARANTEE and self._coming(inf))):
+        owed = goal.entitlement.ground in (Ground.GUARANTEE, Ground.FAIR_SHARE)
+        if not (leaves or (owed and self._coming(inf))):
             return Miss.NOBODY
         if ask.size > 1 and not FitCount.enough_when_empty(self._trial, ask):
             return Miss.IN_VAIN

@@ -12,6 +12,7 @@ from dibs_core.model.application import Allocation, Application, Step, Task
 from dibs_core.model.states import Stage
 from dibs_core.planning.preemption.candidates import Listing
 from dibs_core.planning.preemption.disruptions import Disruptions
+from dibs_core.planning.preemption.fairness import Surplus, has_surplus
 from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.grounds import Ground
 from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Loss, Price, price
@@ -54,6 +55,10 @@ class Terms(NamedTuple):
     """What keeps the preemptor from it."""
     beyond: frozenset[str] = frozenset()
     """What a queue above the preemptor would borrow itself. That must come from inside that queue."""
+
+    def lineage(self, leaf: Queue) -> tuple[Queue, ...]:
+        """The queues that give up what the leaf does."""
+        return leaf.up_to(self.top or leaf)
 
 
 @dataclass(slots=True, eq=False)
@@ -119,7 +124,7 @@ def terms(goal: Goal, listing: Listing, borrowing: Borrowing, breach: Breach) ->
         fence = next((q for q in reversed(leaf.up_to(ours)) if q.policy.preemption is Preemption.FENCE), None)
         if fence and (lower or not lenient):
             break
-        if ours.guaranteed and not lower and ours is not entitlement.above[0]:
+        if ours.guaranteed and entitlement.ground is Ground.GUARANTEE and ours is not entitlement.above[0]:
             more = charge + Resources(world.nominations.quota.get(ours.account))
             named = [name for name in ours.guaranteed if name in charge and POOL not in name]
             if not within_guarantee(ours, more):
@@ -136,6 +141,10 @@ def terms(goal: Goal, listing: Listing, borrowing: Borrowing, breach: Breach) ->
         for other in found
         if (lenient or other.policy.preemption is not Preemption.DISABLED)
         and all(any(borrowing.of(q, name) > 0 for name in charge) for q in found[other].guarantees)
+        and (
+            entitlement.claim is None
+            or has_surplus(entitlement.claim, borrowing, found[other].lineage(other))
+        )
     }
 
 
@@ -159,6 +168,7 @@ class VictimSet:
         }
         """What the preemptor has a right to."""
         self._admits = goal.admits
+        self._surplus = Surplus(world, entitlement.claim) if entitlement.claim else None
         self._disruptions = Disruptions(world)
         world.meter.count(len(world.ends.leaving))
         self._appraiser, self._borrowing = appraiser, borrowing
@@ -181,6 +191,10 @@ class VictimSet:
             return None
         breach, contested = self._breach_of_guarantees(victim, rooms, loss)
         if breach is None:
+            return None
+        if self._surplus and (
+            breach is Breach.STRADDLING or not self._fair(self._surplus, victim, rooms, loss)
+        ):
             return None
         protections = list(self._protections(victim, tasks))
         if breach is Breach.PROTECTED:
@@ -231,6 +245,9 @@ class VictimSet:
                 theirs = [victim for victim in self.taken if queue in victim.terms.guarantees]
                 while theirs and borrowing.of(queue, name, pool) < floor:
                     self.spare(theirs.pop())
+        if self._surplus and self._surplus.overdrawn(borrowing):
+            for victim in reversed(list(self.taken)):
+                self.spare(victim)
 
     def price(self, places: int) -> Price:
         """Counted anew, since a pod may do less harm now that a sibling of it is spared."""
@@ -256,6 +273,17 @@ class VictimSet:
             return victim.loss
         loss = self._appraiser.of_pod(app, task, siblings[app, task.pod.controller])
         return loss if loss.priority == victim.loss.priority else loss._replace(priority=victim.loss.priority)
+
+    def _fair(self, surplus: Surplus, victim: Victim, rooms: list[Allocation], loss: Loss) -> bool:
+        assert victim.app.queue
+        queues = victim.terms.lineage(victim.app.queue)
+        self._trial.meter.spend(8 * (len(queues) + len(rooms)))
+        return surplus.allows(
+            self._borrowing, queues, self._at_stake(victim, rooms, loss), self._shorts(rooms)
+        )
+
+    def _shorts(self, rooms: list[Allocation]) -> list[tuple[str, str]]:
+        return sorted({pair for room in rooms for pair in self._short(room)})
 
     def _at_stake(self, victim: Victim, rooms: list[Allocation], loss: Loss) -> Tally:
         """What its queue loses. A Job that fails takes its other pods with it."""
@@ -292,7 +320,7 @@ class VictimSet:
         if not (queues or beyond):
             return Breach.NONE, False
         held = self._at_stake(victim, rooms, loss)
-        short = sorted({pair for room in rooms for pair in self._short(room) if pair[0] in held})
+        short = [pair for pair in self._shorts(rooms) if pair[0] in held]
         if beyond.issuperset(plain_name(name) for name, _ in short):
             return None, False
         breach, over = Breach.NONE, set[str]()

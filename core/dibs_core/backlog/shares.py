@@ -1,0 +1,117 @@
+"""Fair shares: how much of each resource each queue would hold if all that waits had come at once."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from math import inf
+
+from dibs_core.backlog.backlog import Backlog
+from dibs_core.cluster.index import Nodes
+from dibs_core.cluster.node import Node
+from dibs_core.model.ask import Ask
+from dibs_core.queues.tree import Queue, Tree
+from dibs_core.queues.weights import divide
+from dibs_core.resources import POOL, Resources, Tally, with_pool
+
+_FRESH = 2.0
+"""Seconds for which shares that are worth keeping serve at least."""
+_WORTH_KEEPING = 2000
+
+
+class Shares:
+    """As of when they were made. A resource in a pool is divided by itself, among those that can use it."""
+
+    def __init__(self, tree: Tree, nodes: Nodes, backlog: Backlog) -> None:
+        self._root, self._nodes = tree.root, nodes
+        self._used = {queue: dict(queue.account.used) for queue in tree.root.walk()}
+        self._waiting: defaultdict[Queue, Tally] = defaultdict(Tally)
+        self._whole = Tally(tree.root.account.used)
+        self._by_name: dict[str, dict[Queue, int]] = {}
+        self._selectors: set[Hashable] = set()
+        for queue, line in backlog.by_queue.items():
+            for lane in line.by_key.values():
+                self._waiting[queue].add(self._demand(lane.first) * len(lane.asks))
+            nodes.meter.count(15 * len(line.by_key))
+        # Room that is cordoned, or that other schedulers have filled, is not there to be divided.
+        suited = set[Node]().union(*map(nodes.eligible.nodes, self._selectors))
+        for node in suited:
+            self._whole.add(
+                with_pool(Resources({name: max(0, n) for name, n in node.free.items()}), node.pool)
+            )
+        nodes.meter.count(6 * len(suited) + 2 * len(self._used))
+
+    def of(self, queue: Queue, name: str) -> int:
+        """Never more than the queue uses and asks for."""
+        if name not in self._by_name:
+            self._by_name[name] = self._divide(name)
+        return self._by_name[name].get(queue, 0)
+
+    def _demand(self, ask: Ask) -> Resources:
+        """Nothing for work that is too large for its quotas or the nodes: it would keep a share idle."""
+        nodes = self._nodes
+        suited = [nodes.eligible.pools(shape) for shape, _ in ask.counts]
+        possible = all(amount <= nodes.capacity.get(name, amount) for name, amount in ask.total.pairs)
+        if not (all(suited) and possible and all(account.allows(ask.total, {}) for account in ask.limited)):
+            return Resources()
+        self._selectors.update(shape.selector for shape, _ in ask.counts)
+        demand = ask.total
+        for pool in set[str]().union(*suited):
+            demand |= with_pool(ask.total, pool)
+        return demand
+
+    def _divide(self, name: str) -> dict[Queue, int]:
+        wanted: dict[Queue, int] = {}
+        for queue, used in reversed(self._used.items()):
+            below = list(self._children(queue))
+            own = used.get(name, 0) - sum(self._used[child].get(name, 0) for child in below)
+            more = self._waiting[queue].get(name, 0) if queue in self._waiting else 0
+            total = own + more + sum(wanted[child] for child in below)
+            wanted[queue] = min(total, queue.account.limit.get(name, total))
+        shares = {self._root: self._whole.get(name, 0)}
+        for queue in self._used:
+            if rivals := {child: wanted[child] for child in self._children(queue) if wanted[child]}:
+                owed = {child: self._owed(child, name) for child in rivals}
+                shares |= divide(name, self._within_reach(queue, name, shares.get(queue, 0)), rivals, owed)
+        self._nodes.meter.count(8 * len(wanted))
+        return shares
+
+    def _within_reach(self, parent: Queue, name: str, share: int) -> int:
+        """One that may not evict for its share divides only what it has, is owed, or finds free."""
+        if parent.policy.fair_share:
+            return share
+        free = self._whole.get(name, 0) - self._used[self._root].get(name, 0)
+        return min(share, max(self._used[parent].get(name, 0) + free, self._owed(parent, name)))
+
+    def _children(self, queue: Queue) -> Iterator[Queue]:
+        return (child for child in queue.children.values() if child in self._used)
+
+    def _owed(self, queue: Queue, name: str) -> int:
+        """A guarantee that names no pool counts in each by the pool's size. Children's stand in for none."""
+        plain, in_pool, _ = name.partition(POOL)
+        guaranteed = queue.guaranteed
+        if plain not in guaranteed:
+            return sum(self._owed(child, name) for child in self._children(queue))
+        if not in_pool:
+            return guaranteed[name]
+        anywhere = guaranteed[plain] - sum(guaranteed[part] for part in queue.in_pools.get(plain, ()))
+        return guaranteed.get(name, 0) + anywhere * self._whole.get(name, 0) // (self._whole.get(plain) or 1)
+
+
+class LatestShares:
+    """Shares that were costly to work out serve for a while."""
+
+    def __init__(self, tree: Tree, nodes: Nodes, backlog: Backlog, seconds_per_step: float) -> None:
+        self._tree, self._nodes, self._backlog = tree, nodes, backlog
+        self._seconds_per_step = seconds_per_step
+        self._kept: Shares | None = None
+        self._config: object = None
+        self._fresh_until = -inf
+
+    def at(self, now: float) -> Shares:
+        if self._kept and now < self._fresh_until and self._config is self._tree.config:
+            return self._kept
+        began = self._nodes.meter.steps
+        shares = Shares(self._tree, self._nodes, self._backlog)
+        steps = self._nodes.meter.steps - began
+        self._kept = shares if steps > _WORTH_KEEPING else None
+        self._config, self._fresh_until = self._tree.config, now + _FRESH + steps * self._seconds_per_step
+        return shares
