@@ -93,6 +93,10 @@ def _properties() -> Schema:
         "preemption.policy": ("fence preempts only inside; disabled protects.", _words(*Preemption)),
         "preemption.delay": ("How long work waits before it preempts.", {"pattern": f"^{DURATION_PATTERN}$"}),
         "dibs.preemption.priority": ("Where work evicts lower priority.", _words(*Reach)),
+        "dibs.preemption.fairshare": (
+            "Whether work evicts from siblings that are above their fair shares.",
+            _words("disabled", "enabled"),
+        ),
         "dibs.preemption.minruntime": (
             "How long work runs before it may be evicted.",
             {"pattern": f"^(off|0|{DURATION_PATTERN})$"},
@@ -101,6 +105,10 @@ def _properties() -> Schema:
         "dibs.order.patience": (
             "Under shortest, work that has waited so long goes first.",
             {"pattern": f"^{DURATION_PATTERN}$"},
+        ),
+        "dibs.weight": (
+            "Its part of what is beyond the guarantees, against its siblings' weights.",
+            {"pattern": r"^[0-9]+(\.[0-9]+)?$"},
         ),
         "dibs.share": ("Whether shares go by present or by past use.", _words("current", "history")),
         "dibs.share.halflife": ("How soon past use counts half.", {"pattern": f"^{DURATION_PATTERN}$"}),
