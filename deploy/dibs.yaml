@@ -57,6 +57,19 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+---
+# Source: dibs/templates/operator.yaml
+# For `dibs reserve`, with the Role dibs-viewer. RBAC cannot limit a patch to annotations, so it stands apart.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dibs-reserver
+  labels:
+    app.kubernetes.io/name: dibs
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]
 
 ---
 # Source: dibs/templates/rbac.yaml

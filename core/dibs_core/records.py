@@ -478,10 +478,23 @@ class NodeCondition(NamedTuple):
 
 
 class Window(NamedTuple):
-    """A node's maintenance: an earmark for nobody."""
+    """A time for which a node is closed: to all for maintenance, or to all but one queue as a reservation."""
 
     start: float
     end: float
+    queue: str = ""
+    """The path of the queue that may enter, with those below it."""
+    nodes: int = 0
+    """How many nodes the reservation was made with, if that is known."""
+
+    def admits(self, path: str) -> bool:
+        return bool(self.queue) and f"{path}.".lower().startswith(f"{self.queue}.")
+
+    def overlaps(self, other: "Window") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def covers(self, time: float) -> bool:
+        return self.start <= time < self.end
 
     def last_start(self, duration: float) -> float:
         """When work that runs so long must have started. Work with no end needs more than a day."""
@@ -504,6 +517,12 @@ class NodeSpec:
     window: Window | None = None
     mistake: str = ""
     """Why its maintenance annotation is ignored."""
+    reservations: tuple[Window, ...] = ()
+    reservation_mistake: str = ""
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        return (self.window, *self.reservations) if self.window else self.reservations
 
     @property
     def down(self) -> bool:

@@ -7,6 +7,8 @@ import pytest
 
 from dibs.control.orders import Order, _carry_out
 from dibs_core.controls import Action
+from dibs_shim.api.client import Client
+from dibs_shim.api.credentials import Credentials
 from tests.integration.chart import NAMESPACE
 from tests.integration.manifests import job, pod
 from tests.integration.observing.command import error, output, row, run
@@ -114,7 +116,8 @@ def test_operators_at_once_lose_no_write_and_a_tenant_can_write_none(cluster, op
 
     async def together():
         orders = (Order(Action.HOLD, "pod", name, cluster.namespace, "", NAMESPACE) for name in names)
-        await asyncio.gather(*(_carry_out(order, operator.kubeconfig) for order in orders))
+        async with Client(await Credentials.load(operator.kubeconfig)) as api:
+            await asyncio.gather(*(_carry_out(api, order) for order in orders))
 
     asyncio.run(together())
     tenant = account(cluster, "tenant", "ClusterRole")

@@ -1,8 +1,9 @@
 """Writes an operator's order to the ConfigMap, under the operator's own rights."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import typer
@@ -31,8 +32,18 @@ class Order:
 
 
 def carry_out(order: Order, kubeconfig: Path | None) -> int:
+    return run_as_caller(partial(_carry_out, order=order), kubeconfig)
+
+
+def run_as_caller(work: Callable[[Client], Awaitable[list[str]]], kubeconfig: Path | None) -> int:
+    """Prints its lines or its trouble, and returns the exit status."""
+
+    async def run() -> list[str]:
+        async with Client(await Credentials.load(kubeconfig)) as api:
+            return await work(api)
+
     try:
-        lines = asyncio.run(_carry_out(order, kubeconfig))
+        lines = asyncio.run(run())
     except (Trouble, KubeconfigError) as error:
         typer.echo(f"dibs: {printable(' '.join(str(error).split()))}", err=True)
         return 1
@@ -41,18 +52,16 @@ def carry_out(order: Order, kubeconfig: Path | None) -> int:
     return 0
 
 
-async def _carry_out(order: Order, kubeconfig: Path | None) -> list[str]:
-    credentials = await Credentials.load(kubeconfig)
-    namespace = order.namespace or credentials.namespace
-    async with Client(credentials) as api:
-        found = await stored.read(api, order.dibs_namespace)
-        if order.action:
-            changes, lines = await _impose(api, order, order.action, namespace)
-            if found is None:
-                await _create(api, order.dibs_namespace)
-        else:
-            changes, lines = await _release(api, order, namespace, found.controls if found else {})
-        await _patch(api, order.dibs_namespace, {"data": changes}, MERGE_PATCH)
+async def _carry_out(api: Client, order: Order) -> list[str]:
+    namespace = order.namespace or api.credentials.namespace
+    found = await stored.read(api, order.dibs_namespace)
+    if order.action:
+        changes, lines = await _impose(api, order, order.action, namespace)
+        if found is None:
+            await _create(api, order.dibs_namespace)
+    else:
+        changes, lines = await _release(api, order, namespace, found.controls if found else {})
+    await _patch(api, order.dibs_namespace, {"data": changes}, MERGE_PATCH)
     return [*lines, f"Warning: {found.problem}."] if found and found.problem else lines
 
 

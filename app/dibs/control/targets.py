@@ -12,6 +12,7 @@ from dibs_shim.api.client import Client
 from dibs_shim.controls.stored import Trouble
 from dibs_shim.objects.annotations import is_placeholder
 from dibs_shim.objects.checkpoints import read_checkpoint
+from dibs_shim.objects.maintenance import full_path
 from dibs_shim.objects.models.base import Metadata
 from dibs_shim.objects.models.pods import Condition, SchedulingGroup
 from dibs_shim.objects.owners import owners
@@ -63,8 +64,7 @@ async def applications(api: Client, namespace: str, kind: str, name: str) -> dic
 
 
 def queue_path(name: str) -> str:
-    path = name.lower()
-    path = path if path.partition(".")[0] == "root" else f"root.{path}"
+    path = full_path(name)
     if not _PATH.fullmatch(path):
         raise Trouble(f"{name!r} is not a queue's path, such as root.team")
     return path

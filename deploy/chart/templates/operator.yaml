@@ -24,3 +24,15 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+---
+# For `dibs reserve`, with the Role dibs-viewer. RBAC cannot limit a patch to annotations, so it stands apart.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dibs-reserver
+  labels:
+    {{ include "dibs.selector" . }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, patch]

@@ -124,7 +124,7 @@ def node_view(
             for mark in marks.get(spec.name, ())
         ],
         pool=node.pool or None,
-        maintenance=WindowView(*node.window, _overruns(views, spec.name, now)) if node.window else None,
+        maintenance=WindowView(*node.window[:2], _overruns(views, spec.name, now)) if node.window else None,
         maintenance_error=spec.mistake or None,
     )
 

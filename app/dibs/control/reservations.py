@@ -1,0 +1,222 @@
+"""Picks nodes for a reservation and annotates them, under the operator's own rights."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, inf
+from typing import Any
+
+from dibs.control import targets
+from dibs.observe.connection import ROUTES, SECONDS, Connection, NoAnswer
+from dibs_core.records import Window
+from dibs_core.report.phrases import clock as clock_time
+from dibs_core.words import counted, listing
+from dibs_shim.api.client import MERGE_PATCH, Client
+from dibs_shim.clock import clock
+from dibs_shim.controls.stored import Trouble
+from dibs_shim.objects.maintenance import read_reservations, read_window, reservation_annotations
+from dibs_shim.objects.names import MAINTENANCE
+from dibs_shim.runtime.timekeeper import Timekeeper
+
+_NODES = "/api/v1/nodes"
+_TRIES = 5
+_KEEPING = {
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+_KEPT = "dibs/reservation-keeps"
+"""Which of those annotations came with the reservation, and so go with it."""
+_UNFIT = {"Deleted", "NotReady", "Cordoned"}
+_ROLE = "; ask for the ClusterRole dibs-reserver"
+
+Annotations = dict[str, str]
+Change = Callable[[Annotations], Sequence[Window]]
+"""From a node's annotations to the reservations that it is to have."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    queue: str
+    nodes: int
+    pool: str | None
+    selector: str | None
+    start: float | None
+    """None for now."""
+    seconds: float
+    dry_run: bool
+    dibs_namespace: str
+    server: str | None
+
+
+async def reserve(api: Client, request: Request) -> list[str]:
+    await Timekeeper(clock).ask(api)
+    now, path = clock.now(), targets.queue_path(request.queue)
+    start = int(now) if request.start is None else request.start
+    window = Window(start, ceil(start + request.seconds), path, request.nodes)
+    if window.end <= now:
+        raise Trouble(f"that reservation would have ended at {clock_time(window.end, -inf)}")
+    if "," in path:
+        raise Trouble(f"there is no queue {path}")
+    shown = await _as_dibs_sees_them(api, request)
+    await targets.check_queue(api, request.dibs_namespace, request.server, path)
+    chosen = _pick(request, window, shown, await _annotations(api, request.selector))
+    if not request.dry_run:
+        await _write(api, list(chosen), window, now)
+    lines = [
+        f"{'Would reserve' if request.dry_run else 'Reserved'} {counted(len(chosen), 'node')} {_told(window)}."
+    ]
+    for name, free_at in chosen.items():
+        when = "has work with no known end" if free_at == inf else f"free about {clock_time(free_at, now)}"
+        overruns = ", so it overruns" * (free_at > max(window.start, now + 1))
+        lines.append(f"  {name}  {'free now' if free_at <= now + 1 else when}{overruns}")
+    if not request.dry_run:
+        lines.append(f"Autoscalers will not remove them until you run: dibs reserve {path} --cancel")
+    return lines
+
+
+async def cancel(api: Client, queue: str, dry_run: bool) -> list[str]:
+    path = targets.queue_path(queue)
+    found: dict[Window, list[str]] = {}
+    for name, annotations in (await _annotations(api, None)).items():
+        for window in _readable(annotations):
+            if window.queue == path:
+                found.setdefault(window, []).append(name)
+    if not found:
+        raise Trouble(f"no node is reserved for {path}")
+    for name in dict.fromkeys(name for names in found.values() for name in names) if not dry_run else ():
+        await _change(api, name, lambda annotations: [w for w in _readable(annotations) if w.queue != path])
+    verb = "Would cancel" if dry_run else "Cancelled"
+    return [
+        f"{verb} the reservation of {listing(names, 8)} {_told(window)}." for window, names in found.items()
+    ]
+
+
+def _pick(
+    request: Request, window: Window, shown: list[dict[str, Any]], annotations: dict[str, Annotations]
+) -> dict[str, float]:
+    """The nodes that will be free soonest, each with that time."""
+    if request.pool and not any(node.get("pool") == request.pool for node in shown):
+        raise Trouble(f"no node is in pool {request.pool}")
+    suited = [n for n in shown if n["name"] in annotations and request.pool in (None, n.get("pool"))]
+    causes: Counter[str] = Counter()
+    free_at = {}
+    for node in suited:
+        if cause := _unfit(request, node) or _clash(annotations[node["name"]], window):
+            causes[cause] += 1
+        else:
+            free_at[node["name"]] = inf if node.get("free_at") is None else node["free_at"]
+    if len(free_at) < request.nodes:
+        why = "".join(
+            f"; {count} {'is' if count == 1 else 'are'} {cause}" for cause, count in causes.most_common(6)
+        )
+        raise Trouble(
+            f"cannot reserve {counted(request.nodes, 'node')}: of the {len(suited)} that match, "
+            f"{len(free_at)} can be had{why}"
+        )
+    return dict(sorted(free_at.items(), key=lambda entry: entry[1])[: request.nodes])
+
+
+def _unfit(request: Request, node: dict[str, Any]) -> str:
+    if states := sorted(_UNFIT.intersection(node["states"])):
+        return states[0]
+    # A control plane's nodes are empty, and would be picked first.
+    unasked = "Tainted" in node["states"] and not (request.pool or request.selector)
+    return "tainted, and need --pool or --selector" * unasked
+
+
+def _clash(annotations: Annotations, window: Window) -> str:
+    try:
+        others = [*read_reservations(annotations)]
+        if text := annotations.get(MAINTENANCE, "").strip():
+            others.append(read_window(text))
+    except ValueError as error:
+        return f"wrongly annotated ({error})"
+    for other in others:
+        if other.overlaps(window):
+            return f"{'reserved' if other.queue else 'under maintenance'} {_told(other)}"
+    return ""
+
+
+def _told(window: Window) -> str:
+    start, end = (clock_time(time, -inf) for time in (window.start // 60 * 60, window.end))
+    return f"for {window.queue} " * bool(window.queue) + f"from {start} to {end}"
+
+
+def _readable(annotations: Annotations) -> tuple[Window, ...]:
+    try:
+        return read_reservations(annotations)
+    except ValueError:
+        return ()
+
+
+async def _write(api: Client, names: list[str], window: Window, now: float) -> None:
+    """On all the nodes, or on none."""
+
+    def adding(annotations: Annotations) -> list[Window]:
+        if cause := _clash(annotations, window):
+            raise Trouble(f"a node has just been {cause}")
+        return [*(other for other in read_reservations(annotations) if other.end > now), window]
+
+    done: list[str] = []
+    try:
+        for name in names:
+            await _change(api, name, adding)
+            done.append(name)
+    except Trouble as trouble:
+        try:
+            for name in done:
+                await _change(
+                    api, name, lambda annotations: [w for w in _readable(annotations) if w != window]
+                )
+        except Trouble:
+            raise Trouble(f"{trouble}. Some nodes stay reserved: undo that with --cancel") from None
+        raise
+
+
+async def _change(api: Client, name: str, change: Change) -> None:
+    """The version makes it fail if someone else has reserved the node meanwhile."""
+    for _ in range(_TRIES):
+        reply = await api.send("GET", f"{_NODES}/{name}")
+        if reply.ok:
+            metadata = reply.json()["metadata"]
+            annotations = metadata.get("annotations") or {}
+            patch = {
+                "resourceVersion": metadata["resourceVersion"],
+                "annotations": _patch(annotations, change),
+            }
+            reply = await api.send("PATCH", f"{_NODES}/{name}", {"metadata": patch}, content_type=MERGE_PATCH)
+        if reply.status != 409:
+            break
+    if not reply.ok:
+        what = "cannot be annotated" if reply.definite else "may not have been annotated"
+        raise Trouble(f"node {name} {what}: {reply.message}{_ROLE * (reply.status == 403)}")
+
+
+def _patch(annotations: Annotations, change: Change) -> dict[str, str | None]:
+    reservations = change(annotations)
+    patch = reservation_annotations(reservations)
+    ours = [key for key in _KEEPING if key in annotations.get(_KEPT, "").split() or key not in annotations]
+    if reservations:
+        return patch | {key: _KEEPING[key] for key in ours} | {_KEPT: " ".join(ours) or None}
+    return patch | dict.fromkeys([*ours, _KEPT])
+
+
+async def _annotations(api: Client, selector: str | None) -> dict[str, Annotations]:
+    reply = await api.send("GET", _NODES, params={"labelSelector": selector or ""}, timeout=SECONDS)
+    if not reply.ok:
+        raise Trouble(f"the nodes cannot be listed: {reply.message}{_ROLE * (reply.status == 403)}")
+    found = (node["metadata"] for node in reply.json()["items"] or ())
+    return {metadata["name"]: metadata.get("annotations") or {} for metadata in found}
+
+
+async def _as_dibs_sees_them(api: Client, request: Request) -> list[dict[str, Any]]:
+    """Only a running dibs knows when work will end."""
+    try:
+        async with Connection(request.server, api, request.dibs_namespace) as dibs:
+            reply, _ = await dibs.get(ROUTES + "nodes", {}, SECONDS)
+            dibs.body(reply)
+            return [dict(node, name=node["name"], states=node["states"]) for node in reply.json()]
+    except NoAnswer as error:
+        raise Trouble(str(error)) from None
+    except (ValueError, KeyError, TypeError):
+        raise Trouble(f"{request.server or 'the Service dibs'} does not answer as dibs does") from None
