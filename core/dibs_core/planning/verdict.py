@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from math import inf
 
 from dibs_core.backlog.waits import Blocker, ScreenKind, Shortfall
 from dibs_core.cluster.eligible import clear_of_windows
@@ -283,6 +284,14 @@ def _plain(ask: Ask, choice: Choice = ANYWHERE) -> bool:
     return len(ask.counts) == 1 and not (ask.stateful or ask.topological or mends or choice.spans)
 
 
+def _room_may_come(world: World, ask: Ask) -> bool:
+    """If not, a packing that has failed says all, however long a search through the ends would be."""
+    if world.windows or (ask.stateful and next(world.ends.upcoming(), None)):
+        return True
+    suited = (node for shape, _ in ask.counts for node in world.nodes.eligible.nodes(shape.selector))
+    return any(held.end < inf for node in suited for held in world.ledger.on_node(node))
+
+
 def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True) -> bool | None:
     """Whether it fits its quotas and the nodes once finite work has left. None if that waits for credit."""
     if verdict.cause is Cause.OBSTACLE or ask.feasible == (False, world.gains):
@@ -291,11 +300,12 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
     if not options or (ask.min_resources and not ask.min_resources.fits(world.nodes.summed_after_finite())):
         return False
     counted = any(APPLICATIONS in account.excess(ask.charge, account.used) for account in ask.limited)
-    if (
-        (any(_plain(ask, choice) for choice in options) and not counted)
-        or not thorough
-        or verdict.cause is Cause.EARMARK
-    ):
+    if (any(_plain(ask, choice) for choice in options) and not counted) or verdict.cause is Cause.EARMARK:
+        return True
+    only_room = verdict.cause is Cause.ROOM and not (verdict.others or verdict.choice.spans)
+    if only_room and not _room_may_come(world, ask):
+        return False
+    if not thorough:
         return True
     if (exclusion := ask.exclusion) and exclusion[0] and not ask.replaces:
         suited = world.nodes.eligible.nodes(ask.first.shape.selector)
