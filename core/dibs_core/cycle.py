@@ -10,7 +10,9 @@ from dibs_core.ledger import arrears
 from dibs_core.lifecycle import (
     applications,
     asks,
+    berths,
     binding,
+    consolidation,
     gangs,
     leeways,
     nodes,
@@ -121,6 +123,8 @@ class Cycle:
                     agenda.mark_slot(subject)
                 case Ask() if subject in backlog.lane_of:
                     backlog.wake(backlog.lane_of[subject])
+                case Ask():
+                    berths.review(self._ctx, subject)
                 case Chore.SWEEP_QUEUES:
                     self._world.tree.sweep()
                 case Chore.SHARE_PLACEHOLDERS:
@@ -202,8 +206,10 @@ class Cycle:
             self._wait(lane, ask, verdict)
             if ask.size > 1 or ask.stateful:
                 credit.settle(world.now, world.meter, reading)
-            if preemption.consider(self._ctx, self.plan, self._searches, ask, verdict, may_search):
-                self._search = _Search.MADE
+            # A move takes nobody's room, so it goes before preemption.
+            for consider in (consolidation.consider, preemption.consider):
+                if consider(self._ctx, self.plan, self._searches, ask, verdict, may_search):
+                    self._search = _Search.MADE
         if gang and ask.nominated:
             self._markers.watch(ask)
         return min(ask.size, len(ask.app.tasks) + 1)

@@ -112,7 +112,7 @@ class Rehearsal(VirtualCluster):
 
     def carry_out(self, call: do.Call) -> None:
         """A preemptor's notice comes just before its evictions."""
-        if isinstance(call, do.Notice) and call.reason == "Preempting":
+        if isinstance(call, do.Notice) and call.reason in ("Preempting", "Consolidating"):
             self._preempting = call.pod.key
         super().carry_out(call)
         if isinstance(call, do.Evict):

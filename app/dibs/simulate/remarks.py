@@ -31,6 +31,8 @@ def remarks(figures: Figures) -> Iterator[str]:
         times, lost = sum(len(run.lost) for run in preempted), sum(run.lost_time for run in preempted)
         jobs = counted(len(preempted), "job")
         yield f"Preempted: {jobs}, {counted(times, 'time')} in all, losing {span(lost)} of run time."
+        if moves := sum(run.moves for run in preempted):
+            yield f"Of those, consolidation moved a pod {counted(moves, 'time')}."
         for run in preempted[:_MOST_NAMED]:
             last = f" in {len(run.lost):,} preemptions. The last:" if run.lost[1:] else "."
             yield f"Job {run.job.name} of {run.queue} lost {span(run.lost_time)}{last} {run.lost[-1].message}"

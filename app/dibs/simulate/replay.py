@@ -43,10 +43,13 @@ class Replay(VirtualCluster):
         self.settled = 0
         """How many jobs have met their fate."""
         self._config, self._deadlines = config, deadlines
-        self._preempts = config.preemption and any(
-            settings and (settings.guaranteed or "dibs.preemption.priority" in settings.properties)
-            for queue in config.queues.values()
-            for settings in (queue, queue.template)
+        self._preempts = config.consolidates or (
+            config.preemption
+            and any(
+                settings and (settings.guaranteed or "dibs.preemption.priority" in settings.properties)
+                for queue in config.queues.values()
+                for settings in (queue, queue.template)
+            )
         )
         self._promises = Promises(self.scheduler.views)
         self._order = count(1)
@@ -212,7 +215,7 @@ class Replay(VirtualCluster):
         self._remove_pod(attempt, uid, Outcome.FAILED, expelled=True)
 
     def _note_loss(self, run: Run, start: float, spread: Spread, call: Evict) -> None:
-        run.lost.append(Loss(start, self.now, call.reason == "PreemptedByPriority", call.message, spread))
+        run.lost.append(Loss(start, self.now, call.reason, call.message, spread))
         self._preemptions[run] += 1
 
     def _remove(self, attempt: Attempt, outcome: Outcome, expelled: bool) -> None:

@@ -36,7 +36,8 @@ class Loss(NamedTuple):
 
     start: float
     end: float
-    by_priority: bool
+    reason: str
+    """Of the eviction."""
     message: str
     spread: Spread
 
@@ -103,7 +104,11 @@ class Run:
 
     @property
     def lost_by_priority(self) -> int:
-        return sum(loss.by_priority for loss in self.lost)
+        return sum(loss.reason == "PreemptedByPriority" for loss in self.lost)
+
+    @property
+    def moves(self) -> int:
+        return sum(loss.reason == "Consolidated" for loss in self.lost)
 
     def lost_work(self, resource: str) -> float:
         """In resource-seconds."""

@@ -93,11 +93,13 @@ def _pools(row: Row) -> _Cells:
 def _losses(row: Row) -> _Cells:
     runs = row.preempted
     by_priority = sum(run.lost_by_priority for run in runs)
+    moves = sum(run.moves for run in runs)
     work = {name: bill.hours(name, sum(run.lost_work(name) for run in runs)) for name in row.utilisation}
     return {
         "Jobs preempted": f"{len(runs):,}",
-        "Times for guarantee": f"{sum(len(run.lost) for run in runs) - by_priority:,}",
+        "Times for guarantee": f"{sum(len(run.lost) for run in runs) - by_priority - moves:,}",
         "Times by priority": f"{by_priority:,}",
+        "Times moved": f"{moves:,}",
         "Lost run time": span(sum(run.lost_time for run in runs)),
         **{f"Lost {name} {bill.unit(name)}": bill.figure(hours) for name, hours in work.items()},
     }

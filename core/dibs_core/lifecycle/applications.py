@@ -3,6 +3,7 @@
 from dibs_core.decisions import Notice
 from dibs_core.lifecycle import (
     asks,
+    berths,
     binding,
     checkpoints,
     controls,
@@ -71,7 +72,7 @@ def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
     """Puts an ordinary pod in line, or takes it further. A member goes with its slot."""
     if task.allocation:
         ctx.ledger.retime(task.allocation)
-    if task.relabelled or task.oversized or task.pod.checkpoint is not NO_CHECKPOINT:
+    if task.marked or task.pod.checkpoint is not NO_CHECKPOINT:
         checkpoints.carry(app, task)
     if task.step < Step.BINDING and len(app.tasks) > 1 and not task.superseded:
         story.overruled(ctx, app, task)
@@ -88,6 +89,9 @@ def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
         ctx.backlog.put(
             task, app, task.arrival, Kind.POD, (Batch(Need(task.pod.shape, task.pod.traits, task)),)
         )
+        if app.key in ctx.registry.berths:
+            berths.claim(ctx, task)
+            checkpoints.carry(app, task)
     else:
         asks.withdraw(ctx, task)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dibs_core.decisions import Evict, Notice
-from dibs_core.lifecycle import asks, gangs, story
+from dibs_core.lifecycle import asks, berths, gangs, story
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Task
 from dibs_core.model.states import Stage
@@ -61,6 +61,7 @@ def refused(ctx: Context, spared: Sequence[str], message: str, refusals: int) ->
         if task.allocation and (len(tasks) <= _AT_ONCE or not task.live):
             ctx.ledger.retime(task.allocation)
         if task.app and task.live:
+            berths.spare(ctx, task)
             ctx.agenda.mark_dirty(task.app, (task,))
     backoff = {task: until for task, until in ctx.world.eviction_backoff.items() if until > ctx.now}
     blocked = [ctx.registry.tasks[uid] for uid in spared[:refusals] if uid in ctx.registry.tasks]

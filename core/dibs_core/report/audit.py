@@ -23,7 +23,7 @@ def audit(world: World, registry: Registry) -> list[str]:
     gangs = [gang for gangs in registry.gangs.values() for gang in gangs]
     held.update(slot.allocation for gang in gangs for slot in gang.slots if slot.allocation)
     books = chain(_pods(registry), _gangs(gangs), _nodes(world, held), _accounts(world, held))
-    return [*books, *_lines(world.backlog), *_waits(world.backlog), *_heads(world)]
+    return [*books, *_lines(world.backlog), *_waits(world.backlog), *_heads(world, registry)]
 
 
 def _pods(registry: Registry) -> Iterator[str]:
@@ -137,10 +137,11 @@ def _waits(backlog: Backlog) -> Iterator[str]:
         yield "an active or empty lane is still blocked"
 
 
-def _heads(world: World) -> Iterator[str]:
+def _heads(world: World, registry: Registry) -> Iterator[str]:
     backlog = world.backlog
     heads = {ask for ask in backlog.lane_of if ask.status is Status.HEAD}
     if not heads == set(backlog.heads) == {line.head for line in backlog.by_queue.values() if line.head}:
         yield "the ranked heads are not those of the lines"
-    if {ask for ask in backlog.lane_of if ask.nominated} != set(world.nominations.by_ask):
+    stand_ins = {ask for berths in registry.berths.values() for ask in berths}
+    if {ask for ask in backlog.lane_of if ask.nominated} | stand_ins != set(world.nominations.by_ask):
         yield "room is not kept for exactly the nominated asks"

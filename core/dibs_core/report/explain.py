@@ -24,6 +24,7 @@ from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.nominees import lowest_priority
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.grounds import Ground, may_preempt
+from dibs_core.planning.preemption.moves import may_move
 from dibs_core.planning.shortage import Shortage, holders, shortage
 from dibs_core.planning.verdict import Cause, Verdict, assess, could_start
 from dibs_core.planning.world import World
@@ -34,6 +35,7 @@ from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Pod, Problem, Reason
 from dibs_core.report import advice, losses, phrases, pools
 from dibs_core.report.forecast import Forecast, Start
+from dibs_core.report.fragmentation import Fragmentation, fragmentation
 from dibs_core.report.outlook import Outlook, beyond_guarantee, outlook
 from dibs_core.report.precedence import precedence
 from dibs_core.resources import NOTHING, Resources, describe
@@ -92,6 +94,7 @@ class Explainer:
         self._plan = Plan(world)
         self._forecast = Forecast(world, self._plan)
         self._findings: dict[Lane, _Finding] = {}
+        self._fragmented: dict[Ask, Fragmentation | None] = {}
         self._waits: dict[Ask, Wait | None] = {}
         places = (place for kept in world.nominations.by_ask.values() for place in kept.places)
         self._starts: dict[Ask, float] = {}
@@ -108,6 +111,9 @@ class Explainer:
         return replace(start, text=in_full(start.text)) if start else None
 
     def _start(self, ask: Ask) -> Start | None:
+        if may_move(self._world, ask) and (pieces := self._fragmentation(ask)) and pieces.start:
+            when = phrases.clock(pieces.start, self._world.now)
+            return Start(pieces.start, False, f"estimated to start about {when}, by consolidation")
         if may_preempt(ask) and (prospect := self._outlook(ask)) and prospect.victims:
             time = max(ask.preempts_at, self._world.now) + USUAL_GRACE
             return Start(
@@ -126,6 +132,17 @@ class Explainer:
             return None
         start = self._forecast.start(ask) if prospect.victims and ask in self._world.backlog.heads else None
         return None if start and start.promised and start.time <= ask.preempts_at else prospect
+
+    def _fragmentation(self, ask: Ask) -> Fragmentation | None:
+        """Only for the first of a lane: the free room may not be enough for the others too."""
+        lane = self._world.backlog.lane_of.get(ask)
+        if lane is None or lane.first is not ask or not (lack := (found := self._finding(lane)).lack):
+            return None
+        if ask not in self._fragmented:
+            self._fragmented[ask] = fragmentation(
+                self._world, self._plan, self._candidates, ask, found.verdict, lack
+            )
+        return self._fragmented[ask]
 
     def _finding(self, lane: Lane) -> _Finding:
         if lane not in self._findings:
@@ -360,9 +377,13 @@ class Explainer:
         else:
             reason, (what, fixes) = Reason.WAITING_IN_QUEUE, self._order(ask, verdict)
         first = verdict.earmark.ask if verdict.earmark and verdict.cause is Cause.EARMARK else head
-        prospect = self._outlook(ask)
+        pieces = self._fragmentation(ask)
+        moving = pieces is not None and pieces.start is not None
+        prospect = None if moving else self._outlook(ask)
+        evicting = moving or (prospect and prospect.victims)
         parts = (
             need + what,
+            pieces.text if pieces else "",
             str(ask.app.control) if ask.boosted else "",
             str(ask.queue.demoted_by or ""),
             self._held_by(found),
@@ -371,13 +392,17 @@ class Explainer:
             prospect.text(ask, self._world.now)
             if prospect
             else beyond_guarantee(self._world, ask, verdict, found.short),
-            None if prospect and prospect.victims else self._place_in_line(ask, head, found.possible),
+            None if evicting else self._place_in_line(ask, head, found.possible),
         )
         cause = f"{reason} {verdict.cause.name} {found.possible} {head is None} {prospect and prospect.kind}"
         cause += " demoted" * bool(ask.queue.demoted_by)
         message = " ".join(filter(None, parts))
         start = self._forecast.start(head or ask) if (head or ask) in self._world.backlog.heads else None
         ahead, until = str(first.app) if first else None, start.time + _LATE if start else inf
+        if pieces:
+            cause += f" fragmented {moving}"
+            until = min(until, (pieces.start or inf) + _LATE)
+            fixes = () if moving else (*pieces.fixes, *fixes)
         if prospect:
             until = min(until, ask.preempts_at + _LATE if prospect.victims else prospect.until)
             fixes = () if prospect.victims else (*prospect.fixes, *fixes)
