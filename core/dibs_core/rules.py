@@ -1,6 +1,6 @@
 """How node rules reach the core, which itself knows only resource vectors."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 
 from dibs_core.equivalents import Equivalents
 from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
@@ -90,9 +90,9 @@ class Rules:
         """How many are free, of those of these resources that are devices and that no node counts."""
         return {}
 
-    def shared_room(self, node: str) -> float:
-        """The largest part that is free of any one of the node's devices that have shares on them."""
-        return 0
+    def sharing(self, traits: Traits) -> Collection[str]:
+        """The nodes with a device that is shared already, and has room for the pod's share."""
+        return ()
 
     def device_holders(self, traits: Iterable[Traits]) -> list[tuple[str, Resources]]:
         """Who has how many of the devices that would suit these pods, those with the most first."""

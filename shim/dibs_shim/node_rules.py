@@ -1,6 +1,6 @@
 """All the rules, behind the core's interface."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import lru_cache
 
 from dibs_core.equivalents import Equivalents
@@ -27,8 +27,6 @@ _TAINT_WEIGHT = 3
 _NODE_AFFINITY_WEIGHT = 2
 _POD_AFFINITY_WEIGHT = 2
 _SPREAD_WEIGHT = 2
-_SHARING_WEIGHT = 1
-"""Less than what a pod itself prefers."""
 
 _Weighted = tuple[float, Penalty]
 
@@ -130,12 +128,9 @@ class KubernetesRules(Rules):
     def penalty(self, shape: Shape, traits: Traits) -> Penalty | None:
         selector, pod = selector_of(shape.selector), traits_of(traits)
         leanings, spreads = pod.neighbours.leanings, pod.neighbours.soft_spreads
-        sharing = self.devices_by_claim.penalty(pod) if pod.devices else None
-        if not (self._softly_tainted or selector.preferences or leanings or spreads or sharing):
+        if not (self._softly_tainted or selector.preferences or leanings or spreads):
             return None
         parts: list[_Weighted] = [(1, static)] if (static := self.static_penalty(selector)) else []
-        if sharing:
-            parts.append((_SHARING_WEIGHT, sharing))
         for weight, term in leanings:
             if penalty := self._affinity.penalty(weight, term):
                 share = abs(weight) / sum(abs(each) for each, _ in leanings)
@@ -197,6 +192,10 @@ class KubernetesRules(Rules):
 
     def free_devices(self, names: Iterable[str]) -> Mapping[str, int]:
         return self.devices_by_claim.free(names)
+
+    def sharing(self, traits: Traits) -> Collection[str]:
+        pod = traits_of(traits)
+        return self.devices_by_claim.open_to(pod) if pod.devices else ()
 
     def device_holders(self, traits: Iterable[Traits]) -> list[tuple[str, Resources]]:
         return self.devices_by_claim.holders(map(traits_of, traits))

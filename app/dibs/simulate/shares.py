@@ -60,6 +60,8 @@ class SharingRules(Rules):
         self._static, self._shared = static, shared
         self.left: dict[str, dict[str, list[int]]] = {}
         """By node and resource, what is free of each device."""
+        self._open: dict[str, dict[str, int]] = {name: {} for name in shared}
+        """By resource and node, the most that is free of a device with shares on it."""
         self._seats: dict[_Holder, list[_Seat]] = {}
         self._settled: dict[_Holder, list[_Seat]] = {}
         """Of those that have changed since `settle`: their seats then."""
@@ -93,8 +95,7 @@ class SharingRules(Rules):
         earlier = [*settled[at : at + 1], self._latest.get((holder, at))]
         free = (seat for seat in earlier if seat and all(left[name][i] >= n for name, i, n in seat))
         seats.append(next(free, ()) or _tightest(traits.wants, left))
-        for name, index, amount in seats[-1]:
-            left[name][index] -= amount
+        self._book(node, seats[-1], 1)
 
     def remove(self, traits: Traits, node: str) -> None:
         if not isinstance(traits, Wanting):
@@ -104,8 +105,7 @@ class SharingRules(Rules):
         self._settled.setdefault(holder, seats.copy())
         seat = seats.pop()
         self._latest[holder, len(seats)] = seat
-        for name, index, amount in seat:
-            self.left[node][name][index] += amount
+        self._book(node, seat, -1)
         if not seats:
             del self._seats[holder]
 
@@ -130,9 +130,19 @@ class SharingRules(Rules):
             for theirs, _, their_amount in other.wants
         )
 
-    def shared_room(self, node: str) -> float:
-        parts = [free for devices in self.left[node].values() for free in devices if free < _WHOLE]
-        return max(parts, default=0) / _WHOLE
+    def sharing(self, traits: Traits) -> Collection[str]:
+        shares = (want for want in traits.wants if want[2] < _WHOLE) if isinstance(traits, Wanting) else ()
+        return {
+            node for name, _, amount in shares for node, most in self._open[name].items() if most >= amount
+        }
+
+    def _book(self, node: str, seat: _Seat, sign: int) -> None:
+        for name, index, amount in seat:
+            devices = self.left[node][name]
+            devices[index] -= sign * amount
+            self._open[name].pop(node, None)
+            if parts := [free for free in devices if 0 < free < _WHOLE]:
+                self._open[name][node] = max(parts)
 
 
 def _tightest(wants: _Wants, left: dict[str, list[int]]) -> _Seat:

@@ -1,6 +1,6 @@
 """All nodes, with their ranking and the caches of where each shape fits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from heapq import heappop, heappush
 from itertools import chain, groupby
@@ -9,9 +9,9 @@ from operator import attrgetter
 from dibs_core.cluster.eligible import Eligible
 from dibs_core.cluster.fits import Fits
 from dibs_core.cluster.meter import Meter
-from dibs_core.cluster.node import Node
+from dibs_core.cluster.node import Band, Node
 from dibs_core.cluster.ranking import Ranking
-from dibs_core.cluster.stranding import Copies, Stranding, share_in
+from dibs_core.cluster.stranding import Copies, Stranding
 from dibs_core.cluster.summed import SummedRoom
 from dibs_core.config import Config
 from dibs_core.records import NodeSpec, Shape
@@ -30,7 +30,7 @@ class Nodes:
         self.capacity = Tally()
         self.meter = Meter()
         rules.spend = self.meter.count
-        self._ranking = Ranking(rules.shared_room)
+        self._ranking = Ranking()
         self.stranding = Stranding(self.meter)
         self.pools = self._ranking.pools
         self.eligible = Eligible(self.by_name, rules, self.pools)
@@ -154,7 +154,7 @@ class Nodes:
             self._refresh()
         node = self._ranking.first(shape)
         suits = node and shape.size.fits(node.free) and self.refusal(shape, node) is None
-        if node and suits and not (node.devices and (share_in(shape) or self.stranding.caused(shape, node))):
+        if node and suits and not (node.devices and self.stranding.caused(shape, node)):
             return node
         return next(self.in_turn(shape), None)
 
@@ -163,31 +163,33 @@ class Nodes:
         tiers = self.eligible.tiers(shape.selector)
         return [(tier.penalty, Shape.of(shape.size, tier)) for tier in tiers] or [(0, shape)]
 
-    def in_turn(self, shape: Shape, copies: Copies | None = None) -> Iterator[Node]:
-        """The node that each of a series of like pods would take. Without `copies`, each node comes once."""
-        for (pool, packed), nodes in groupby(self.fits.fitting(shape), _BAND):
-            if packed:
-                yield from self._packed(shape, pool, nodes, copies)
-            elif copies:
-                yield from _by_policy(shape, nodes, copies)
-            else:
-                yield from nodes
-
-    def _packed(
-        self, shape: Shape, pool: str, nodes: Iterator[Node], copies: Copies | None
+    def in_turn(
+        self, shape: Shape, copies: Copies | None = None, first: Collection[str] = ()
     ) -> Iterator[Node]:
-        if share := share_in(shape):
-            nodes = self._sharing_first(shape, self._ranking.sharing(pool, share), nodes)
-        return self.stranding.in_turn(shape, nodes, copies)
+        """The node that each of a series of like pods would take. Without `copies`, each node comes once.
 
-    def _sharing_first(self, shape: Shape, sharing: Iterator[Node], nodes: Iterator[Node]) -> Iterator[Node]:
-        seen = set()
-        for node in sharing:
-            self.meter.steps += 2
-            if shape.size.fits(node.free) and self.refusal(shape, node) is None:
-                seen.add(node)
-                yield node
-        yield from (node for node in nodes if node not in seen)
+        Those that are named `first` go before the others of their band.
+        """
+        for band, nodes in groupby(self.fits.fitting(shape), _BAND):
+            for part in self._split(shape, band, nodes, first) if first else (nodes,):
+                if band.packed:
+                    yield from self.stranding.in_turn(shape, part, copies)
+                elif copies:
+                    yield from _by_policy(shape, part, copies)
+                else:
+                    yield from part
+
+    def _split(
+        self, shape: Shape, band: Band, nodes: Iterator[Node], names: Collection[str]
+    ) -> tuple[Iterator[Node], Iterator[Node]]:
+        """The band's fitting nodes that are named, which are found without a scan, and the rest."""
+        self.meter.steps += len(names)
+        named = [node for node in map(self.by_name.get, names) if node and node.band == band]
+        named.sort(key=attrgetter("rank"))
+        return (
+            (node for node in named if shape.size.fits(node.free) and self.refusal(shape, node) is None),
+            (node for node in nodes if node.name not in names),
+        )
 
     def _new_fits(self) -> Fits:
         return Fits(self._ranking, self.eligible, self.meter, self.touched, self._refresh)

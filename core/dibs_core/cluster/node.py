@@ -2,12 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Tally
 
 UNRANKED = 1 << 300
 """After the rank of any node that exists."""
+
+
+class Band(NamedTuple):
+    """The nodes of one band rank side by side."""
+
+    pool: str = ""
+    packed: bool = False
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -31,8 +39,7 @@ class Node:
     arrival: int = 0
     devices: tuple[str, ...] = ()
     """The kinds by which it is packed. None, if it has no devices or the sort policy has a say in them."""
-    band: tuple[str, bool] = "", False
-    """Its pool, and whether it is packed. The nodes of one band rank side by side."""
+    band: Band = field(default_factory=Band)
     weights: tuple[tuple[str, int], ...] = ()
     empty_rank: int = 0
     rank: int = UNRANKED

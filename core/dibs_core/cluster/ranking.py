@@ -1,13 +1,11 @@
 """The order in which nodes are used: by the sort policy, and then those with devices, the fullest first."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
-from math import inf
-from operator import itemgetter
 
 from dibs_core.cluster.eligible import InPool
-from dibs_core.cluster.node import UNRANKED, Node
+from dibs_core.cluster.node import UNRANKED, Band, Node
 from dibs_core.config import Config, NodeSort
 from dibs_core.devices import devices_in
 from dibs_core.records import Shape
@@ -32,7 +30,7 @@ class Ranking:
     That of a packed node has its free devices in place of the share and the count.
     """
 
-    def __init__(self, shared_room: Callable[[str], float]) -> None:
+    def __init__(self) -> None:
         self.pools: dict[str, int] = {}
         """Where the ranks of each pool lie, in the file's order."""
         self.ranks: list[int] = []
@@ -44,9 +42,6 @@ class Ranking:
         self._unpacked: set[Node] = set()
         """The nodes that have devices which their rank does not count."""
         self.floor = lru_cache(4096)(self._floor)
-        self._shared_room = shared_room
-        self._sharing: dict[Node, tuple[str, float, int]] = {}
-        self._by_shared_room: list[tuple[tuple[str, float, int], Node]] = []
 
     def configure(self, config: Config) -> None:
         usual = NodeSort(config.binpacking, config.weights)
@@ -77,12 +72,6 @@ class Ranking:
         except IndexError:
             return None
 
-    def sharing(self, pool: str, share: float) -> Iterator[Node]:
-        """The pool's packed nodes that have so much free of a device that is shared, the tightest first."""
-        listed = self._by_shared_room
-        for at in range(bisect_left(listed, ((pool, share, 0),)), bisect_left(listed, ((pool, inf, 0),))):
-            yield listed[at][1]
-
     def weigh(self, node: Node) -> None:
         """Works out how the node's rank follows from its free room."""
         sort = self._sorts[node.pool]
@@ -92,7 +81,7 @@ class Ranking:
         ruled = node.pool in self._self_ruled or any(name in sort.weights for name in devices)
         node.devices = () if ruled else tuple(name for name in devices if offered[name] <= _MOST_DEVICES)
         self.floor.cache_clear()
-        node.band = node.pool, bool(node.devices)
+        node.band = Band(node.pool, bool(node.devices))
         (self._unpacked.add if devices != node.devices else self._unpacked.discard)(node)
         if node.devices:
             node.weights, node.empty_rank = (), self.pools.get(node.pool, 0) + _PACKED + node.arrival
@@ -115,8 +104,6 @@ class Ranking:
                     rank -= node.free.get(name, 0) * weight // 1
                 for name in node.devices:
                     rank += max(0, node.free[name]) * _PARTS // 1 * _ARRIVALS
-            if node.devices or self._sharing:
-                self._note_shared_room(node)
             if rank == node.rank:
                 continue
             if node.rank != UNRANKED:
@@ -125,11 +112,3 @@ class Ranking:
                 insort(ranks, rank)
                 by_rank[rank] = node
             node.rank = rank
-
-    def _note_shared_room(self, node: Node) -> None:
-        listed = self._by_shared_room
-        if node in self._sharing:
-            del listed[bisect_left(listed, (self._sharing.pop(node),))]
-        if node.devices and (room := self._shared_room(node.name)):
-            self._sharing[node] = node.pool, room, node.arrival
-            insort(listed, (self._sharing[node], node), key=itemgetter(0))

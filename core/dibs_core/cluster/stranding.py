@@ -29,12 +29,6 @@ def _parts(shape: Shape) -> tuple[int, int, dict[str, int]]:
     return size.get(CPU, 0), size.get(MEMORY, 0), {name: size[name] for name in devices_in(size)}
 
 
-@lru_cache(maxsize=4096)
-def share_in(shape: Shape) -> float:
-    """The part of one device that it asks for, or 0."""
-    return next((float(amount) for amount in _parts(shape)[2].values() if amount < 1), 0)
-
-
 class Stranding:
     """A free device is taken to need as much CPU and memory as those of its kind that are in use have."""
 

@@ -158,9 +158,13 @@ class Trial:
         if among is None and not (node_filter or penalty or self.limit or self.affords):
             return self.nodes.best(here)
         allows = self._allows if among is None else self.accepts
+        sharing = self.rules.sharing(traits) if node_filter else ()
+        if sharing and among is not None:
+            among = sorted(among, key=lambda node: node.name not in sharing)
         best, least = None, inf
         for floor, tier in self.nodes.tiers(here) if penalty and among is None else ((0, here),):
-            for node in (self.nodes.in_turn(tier) if among is None else among) if floor < least else ():
+            nodes = self.nodes.in_turn(tier, first=sharing) if among is None else among
+            for node in nodes if floor < least else ():
                 cost = penalty(node.spec) if penalty and node.spec else 0
                 if cost < least and allows(shape, node_filter, node):
                     best, least = node, cost

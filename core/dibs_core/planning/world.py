@@ -20,7 +20,6 @@ from dibs_core.planning.credit import LISTING_SECONDS_PER_STEP, Credit
 from dibs_core.planning.nominations import Nominations
 from dibs_core.planning.nominees import Nominees
 from dibs_core.queues.tree import Tree
-from dibs_core.records import Window
 from dibs_core.rules import Rules
 
 
@@ -41,7 +40,7 @@ class World:
         self.nominations = Nominations()
         self.nominees = Nominees()
         self.new_nodes: dict[Node, None] = {}
-        self.windows: dict[Node, Window] = {}
+        self.windows = self.nodes.eligible.windows
         """The maintenance that is not over yet."""
         self.needs_nodes: dict[Ask, None] = {}
         """Gangs whose turn has come, and that lack nodes."""

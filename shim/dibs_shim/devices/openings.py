@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from dibs_core.rules import Penalty
 from dibs_shim.devices.holds import Holds
 from dibs_shim.devices.inventory import Inventory
 from dibs_shim.devices.shares import rounded
@@ -20,14 +19,13 @@ class Openings:
         self._nodes: dict[_Opening, dict[str, int]] = {}
         self._known: dict[DeviceId, tuple[_Opening, str]] = {}
 
-    def penalty(self, options: Iterable[Option]) -> Penalty | None:
+    def nodes_for(self, options: Iterable[Option]) -> set[str]:
         self._catch_up()
         asked = {option.capacity for option in options if self._may_share(option)}
         fitting = (
             nodes for opening, nodes in self._nodes.items() if any(_fits(each, opening) for each in asked)
         )
-        names = set[str]().union(*fitting)
-        return (lambda node: node.name not in names) if names else None
+        return set[str]().union(*fitting)
 
     def _may_share(self, option: Option) -> bool:
         survey, _ = self._inventory.survey(option, until=0)

@@ -1,7 +1,7 @@
 """The device rules together."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import islice
 from math import ceil
@@ -11,7 +11,7 @@ from dibs_core.equivalents import Equivalents
 from dibs_core.mentions import mention
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources, is_extended
-from dibs_core.rules import NodeFilter, Penalty
+from dibs_core.rules import NodeFilter
 from dibs_shim.devices.amounts import Counted, amounts
 from dibs_shim.devices.caps import Caps
 from dibs_shim.devices.extended import lay_out
@@ -99,11 +99,11 @@ class Devices:
             None if names.isdisjoint(taints_of(node).by_claim) else "have only just got their devices"
         )
 
-    def penalty(self, pod: PodTraits) -> Penalty | None:
+    def open_to(self, pod: PodTraits) -> Collection[str]:
         if not (self.holds.shares or self.holds.reshared):
-            return None
+            return ()
         specs = (use.spec for use in pod.devices if use.spec and not self.reservations.grant(use.claim))
-        return self.openings.penalty(option for spec in specs for option in spec.options)
+        return self.openings.nodes_for(option for spec in specs for option in spec.options)
 
     def slow(self, pod: PodTraits) -> bool:
         """Whether it may have to wait for a device's binding conditions."""
