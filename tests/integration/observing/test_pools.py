@@ -37,7 +37,8 @@ def test_the_commands_show_use_by_pool(dibs):
     assert "memory@" not in language
     nodes, pools = output(dibs, "nodes").split("\n\n")
     assert row(nodes, "h100-1")[:6] == ["h100-1", "Tainted", "h100", "64/96", "512Gi/1Ti", "8/8"]
-    assert row(pools, "a100") == ["a100", "4", "256/384", "2Ti/4Ti", "32/32"]
+    assert row(pools, "a100")[:5] == ["a100", "4", "256/384", "2Ti/4Ti", "32/32"]
+    assert output(dibs, "nodes", "--free", "1").strip() == "No nodes."
 
 
 def test_metrics_have_pools_and_yunikorns_routes_do_not(dibs):
@@ -68,7 +69,7 @@ def test_the_service_takes_its_gpus_back(busy, dibs):
     assert {busy.node_of(name)[:4] for name in busy.wait_pods("chat", 4, "Running")} == {"a100"}
     busy.wait_pods("sweep", 2, "Running")
     evictions = {s.labels["reason"]: s.value for s in dibs.metrics() if s.name == "dibs_evictions_total"}
-    assert evictions == {"Preempted": 1, "PreemptedByPriority": 0}
+    assert evictions == {"Preempted": 1, "PreemptedByPriority": 0, "Consolidated": 0}
 
 
 def test_usage_is_the_same_in_the_command_the_counters_and_the_pages(busy, dibs, page):
