@@ -105,6 +105,8 @@ def fill_accounts(replica: Replica) -> None:
     }
     packed, today = packing.pack_day(sheet, packing.CLOSED_DAY), int(time.time() // DAY)
     replica.accounts._days = {today - back: packed for back in range(1, KEPT_DAYS)}
+    replica.accounts._main.known = True
+    replica.accounts.read.set()
 
 
 async def measure(replica: Replica, session: aiohttp.ClientSession, url: str) -> tuple[float, float, int]:

@@ -1,6 +1,7 @@
 """The history as gzipped JSON, made to fit a size by giving up its least telling parts."""
 
 import gzip
+import json
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from math import inf
 from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, FiniteFloat, TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from dibs_core.history.averages import Saved
 from dibs_core.history.runs import Basis, Guess, Kind
@@ -74,7 +75,7 @@ def check_day(packed: bytes) -> None:
 
 def rows_of(packed: bytes) -> list[Row]:
     """Of a day that was packed here, or has been checked. A report reads millions, so they stay plain."""
-    rows: list[Row] = from_json(gzip.decompress(packed))
+    rows: list[Row] = json.loads(gzip.decompress(packed))
     return rows
 
 
