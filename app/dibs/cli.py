@@ -10,6 +10,7 @@ from dibs.commands.controls import boost, hold, release
 from dibs.commands.dashboard import dashboard
 from dibs.commands.observe import apps, nodes, queues, usage, why
 from dibs.commands.plan import plan
+from dibs.commands.reserve import reserve
 from dibs.commands.run import run
 from dibs.commands.sandbox import demo, sandbox
 from dibs.commands.simulate import simulate
@@ -17,7 +18,7 @@ from dibs.commands.webhook import webhook
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _SERVING, _ASKING = (run, webhook, demo, sandbox), (check, queues, apps, nodes, usage, why, dashboard)
-for _command in (*_SERVING, *_ASKING, hold, boost, release, plan, simulate):
+for _command in (*_SERVING, *_ASKING, hold, boost, release, reserve, plan, simulate):
     app.command()(_command)
 
 

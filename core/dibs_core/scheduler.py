@@ -19,6 +19,7 @@ from dibs_core.records import NodeSpec, Outcome, Pod, Progress
 from dibs_core.report.audit import audit
 from dibs_core.report.discretion import tenant_of, word_decision, word_wait
 from dibs_core.report.explain import Explainer, Wait
+from dibs_core.report.playout import Playouts
 from dibs_core.report.views import Views
 from dibs_core.rules import Rules
 
@@ -32,6 +33,7 @@ class Scheduler:
         self._explainer: tuple[int, Explainer] | None = None
         self._candidates = Candidates()
         """For questions. Those of the cycle must not depend on what was asked."""
+        self._playouts = Playouts()
         self.views = Views(self._ctx.world, self._ctx.registry, self._explain_at)
         self.revision = 0
         """Grows whenever an explanation may have changed."""
@@ -40,7 +42,7 @@ class Scheduler:
         """Forgets every fact, as a restart does. The rules must forget what was placed, too."""
         self._ctx = Context(World(config, self._ctx.world.rules, self.history))
         self._cycle = Cycle(self._ctx)
-        self._explainer, self._candidates = None, Candidates()
+        self._explainer, self._candidates, self._playouts = None, Candidates(), Playouts()
         self.views.follow(self._ctx.world, self._ctx.registry)
         self.revision += 1
 
@@ -121,7 +123,7 @@ class Scheduler:
         if self._explainer is None or self._explainer[0] != self.revision or self._explainer[1].aged(now):
             self._explainer = (
                 self.revision,
-                Explainer(self._ctx.world, self._ctx.registry, self._candidates, now),
+                Explainer(self._ctx.world, self._ctx.registry, self._candidates, self._playouts, now),
             )
         return self._explainer[1]
 

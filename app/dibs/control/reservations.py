@@ -62,9 +62,8 @@ async def reserve(api: Client, request: Request) -> list[str]:
     chosen = _pick(request, window, shown, await _annotations(api, request.selector))
     if not request.dry_run:
         await _write(api, list(chosen), window, now)
-    lines = [
-        f"{'Would reserve' if request.dry_run else 'Reserved'} {counted(len(chosen), 'node')} {_told(window)}."
-    ]
+    verb = "Would reserve" if request.dry_run else "Reserved"
+    lines = [f"{verb} {counted(len(chosen), 'node')} {_told(window)}."]
     for name, free_at in chosen.items():
         when = "has work with no known end" if free_at == inf else f"free about {clock_time(free_at, now)}"
         overruns = ", so it overruns" * (free_at > max(window.start, now + 1))

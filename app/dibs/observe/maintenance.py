@@ -1,11 +1,12 @@
-"""What `dibs nodes` says of maintenance windows."""
+"""What `dibs nodes` says of maintenance windows and reservations."""
 
 from collections.abc import Iterator
 
 from dibs.observe.printing import Cell, table
 from dibs.printable import printable
-from dibs.web.views.records import NodeView
+from dibs.web.views.records import NodeView, ReservationView
 from dibs.web.views.times import end_label, window_label
+from dibs_core.words import listing
 
 
 def maintenance_tables(nodes: list[NodeView], now: float) -> Iterator[str]:
@@ -15,11 +16,31 @@ def maintenance_tables(nodes: list[NodeView], now: float) -> Iterator[str]:
             [name, window_label(window, now), str(len(window.overruns))] for name, window in windows
         )
         yield from ("", *table(("NODE", "MAINTENANCE", "OVERRUNS"), rows))
+    reserved = [(node.name, each) for node in nodes for each in node.reservations]
+    if reserved:
+        yield from (
+            "",
+            *table(("RESERVED FOR", "WHEN", "NODES", "LOST", "OVERRUNS"), _reserved(reserved, now)),
+        )
     if overruns := [
         [name, work.pod or "-", work.application or "-", end_label(work, now)]
-        for name, window in windows
+        for name, window in (*windows, *reserved)
         for work in window.overruns
     ]:
         yield from ("", *table(("NODE", "POD THAT OVERRUNS", "APPLICATION", "ENDS"), overruns))
-    if errors := [f"{node.name}: {node.maintenance_error}" for node in nodes if node.maintenance_error]:
+    mistakes = (
+        (node.name, each) for node in nodes for each in (node.maintenance_error, node.reservation_error)
+    )
+    if errors := [f"{name}: {mistake}" for name, mistake in mistakes if mistake]:
         yield from ("", *map(printable, errors))
+
+
+def _reserved(reserved: list[tuple[str, ReservationView]], now: float) -> Iterator[list[Cell]]:
+    parts: dict[tuple[float, float, str, int], dict[str, ReservationView]] = {}
+    for name, each in reserved:
+        parts.setdefault((each.start, each.end, each.queue, each.nodes), {})[name] = each
+    for _, by_node in sorted(parts.items()):
+        first = next(iter(by_node.values()))
+        overruns = sum(len(each.overruns) for each in by_node.values())
+        lost = f"{first.lost} of {first.nodes}" if first.lost else "-"
+        yield [first.queue, window_label(first, now), listing(list(by_node), 4), lost, str(overruns)]

@@ -31,6 +31,7 @@ _COLOURS: dict[str, str] = {
     Fate.PREEMPTED: "red",
     NodeState.READY: "green",
     NodeState.MAINTENANCE: "yellow",
+    NodeState.RESERVED: "yellow",
     NodeState.CORDONED: "yellow",
     NodeState.TAINTED: "yellow",
     NodeState.PRESSURE: "red",

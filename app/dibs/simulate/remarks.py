@@ -11,6 +11,8 @@ from dibs_core.history.runs import Basis
 from dibs_core.words import counted
 
 _MOST_NAMED = 10
+_SHORTEST_WAIT = 60
+"""Starts are told to the minute."""
 
 
 def headline(replays: Sequence[Figures]) -> str:
@@ -25,6 +27,7 @@ def remarks(figures: Figures) -> Iterator[str]:
     yield f"Promised starts: {made:,} made, {broken:,} broken."
     yield from _breaches(runs)
     yield from _guesses(runs)
+    yield from _estimates(runs)
     if killed := sum(run.fate is Fate.KILLED for run in runs):
         yield f"Killed at the deadline: {counted(killed, 'job')}."
     if preempted := sorted(figures.total.preempted, key=lambda run: -run.lost_time):
@@ -67,6 +70,26 @@ def _guesses(runs: Sequence[Run]) -> Iterator[str]:
         f"The median error is a factor of {median(errors):,.1f}; {fmean(e <= 2 for e in errors):.0%} "
         f"were within a factor of 2, and {outran:.0%} outran the longest guess."
     )
+
+
+def _estimates(runs: Sequence[Run]) -> Iterator[str]:
+    errors: dict[bool, list[float]] = {True: [], False: []}
+    for run in runs:
+        if run.estimate and run.start is not None:
+            began = min([run.start, *(loss.start for loss in run.lost)])
+            waits = [max(_SHORTEST_WAIT, time - run.job.submit) for time in (run.estimate.time, began)]
+            errors[run.estimate.rough].append(max(waits) / min(waits))
+    if every := errors[True] + errors[False]:
+        rough = (
+            f" For the {len(errors[True]):,} rough ones it is {median(errors[True]):,.1f}."
+            if errors[True]
+            else ""
+        )
+        yield (
+            f"Starts told on arrival: {len(every):,} checked, of which {fmean(e <= 2 for e in every):.0%} "
+            f"were within a factor of 2 of the wait. "
+            f"The median error is a factor of {median(every):,.1f}.{rough}"
+        )
 
 
 def _others(runs: Sequence[Run]) -> Iterator[str]:

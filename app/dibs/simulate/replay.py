@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
-from math import inf
+from math import ceil, inf
 
 from dibs.simulate.attempt import Attempt, Stint
 from dibs.simulate.cluster import VirtualCluster
@@ -26,6 +26,8 @@ ONE_QUEUE = Config(
 )
 
 _BUDGET = 10_000
+_MOST_ESTIMATES = 3000
+"""Each costs a question, so a long trace is sampled evenly."""
 _WORK_PER_POD = 200
 """Far more than the core needs at one instant."""
 _PATIENCE = 1000
@@ -52,6 +54,7 @@ class Replay(VirtualCluster):
             )
         )
         self._promises = Promises(self.scheduler.views)
+        self._preempts |= any(node.reservations for node in workload.nodes)
         self._order = count(1)
         self._events: list[tuple[float, int, Attempt, Callable[[], None]]] = []
         self._attempts: dict[str | None, Attempt] = {}
@@ -64,8 +67,9 @@ class Replay(VirtualCluster):
 
     def play(self, progress: Callable[[int], object] = lambda settled: None) -> list[Run]:
         arrivals, events = self.runs[::-1], self._events
-        reopenings = sorted({node.window.end for node in self.nodes.values() if node.window}, reverse=True)
-        idle_wakes = 0
+        windows = {window for node in self.nodes.values() for window in node.windows}
+        reopenings = sorted({window.end for window in windows}, reverse=True)
+        idle_wakes, every = 0, ceil(len(arrivals) / _MOST_ESTIMATES)
         while idle_wakes < _PATIENCE:
             while events and events[0][2].over:
                 heappop(events)
@@ -82,10 +86,14 @@ class Replay(VirtualCluster):
                 _, _, attempt, happen = heappop(events)
                 if not attempt.over:
                     happen()
+            asked = []
             while arrivals and arrivals[-1].job.submit <= now:
                 self._preemptions.clear()
-                self._submit(arrivals.pop())
+                attempt = self._submit(arrivals.pop())
+                if len(arrivals) % every == 0:
+                    asked.append(attempt)
             self._decide()
+            self._note_estimates(asked)
             progress(self.settled)
         self._explain_leftovers()
         progress(len(self.runs))
@@ -169,12 +177,13 @@ class Replay(VirtualCluster):
             self._remove(attempt, Outcome.FAILED, expelled=False)
             self._settle(attempt.run, Fate.TIMED_OUT, call.message)
 
-    def _submit(self, run: Run) -> None:
+    def _submit(self, run: Run) -> Attempt:
         attempt = Attempt(run, next(self._order), self._deadlines, self._shared)
         run.promised = None
         self._attempts[attempt.application] = attempt
         self._unplaced.append(attempt)
         self._create(attempt, run.job.pods if run.job.workers_after is None else 1)
+        return attempt
 
     def _create(self, attempt: Attempt, pods: int) -> None:
         if len(self.pods) + pods > MOST_LIVE_PODS:
@@ -245,6 +254,11 @@ class Replay(VirtualCluster):
             attempt.run.queue = self.scheduler.views.queue_of(next(iter(attempt.pods))) or attempt.run.queue
         if self.wake_at is None or self.wake_at > self.now:
             self._unplaced.clear()
+
+    def _note_estimates(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            if attempt.start is None and attempt.pods and not attempt.over:
+                attempt.run.estimate = self.scheduler.views.start(next(iter(attempt.pods)), self.now)
 
     def _note_promise(self) -> None:
         promise = self.scheduler.views.promise()

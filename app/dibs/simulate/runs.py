@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dibs.simulate.workload import Job
 from dibs_core.history.runs import Guess
+from dibs_core.report.forecast import Start
 from dibs_core.resources import POOL
 
 SLOWDOWN_FLOOR = 10.0
@@ -69,6 +70,8 @@ class Run:
     """The earliest start that its last attempt was promised."""
     guess: Guess | None = None
     """What the scheduler expected of its run time when it last started."""
+    estimate: Start | None = None
+    """What it was told on arriving, if it had to wait and is among the jobs that are asked about."""
     promises: int = 0
     """One for each attempt that had any."""
     breaches: list[Breach] = field(default_factory=list)

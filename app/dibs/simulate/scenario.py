@@ -7,6 +7,7 @@ from dibs.simulate.constraints import labels_at, selector_of, taints_of
 from dibs.simulate.values import (
     check_keys,
     entries,
+    reservations_at,
     resources_of,
     text_at,
     time_at,
@@ -51,13 +52,16 @@ def read_scenario(path: Path) -> Workload:
 def _nodes(spot: Spot) -> list[NodeSpec]:
     nodes: list[NodeSpec] = []
     for entry in entries(spot, "nodes"):
-        check_keys(entry, "a node", "resources count labels taints maintenance", required=1)
+        check_keys(entry, "a node", "resources count labels taints maintenance reservation", required=1)
         count = whole_at(entry, "count", default=1, least=0)
         if len(nodes) + count > MOST_NODES:
             raise entry.at("count").error(f"more nodes than the limit of {MOST_NODES:,}")
         allocatable = Resources({PODS: _PODS_OF_A_NODE, **resources_of(entry, shares=False)})
         labels, window = labels_at(entry, "labels"), window_at(entry, "maintenance")
-        nodes += [NodeSpec("", allocatable, labels, taints_of(entry), window=window)] * count
+        reserved = reservations_at(entry, "reservation", window)
+        nodes += [
+            NodeSpec("", allocatable, labels, taints_of(entry), window=window, reservations=reserved)
+        ] * count
     if not nodes:
         raise spot.error("a scenario needs at least one node")
     return nodes

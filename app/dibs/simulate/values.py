@@ -7,6 +7,7 @@ from dibs.simulate.workload import LATEST
 from dibs_core.durations import parse_duration
 from dibs_core.records import Window
 from dibs_core.resources import quantity
+from dibs_shim.objects.maintenance import full_path
 from dibs_shim.queuefile.amounts import read_amounts
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
 
@@ -69,8 +70,25 @@ def time_at(entry: Spot, key: str, positive: bool = False) -> float | None:
 
 
 def window_at(entry: Spot, key: str) -> Window | None:
-    if not (text := text_at(entry, key)):
-        return None
+    return _window(entry, key, text) if (text := text_at(entry, key)) else None
+
+
+def reservations_at(entry: Spot, key: str, maintenance: Window | None) -> tuple[Window, ...]:
+    found: list[Window] = []
+    for text in filter(str.strip, text_at(entry, key).split(",")):
+        times, _, queue = text.strip().rpartition(" ")
+        if not times or "/" in queue:
+            raise entry.at(key).error(
+                f"{key!r} must be START/END QUEUE, such as 2h/6h root.ml, not {quoted(text)}"
+            )
+        window = _window(entry, key, times)._replace(queue=full_path(queue))
+        if any(other and other.overlaps(window) for other in (maintenance, *found)):
+            raise entry.at(key).error(f"{quoted(text.strip())} overlaps another window of these nodes")
+        found.append(window)
+    return tuple(found)
+
+
+def _window(entry: Spot, key: str, text: str) -> Window:
     parts = [part.strip() for part in text.split("/")]
     if len(parts) != 2 or not all(parts):
         raise entry.at(key).error(f"{key!r} must be START/END, such as 2h/6h, not {quoted(text)}")

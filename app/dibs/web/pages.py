@@ -110,7 +110,7 @@ class Pages:
         taken, stranded, rank = Tally(), Tally(), {}
         pools = {pool.name: PoolView() for pool in views.tree.config.pools}
         for node in found:
-            spec, states, pool, _ = node
+            spec, states, pool, *_ = node
             # A node that has gone in a pause has nothing free, and nothing on it.
             offered, free = spec.allocatable, views.free(spec.name)
             used = Resources({name: offered.get(name, 0) - left for name, left in free.items()})

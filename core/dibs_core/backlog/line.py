@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from heapq import heappop, heappush, merge
+from itertools import islice
 
 from dibs_core.backlog.standing import NO_PLACE, Place, Standing
 from dibs_core.model.application import Application
@@ -113,11 +114,17 @@ class Line:
 
     def asks(self) -> Iterator[Ask]:
         """In order, without the infeasible ones."""
+        return self._merged(self._lanes)
 
+    def first_asks(self, most: int) -> list[Ask]:
+        return list(islice(self._merged(self._lanes[:most]), most))
+
+    @staticmethod
+    def _merged(lanes: list[tuple[SortKey, Lane]]) -> Iterator[Ask]:
         def ordered(lane: Lane) -> Iterator[tuple[SortKey, Ask]]:
             return (((order[0], lane.order[1], order[1]), ask) for order, ask in lane.asks)
 
-        return (ask for _, ask in merge(*(ordered(lane) for _, lane in self._lanes)))
+        return (ask for _, ask in merge(*(ordered(lane) for _, lane in lanes)))
 
     def add(self, ask: Ask) -> Lane:
         key = lane_key(ask)

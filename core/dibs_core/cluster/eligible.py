@@ -24,7 +24,7 @@ class InPool:
 
 @dataclass(frozen=True, slots=True)
 class NoWindow:
-    """Stands for a selector, narrowed to the nodes that have no maintenance ahead."""
+    """Stands for a selector, narrowed to the nodes that have no maintenance or reservation ahead."""
 
     selector: Hashable
 
@@ -61,7 +61,7 @@ def outside(pool: str) -> str:
 class Eligible:
     def __init__(self, by_name: Mapping[str, Node], rules: Rules, pools: Mapping[str, int]) -> None:
         self._by_name, self._rules, self._order = by_name, rules, pools
-        self.windows: dict[Node, Window] = {}
+        self.windows: dict[Node, tuple[Window, ...]] = {}
         """Those that are not over. A node whose entry changes must be filtered anew."""
         self._verdicts: dict[Hashable, dict[Node, str | None]] = {}
         self.nodes = lru_cache(MOST_SELECTORS)(self._nodes)

@@ -112,5 +112,8 @@ def _claimed(ctx: Context, allocation: Allocation) -> bool:
 
 def _in_maintenance(ctx: Context, allocation: Allocation) -> bool:
     """Room that was given before a window starts nothing within it."""
-    window, task = ctx.world.windows.get(allocation.node), allocation.task
-    return window is not None and window.bars(ctx.now) and not (task and task.pod.daemon)
+    windows, task = ctx.world.windows.get(allocation.node), allocation.task
+    if not windows or (task and task.pod.daemon):
+        return False
+    path = allocation.app.queue_path if allocation.app else ""
+    return any(window.bars(ctx.now) and not window.admits(path) for window in windows)

@@ -1,5 +1,6 @@
 """Facts about nodes."""
 
+from itertools import chain
 from math import inf
 
 from dibs_core.cluster.node import Node
@@ -9,7 +10,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
 from dibs_core.planning.earmarks.earliest import JOINING
 from dibs_core.planning.world import World
-from dibs_core.records import NodeSpec
+from dibs_core.records import NodeSpec, Window
 
 
 def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
@@ -21,16 +22,16 @@ def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
         world.new_nodes[node] = None
     elif spec is None:
         world.new_nodes.pop(node, None)
+    _warn(ctx, node, spec)
+    _set_windows(world, node, spec.windows if spec else ())
     world.nodes.describe(node, spec)
     ctx.ledger.repool(node)
-    world.windows.pop(node, None)
-    if spec and spec.window:
-        world.windows[node] = spec.window
+    if spec and spec.reservations:
+        ctx.agenda.timers.at(ctx.now, Chore.END_WINDOWS)
+    elif spec and spec.window:
         ctx.agenda.timers.at(spec.window.end, Chore.END_WINDOWS)
     elif not world.windows:
         ctx.agenda.timers.cancel(Chore.END_WINDOWS)
-    if spec and spec.mistake and spec.mistake != (before and before.mistake):
-        ctx.outbox.append(NodeWarning(name, "InvalidMaintenance", spec.mistake))
     for allocation in ctx.ledger.on_node(node):
         if allocation.slot:
             ctx.agenda.mark_slot(allocation.slot)
@@ -44,6 +45,36 @@ def node_changed(ctx: Context, name: str, spec: NodeSpec | None) -> None:
     changes.freed[node] = changes.grown[node] = None
     changes.rules = changes.replan = True
     changes.shrunk |= before is not None
+
+
+def _warn(ctx: Context, node: Node, spec: NodeSpec | None) -> None:
+    before, outbox = node.spec, ctx.outbox
+    if spec and spec.mistake and spec.mistake != (before and before.mistake):
+        outbox.append(NodeWarning(node.name, "InvalidMaintenance", spec.mistake))
+    if (
+        spec
+        and spec.reservation_mistake
+        and spec.reservation_mistake != (before and before.reservation_mistake)
+    ):
+        outbox.append(NodeWarning(node.name, "InvalidReservation", spec.reservation_mistake))
+    if not node.lost and (spec is None or spec.down):
+        fate = "is not ready" if spec else "has been deleted"
+        for queue in dict.fromkeys(w.queue for w in ctx.world.windows.get(node, ()) if w.queue):
+            message = f"The node is reserved for {queue}, but {fate}. Reserve another in its place."
+            outbox.append(NodeWarning(node.name, "ReservedNodeLost", message))
+
+
+def _set_windows(world: World, node: Node, windows: tuple[Window, ...]) -> None:
+    for window in world.windows.pop(node, ()):
+        if window.queue:
+            world.reserved[window].remove(node)
+            if not world.reserved[window]:
+                del world.reserved[window]
+    if windows:
+        world.windows[node] = windows
+    for window in windows:
+        if window.queue:
+            world.reserved.setdefault(window, set()).add(node)
 
 
 def strand(ctx: Context, node: Node) -> None:
@@ -64,12 +95,23 @@ def strand(ctx: Context, node: Node) -> None:
 
 
 def end_windows(ctx: Context) -> None:
-    windows, changes = ctx.world.windows, ctx.ledger.changes
-    for node in [node for node, window in windows.items() if window.end <= ctx.now]:
-        del windows[node]
-        ctx.world.nodes.refilter(node)
-        changes.freed[node], changes.replan = None, True
-    ctx.agenda.timers.at(min((window.end for window in windows.values()), default=inf), Chore.END_WINDOWS)
+    """Also when a reservation comes, begins or changes."""
+    world, changes = ctx.world, ctx.ledger.changes
+    for node, windows in list(world.windows.items()):
+        left = tuple(window for window in windows if window.end > ctx.now)
+        if left != windows:
+            _set_windows(world, node, left)
+            world.nodes.refilter(node)
+            changes.freed[node], changes.replan = None, True
+    for queue in list(ctx.backlog.by_queue) if world.reserved else ():
+        for lane in ctx.backlog.lanes(queue) if world.reservations_of(queue) else ():
+            lane.first.begin_waiting()
+            lane.first.attempts.search_again(ctx.now)
+            ctx.backlog.wake(lane)
+            changes.replan = True
+    ends = (window.end for windows in world.windows.values() for window in windows)
+    starts = (window.start for window in world.reserved if window.start > ctx.now)
+    ctx.agenda.timers.at(min(chain(ends, starts), default=inf), Chore.END_WINDOWS)
 
 
 def age(world: World) -> float:

@@ -46,7 +46,8 @@ def consider(
     if ask.nominated:
         _watch(ctx, ask)
         return False
-    if not (may_preempt(ask) and world.tree.config.preemption and ask.pod.preempts):
+    entitled = may_preempt(ask) or (world.reserved and world.reservations_of(ask.queue))
+    if not (entitled and world.tree.config.preemption and ask.pod.preempts):
         return False
     if ctx.now >= ask.preempts_at:
         grounds = [entitlement for entitlement in entitlements(world, ask, verdict) if not entitlement.behind]
@@ -144,7 +145,10 @@ def keep_room(ctx: Context, ask: Ask, found: Found) -> None:
         *(room for victim in victims for room in victim.rooms),
         *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.limited))),
     ]
+    lane = ctx.backlog.lane_of[ask]
     asks.nominate(ctx, ask, places, awaited or leaving)
+    if found.entitlement.reservation:
+        ctx.backlog.wake(lane)
     refused = (ask.app.gang and ask.app.gang.refusal) or any(task.refusal for task in ask.members)
     if victims and refused:
         # It will probably be refused again, and its victims come back. Only a try can tell.
@@ -161,7 +165,10 @@ def _preempt(ctx: Context, ask: Ask, found: Found) -> None:
         ctx.agenda.mark_dirty(ask.app)
     names = listing(list(dict.fromkeys(str(victim.app) for victim in victims)), 8)
     pods = counted(sum(len(victim.tasks) for victim in victims), "pod")
-    if entitlement.ground is Ground.GUARANTEE:
+    if reservation := entitlement.reservation:
+        message = f"Evicting {pods} of {names} from the nodes that are reserved for {reservation.queue}."
+        told = f"Preempted by {ask.app}, on a node that is reserved for queue {reservation.queue}."
+    elif entitlement.ground is Ground.GUARANTEE:
         message = f"Evicting {pods} of {names} to give {ask.queue.path} its guarantee."
         told = f"Preempted by {ask.app}, to give queue {ask.queue.path} its guarantee."
     elif entitlement.ground is Ground.FAIR_SHARE:

@@ -16,12 +16,12 @@ from dibs_core.placement.trial import Trial
 from dibs_core.planning.earmarks.backfill import BackfillFilter, open_trial
 from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.world import World
+from dibs_core.records import Window
 from dibs_core.resources import NOTHING, Resources, Tally
 from dibs_core.words import listing
 
 _STEPS = 100_000
 _FILLED = "have room only for the pods that fit now"
-_IN_WINDOW, _BEFORE_WINDOW = "are under maintenance", "begin maintenance while it would still run"
 _CAPPED = "have room, but its quota in their pool has none"
 _FILLED_BY_RULE = "would, with the pods that fit now, {}"
 
@@ -41,6 +41,8 @@ class Shortage:
     """The refusals that are about room."""
     domain: str | None = None
     """Where the pods that fit are, for a gang that must stay within one."""
+    looks_free: bool = False
+    """Whether a node that a window closes to it has room for one of them, as autoscalers will see."""
 
 
 def shortage(world: World, ask: Ask, choice: Choice) -> Shortage | None:
@@ -59,7 +61,7 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
     stateful = ask.stateful or world.rules.filter(need.shape, need.traits) is not None
     for other, node in places if stateful else ():
         trial.place(other.shape, other.traits, node)
-    refusals, gaps, too_small = _refusals(world, ask, trial.choice, need, tallies(places), stateful)
+    refusals, gaps, too_small, closed = _refusals(world, ask, trial.choice, need, tallies(places), stateful)
     total = sum((shape.size * count for shape, count in rest.items()), NOTHING)
     closest = nsmallest(
         rest.total(), gaps.values() or too_small, key=lambda gap: [gap.get(n, 0) for n in total]
@@ -70,7 +72,7 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
         short.add(gap * count)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     inside = [*(node for _, node in places), *(a.node for a in ask.app.allocations if a.slot)]
-    elsewhere = [_CAPPED, _IN_WINDOW, _BEFORE_WINDOW, *map(outside, trial.choice.pools.values())]
+    elsewhere = [_CAPPED, *closed, *map(outside, trial.choice.pools.values())]
     return Shortage(
         len(places),
         tuple(rest.items()),
@@ -86,6 +88,7 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
             ]
         ),
         inside[0].label(label) if label and inside else None,
+        any(closed.values()),
     )
 
 
@@ -111,19 +114,26 @@ def holders(allocations: list[Allocation], short: Resources) -> list[tuple[str, 
     return [(name, Resources(held)) for name, held in ranked]
 
 
+def _closed(window: Window, now: float) -> str:
+    if window.queue:
+        return f"are reserved for {window.queue}" + " while it would still run" * (now < window.start)
+    return "begin maintenance while it would still run" if now < window.start else "are under maintenance"
+
+
 def _lack(gap: Resources, empty: bool = False) -> str:
     return f"lack {listing(list(gap))}" + " even when empty" * empty
 
 
 def _refusals(
     world: World, ask: Ask, choice: Choice, need: Need, taken: dict[Node, Tally], placed: bool
-) -> tuple[Counter[str], dict[Node, Resources], list[Resources]]:
+) -> tuple[Counter[str], dict[Node, Resources], list[Resources], dict[str, bool]]:
     node_filter = world.rules.filter(need.shape, need.traits)
     label = ask.app.gang.spec.topology if ask.app.gang else None
     size = need.shape.size
     refusals: Counter[str] = Counter()
     gaps: dict[Node, Resources] = {}
     too_small: list[Resources] = []
+    closed: dict[str, bool] = {}
     small = cache(size.beyond)
     known: dict[tuple[int, ...], tuple[Resources, str]] = {}
     suited, backfill = world.nodes.eligible.nodes(need.shape.selector), BackfillFilter(world, ask, ())
@@ -136,7 +146,8 @@ def _refusals(
         if refusal is None and (pool := choice.pools.get(need.shape, node.pool)) != node.pool:
             refusal = outside(pool)
         if refusal is None and (window := backfill.window_at(node)):
-            refusal = _IN_WINDOW if window.start <= world.now else _BEFORE_WINDOW
+            refusal = _closed(window, world.now)
+            closed[refusal] = closed.get(refusal, False) or size.fits(node.free)
         free = node.free
         if node in taken and not placed:
             free = Tally({name: amount - taken[node].get(name, 0) for name, amount in free.items()})
@@ -155,4 +166,4 @@ def _refusals(
         refusals[
             refusal or (f"are in another {label}" if label else "have room only in another packing")
         ] += 1
-    return refusals + world.nodes.eligible.refused(need.shape.selector), gaps, too_small
+    return refusals + world.nodes.eligible.refused(need.shape.selector), gaps, too_small, closed

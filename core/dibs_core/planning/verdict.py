@@ -111,8 +111,22 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
     if ask.size > 1 and not _plain(ask, choice) and _put_off(world, ask):
         return Verdict(Cause.PUT_OFF)
     if world.uncontested:
-        return _try(ask, open_trial(world, ask, choice))
-    return _among_rivals(world, plan, ask, choice)
+        verdict = _try(ask, open_trial(world, ask, choice))
+    else:
+        verdict = _among_rivals(world, plan, ask, choice)
+    if world.reserved and verdict.places:
+        verdict.places = _on_its_own_nodes(world, plan, ask, choice, verdict.places)
+    return verdict
+
+
+def _on_its_own_nodes(world: World, plan: Plan, ask: Ask, choice: Choice, places: Places) -> Places:
+    """Reserved nodes are of no use to anyone else, so their queue fills them first."""
+    own = world.reserved_now(ask.queue)
+    if not own or all(node in own for _, node in places):
+        return places
+    backfill = BackfillFilter(world, ask, plan.ahead_of(ask), choice)
+    backfill.confined = True
+    return _try(ask, backfill.trial()).places or places
 
 
 def _obstacle(world: World, ask: Ask) -> str | None:
@@ -219,6 +233,8 @@ def _screen_kind(world: World, ask: Ask) -> ScreenKind | None:
     if ask.ignores_earmarks or not _plain(ask) or (ask.seniority is not None and ask not in heads):
         return None
     if ask.min_resources or ask.ends_by is not None or (ask.next_pod and ask.limited) or ask.app.in_the_way:
+        return None
+    if world.reserved and world.reservations_of(ask.queue):
         return None
     return ScreenKind(heads.rank(ask)[1], ask.time_limit is not None)
 

@@ -19,7 +19,8 @@ from dibs_core.model.ask import Ask
 from dibs_core.planning.credit import LISTING_SECONDS_PER_STEP, Credit
 from dibs_core.planning.nominations import Nominations
 from dibs_core.planning.nominees import Nominees
-from dibs_core.queues.tree import Tree
+from dibs_core.queues.tree import Queue, Tree
+from dibs_core.records import Window
 from dibs_core.rules import Rules
 
 
@@ -41,7 +42,9 @@ class World:
         self.nominees = Nominees()
         self.new_nodes: dict[Node, None] = {}
         self.windows = self.nodes.eligible.windows
-        """The maintenance that is not over yet."""
+        """The maintenance and the reservations that are not over yet."""
+        self.reserved: dict[Window, set[Node]] = {}
+        """Those reservations, each with its nodes."""
         self.needs_nodes: dict[Ask, None] = {}
         """Gangs whose turn has come, and that lack nodes."""
         self.eviction_backoff: dict[Task, float] = {}
@@ -63,6 +66,14 @@ class World:
         later.credit = Credit()
         later.shares = LatestShares(self.tree, self.nodes, self.backlog, LISTING_SECONDS_PER_STEP)
         return later
+
+    def reservations_of(self, queue: Queue) -> list[Window]:
+        return [window for window in self.reserved if window.admits(queue.path)]
+
+    def reserved_now(self, queue: Queue) -> frozenset[Node]:
+        """The nodes that are this queue's at the moment."""
+        begun = (window for window in self.reservations_of(queue) if window.covers(self.now))
+        return frozenset[Node]().union(*(self.reserved[window] for window in begun))
 
     @property
     def uncontested(self) -> bool:

@@ -7,6 +7,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.model.choices import choices
 from dibs_core.placement.topology import find_places
 from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
+from dibs_core.planning.earmarks.earliest import closing
 from dibs_core.planning.earmarks.plan import search_steps
 from dibs_core.planning.shortage import Shortage
 from dibs_core.planning.world import World
@@ -40,6 +41,8 @@ def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str)
     behind = not ask.ignores_earmarks and bool(backlog.head_before(ask) or backlog.heads.before(ask))
     room = phrases.pods(lack.rest or ask.counts) + (apart or "") + ", besides the work ahead of it" * behind
     fixes = [f"Add nodes that suit it{pool.replace(' and ', ' or ')}{where}, with room for {room}."]
+    if lack.looks_free:
+        fixes[0] += " An autoscaler adds none while a closed node looks free to it, unless that is cordoned."
     if barred := [phrase for phrase, _ in lack.refusals if phrase not in lack.for_room]:
         change = f"Change its constraints, or the nodes that {barred[0]}."
         fixes.insert(bool(lack.short), change)
@@ -50,15 +53,15 @@ def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str)
 
 
 def _before_maintenance(world: World, ask: Ask) -> tuple[str, ...]:
-    """If it would fit now, with the nodes whose maintenance is yet to begin."""
-    coming = [window.start for window in world.windows.values() if window.start > world.now]
+    """If it would fit now, with the nodes whose windows are yet to begin."""
+    coming = any(window.start > world.now for windows in world.windows.values() for window in windows)
     for choice in choices(world.nodes, ask) if coming and ask.within_quota(ask.charge) else ():
         brief = BackfillFilter(world, ask, (), choice)
         brief.duration = brief.stay = 0
         with brief.trial() as trial:
             places = trial.attempt(search_steps(ask), partial(find_places, trial, ask))
-        if starts := [world.windows[node].start for _, node in places or () if node in world.windows]:
-            return _deadline(world, ask, min(starts))
+        if windows := closing(world, ask, (node for _, node in places or ())):
+            return _deadline(world, ask, min(windows).start)
     return ()
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from math import inf
 from shlex import quote
@@ -33,10 +34,11 @@ from dibs_core.queues.match import matches, mismatch_message
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Pod, Problem, Reason
-from dibs_core.report import advice, losses, phrases, pools
+from dibs_core.report import advice, losses, phrases, pools, reservations
 from dibs_core.report.forecast import Forecast, Start
 from dibs_core.report.fragmentation import Fragmentation, fragmentation
 from dibs_core.report.outlook import Outlook, beyond_guarantee, outlook
+from dibs_core.report.playout import Playout, Playouts
 from dibs_core.report.precedence import precedence
 from dibs_core.resources import NOTHING, Resources, describe
 from dibs_core.words import counted, listing
@@ -86,13 +88,17 @@ class _Finding:
 
 
 class Explainer:
-    def __init__(self, world: World, registry: Registry, candidates: Candidates, now: float) -> None:
+    def __init__(
+        self, world: World, registry: Registry, candidates: Candidates, playouts: Playouts, now: float
+    ) -> None:
+        self._playouts = playouts
         self._candidates = candidates
         self._registry = registry
         self._asked_at = now
         self._world = world = world.at(max(now, world.now))
         self._plan = Plan(world)
         self._forecast = Forecast(world, self._plan)
+        self._reserved = reservations.ReservedStarts(world)
         self._findings: dict[Lane, _Finding] = {}
         self._fragmented: dict[Ask, Fragmentation | None] = {}
         self._waits: dict[Ask, Wait | None] = {}
@@ -114,12 +120,26 @@ class Explainer:
         if may_move(self._world, ask) and (pieces := self._fragmentation(ask)) and pieces.start:
             when = phrases.clock(pieces.start, self._world.now)
             return Start(pieces.start, False, f"estimated to start about {when}, by consolidation")
-        if may_preempt(ask) and (prospect := self._outlook(ask)) and prospect.victims:
+        preempts = may_preempt(ask) or self._world.reserved_now(ask.queue)
+        if preempts and (prospect := self._outlook(ask)) and prospect.victims:
             time = max(ask.preempts_at, self._world.now) + USUAL_GRACE
             return Start(
                 time, False, f"estimated to start about {phrases.clock(time, self._world.now)}, by preemption"
             )
-        return self._forecast.start(ask)
+        world = self._world
+        if ask in world.backlog.heads or ask.nominated:
+            return self._expected(ask)
+        # Where sums tell enough, they do better than earmarks, which go by deadlines and keep to the order.
+        exact = self._expected(ask) if world.windows or ask.stateful or ask.topological else None
+        return exact or self._playout.start(ask, world.now)
+
+    @cached_property
+    def _playout(self) -> Playout:
+        return self._playouts.of(self._world)
+
+    def _expected(self, ask: Ask) -> Start | None:
+        starts = self._forecast.start(ask), self._reserved.start(ask)
+        return min(filter(None, starts), key=lambda start: start.time, default=None)
 
     def _outlook(self, ask: Ask) -> Outlook | None:
         """That of its lane, unless those before it use up the guarantee, or its room comes sooner anyway."""
@@ -265,7 +285,9 @@ class Explainer:
             head = self._world.backlog.head_before(ask)
             start = self._forecast.start(ask) or (self._forecast.start(head) if head else None)
             found = self._findings.get(self._world.backlog.lane_of[ask])
-            self._starts[ask] = inf if found and not found.possible else start.time if start else -inf
+            time = inf if found and not found.possible else start.time if start else -inf
+            reserved = self._reserved.start(ask)
+            self._starts[ask] = min(time, reserved.time) if reserved else time
         return self._starts[ask]
 
     def _mirrored(self, task: Task) -> bool:
@@ -388,6 +410,7 @@ class Explainer:
             str(ask.queue.demoted_by or ""),
             self._held_by(found),
             found.elsewhere,
+            reservations.remark(self._world, ask),
             precedence(self._world, ask, head) if found.possible else "",
             prospect.text(ask, self._world.now)
             if prospect
@@ -514,6 +537,8 @@ class Explainer:
         path = ask.queue.path
         if not possible and any(mark.ask is ask for mark in self._plan.joining()):
             return f"It waits in {path} for more nodes, and those that have just joined are kept for it."
+        if not possible and (start := self._reserved.start(ask)):
+            return f"It is {start.text}."
         if not possible:
             return f"It could not start even if all finite work ended, so it blocks no one in {path}."
         if head:
@@ -522,7 +547,7 @@ class Explainer:
             return f"In {path} behind {whom}" + (f", which {_verb(start)}." if start else ".")
         if ask not in self._world.backlog.heads or ask.queue.policy.order is Discipline.SKIP:
             return f"In {path}, where it starts as soon as it fits."
-        start = self._forecast.start(ask)
+        start = self._expected(ask)
         return f"First in {path}" + (f"; {start.text}." if start else ".")
 
 

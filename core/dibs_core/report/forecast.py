@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 
 from dibs_core.backlog.line import LaneState, Line
 from dibs_core.cluster.meter import GaveUp
@@ -15,7 +14,7 @@ from dibs_core.report import phrases
 from dibs_core.words import listing
 
 DEPTH = 12
-"""How many asks of each line get an estimate."""
+"""How many asks of each line can get an estimate on real nodes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +23,8 @@ class Start:
     promised: bool
     text: str
     """As in "starts by 14:32 UTC, when ml/etl-7 ends". An estimate says what it rests on."""
+    rough: bool = False
+    """Whether it comes from sums of room alone."""
 
 
 class Forecast:
@@ -42,7 +43,8 @@ class Forecast:
         whose = (last.app or last.task) if last else None
         when = f", when {whose} ends" if last and whose and world.ends.expected(last) == mark.start else ""
         if mark.reopened:
-            when = f", when the maintenance of {mark.reopened.name} ends"
+            reserved = any(w.queue and w.end == mark.start for w in world.windows.get(mark.reopened, ()))
+            when = f", when the {'reservation' if reserved else 'maintenance'} of {mark.reopened.name} ends"
         if mark.promised:
             waits = any(world.rules.needs_preparing(traits, False) for traits in ask.sample_traits())
             verb = "gets its room" if waits else "starts"
@@ -67,7 +69,7 @@ class Forecast:
         if line.head is ask:
             return self._plan.earmark(ask)
         if line not in self._firsts:
-            self._firsts[line] = list(islice(line.asks(), DEPTH))
+            self._firsts[line] = line.first_asks(DEPTH)
         firsts = self._firsts[line]
         if ask in firsts and ask not in self._marks:
             before = [mark for other in firsts[: firsts.index(ask)] if (mark := self._earmark(other))]

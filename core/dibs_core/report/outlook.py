@@ -78,11 +78,7 @@ def outlook(
             if ask.pod.preempts
             else "it has preemptionPolicy: Never"
         )
-        return (
-            Outlook(first, "barred", hindrance=why)
-            if first.claim or first.ground is Ground.GUARANTEE
-            else None
-        )
+        return Outlook(first, "barred", hindrance=why) if first.ground is not Ground.PRIORITY else None
     if not (grounds := [entitlement for entitlement in grounds if not entitlement.behind]):
         assert first.behind
         return Outlook(first, "behind", hindrance=f"{first.behind.app} has the first claim on it")
@@ -95,7 +91,8 @@ def outlook(
         unknown = "whether eviction can make room is not known yet: the search is long, and goes on"
         return Outlook(first, "unknown", hindrance=unknown)
     if first.ground is Ground.GUARANTEE:
-        meanwhile = " on the nodes that maintenance leaves it" * bool(world.windows)
+        closers = "maintenance and reservations leave" if world.reserved else "maintenance leaves"
+        meanwhile = f" on the nodes that {closers} it" * bool(world.windows)
         return Outlook(
             first, "in vain", hindrance=f"evicting what other queues borrow would not make room{meanwhile}"
         )
@@ -139,6 +136,8 @@ def _if_enabled(ask: Ask, found: Found | Miss) -> Outlook | None:
 
 
 def _right(ask: Ask, entitlement: Entitlement) -> str:
+    if entitlement.ground is Ground.RESERVATION:
+        return "It may evict what overruns on the reserved nodes"
     if entitlement.ground is Ground.PRIORITY:
         return f"Its priority of {ask.priority} is above that of running work"
     queue = entitlement.above[0]

@@ -18,8 +18,8 @@ from dibs_core.model.application import Allocation, Application, Key
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import SharedCharge, cost
 from dibs_core.queues.tree import Queue, Tree
-from dibs_core.records import NodeSpec, Pod, Shape, Use
-from dibs_core.report import freeze
+from dibs_core.records import NodeSpec, Pod, Shape, Use, Window
+from dibs_core.report import freeze, reservations
 from dibs_core.report.explain import Explainer
 from dibs_core.report.forecast import Start
 from dibs_core.report.rows import (
@@ -269,13 +269,15 @@ class Views:
                     yield held, Resources({name: shown})
             seen.update(shares)
 
-    def overruns(self, name: str, now: float) -> list[tuple[AllocationRow, float, bool]]:
-        """The work that is expected to be on the node when its maintenance starts, or is there within it.
+    def overruns(
+        self, name: str, now: float, reservation: Window | None = None
+    ) -> list[tuple[AllocationRow, float, bool]]:
+        """The work that is expected to be on the node within its maintenance, or against that reservation.
 
         Each comes with its end, which may be infinite, and whether that is a bound.
         """
         node, world = self._world.nodes.by_name.get(name), self._world
-        window = world.windows.get(node) if node else None
+        window = reservation or (node.spec.window if node and node.spec else None)
         if not (node and window) or window.end <= now:
             return []
         ends = world.ends.at(max(now, world.now))
@@ -283,7 +285,19 @@ class Views:
             (freeze.allocation(held, held.task, world.backlog), ends.expected(held), ends.is_bound(held))
             for held in world.ledger.on_node(node)
             if ends.expected(held) > window.start and not (held.task and held.task.pod.daemon)
+            if not (held.app and window.admits(held.app.queue_path))
         ]
+
+    def reserved(self, reservation: Window) -> tuple[int, int]:
+        """How many of its nodes are ready, and how many it should have."""
+        return reservations.strength(self._world, reservation)
+
+    def free_at(self, name: str, now: float) -> float:
+        """When the last of dibs' work on the node is expected to have left. That may be never."""
+        node, world = self._world.nodes.by_name.get(name), self._world
+        ends = world.ends.at(max(now, world.now))
+        staying = (held for held in world.ledger.on_node(node) if held.app) if node else ()
+        return max((ends.expected(a) for a in staying if not (a.task and a.task.pod.daemon)), default=now)
 
     def capacity(self) -> dict[str, int]:
         return dict(self._world.nodes.capacity)

@@ -4,10 +4,10 @@ import sys
 from functools import lru_cache
 
 from dibs_core.devices import DEVICES
-from dibs_core.records import NodeCondition, NodeSpec
+from dibs_core.records import NodeCondition, NodeSpec, Window
 from dibs_core.resources import CPU, MEMORY, PODS, Resources
 from dibs_shim.objects.constraints import label_selector
-from dibs_shim.objects.maintenance import read_window
+from dibs_shim.objects.maintenance import RESERVATION, read_reservations, read_window
 from dibs_shim.objects.models.cluster import BudgetObject, NodeObject, QuotaObject
 from dibs_shim.objects.names import MAINTENANCE
 from dibs_shim.objects.quantity import capped
@@ -27,6 +27,7 @@ def read_node(node: NodeObject) -> NodeSpec:
             window = read_window(text)
         except ValueError as error:
             mistake = f"{error}. The node is scheduled as if it had no window."
+    reservations, reservation_mistake = _reservations(node.metadata.annotations, window)
     return NodeSpec(
         sys.intern(node.metadata.name),
         _allocatable(tuple(node.status.allocatable.items())),
@@ -41,7 +42,21 @@ def read_node(node: NodeObject) -> NodeSpec:
         tuple(_condition(c.type, c.status, c.reason, c.message) for c in node.status.conditions),
         window,
         mistake,
+        reservations=reservations,
+        reservation_mistake=reservation_mistake,
     )
+
+
+def _reservations(annotations: dict[str, str], maintenance: Window | None) -> tuple[tuple[Window, ...], str]:
+    """With what is wrong with them."""
+    try:
+        found = read_reservations(annotations) if RESERVATION in annotations else ()
+    except ValueError as error:
+        return (), f"{error}. The node is scheduled as if it were not reserved."
+    for reservation in found:
+        if maintenance and maintenance.overlaps(reservation):
+            return found, f"The reservation for {reservation.queue} overlaps maintenance, which goes first."
+    return found, ""
 
 
 @lru_cache(maxsize=256)

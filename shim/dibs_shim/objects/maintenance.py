@@ -10,7 +10,7 @@ from dibs_shim.objects.names import MAINTENANCE
 
 RESERVATION = "dibs/reservation"
 RESERVED_NODES = "dibs/reserved-nodes"
-"""How many nodes each reservation was made with, so that one that is deleted is missed after a restart too."""
+"""How many nodes each reservation was made with, so that a deleted one is missed after a restart too."""
 
 _PATH = re.compile(r"[^.\s]+(\.[^.\s]+)*")
 _EXAMPLE = "2030-01-31T22:00:00Z/2030-02-01T02:00:00Z"

@@ -1,4 +1,4 @@
-"""The state machine with pools, GPUs, relabelling, maintenance and preemption for priority."""
+"""The state machine with pools, GPUs, relabelling, maintenance, reservations and preemption for priority."""
 
 from dataclasses import replace
 
@@ -20,6 +20,10 @@ class Watchful(Cluster):
         for call in self.decided[known:]:
             window = isinstance(call, Bind) and call.node in self.nodes and self.nodes[call.node].window
             assert not (window and window.start <= self.now < window.end), "a pod starts within a window"
+            # A marker, which only shows autoscalers that a node is being emptied, is bound in no queue.
+            if isinstance(call, Bind) and call.queue and call.node in self.nodes:
+                begun = [each for each in self.nodes[call.node].reservations if each.covers(self.now)]
+                assert all(each.admits(call.queue) for each in begun), "a pod enters another's reservation"
 
 
 class PoolsMachine(Machine):
@@ -29,7 +33,7 @@ class PoolsMachine(Machine):
     def actions(self):
         return (
             super().actions()
-            | {self.plan_maintenance: 0.7}
+            | {self.plan_maintenance: 0.7, self.reserve: 0.7}
             | ({self.relabel: 0.6} if self.mode == "stormy" else {})
         )
 
@@ -72,6 +76,16 @@ class PoolsMachine(Machine):
         for node in self.pick(cluster.nodes):
             cluster.settle()
             cluster.change_node(node, window=Window(start, start + self.random.choice([30, 300])))
+            cluster.settle()
+            self.promised.clear()
+
+    def reserve(self):
+        cluster, start = self.cluster, self.cluster.now + self.random.choice([0, 50, 400])
+        path = self.random.choice(sorted(cluster.config.queues))
+        window = Window(start, start + self.random.choice([30, 300]), path)
+        for node in [*self.pick(cluster.nodes), *self.pick(cluster.nodes)]:
+            cluster.settle()
+            cluster.change_node(node, reservations=(window,))
             cluster.settle()
             self.promised.clear()
 

@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from dibs.web.pace import Steps
 from dibs.web.views.amounts import amounts, total
-from dibs.web.views.records import Condition, EarmarkView, NodeState, NodeView, Overrun, WindowView
+from dibs.web.views.records import (
+    Condition,
+    EarmarkView,
+    NodeState,
+    NodeView,
+    Overrun,
+    ReservationView,
+    WindowView,
+)
 from dibs_core.records import NodeCondition, NodeSpec, Shape, Window
 from dibs_core.report.rows import AllocationRow, EarmarkRow, Occupant
 from dibs_core.report.views import Views
@@ -36,10 +44,11 @@ class Entry(NamedTuple):
     pool: str = ""
     window: Window | None = None
     """Unless it is over."""
+    reservations: tuple[Window, ...] = ()
 
     @property
     def annotated(self) -> bool:
-        return bool(self.window or self.spec.mistake)
+        return bool(self.window or self.reservations or self.spec.mistake or self.spec.reservation_mistake)
 
 
 def earmarks(views: Views, now: float) -> Steps[Earmarks]:
@@ -71,7 +80,8 @@ def entry(views: Views, name: str, now: float) -> Entry | None:
 
 def entry_of(views: Views, spec: NodeSpec, now: float) -> Entry:
     window = spec.window if spec.window and now < spec.window.end else None
-    return Entry(spec, _states(spec, now), views.tree.config.pool_of(spec.labels), window)
+    reservations = tuple(each for each in spec.reservations if now < each.end)
+    return Entry(spec, _states(spec, now), views.tree.config.pool_of(spec.labels), window, reservations)
 
 
 def _states(spec: NodeSpec, now: float) -> list[NodeState]:
@@ -79,6 +89,8 @@ def _states(spec: NodeSpec, now: float) -> list[NodeState]:
     found = {state for condition in spec.conditions if (state := _trouble(condition))}
     if spec.window and spec.window.bars(now):
         found.add(NodeState.MAINTENANCE)
+    if any(reservation.covers(now) for reservation in spec.reservations):
+        found.add(NodeState.RESERVED)
     if taints.cordoned:
         found.add(NodeState.CORDONED)
     if any(_ECHOES.get(taint.key) not in found for taint in taints.hard):
@@ -104,6 +116,7 @@ def node_view(
     views: Views, node: Entry, allocations: list[AllocationRow], marks: Earmarks, now: float
 ) -> NodeView:
     spec, taints = node.spec, taints_of(node.spec)
+    window, free_at = node.window, views.free_at(spec.name, now)
     shapes: dict[Occupant, list[Shape]] = {kind: [] for kind in Occupant}
     for allocation in allocations:
         shapes[allocation.kind].append(allocation.shape)
@@ -124,12 +137,22 @@ def node_view(
             for mark in marks.get(spec.name, ())
         ],
         pool=node.pool or None,
-        maintenance=WindowView(*node.window[:2], _overruns(views, spec.name, now)) if node.window else None,
+        maintenance=WindowView(*window[:2], _overruns(views, spec.name, window, now)) if window else None,
         maintenance_error=spec.mistake or None,
+        reservations=[_reservation(views, spec.name, each, now) for each in node.reservations],
+        reservation_error=spec.reservation_mistake or None,
+        free_at=free_at if free_at < inf else None,
     )
 
 
-def _overruns(views: Views, name: str, now: float) -> list[Overrun]:
+def _reservation(views: Views, name: str, window: Window, now: float) -> ReservationView:
+    ready, wanted = views.reserved(window)
+    return ReservationView(
+        *window[:2], _overruns(views, name, window, now), window.queue, wanted, wanted - ready
+    )
+
+
+def _overruns(views: Views, name: str, window: Window, now: float) -> list[Overrun]:
     """The last to end comes first."""
     return [
         Overrun(
@@ -138,5 +161,5 @@ def _overruns(views: Views, name: str, now: float) -> list[Overrun]:
             end if end < inf else None,
             bounded,
         )
-        for held, end, bounded in sorted(views.overruns(name, now), key=lambda overrun: -overrun[1])
+        for held, end, bounded in sorted(views.overruns(name, now, window), key=lambda overrun: -overrun[1])
     ]

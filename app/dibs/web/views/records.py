@@ -20,6 +20,7 @@ class StartView:
     time: float
     promised: bool
     text: str
+    rough: bool = False
 
 
 @dataclass(slots=True)
@@ -171,6 +172,7 @@ class NodeState(StrEnum):
     NOT_READY = "NotReady"
     PRESSURE = "Pressure"
     MAINTENANCE = "Maintenance"
+    RESERVED = "Reserved"
     CORDONED = "Cordoned"
     TAINTED = "Tainted"
     READY = "Ready"
@@ -210,6 +212,15 @@ class WindowView:
 
 
 @dataclass(slots=True)
+class ReservationView(WindowView):
+    queue: str
+    nodes: int
+    """How many it should have, in the whole cluster."""
+    lost: int
+    """How many of those are deleted or not ready."""
+
+
+@dataclass(slots=True)
 class NodeView:
     name: str
     states: list[NodeState]
@@ -226,6 +237,11 @@ class NodeView:
     maintenance: WindowView | None = None
     """Its window, until that is over."""
     maintenance_error: str | None = None
+    reservations: list[ReservationView] = field(default_factory=list)
+    """Those that are not over."""
+    reservation_error: str | None = None
+    free_at: float | None = None
+    """When dibs' work here is expected to have left. None if some has no known end."""
 
     @property
     def used(self) -> Amounts:

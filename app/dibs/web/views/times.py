@@ -9,6 +9,8 @@ from dibs_core.report.rows import AppRow
 def start_label(app: AppView, now: float) -> str:
     if start := app.wait and app.wait.start:
         time = clock(start.time, now)
+        if start.rough:
+            return f"about {time} (rough)"
         return f"by {time} (promised)" if start.promised else f"about {time} (estimate)"
     if app.started is not None:
         return f"{span(now - app.started)} ago"

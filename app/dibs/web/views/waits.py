@@ -38,7 +38,7 @@ class Waits:
             amounts(wait.short),
             [Holder(name, amounts(held)) for name, held in wait.holders],
             wait.ahead,
-            StartView(start.time, start.promised, start.text) if start else None,
+            StartView(start.time, start.promised, start.text, start.rough) if start else None,
             list(wait.fixes),
         )
 

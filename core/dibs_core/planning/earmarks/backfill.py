@@ -36,7 +36,7 @@ class Earmark:
     found: Places = field(default_factory=list)
     charge: Resources = NOTHING
     reopened: Node | None = None
-    """One of its nodes, if it starts when the maintenance there ends."""
+    """One of its nodes, if it starts when a window there ends."""
     bounded: bool = False
     promisable: bool = False
     promised: bool = False
@@ -88,7 +88,7 @@ class Earmark:
 
 
 class BackfillFilter:
-    """Keeps a trial off earmarks, nominations and maintenance, for work that would begin at `start`."""
+    """Keeps a trial off earmarks, nominations and windows, for work that would begin at `start`."""
 
     def __init__(
         self,
@@ -118,6 +118,9 @@ class BackfillFilter:
         """How much later than `start` it may begin, as when victims have to leave."""
         # As with a cordon: maintenance may need the node's own daemons.
         self._windows = world.windows if world.windows and not ask.pod.daemon else {}
+        self._holds = bool(world.reserved and world.reservations_of(ask.queue))
+        self.confined = False
+        """Whether it may use only the nodes that are reserved for it."""
         self.obstacle: Earmark | None = None
         """The last earmark that left too little."""
 
@@ -139,7 +142,7 @@ class BackfillFilter:
         for node in self._world.nodes.fits.fitting(shape):
             self._world.meter.steps += 1
             for mark, nodes in filled:
-                if node in nodes:
+                if node in nodes and not (self._holds and self._reservation_at(node)):
                     self.obstacle = mark
                     break
             else:
@@ -173,9 +176,16 @@ class BackfillFilter:
         return mark.end > self.start and self._overlaps(mark)
 
     def window_at(self, node: Node) -> Window | None:
-        """The maintenance that keeps the ask off the node."""
-        window = self._windows.get(node)
-        return window if window and window.bars(self.start, self.delay + self.stay) else None
+        """The maintenance, or the reservation of another queue, that keeps the ask off the node."""
+        for window in self._windows.get(node, ()):
+            if window.bars(self.start, self.delay + self.stay) and not window.admits(self._ask.queue.path):
+                return window
+        return None
+
+    def _reservation_at(self, node: Node) -> Window | None:
+        """The one by which the node is its own when it starts."""
+        path, windows = self._ask.queue.path, self._windows.get(node, ())
+        return next((w for w in windows if w.covers(self.start) and w.admits(path)), None)
 
     def room(self, node: Node) -> Mapping[str, int] | None:
         room = self._beside_own(node)
@@ -198,6 +208,11 @@ class BackfillFilter:
             return NOTHING
         start, least = self.start, None
         here = [mark for mark in self.earmarks if node in mark.places and mark.end > start]
+        if self._holds and (own := self._reservation_at(node)):
+            # Others have earmarked it for the time after, which must not shorten the reservation.
+            here = [mark for mark in here if own.admits(mark.ask.queue.path)]
+        elif self.confined:
+            return NOTHING
         self._world.meter.steps += 2 + 4 * len(here)
         if kept := self._reserved.places.get(node):
             if any(map(self._clashes_with, self._reserved.asks[node])):

@@ -1,6 +1,6 @@
 """Finding when and where an ask can start, by letting running work leave in the order of its ends."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import merge
 from itertools import groupby
 from math import inf
@@ -19,6 +19,7 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
 from dibs_core.planning.earmarks.departures import Departures
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
+from dibs_core.records import Window
 from dibs_core.resources import PODS, Resources, Tally
 
 _FEW = 200
@@ -149,13 +150,25 @@ def _earliest(
         or (allocation.app and any(account in tight for account in allocation.limited))
     ]
     sure = all(account.allows(charge, used) for account, used in mark.staying.items())
-    windows = {node: world.windows[node] for node in mark.places if node in world.windows}
-    mark.reopened = next((node for node, window in windows.items() if window.end == mark.start), None)
+    windows = closing(world, ask, mark.places)
+    mark.reopened = next((node for window, node in windows.items() if window.end == mark.start), None)
+    # What another queue starts within its reservation may run on for any time.
+    sure &= not any(window.queue and window.start <= mark.start for window in windows)
     # A guess can grow, so that the work no longer ends before a window.
     guessed = ask.finite and world.ends.time_limit(ask) is None
-    sure &= not (guessed and any(window.start > mark.start for window in windows.values()))
+    sure &= not (guessed and any(window.start > mark.start for window in windows))
     mark.bounded = sure and all(map(world.ends.is_bound, mark.awaited))
     return mark
+
+
+def closing(world: World, ask: Ask, nodes: Iterable[Node]) -> dict[Window, Node]:
+    """The windows of these nodes that the ask may not enter, each with a node that has it."""
+    found: dict[Window, Node] = {}
+    for node in nodes if world.windows else ():
+        for window in world.windows.get(node, ()):
+            if not window.admits(ask.queue.path):
+                found.setdefault(window, node)
+    return found
 
 
 def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmark | None:
@@ -203,7 +216,12 @@ def _staying(account: Account, vacated: list[Allocation]) -> Tally:
 def _turning(world: World, duration: float) -> list[tuple[float, Node]]:
     """When each node closes to work that runs so long, and opens again. The last comes first."""
     world.meter.count(2 * len(world.windows))
-    times = ((t, node) for node, w in world.windows.items() for t in (w.last_start(duration), w.end))
+    times = (
+        (time, node)
+        for node, windows in world.windows.items()
+        for w in windows
+        for time in ((w.last_start(duration), w.start, w.end) if w.queue else (w.last_start(duration), w.end))
+    )
     return sorted((entry for entry in times if entry[0] > world.now), key=itemgetter(0), reverse=True)
 
 
@@ -215,7 +233,8 @@ def _moments(
     counts_on: Callable[[Allocation], bool] | None,
     before: float,
 ) -> Iterator[_Moment]:
-    times = {*(mark.end for mark in ahead), *(window.end for window in world.windows.values())}
+    times = {*(mark.end for mark in ahead), *(window.start for window in world.reserved)}
+    times.update(window.end for windows in world.windows.values() for window in windows)
     others = ((time, list[Allocation]()) for time in sorted(times) if world.now < time < inf)
     ends = ((time, [entry[2] for entry in entries]) for time, entries in groupby(upcoming, key=itemgetter(0)))
     time, leaving = world.now, list[Allocation]()

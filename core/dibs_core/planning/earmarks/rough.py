@@ -15,7 +15,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.model.choices import choices
 from dibs_core.placement.topology import allowed_domains
 from dibs_core.planning.earmarks.backfill import Earmark
-from dibs_core.planning.earmarks.earliest import could_hold
+from dibs_core.planning.earmarks.earliest import closing, could_hold
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Resources, Tally
 
@@ -33,7 +33,7 @@ def rough_earmark(world: World, ask: Ask, ahead: Sequence[Earmark], for_room: bo
         places = ask.earmarked if same else emptiest(world, ask, choice.counts(ask), ahead)
     awaited = _in_the_way(world, places)
     start = world.ends.expected(awaited[-1]) if awaited else world.now
-    for window in sorted({world.windows[node] for node in places if node in world.windows}):
+    for window in sorted(closing(world, ask, places)):
         start = window.end if window.bars(start, world.ends.duration(ask)) else start
     if ask.promise is not None and places is ask.earmarked:
         start = max(world.now, ask.promise)

@@ -69,7 +69,8 @@ class Goal:
 
     def admits(self, task: Task | None, rooms: list[Allocation], loss: Loss) -> bool:
         """Whether its ground takes such a victim: a pod or, with no `task`, a whole application."""
-        return True
+        reservation = self.entitlement.reservation
+        return reservation is None or any(room.node in self.world.reserved[reservation] for room in rooms)
 
     def within_quota(self) -> bool:
         return self.backfill.within_quota(self.charge)

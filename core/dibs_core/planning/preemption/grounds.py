@@ -1,4 +1,4 @@
-"""The grounds for preemption. Each says whose work an ask may evict; one search serves both."""
+"""The grounds for preemption. Each says whose work an ask may evict; one search serves all."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,6 +12,7 @@ from dibs_core.queues.guarantee import exceeded, within_guarantee
 from dibs_core.queues.policy import Reach
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
+from dibs_core.records import Window
 from dibs_core.resources import Resources
 
 
@@ -21,6 +22,7 @@ class Ground(StrEnum):
     GUARANTEE = "Preempted"
     FAIR_SHARE = "PreemptedForFairShare"
     PRIORITY = "PreemptedByPriority"
+    RESERVATION = "PreemptedByReservation"
     CONSOLIDATION = "Consolidated"
 
 
@@ -34,6 +36,7 @@ class Entitlement:
     """The head of its leaf, if the guarantee covers only one of the two. It then has to wait."""
     claim: Claim | None = None
     """For a fair share."""
+    reservation: Window | None = None
 
 
 def may_preempt(ask: Ask) -> bool:
@@ -41,13 +44,15 @@ def may_preempt(ask: Ask) -> bool:
 
 
 def entitlements(world: World, ask: Ask, verdict: Verdict, reach: Reach | None = None) -> list[Entitlement]:
-    """In the order in which they are tried: a guarantee, a fair share, priority, and each pool by pool."""
-    if ask.room_coming or not (reach or may_preempt(ask)):
+    """In the order of trying: a reservation, a guarantee, a fair share, priority, and each pool by pool."""
+    begun = [window for window in world.reservations_of(ask.queue) if window.covers(world.now)]
+    if ask.room_coming or not (reach or begun or may_preempt(ask)):
         return []
     head = None if ask.ignores_earmarks else world.backlog.head_before(ask)
     head = head if head and head.pod.preempts else None
     verdicts = [each for each in (verdict, *verdict.others) if _lacks_room(ask, each)]
-    found = [*(_for_guarantee(world, ask, each, head) for each in verdicts)]
+    reserved = [_for_reservation(ask, each, window) for window in begun for each in verdicts]
+    found = [_for_guarantee(world, ask, each, head) for each in verdicts]
     if ask.queue.policy.fair_share:
         # A leaf's own guarantee reaches all that its share would.
         unserved = [
@@ -56,16 +61,27 @@ def entitlements(world: World, ask: Ask, verdict: Verdict, reach: Reach | None =
         found += [_for_fair_share(world, ask, each, head) for each in unserved]
     if (reach := reach or ask.queue.policy.priority_preemption) is not Reach.DISABLED:
         found += (_for_priority(ask, each, head, reach) for each in verdicts)
-    return list(filter(None, found))
+    return list(filter(None, reserved + found))
 
 
 def still_holds(world: World, ask: Ask, entitlement: Entitlement) -> bool:
     """Other work of its queue may have used up the guarantee since."""
     if entitlement.claim:
         return entitlement.claim.covers(world, entitlement.claim.charge)
+    if entitlement.reservation:
+        return entitlement.reservation in world.reserved
     if entitlement.ground is Ground.PRIORITY:
         return True
     return _entitled(world, entitlement.above[0], entitlement.choice.charge(ask))
+
+
+def _for_reservation(ask: Ask, verdict: Verdict, window: Window) -> Entitlement | None:
+    """It gives room, and no quota."""
+    charge = verdict.choice.charge(ask)
+    own = (account for account in ask.limited if account.holder or window.admits(account.path))
+    if not all(account.allows(charge, account.used) for account in own):
+        return None
+    return Entitlement(Ground.RESERVATION, verdict.choice, (), reservation=window)
 
 
 def _for_guarantee(world: World, ask: Ask, verdict: Verdict, head: Ask | None) -> Entitlement | None:

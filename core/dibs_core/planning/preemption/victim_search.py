@@ -98,7 +98,8 @@ def find_victims(
             miss = Miss.GAVE_UP
             break
         # Room that is taken for priority is not owed to the ask, so it must not delay earlier heads.
-        ahead = plan.ahead_of(ask) if entitlement.ground is Ground.PRIORITY else ()
+        # Nor is any room beside the reserved nodes.
+        ahead = plan.ahead_of(ask) if entitlement.ground in (Ground.PRIORITY, Ground.RESERVATION) else ()
         if claim := entitlement.claim:
             ahead = [mark for mark in plan.ahead_of(ask) if not claim.passes(world, ask, mark.ask)]
         backfill = BackfillFilter(world, ask, ahead, entitlement.choice)
@@ -162,7 +163,8 @@ class Search:
         goal, ask, world = self.goal, self._ask, self._world
         # Work on any node may be in the way of a rule, or fill a quota.
         self._nodes = None if ask.stateful or goal.ruled() or not goal.within_quota() else goal.suited()
-        listing = candidates.on(world, self._nodes)
+        reservation = goal.entitlement.reservation
+        listing = candidates.on(world, frozenset(world.reserved[reservation]) if reservation else self._nodes)
         if not listing.extend(world, 2 * _STEPS):
             return Miss.LISTING
         leaves = terms(goal, listing, Borrowing(world.ends.leaving), self._purpose.breach)

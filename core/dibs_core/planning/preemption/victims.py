@@ -61,6 +61,10 @@ class Terms(NamedTuple):
         return leaf.up_to(self.top or leaf)
 
 
+_ANY = Terms(None, 1 << 62, [])
+"""Whatever its priority and its queue's guarantee."""
+
+
 @dataclass(slots=True, eq=False)
 class Victim:
     """What goes as one: a pod in no slot or, with no `task`, a gang or a driver with all its application."""
@@ -115,6 +119,8 @@ class Taken(NamedTuple):
 def terms(goal: Goal, listing: Listing, borrowing: Borrowing, breach: Breach) -> dict[Queue, Terms]:
     """The leaves that may have a victim."""
     world, ask, entitlement, charge = goal.world, goal.ask, goal.entitlement, goal.charge
+    if reservation := entitlement.reservation:
+        return {leaf: _ANY for leaf in listing.lowest if not reservation.admits(leaf.path)}
     found, leaf, lenient = {}, ask.queue, breach is Breach.PROTECTED
     lower, beyond = entitlement.ground is Ground.PRIORITY, frozenset[str]()
     if lower and listing.lowest.get(leaf, ask.priority) < ask.priority:
@@ -302,9 +308,10 @@ class VictimSet:
             yield Protection(Shield.PRIORITY, (top or leaf).path)
         if fence:
             yield Protection(Shield.FENCE, fence.path)
-        if leaf.policy.preemption is Preemption.DISABLED:
+        overruns = self._entitlement.reservation is not None
+        if leaf.policy.preemption is Preemption.DISABLED and not overruns:
             yield Protection(Shield.POLICY, leaf.path)
-        if least := leaf.policy.min_runtime:
+        if (least := leaf.policy.min_runtime) and not overruns:
             # A gang has run since its first member, so replacing members prolongs nothing.
             until = least + min(task.allocation.since for task in tasks if task.allocation)
             if until > self._time:
