@@ -16,6 +16,7 @@ from dibs_shim.queuefile.amounts import excess, read_amounts, read_maximum, tigh
 from dibs_shim.queuefile.budgets import read_budget
 from dibs_shim.queuefile.extent import TOO_DEEP
 from dibs_shim.queuefile.source import Spot, quoted, suggestion
+from dibs_shim.queuefile.weights import check_weights
 
 _IDLE_PROPERTIES = (
     "quota.preemption.delay",
@@ -53,7 +54,9 @@ def read_tree(partition: models.Partition, spot: Spot) -> QueueConfig:
         raise spot.at("limits").error("the partition's limits differ from root's; keep one of the two")
     limits_at = (at if root.limits else spot).at("limits")
     root = root.model_copy(update={"parent": True, "limits": root.limits or partition.limits})
-    return _queue(root, at, limits_at, _Above())[0]
+    config, _ = _queue(root, at, limits_at, _Above())
+    check_weights(config, at)
+    return config
 
 
 def _queue(
