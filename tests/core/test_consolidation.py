@@ -173,6 +173,14 @@ def test_pods_of_a_queue_past_its_maximum_stay():
     assert not moved(cluster)
 
 
+def test_pods_of_a_removed_queue_stay():
+    cluster, _, _ = scattered((1, 7), queue("web"), queue="root.web")
+    cluster.reconfigure(config(properties=ENABLED))
+    cluster.submit(pods(**gpus(8)))
+    cluster.advance(600)
+    assert not moved(cluster)
+
+
 def test_held_application_stays():
     cluster, _, web = scattered()
     cluster.control(web, Action.HOLD)

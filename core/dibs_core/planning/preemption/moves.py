@@ -171,9 +171,12 @@ class _MoveGoal(Goal):
         """Its owner makes it again, and nothing but room decides whether the new pod starts."""
         app, pod = task.app, task.pod
         assert app
+        assert app.queue
         if loss.harm is not Harm.REPLACEABLE or loss.spared or pod.controller is None:
             return False
-        if app.hold or task.relabelled or pod.traits.charges or (app.gang and app.gang.spec.topology):
+        if app.hold or app.pinned or app.queue.draining or task.relabelled or task.overlay:
+            return False
+        if pod.traits.charges or (app.gang and app.gang.spec.topology):
             return False
         return task.moved_at is None or self.time >= task.moved_at + SETTLED
 
