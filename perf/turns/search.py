@@ -30,6 +30,7 @@ def _rules(scene: Scene, random: Random) -> tuple[str, dict[str, Any]]:
         "one zone": {"annotations": {"dibs/topology": ZONE}},
         "one host": {"annotations": {"dibs/topology": HOST}},
         "few hosts": {"annotations": {"dibs/preferred-topology": f"{HOST},{ZONE}"}},
+        "slices": {"annotations": {"dibs/slice-topology": HOST, "dibs/slice-size": "2"}},
     }
     return random.choice(list(choices.items()))
 
