@@ -16,6 +16,7 @@ partitions:
         create: true
 
     # fair spreads pods over the nodes. binpacking fills nodes, so that an autoscaler can remove empty ones.
+    # Nodes with GPUs or other devices are packed under either, unless resourceweights name the device.
     nodesortpolicy:
       type: fair
 
