@@ -56,6 +56,10 @@ class Rules:
         """The soft rules, good as long as a filter is. Lower is better, and no node can beat 0."""
         return None
 
+    def likeness(self, shape: Shape, traits: Traits) -> Hashable:
+        """Waiting pods of one shape that have the same get the same verdicts, and cost the same."""
+        return traits
+
     def interacts(self, traits: Traits, other: Traits) -> bool:
         """Whether the coming or going of `other` can change a filter's verdict on `traits`."""
         return False

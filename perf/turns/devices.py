@@ -1,5 +1,6 @@
 """The workloads with devices by claim. Sizes are those of a full run."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +36,25 @@ def devices(scene: Scene) -> None:
         members = scene.gang(scene.sized(64, least=2), "1", queue)
         scene.questions.append(scene.arrive([_claiming(scene, pod, pair) for pod in members])[0])
     scene.must_start += scene.arrive([_claiming(scene, scene.single(template, queue=owner), pair)])
+
+
+def device_shares(scene: Scene) -> None:
+    """Each GPU has a share of 60%, which leaves room only by count. Pods and gangs wait, and one preempts."""
+    leaves = [QueueConfig(f"q{at}") for at in range(10)]
+    *queues, owner = scene.add_queues([*leaves, QueueConfig("owner", guaranteed={gpus.DRIVER + DEVICES: 1})])
+    asked = {"deviceClassName": gpus.DRIVER, "capacity": {"requests": {"memory": "48Gi"}}}
+    spec, template = {"requests": [{"name": "gpu", "exactly": asked}]}, scene.template("1", queues[0])
+    given = {"shareID": "any", "consumedCapacity": {"memory": "48Gi"}}
+    for number, node in enumerate(_add_nodes(scene, scene.sized(500, least=4), 8, publish=gpus.shared_slice)):
+        for at in range(8):
+            pod = scene.single(template, queue=queues[number % 10], node=node)
+            scene.run(_claiming(scene, pod, spec, f"gpu-{at}", **given), node)
+    pods = [scene.single(template, queue=queues[at % 10]) for at in range(scene.sized(2000))]
+    scene.questions.append(scene.arrive([_claiming(scene, pod, spec) for pod in pods])[-1])
+    for queue in queues[:4]:
+        members = scene.gang(scene.sized(64, least=2), "1", queue)
+        scene.questions.append(scene.arrive([_claiming(scene, pod, spec) for pod in members])[0])
+    scene.must_start += scene.arrive([_claiming(scene, scene.single(template, queue=owner), spec)])
 
 
 def device_alternatives(scene: Scene) -> None:
@@ -73,11 +93,13 @@ def _publish(scene: Scene, kind: Kind, item: Object) -> None:
     scene.translator.changed(kind, kind.model.model_validate(item))
 
 
-def _add_nodes(scene: Scene, number: int, each: int, roots: int = 0) -> list[str]:
+def _add_nodes(
+    scene: Scene, number: int, each: int, roots: int = 0, publish: Callable[..., Object] = gpus.gpu_slice
+) -> list[str]:
     _publish(scene, kinds.DEVICE_CLASSES, gpus.gpu_class())
     names = scene.add_nodes(number)
     for name in names:
-        piece = gpus.gpu_slice(name, *[gpus.H100] * each)
+        piece = publish(name, *[gpus.H100] * each)
         for at, device in enumerate(piece["spec"]["devices"] if roots else ()):
             device["attributes"][_PCIE_ROOT] = {"string": f"pci-{at % roots}"}
         _publish(scene, kinds.SLICES, piece)
@@ -85,7 +107,7 @@ def _add_nodes(scene: Scene, number: int, each: int, roots: int = 0) -> list[str
     return names
 
 
-def _claiming(scene: Scene, pod: Pod, spec: Object, device: str = "") -> Pod:
+def _claiming(scene: Scene, pod: Pod, spec: Object, device: str = "", **given: Any) -> Pod:
     """The pod with a claim of its own, which has that device of the pod's node."""
     owners = [{"uid": pod.uid, "controller": True}]
     metadata = {
@@ -94,7 +116,7 @@ def _claiming(scene: Scene, pod: Pod, spec: Object, device: str = "") -> Pod:
         "ownerReferences": owners,
         "finalizers": [FINALIZER],
     }
-    result = {"request": "gpu", "driver": gpus.DRIVER, "pool": pod.node, "device": device}
+    result = {"request": "gpu", "driver": gpus.DRIVER, "pool": pod.node, "device": device, **given}
     status = {"allocation": {"devices": {"results": [result]}}, "reservedFor": [{"uid": pod.uid}]}
     claim = {"metadata": metadata, "spec": {"devices": spec}, "status": status if device else {}}
     _publish(scene, kinds.DEVICE_CLAIMS, claim)

@@ -10,7 +10,7 @@ from dibs_core.facts import Fact, NodeGone, PodGone, WorkloadChanged
 from dibs_core.records import Pod, Role, Source, User, Window, Workload
 from dibs_core.resources import CPU, Resources
 from perf.driver import START
-from perf.turns.devices import device_alternatives, device_search, devices
+from perf.turns.devices import device_alternatives, device_search, device_shares, devices
 from perf.turns.scene import PREFERRED, Scene, Started
 
 
@@ -305,6 +305,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         devices,
         device_alternatives,
         device_search,
+        device_shares,
         past_use,
         shortest_first,
         budgets,

@@ -140,6 +140,16 @@ class KubernetesRules(Rules):
             return parts[0][1] if parts else None
         return lambda node: sum([weight * penalty(node) for weight, penalty in parts])
 
+    def likeness(self, shape: Shape, traits: Traits) -> Hashable:
+        pod = traits_of(traits)
+        # The selector lists the claims that have no devices yet.
+        unallocated = pod.devices and len(pod.devices) == len(selector_of(shape.selector).devices)
+        if not (unallocated and all(use.template or use.extended for use in pod.devices)):
+            return traits
+        uses = tuple(use._replace(claim="") for use in pod.devices)
+        charges = tuple((None if isinstance(key, str) else key, amounts) for key, amounts in pod.charges)
+        return pod.with_devices(uses, charges, pod.picky)
+
     def interacts(self, traits: Traits, other: Traits) -> bool:
         pod, neighbour = traits_of(traits), traits_of(other)
         if any(self.census.matches(term.pods, pod) for term in neighbour.neighbours.repulsions):

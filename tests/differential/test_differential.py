@@ -64,7 +64,6 @@ FEATURE_REFUSALS = [
     "with memory",
     "that differ in",
     "complete, valid pool",
-    "all their devices",
 ]
 
 

@@ -106,7 +106,7 @@ def test_a_gang_that_requests_gpus_gets_claims_where_there_is_only_the_driver(cl
     cluster.finish("w-0", "w-1", "w-2")
     cluster.finish("other")
     wait_for_empty_books(cluster, dibs)
-    cluster.wait_for(lambda: not cluster.api.items("ResourceClaim"))
+    cluster.wait_for(lambda: claims.held() == {})
 
 
 def test_a_tainted_device_that_must_be_attached_goes_to_the_pod_that_tolerates_it(cluster, claims):

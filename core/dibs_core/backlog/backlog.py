@@ -42,6 +42,7 @@ class Backlog:
         self.running: dict[Lane, None] = {}
         """The lanes that ignore earmarks."""
         self._nodes, self._ends = nodes, ends
+        self._rules = nodes.rules
         self._order = QueueOrder(root, nodes.capacity, self._bid, standing.past)
         self._reranked: Rank | None = None
         self._changed: dict[Line, None] = {}
@@ -312,7 +313,7 @@ class Backlog:
         if line is None:
             line = self.by_queue[ask.queue] = Line(ask.queue, self.standing)
         ask.next_pod, ask.series = ask.is_next_pod(), self._series(ask)
-        lane = self.lane_of[ask] = line.add(ask)
+        lane = self.lane_of[ask] = line.add(ask, self._rules)
         if len(lane.asks) == 1:
             self.wake(lane)
             if ask.ignores_earmarks:

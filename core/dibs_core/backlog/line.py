@@ -15,6 +15,7 @@ from dibs_core.model.ask import Ask, Kind, SortKey
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
+from dibs_core.rules import Rules
 
 
 class LaneState(Enum):
@@ -52,7 +53,7 @@ def order_of(ask: Ask) -> SortKey:
     return (tier, 0, unpromised), (created, -ask.priority, arrival, ask.serial)
 
 
-def lane_key(ask: Ask) -> Hashable:
+def lane_key(ask: Ask, rules: Rules) -> Hashable:
     app, need, running = ask.app, ask.first, ask.app.running
     own: Hashable = None
     if ask.kind.whole:
@@ -65,7 +66,7 @@ def lane_key(ask: Ask) -> Hashable:
     elif ask.replaces or ask.room_coming:
         own = ask
     elif ask.stateful:
-        own = need.traits
+        own = rules.likeness(need.shape, need.traits)
     if ask.nominated:
         own = ask
     apart = app.own or app.in_the_way or ask.topological or (need.group and need.extended)
@@ -126,8 +127,8 @@ class Line:
 
         return (ask for _, ask in merge(*(ordered(lane) for _, lane in lanes)))
 
-    def add(self, ask: Ask) -> Lane:
-        key = lane_key(ask)
+    def add(self, ask: Ask, rules: Rules) -> Lane:
+        key = lane_key(ask, rules)
         lane = self.by_key.get(key)
         if lane is None:
             lane = self.by_key[key] = Lane(key, self, ask)

@@ -5,6 +5,7 @@ that show it can be met, and that are swapped for others if a newcomer needs the
 pods come makes no difference, and a trial that rolls back leaves every claim as well off as it was.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import islice
@@ -26,6 +27,8 @@ from dibs_shim.rules.taints import taints_of
 
 SPARE_TRIES = 500
 _MOST_MOVED = 128
+_STEPS_PER_LOOK = 25
+"""Judging a node without a search, and wording its refusal."""
 
 
 class Need(NamedTuple):
@@ -54,6 +57,7 @@ class Holds:
         """By holder, whether for good or as a seat."""
         self.reshared: set[DeviceId] = set()
         """An inbox of the devices whose shares have changed."""
+        self._states: dict[tuple[str, str], tuple[Pool, Hashable]] = {}
         self._inventory = inventory
         self._reservations = reservations
         self._nodes = nodes
@@ -110,8 +114,25 @@ class Holds:
     def gauge(self, movers: Collection[Hashable] = ()) -> Gauge:
         return Gauge(self._inventory, partial(self.held, movers))
 
+    def state(self, pool: Pool) -> Hashable:
+        """Who has what of its devices. It is the same again once a trial has rolled back."""
+        self._spend(_STEPS_PER_LOOK)
+        known = self._states.get(pool.key)
+        if not (known and known[0] is pool):
+            self._spend(2 * len(pool.devices))
+            whole = ((each, each in self.taken or self.lent.get(each)) for each in pool.devices)
+            shares = Counter(
+                (device, holder in self.fixed or holder, share, count)
+                for device in pool.devices
+                for (holder, share), count in self.shares.get(device, {}).items()
+            )
+            # A frozenset keeps its hash.
+            known = self._states[pool.key] = pool, frozenset([*whole, *shares.items()])
+        return known[1]
+
     def pool_changed(self, pool: Pool) -> None:
         """Seats whose devices may no longer suit, as after a taint, move if they can."""
+        self._states.pop(pool.key, None)
         self.reshared.update(device for device in pool.devices if device in self.shares)
         for holder in self._seated(pool.devices.values()) if self._seats else ():
             need = self._seats[holder][0]
@@ -248,6 +269,7 @@ class Holds:
 
     def _book(self, key: str, results: Iterable[Result], by: int) -> None:
         for result in results:
+            self._states.pop(result.device[:2], None)
             if result.share is None:
                 bump(self.taken, result.device, by)
             else:
@@ -274,6 +296,7 @@ class Holds:
         for each, picks in found.items():
             self._seats[each] = needs[each], picks
             for result in _taken(picks):
+                self._states.pop(result.device[:2], None)
                 if result.share is None:
                     self.lent[result.device] = each
                 else:
@@ -283,6 +306,7 @@ class Holds:
         for holder in holders:
             seat = self._seats.pop(holder, None)
             for result in _taken(seat[1]) if seat else ():
+                self._states.pop(result.device[:2], None)
                 if result.share is None:
                     del self.lent[result.device]
                 else:

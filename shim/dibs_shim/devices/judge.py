@@ -28,21 +28,10 @@ class Misses:
 
     def state(self, node: NodeSpec) -> Hashable:
         """Who has each of its devices. None if some are not its own, so that other nodes matter too."""
-        pools, holds = self.inventory.pools(node), self.holds
+        pools = self.inventory.pools(node)
         if any("" in pool.nodes for pool in pools):
             return None
-        devices = [device for pool in pools for device in pool.devices]
-        shares = [
-            (device, holder in holds.fixed or holder, share, count)
-            for device in (devices if holds.shares else ())
-            for (holder, share), count in holds.shares.get(device, {}).items()
-        ]
-        return (
-            node.name,
-            taints_of(node).by_claim,
-            *[each in holds.taken or holds.lent.get(each) for each in devices],
-            *shares,
-        )
+        return node.name, taints_of(node).by_claim, *map(self.holds.state, pools)
 
 
 class Judge:

@@ -15,6 +15,7 @@ CounterSet = Mapping[str, int]
 class Pool:
     """The newest generation. It is replaced whenever one of its slices changes, or a rule that covers it."""
 
+    key: tuple[str, str]
     devices: Mapping[DeviceId, Device]
     """None at all if it is invalid."""
     nodes: frozenset[str]
@@ -53,7 +54,7 @@ def gather(slices: Sequence[Slice], rules: Sequence[TaintRule]) -> Pool:
     known = dict(pairs)
     dangling = any(key not in known for device in listed for key, _ in device.counters)
     if dangling or len(devices) < len(listed) or len(known) < len(pairs):
-        return Pool({}, nodes, sound=False)
+        return Pool(newest[0].pool, {}, nodes, sound=False)
     counters: dict[str, dict[str, int]] = {}
     for (name, counter), amount in pairs:
         counters.setdefault(name, {})[counter] = amount
@@ -65,7 +66,7 @@ def gather(slices: Sequence[Slice], rules: Sequence[TaintRule]) -> Pool:
     for name, drawers in drawing.items():
         for key, weight in _parts(name, counters[name], drawers):
             parts[key] = parts.get(key, weight) | weight
-    return Pool(devices, nodes, complete, counters, drawing, parts)
+    return Pool(newest[0].pool, devices, nodes, complete, counters, drawing, parts)
 
 
 def _tainted(device: Device, rules: Sequence[TaintRule]) -> Device:

@@ -176,6 +176,18 @@ def test_a_withdrawn_device_still_costs_only_the_share(rig):
     assert rig.used(resource=GPU) == Fraction(1, 4)
 
 
+def test_like_pods_that_no_device_has_room_for_are_tried_as_one(rig):
+    add_shared(rig, "a", *[H100] * 8)
+    rig.create(*pods("most", 8))
+    rig.create(*pods("half", 30))
+    rules, asked = rig.translator.rules, set()
+    judge = rules.filter
+    rules.filter = lambda shape, traits: asked.add(traits) or judge(shape, traits)
+    rig.finish("most-0")
+    assert len(rig.placed) == 9
+    assert len(asked) < 10
+
+
 def test_a_gang_gets_all_its_shares_or_none(rig):
     add_shared(rig, "a", H100, H100)
     rig.create(*pods("most", 2))
