@@ -33,7 +33,7 @@ def test_largest_pod_is_on_an_open_node_that_has_cpu_left(monkeypatch, cluster):
     for text in (page, table):
         assert f"cpu 60, memory 64Gi, {GPU} 5 on " in text
         assert f"{GPU} 12" in text
-    assert f"0 of 8 {GPU} free" in page
+    assert f">0 {GPU} free" in page
     assert "pod-eni free" not in page
 
 

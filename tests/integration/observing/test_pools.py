@@ -41,6 +41,14 @@ def test_the_commands_show_use_by_pool(dibs):
     assert output(dibs, "nodes", "--free", "1").strip() == "No nodes."
 
 
+def test_the_nodes_page_shows_free_gpus_and_filters_by_them(dibs, page):
+    page.goto(f"{dibs.url}/?view=nodes")
+    expect(page.locator("#room [data-key=h100]")).to_contain_text("cpu 32, memory 512Gi on h100-")
+    expect(page.locator(".tile .free")).to_have_text([f"0 {GPU} free"] * 6)
+    page.get_by_role("link", name="1+ free (0)").click()
+    expect(page.locator("#map")).to_have_text("No nodes.")
+
+
 def test_metrics_have_pools_and_yunikorns_routes_do_not(dibs):
     assert dibs.metric("dibs_queue_used", queue="root.speech", resource="cpu@cpu") == 32
     assert dibs.metric("dibs_nodes_allocated", resource=A100) == 32
