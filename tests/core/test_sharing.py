@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from dibs_core.planning.preemption import fairness
+from dibs_core.queues import weights
 from tests.core.machines import sharing
 
 
@@ -16,8 +16,7 @@ def test_hungry_queues_reach_the_shares_that_their_weights_give(seed):
     assert sharing.run(sharing.Hungry, seed).seen[sharing.REASON] > 0
 
 
-def test_simulation_notices_victims_that_fall_below_their_shares(monkeypatch):
-    monkeypatch.setattr(fairness.Shares, "of", lambda *_: 0)
-    monkeypatch.setattr(fairness, "_has_room", lambda *_: True)
-    with pytest.raises(AssertionError, match="never stop"):
+def test_simulation_notices_weights_that_are_ignored(monkeypatch):
+    monkeypatch.setattr(weights, "weight", lambda *_: 1)
+    with pytest.raises(AssertionError, match="a share is not reached"):
         sharing.run(sharing.Hungry, 0)

@@ -78,6 +78,8 @@ def _queue_rows(queue: QueueView, last_children: set[str]) -> Iterator[list[Cell
         bar = (_bar(used, queue.ceiling.get(name, 0)), "red" if any("max" in n for n in notes) else "blue")
         if name in queue.max or queue.ceiling_from.get(name, CLUSTER) != CLUSTER:
             notes = [*notes, tighter_bound(queue, name)]
+        if name in queue.fair_share:
+            notes = [*notes, f"fair share {queue_figure(queue, name, queue.fair_share[name])}"]
         yield [*start, name, queue_figure(queue, name, used), *rest, bar, ", ".join(filter(None, notes))]
         start = ["".join(stems) + "│" * (not queue.leaf), "", ""]
 

@@ -24,7 +24,13 @@ def register_metrics(replica: Replica) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     ProcessCollector(registry=replica.metrics.registry)
     # A series that began at 1 would hide the first eviction from `increase`.
-    for reason in ("Preempted", "PreemptedByPriority", "PreemptedByReservation", "Consolidated"):
+    for reason in (
+        "Preempted",
+        "PreemptedForFairShare",
+        "PreemptedByPriority",
+        "PreemptedByReservation",
+        "Consolidated",
+    ):
         replica.metrics.evictions.labels(reason)
 
 

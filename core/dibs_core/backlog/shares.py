@@ -9,7 +9,7 @@ from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
 from dibs_core.model.ask import Ask
 from dibs_core.queues.tree import Queue, Tree
-from dibs_core.queues.weights import divide
+from dibs_core.queues.weights import deciding, divide
 from dibs_core.resources import POOL, Resources, Tally, with_pool
 
 _FRESH = 2.0
@@ -44,6 +44,13 @@ class Shares:
         if name not in self._by_name:
             self._by_name[name] = self._divide(name)
         return self._by_name[name].get(queue, 0)
+
+    def in_full(self, queue: Queue) -> dict[str, int]:
+        """Of the resources that decide for the work in and below it."""
+        names = {name for name, amount in self._used[queue].items() if amount}
+        for leaf in filter(self._waiting.__contains__, queue.walk()):
+            names.update(self._waiting[leaf])
+        return {name: self.of(queue, name) for name in deciding(sorted(names))}
 
     def _demand(self, ask: Ask) -> Resources:
         """Nothing for work that is too large for its quotas or the nodes: it would keep a share idle."""

@@ -150,6 +150,8 @@ class Explainer:
         demand = entitlement.choice.charge(ask) * (bisect_left(lane.asks, (ask.order,)) + 1)
         if entitlement.ground is Ground.GUARANTEE and not within_guarantee(entitlement.above[0], demand):
             return None
+        if entitlement.claim and not entitlement.claim.covers(self._world, demand):
+            return None
         start = self._forecast.start(ask) if prospect.victims and ask in self._world.backlog.heads else None
         return None if start and start.promised and start.time <= ask.preempts_at else prospect
 

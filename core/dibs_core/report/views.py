@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 
+from dibs_core.backlog.shares import Shares
 from dibs_core.cluster.node import Node
 from dibs_core.equivalents import USUAL
 from dibs_core.history.runs import Guess
@@ -16,6 +17,7 @@ from dibs_core.history.spending import Spending
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Application, Key
 from dibs_core.planning.world import World
+from dibs_core.queues.policy import Division
 from dibs_core.queues.quota import SharedCharge, cost
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import NodeSpec, Pod, Shape, Use, Window
@@ -56,6 +58,14 @@ class Views:
         """Of the queue's own budget."""
         spending = self._world.history.usage.spendings.get(path)
         return spending.at(now) if spending else None
+
+    def fair_shares(self) -> Iterator[tuple[Queue, dict[str, int]]]:
+        """Of the queues that divide room by shares, while any work waits."""
+        world = self._world
+        queues = [q for q in world.tree.root.walk() if q.parent and q.parent.division is not Division.IN_TURN]
+        if queues and world.backlog.lane_of:
+            shares = Shares(world.tree, world.nodes, world.backlog)
+            yield from ((queue, shares.in_full(queue)) for queue in queues)
 
     def line(self, queue: Queue, depth: int) -> list[int]:
         """The arrivals of the applications that have the first `depth` asks of a leaf, in order."""

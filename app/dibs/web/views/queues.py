@@ -24,6 +24,7 @@ class Demand:
     applications: int = 0
     priority: int | None = None
     """The highest, as seen within the queue."""
+    fair_share: dict[str, int] = field(default_factory=dict)
 
 
 Demands = defaultdict[Queue, Demand]
@@ -45,6 +46,9 @@ def demands(views: Views) -> Steps[Demands]:
             demand.applications += waiting
             demand.priority = priority if demand.priority is None else max(demand.priority, priority)
             priority = queue.shown(priority)
+        yield
+    for queue, share in views.fair_shares():
+        found[queue].fair_share = share
         yield
     return found
 
@@ -98,6 +102,7 @@ def queue_view(views: Views, queue: Queue, demand: Demand) -> QueueView:
         ceiling_from=source,
         standing=_standing(queue, demand),
         budget=budget_view(views, queue.path, clock.now()),
+        fair_share=amounts(demand.fair_share, zeros=True),
     )
 
 

@@ -85,6 +85,8 @@ class QueueView:
     standing: dict[str, list[str]] = field(default_factory=dict)
     """For some resources: `over guarantee`, and `at maximum` or `over maximum`."""
     budget: BudgetView | None = None
+    fair_share: Amounts = field(default_factory=dict)
+    """Where siblings divide room by shares, and while any work waits."""
 
 
 @dataclass(slots=True)
