@@ -33,6 +33,7 @@ from dibs_core.model.application import Gang, Slot, Task
 from dibs_core.model.ask import Ask, Kind, Places
 from dibs_core.model.states import Status
 from dibs_core.planning.credit import PUT_OFF
+from dibs_core.planning.preemption.grounds import Ground
 from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, screen
 from dibs_core.queues.policy import Discipline
 
@@ -87,7 +88,9 @@ class Cycle:
                 budget -= self._world.ledger.billing.catch_up(_BILLED_AT_ONCE) // _BILLED_PER_POD
                 self._wake()
                 if (paused := self._searches.paused) and self._search is _Search.FREE:
-                    on_behalf(paused.goal.ask.app.key, preemption.resume, self._ctx, self._searches, paused)
+                    moves = paused.goal.entitlement.ground is Ground.CONSOLIDATION
+                    resume = consolidation.resume if moves else preemption.resume
+                    on_behalf(paused.goal.ask.app.key, resume, self._ctx, self._searches, paused)
                     self._search, self.worked = _Search.MADE, True
                     return True
                 if lane := self._backlog.next(self._screen):

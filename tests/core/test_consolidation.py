@@ -219,6 +219,19 @@ def test_gang_gathers_many_nodes_at_once():
     assert (train.placed, web.placed, len(moved(cluster))) == (30, 60, 40)
 
 
+def test_search_for_a_large_gang_goes_on_over_several_turns():
+    cluster, nodes, web = scattered((0,) * 200)
+    cluster.manual = True
+    for node in nodes * 3:
+        web.add(size=shape(**gpus(1)), node=node, started=cluster.now)
+    train = cluster.submit(gang(100, **gpus(8)))
+    cluster.advance(31)
+    for _ in moved(cluster):
+        web.add(size=shape(**gpus(1)))
+    cluster.advance(30)
+    assert (train.placed, web.placed, len(moved(cluster))) == (100, 600, 300)
+
+
 def test_move_goes_before_preemption():
     cluster, _, web = scattered((1, 7), queue("owner", guaranteed=gpus(8)))
     big = cluster.submit(pods(**gpus(8)).having(queue="root.owner"))

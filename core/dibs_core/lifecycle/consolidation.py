@@ -1,5 +1,8 @@
 """Moving pods so that waiting work fits. The room is kept for the work and for every moved pod."""
 
+from collections.abc import Callable
+from functools import partial
+
 from dibs_core.decisions import Notice
 from dibs_core.lifecycle import berths, eviction, preemption
 from dibs_core.lifecycle.context import Context
@@ -7,8 +10,16 @@ from dibs_core.model.ask import Ask
 from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.grounds import Ground
-from dibs_core.planning.preemption.moves import Moves, find_moves, fragmented, may_move, starts_soon
-from dibs_core.planning.preemption.victim_search import Miss
+from dibs_core.planning.preemption.moves import (
+    TO_MOVE,
+    Moves,
+    find_moves,
+    fragmented,
+    may_move,
+    starts_soon,
+    with_berths,
+)
+from dibs_core.planning.preemption.victim_search import Miss, Search
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.words import counted, listing
 
@@ -30,22 +41,37 @@ def consider(
         if choices and (searches.paused or not may_search):
             attempts.look_for_moves(world.credit.next_slot(now))
         elif choices and not starts_soon(world, plan, ask):
-            reading, searched = world.credit.unpaid(world.meter), True
-            found = find_moves(world, plan, searches.candidates, ask, choices)
-            _follow(ctx, ask, found, world.credit.settle(now, world.meter, reading))
+            searched, searches.steps = True, 0
+            find = partial(find_moves, world, plan, searches.candidates, ask, choices, TO_MOVE)
+            _search(ctx, searches, ask, find)
     ctx.agenda.timers.at(ask.moves_at, ask)
     return searched
 
 
-def _follow(ctx: Context, ask: Ask, found: Moves | Miss, steps: int) -> None:
-    attempts = ask.attempts
-    if isinstance(found, Moves):
+def resume(ctx: Context, searches: preemption.Searches, search: Search) -> None:
+    """Gives the paused search another turn."""
+    goal, searches.paused = search.goal, None
+    if goal.stands():
+        _search(ctx, searches, goal.ask, lambda: with_berths(goal, search.resume()))
+        ctx.agenda.timers.at(goal.ask.moves_at, goal.ask)
+
+
+def _search(
+    ctx: Context, searches: preemption.Searches, ask: Ask, find: Callable[[], Moves | Miss | Search]
+) -> None:
+    world, attempts = ctx.world, ask.attempts
+    reading = world.credit.unpaid(world.meter)
+    found = find()
+    searches.steps += world.credit.settle(ctx.now, world.meter, reading)
+    if isinstance(found, Search):
+        searches.paused = found
+    elif isinstance(found, Moves):
         _move(ctx, ask, found)
     elif found is Miss.LISTING:
         attempts.look_for_moves(ctx.world.credit.next_slot(ctx.now))
     else:
         attempts.victims_missed(attempts.no_victims, gave_up=found is Miss.GAVE_UP)
-        attempts.look_for_moves(max(attempts.next_move, ctx.now + steps * VICTIM_PAUSE_PER_STEP))
+        attempts.look_for_moves(max(attempts.next_move, ctx.now + searches.steps * VICTIM_PAUSE_PER_STEP))
 
 
 def _move(ctx: Context, ask: Ask, moves: Moves) -> None:

@@ -105,9 +105,12 @@ class Trial:
         self._undo.append(batch)
 
     def vacated(self) -> list[Allocation]:
-        """Those that it has vacated one by one, and not restored."""
-        self.meter.count(len(self._undo))
-        return list({step: None for step in self._undo if isinstance(step, Allocation) and step.vacated})
+        """Those that it has vacated, and not restored."""
+        steps = [
+            step if isinstance(step, list) else [step] for step in self._undo if not isinstance(step, tuple)
+        ]
+        self.meter.count(sum(map(len, steps)))
+        return list({room: None for step in steps for room in step if room.vacated})
 
     def step_out(self, ask: Ask) -> None:
         """Lets slots that move or grow use the room that they have."""

@@ -9,7 +9,16 @@ from dibs_core.model.application import Task
 from dibs_core.model.ask import Ask
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
-from dibs_core.planning.preemption.moves import Moves, Scope, find_moves, fragmented, may_move, starts_soon
+from dibs_core.planning.preemption.moves import (
+    TO_FORESEE,
+    Moves,
+    Scope,
+    find_moves,
+    fragmented,
+    may_move,
+    starts_soon,
+)
+from dibs_core.planning.preemption.victim_search import TO_EXPLAIN
 from dibs_core.planning.shortage import Shortage
 from dibs_core.planning.verdict import Verdict
 from dibs_core.planning.world import World
@@ -38,7 +47,8 @@ def fragmentation(
         return None
 
     def search(scope: Scope, among: frozenset[Node] | None) -> list[Task]:
-        found = find_moves(world, plan, candidates, ask, choices, scope, among)
+        purpose = TO_EXPLAIN if scope is Scope.ANY else TO_FORESEE
+        found = find_moves(world, plan, candidates, ask, choices, purpose, scope, among)
         return [room.task for room in found.berths if room.task] if isinstance(found, Moves) else []
 
     moving = may_move(world, ask) and not starts_soon(world, plan, ask)

@@ -70,7 +70,7 @@ def still_holds(world: World, ask: Ask, entitlement: Entitlement) -> bool:
         return entitlement.claim.covers(world, entitlement.claim.charge)
     if entitlement.reservation:
         return entitlement.reservation in world.reserved
-    if entitlement.ground is Ground.PRIORITY:
+    if entitlement.ground in (Ground.PRIORITY, Ground.CONSOLIDATION):
         return True
     return _entitled(world, entitlement.above[0], entitlement.choice.charge(ask))
 

@@ -19,7 +19,7 @@ from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.grounds import Entitlement, Ground
 from dibs_core.planning.preemption.harm import Breach, Harm, Loss
 from dibs_core.planning.preemption.leaving import SOON, Borrowing
-from dibs_core.planning.preemption.victim_search import TO_EXPLAIN, Found, Miss, Search
+from dibs_core.planning.preemption.victim_search import TO_EVICT, TO_EXPLAIN, Found, Miss, Purpose, Search
 from dibs_core.planning.preemption.victims import Terms
 from dibs_core.planning.verdict import Cause, Verdict
 from dibs_core.planning.world import World
@@ -30,7 +30,9 @@ from dibs_core.resources import NOTHING, Resources, Tally
 
 SETTLED = 3600.0
 """Seconds for which a pod that has replaced a moved one stays where it is."""
-_TO_MOVE = TO_EXPLAIN._replace(breach=Breach.NONE, useful_steps=100_000, doublings=1)
+TO_MOVE = TO_EVICT._replace(breach=Breach.NONE, useful_steps=2_000_000)
+TO_FORESEE = TO_EXPLAIN._replace(breach=Breach.NONE)
+_STEPS_PER_BERTH = 150
 _ANY_PRIORITY = 2**63
 
 Berths = dict[Allocation, Node]
@@ -79,27 +81,30 @@ def find_moves(
     candidates: Candidates,
     ask: Ask,
     choices: Sequence[Choice],
+    purpose: Purpose,
     scope: Scope = Scope.ENABLED,
     among: frozenset[Node] | None = None,
-) -> Moves | Miss:
-    """With `among`, pods leave only those nodes."""
-    miss, purpose = Miss.NOBODY, TO_EXPLAIN if scope is Scope.ANY else _TO_MOVE
-    for choice in choices:
+) -> Moves | Miss | Search:
+    """With `among`, pods leave only those nodes. A search that is not done within its turn is returned."""
+    miss, first = Miss.NOBODY, ask.attempts.searches_given_up % len(choices)
+    for choice in (*choices[first:], *choices[:first]):
         goal = _MoveGoal(world, plan, ask, choice, scope, among)
         if not goal.within_quota():
             continue
-        found = Search(goal, purpose, alone=True).begin(candidates, _terms)
-        assert not isinstance(found, Search)
-        if isinstance(found, Miss):
-            miss = max(miss, found)
-        elif not found.victims:
-            # Its room is being freed already.
-            return Miss.IN_VAIN
-        elif (berths := goal.berths(found)) is not None:
-            return Moves(found, berths)
-        if miss >= Miss.GAVE_UP:
-            break
+        found = with_berths(goal, Search(goal, purpose, alone=len(choices) == 1).begin(candidates, _terms))
+        if not isinstance(found, Miss) or found >= Miss.GAVE_UP:
+            return found
+        miss = max(miss, found)
     return miss
+
+
+def with_berths(goal: Goal, found: Found | Miss | Search) -> Moves | Miss | Search:
+    """A plan without victims is none: its room is being freed already."""
+    assert isinstance(goal, _MoveGoal)
+    if not isinstance(found, Found):
+        return found
+    berths = goal.berths(found)
+    return Moves(found, berths) if berths else Miss.IN_VAIN
 
 
 def stand_in(room: Allocation) -> Ask:
@@ -156,12 +161,14 @@ class _MoveGoal(Goal):
     def places(self) -> Places | None:
         places = super().places()
         moved = [room for room in self.trial.vacated() if not room.leaving]
+        self.world.meter.extend(_STEPS_PER_BERTH * len(moved) if places else 0)
         return places if places and self._beside(places, moved, may_stay=True) is not None else None
 
     def berths(self, found: Found) -> Berths | None:
         """For just the victims that the search has not spared."""
         moved = [room for taken in found.victims.values() for room in taken.rooms]
-        steps = search_steps(self.ask) + 200 * len(moved)
+        steps = search_steps(self.ask) + _STEPS_PER_BERTH * len(moved)
+        self._filters.clear()
         with self.trial:
             self.trial.vacate_all([*found.leaving, *moved])
             may_stay = self.scope is Scope.ANY
