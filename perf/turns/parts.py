@@ -61,6 +61,15 @@ def preempting_gang(scene: Scene) -> None:
     scene.must_start += scene.arrive(scene.gang(len(nodes), "8", owner))
 
 
+def gathering_gang(scene: Scene) -> None:
+    """A gang of 200 whole nodes, on 1,000 that each have three small pods which may be moved."""
+    (queue,) = scene.add_queues([QueueConfig("q")], properties={"dibs.consolidate": "enabled"})
+    nodes, template = scene.add_nodes(5 * scene.sized(200)), scene.template("2", queue)
+    for node in nodes * 3:
+        scene.run(scene.single(template), node)
+    scene.must_start += scene.arrive(scene.gang(len(nodes) // 5, "16", queue))
+
+
 def outranked(scene: Scene) -> None:
     number = scene.sized(200)
     owners = [QueueConfig(f"owner{at}", guaranteed={CPU: 8000}) for at in range(number)]
@@ -287,6 +296,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         questions,
         many_victims,
         preempting_gang,
+        gathering_gang,
         outranked,
         priorities,
         pools,
