@@ -7,13 +7,17 @@ import sys
 
 import pytest
 
+from dibs.sandbox.gpus import H100
 from dibs_core.controls import Action, Control
 from dibs_shim.controls import stored
 from dibs_shim.objects.names import ADMITTED_AT, ADMITTED_TO
 from tests.integration.chart import NAMESPACE
+from tests.integration.claim_log import with_gpus
+from tests.integration.devices import claim_template, claiming, request
 from tests.integration.history import name_of, node_of
 from tests.integration.manifests import gang, group, job, pod, priority_class, queue, queue_file
 from tests.integration.test_preemption import evicted
+from tests.integration.workloads import owners
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -248,3 +252,26 @@ def test_a_budget_is_planned_from_the_accounts_and_outlasts_a_kill(cluster, plan
     assert any("has spent this quarter's budget" in note for note in report["notes"])
     cluster.start_dibs(file)
     cluster.wait_reason("late", "QuotaExceeded", "has spent this quarter's budget")
+
+
+def test_operators_gangs_and_claims_from_templates_are_planned(cluster, plan):
+    plan.allow()
+    with with_gpus(cluster) as claims:
+        claims.add_nodes([H100] * 2, [H100] * 2)
+        whole = {"queue": "a", "min_member": "all", "memory": "10Mi"}
+        manifests = [
+            claim_template("two", request(2)),
+            job("gpus", 2, resourceClaims=claiming(template="two"), **whole),
+            job("more", 1, resourceClaims=claiming(template="two"), **whole),
+            owners.jobset("set", owners.replicated_job("workers", 2, jobs=2, **whole)),
+            owners.pytorch_job("torch", 2, **whole),
+            owners.leader_worker_set("serve", 2, 3, **whole),
+        ]
+        report = parsed(plan(queue_file(queue("a")), "-o", "json", manifests=manifests))
+    told = {each["application"]: each for each in report["applications"]}
+    sizes = {"gpus": 2, "more": 1, "set": 4, "torch": 3, "serve-0": 3, "serve-1": 3}
+    assert {name: sum(each["gang"].values()) for name, each in told.items()} == sizes
+    assert sorted(told["gpus"]["starts"]["pods"].values()) == ["node-1", "node-2"]
+    assert {name: each["waits"]["reason"] for name, each in told.items() if each["waits"]} == {
+        "more": "Unschedulable"
+    }

@@ -101,7 +101,7 @@ def test_a_preempted_job_is_submitted_again_and_its_lost_time_is_reported():
         job("borrower", 0, DAY, 4, queue="borrower"), job("owner", 70, 50, 2, queue="owner")
     )
     runs = played(workload, config)
-    assert [loss[:3] for loss in runs["borrower"].lost] == [(0, 100, False)]
+    assert [loss[:3] for loss in runs["borrower"].lost] == [(0, 100, "Preempted")]
     assert [(run.start, run.end) for run in runs.values()] == [(150, 150 + DAY), (100, 150)]
     said = "\n".join(remarks(figures(workload, list(runs.values()))))
     assert "Preempted: 1 job, 1 time in all, losing 100 s of run time." in said
@@ -190,3 +190,11 @@ def test_a_queues_longest_run_time_ends_its_jobs():
     assert (long.fate, long.end, after.start, after.fate) == (Fate.KILLED, HOUR, HOUR, Fate.FINISHED)
     assert (after.promises, after.broken) == (1, 0)
     assert figures(workload, [long, after]).total.utilisation["cpu"] == (4 * HOUR + 60) / (4 * (HOUR + 60))
+
+
+def test_starts_that_were_told_are_judged_against_the_waits():
+    workload = on_four_nodes(*(job(f"n{n}", n, HOUR, 4, deadline=3 * HOUR) for n in range(4)))
+    assert (
+        "Starts told on arrival: 3 checked, of which 0% were within a factor of 2 of the wait. "
+        "The median error is a factor of 3.0. For the 2 rough ones it is 3.0."
+    ) in remarks(figures(workload, list(played(workload).values())))

@@ -1,7 +1,9 @@
 import pytest
 
+from dibs.simulate.figures import Figures
 from dibs.simulate.replay import Replay
 from dibs.simulate.scenario import read_scenario
+from dibs.simulate.tables import tables
 from dibs.simulate.workload import TraceError
 from tests.core.builders import config, queue
 
@@ -16,7 +18,11 @@ def scenario(tmp_path, node):
 
 
 def test_job_starts_with_its_reservation_and_the_other_starts_again_after_it(tmp_path):
-    other, own = Replay(scenario(tmp_path, "reservation: 2h/6h ml"), config(queue("ml"), queue("web"))).play()
+    workload = scenario(tmp_path, "reservation: 2h/6h ml")
+    other, own = Replay(workload, config(queue("ml"), queue("web"))).play()
+    losses = tables([Figures(workload, [other, own], {"cpu": 1000})])[-1]
+    figures = dict(zip(losses.columns, losses.lines[0].cells, strict=True))
+    assert (figures["Times for reservation"], figures["Times for guarantee"]) == ("1", "0")
     assert (own.start, other.start, len(other.lost)) == (2 * 3600, 6 * 3600, 1)
 
 

@@ -1,5 +1,6 @@
 """The figures as tables of text, for the terminal and the page alike."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from statistics import fmean, median
@@ -11,6 +12,11 @@ from dibs_core.report import bill
 
 _Cells = dict[str, str]
 """By the figure's name."""
+_RARER_GROUNDS = {
+    "PreemptedForFairShare": "Times for fair share",
+    "PreemptedByReservation": "Times for reservation",
+    "Consolidated": "Times moved",
+}
 
 
 class Line(NamedTuple):
@@ -35,7 +41,7 @@ def tables(replays: Sequence[Figures]) -> list[Table]:
     if figures.pooled:
         found.append(_table("Utilisation of pools", figures.queues, total, _pools))
     if preempted:
-        found.append(_table("Preemption", preempted, total, _losses))
+        found.append(_table("Preemption", preempted, total, lambda row: _losses(row, total)))
     return found
 
 
@@ -56,7 +62,7 @@ def _compared(replays: Sequence[Figures]) -> Iterator[Line]:
         rows = [found.get(queue) for found in by_queue]
         unrun, preempted = any(row and row.unrun for row in rows), any(row and row.preempted for row in rows)
         columns = [
-            _service(row, unrun) | _pools(row) | (_losses(row) if preempted else {}) if row else {}
+            _service(row, unrun) | _pools(row) | (_losses(row, row) if preempted else {}) if row else {}
             for row in rows
         ]
         if queue == ALL or not queues[1:]:
@@ -90,16 +96,16 @@ def _pools(row: Row) -> _Cells:
     return {name: f"{share:.1%}" for name, share in row.pooled.items()}
 
 
-def _losses(row: Row) -> _Cells:
+def _losses(row: Row, total: Row) -> _Cells:
     runs = row.preempted
-    by_priority = sum(run.lost_by_priority for run in runs)
-    moves = sum(run.moves for run in runs)
+    times = Counter(loss.reason for run in runs for loss in run.lost)
+    seen = {loss.reason for run in total.preempted for loss in run.lost}
     work = {name: bill.hours(name, sum(run.lost_work(name) for run in runs)) for name in row.utilisation}
     return {
         "Jobs preempted": f"{len(runs):,}",
-        "Times for guarantee": f"{sum(len(run.lost) for run in runs) - by_priority - moves:,}",
-        "Times by priority": f"{by_priority:,}",
-        "Times moved": f"{moves:,}",
+        "Times for guarantee": f"{times['Preempted']:,}",
+        "Times by priority": f"{times['PreemptedByPriority']:,}",
+        **{title: f"{times[reason]:,}" for reason, title in _RARER_GROUNDS.items() if reason in seen},
         "Lost run time": span(sum(run.lost_time for run in runs)),
         **{f"Lost {name} {bill.unit(name)}": bill.figure(hours) for name, hours in work.items()},
     }
