@@ -70,6 +70,19 @@ def gathering_gang(scene: Scene) -> None:
     scene.must_start += scene.arrive(scene.gang(len(nodes) // 5, "16", queue))
 
 
+def fair_shares(scene: Scene) -> None:
+    """One queue holds all. In each of 200 others, of three weights, a pod evicts for its fair share."""
+    weighted = [
+        QueueConfig(f"q{at}", properties={"dibs.weight": str(1 + at % 3)}) for at in range(scene.sized(200))
+    ]
+    fair = {"dibs.preemption.fairshare": "enabled"}
+    *queues, holder = scene.add_queues([*weighted, QueueConfig("holder")], properties=fair)
+    _fill(scene, scene.add_nodes(scene.sized(2000, least=4)), [holder], per_node=4)
+    template = scene.template("8", queues[0])
+    scene.must_start += scene.arrive([scene.single(template, queue=queue) for queue in queues])
+    scene.questions += scene.must_start[-2:]
+
+
 def outranked(scene: Scene) -> None:
     number = scene.sized(200)
     owners = [QueueConfig(f"owner{at}", guaranteed={CPU: 8000}) for at in range(number)]
@@ -299,6 +312,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         gathering_gang,
         outranked,
         priorities,
+        fair_shares,
         pools,
         maintenance,
         huge_declarations,

@@ -32,6 +32,7 @@ _WORK_PER_POD = 200
 """Far more than the core needs at one instant."""
 _PATIENCE = 1000
 """How often a job may be preempted, or an empty cluster woken, while no job arrives or ends."""
+_EVICTING = {"dibs.preemption.priority", "dibs.preemption.fairshare"}
 
 
 class Replay(VirtualCluster):
@@ -48,7 +49,7 @@ class Replay(VirtualCluster):
         self._preempts = config.consolidates or (
             config.preemption
             and any(
-                settings and (settings.guaranteed or "dibs.preemption.priority" in settings.properties)
+                settings and (settings.guaranteed or not _EVICTING.isdisjoint(settings.properties))
                 for queue in config.queues.values()
                 for settings in (queue, queue.template)
             )

@@ -77,7 +77,8 @@ def test_the_service_takes_its_gpus_back(busy, dibs):
     assert {busy.node_of(name)[:4] for name in busy.wait_pods("chat", 4, "Running")} == {"a100"}
     busy.wait_pods("sweep", 2, "Running")
     evictions = {s.labels["reason"]: s.value for s in dibs.metrics() if s.name == "dibs_evictions_total"}
-    assert evictions == {"Preempted": 1, "PreemptedByPriority": 0, "Consolidated": 0}
+    unused = "PreemptedForFairShare", "PreemptedByPriority", "PreemptedByReservation", "Consolidated"
+    assert evictions == {"Preempted": 1, **dict.fromkeys(unused, 0)}
 
 
 def test_usage_is_the_same_in_the_command_the_counters_and_the_pages(busy, dibs, page):
