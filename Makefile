@@ -44,7 +44,8 @@ soak: $(INSTALLED)
 	$(BIN)/python -m tests.soak $(or $(SANDBOX_SECONDS),600) $(or $(SEED),1)
 
 differential: $(INSTALLED)
-	SEEDS=$(or $(SEEDS),0-49) $(BIN)/pytest tests/differential
+	DIBS_SANDBOX_KUBERNETES=$(or $(DIBS_SANDBOX_KUBERNETES),$(NEWEST)) SEEDS=$(or $(SEEDS),0-49) \
+		$(BIN)/pytest tests/differential
 
 operators: $(INSTALLED)
 	$(BIN)/pytest tests/operators $(ARGS)

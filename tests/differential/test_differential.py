@@ -161,6 +161,12 @@ def test_dibs_agrees_with_kube_scheduler(frozen, capsys, subject):
         ] == []
 
 
+def stock_answers(wrong, right):
+    """For a fault that kube-scheduler has in 1.34 and no longer in 1.37."""
+    minor = kubernetes_minor()
+    return [wrong] * (minor < 37) + [right] * (minor > 34)
+
+
 def test_only_dibs_honors_a_namespace_selector_that_merely_excludes(frozen):
     """kube-scheduler 1.34 also tests the newcomer's selector against no labels, so it matches everywhere."""
     scenario = Scenario(frozen.api, 0)
@@ -175,7 +181,8 @@ def test_only_dibs_honors_a_namespace_selector_that_merely_excludes(frozen):
     stock, _ = suitable_nodes(frozen)["waiting"]
     [(_, suitable, _)] = ask_dibs(frozen.api, 0, set())
     scenario.remove()
-    assert (stock, suitable) == (set(), {"a"})
+    assert suitable == {"a"}
+    assert stock in stock_answers(wrong=set(), right=suitable)
 
 
 def test_only_dibs_takes_all_to_mean_all_in_a_later_alternative(frozen):
@@ -194,7 +201,8 @@ def test_only_dibs_takes_all_to_mean_all_in_a_later_alternative(frozen):
     stock, _ = suitable_nodes(frozen)["waiting"]
     [(_, suitable, _)] = ask_dibs(frozen.api, 0, set(), (*KINDS, *DEVICE_KINDS))
     scenario.remove()
-    assert (stock, suitable) == ({"a"}, set())
+    assert suitable == set()
+    assert stock in stock_answers(wrong={"a"}, right=suitable)
 
 
 def test_selectors_mean_the_same(frozen):

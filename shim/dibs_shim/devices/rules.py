@@ -206,10 +206,10 @@ class Devices:
             for name, grant in grants:
                 if not grant.reaches(node):
                     return f"cannot reach the devices of claim {name}"
-            for option, cap in caps:
-                if self._exceeds(option, cap, node):
-                    return f"have more devices {option} than the pod has been counted for"
             if not (needs and (found := judge.miss(node))):
+                for option, cap in caps:
+                    if self._exceeds(option, cap, node):
+                        return f"have more devices {option} than the pod has been counted for"
                 return None
             for holder, need in needs.items():
                 if need.nodes and node.name not in need.nodes and found.request in need.spec.requests:
