@@ -106,6 +106,10 @@ def test_a_gang_that_requests_gpus_gets_claims_where_there_is_only_the_driver(cl
     cluster.finish("w-0", "w-1", "w-2")
     cluster.finish("other")
     wait_for_empty_books(cluster, dibs)
+    if kubernetes_minor() == 34:
+        # Its controller clears such a claim only when the pod is deleted.
+        for name in ("w-0", "w-1", "w-2"):
+            cluster.api.delete("Pod", name, cluster.namespace, gracePeriodSeconds=0)
     cluster.wait_for(lambda: claims.held() == {})
 
 
