@@ -133,6 +133,19 @@ def maintenance(scene: Scene) -> None:
     scene.questions.append(gang[0])
 
 
+def reservations(scene: Scene) -> None:
+    """Half of the full nodes are reserved, for five queues. Their gangs evict what overruns."""
+    queues, nodes = _leaves(scene, 20), scene.add_nodes(scene.sized(2000, least=40))
+    _fill(scene, nodes, queues[5:], per_node=4)
+    for at in range(1 - len(nodes), 0, 2):
+        window = Window(START - 60, START + 86_400, queues[at // 2 % 5])
+        scene.nodes[at] = replace(scene.nodes[at], reservations=(window,))
+    for at in range(scene.sized(200)):
+        gang = scene.arrive(scene.gang(1 + at % 4, "16", queues[at % 20]))
+        scene.must_start += gang * (at < 5)
+    scene.questions.append(gang[0])
+
+
 def huge_declarations(scene: Scene) -> None:
     (queue,) = _leaves(scene, 1)
     scene.add_nodes(10)
@@ -316,6 +329,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         fair_shares,
         pools,
         maintenance,
+        reservations,
         huge_declarations,
         many_placeholders,
         slow_arrivals,
