@@ -13,6 +13,8 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from email.utils import formatdate
+from functools import partial
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -59,6 +61,11 @@ class _Server(Client):
     async def stream(
         self, path: str, params: Mapping[str, str], headers: object = None
     ) -> AsyncIterator[Any]:
+        if path == "/version":
+            yield SimpleNamespace(
+                ok=True, headers={"Date": formatdate(usegmt=True)}, read=partial(asyncio.sleep, 0)
+            )
+            return
         if "watch" in params:
             yield SimpleNamespace(status=200, content=SimpleNamespace(iter_any=_silence))
             return
