@@ -44,6 +44,11 @@ def show_addition(ctx: Context, gang: Gang) -> None:
     asks = ask is not None and ask.kind is Kind.ADDITION and ask in ctx.world.needs_nodes
     if not (asks or prospects):
         return
+    if asks and prospects and ctx.now < gang.prospects_stand_until:
+        # They are looked at all together, which is too costly for each pod that arrives.
+        ctx.agenda.timers.at(gang.prospects_stand_until, gang)
+        return
+    gang.prospects_stand_until = ctx.now + GATHERING
     missing = [_unmade_names(group) for group in gang.groups.values()] if asks else []
     names = list(islice(filter(None, chain.from_iterable(zip_longest(*missing))), MOST_FOR_A_GANG))
     names = names[: request(ctx, gang, len(names))]

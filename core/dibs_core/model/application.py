@@ -554,6 +554,7 @@ class Gang:
         """The slots that have, or are to have, an unbound placeholder while it waits."""
         self.prospects: dict[tuple[str | None, int | None], Slot] = {}
         """While an addition waits: stand-ins for its missing members' slots, only to show placeholders."""
+        self.prospects_stand_until = -inf
         self.unready: dict[Slot, None] = {}
         """What the barrier waits for."""
         self.short: dict[Slot, float] = {}
