@@ -2,8 +2,10 @@ from collections import Counter
 
 import pytest
 
+from dibs_core.budgets import Budget, Period
 from dibs_core.config import Pool
 from dibs_core.decisions import Evict
+from dibs_core.lifecycle import preemption
 from tests.core import promises
 from tests.core.builders import config, gang, pods, queue
 
@@ -173,3 +175,36 @@ def test_room_that_comes_free_goes_by_weight_and_needs_no_eviction(cluster, prop
             cluster.delete(job)
             cluster.advance(1)
     assert (held(cluster), evicted(cluster)) == ({"a": 48, "b": 16}, {})
+
+
+def test_share_grows_when_a_siblings_work_stops_waiting(cluster):
+    share(cluster, team("a"), team("b"), team("c"), nodes=6)
+    jobs = submit(cluster, "a", 6, gpus=8), submit(cluster, "b", 6, gpus=8)
+    meek = submit(cluster, "c", 6, gpus=8, preempts=False)
+    cluster.advance(30)
+    cluster.advance(30)
+    cluster.delete(meek)
+    assert settle(cluster, *jobs) == {"a": 24, "b": 24}
+
+
+def test_queue_whose_budget_is_spent_has_no_claim_and_gives_way(cluster):
+    budget = Budget(Period.MONTH, {GPU: 1})
+    share(cluster, team("a", budget=budget), team("b"))
+    first = submit(cluster, "a", 8, gpus=8)
+    cluster.advance(3600)
+    assert settle(cluster, first, submit(cluster, "b", 8, gpus=8)) == {"b": 64}
+
+
+@pytest.mark.parametrize("ending", [0, 3])
+def test_search_that_pauses_takes_no_queue_below_its_share(cluster, monkeypatch, ending):
+    monkeypatch.setattr(preemption, "TO_EVICT", preemption.TO_EVICT._replace(steps_per_turn=1))
+    share(cluster, team("a"), team("b"))
+    holders = [submit(cluster, "a", 1, gpus=8) for _ in range(8)]
+    job = cluster.submit(gang(4, **{GPU: 8}).having(queue="b"))
+    cluster.advance(29)
+    cluster.now += 1
+    for _ in range(3):
+        cluster.decide()
+    assert not evicted(cluster)
+    cluster.finish(*holders[:ending])
+    assert (settle(cluster), job.placed) == ({"a": 32, "b": 32}, 4)

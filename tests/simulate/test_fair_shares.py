@@ -4,7 +4,7 @@ from tests.simulate.test_command import queue_file, simulate, table
 
 
 def test_evictions_for_a_fair_share_need_no_guarantee_and_are_counted_apart(tmp_path):
-    job = {"duration": "7d", "resources": {"cpu": 1}}
+    job = {"duration": "1d", "resources": {"cpu": 1}}
     jobs = [{**job, "name": f"a{at}", "queue": "a"} for at in range(4)]
     jobs += [{**job, "name": f"b{at}", "queue": "b", "submit": 4} for at in range(4)]
     (tmp_path / "s.yaml").write_text(json.dumps({"nodes": [{"resources": {"cpu": 4}}], "jobs": jobs}))

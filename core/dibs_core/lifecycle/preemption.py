@@ -22,9 +22,10 @@ from dibs_core.words import counted, listing
 
 _RETRY = 15.0
 _LONGEST_RETRY = 300.0
-"""For the many that wait with nothing of lower priority running."""
+"""For the many that wait with nothing of lower priority running, or beyond their fair share."""
 _REFUSED_PAUSE = 300.0
 _PROMPT_RETRIES = 8
+_FOR_ROOM = Cause.ROOM, Cause.TOTAL, Cause.EARMARK
 
 
 class Searches:
@@ -57,20 +58,21 @@ def consider(
             _search(ctx, searches, ask, grounds[0].ground, find)
         elif grounds:
             ask.attempts.put_off(world.credit.next_slot(ctx.now))
-        elif _may_become_entitled(ctx, ask, verdict):
+        elif verdict.cause in _FOR_ROOM and covered(world.nodes, ask):
             # What keeps it from its entitlement can end without any room being freed.
             ask.attempts.search_again(ctx.now + _RETRY)
+        elif ask.queue.policy.fair_share and verdict.cause in (*_FOR_ROOM, Cause.QUOTA):
+            # Its share grows when a sibling's work stops waiting, which frees no room.
+            ctx.agenda.timers.at(ctx.now + _lengthening_pause(ctx, ask), ask)
+            return False
         else:
             return False
     ctx.agenda.timers.at(ask.preempts_at, ask)
     return searched
 
 
-def _may_become_entitled(ctx: Context, ask: Ask, verdict: Verdict) -> bool:
-    if verdict.cause in (Cause.ROOM, Cause.TOTAL, Cause.EARMARK):
-        return ask.queue.policy.fair_share or covered(ctx.world.nodes, ask)
-    # Siblings may have filled their parent's quota.
-    return ask.queue.policy.fair_share and verdict.cause is Cause.QUOTA
+def _lengthening_pause(ctx: Context, ask: Ask) -> float:
+    return min(_LONGEST_RETRY, max(_RETRY, (ctx.now - ask.since) / 10))
 
 
 def resume(ctx: Context, searches: Searches, search: Search) -> None:
