@@ -34,7 +34,7 @@ def level(queue: Queue, amounts: Mapping[str, float], capacity: Mapping[str, int
 
 def weight(queue: Queue, name: str) -> float:
     if queue.demoted_by:
-        return _SLIGHT
+        return _SLIGHT**2
     if _weighted(queue):
         return queue.policy.weight or 1
     return queue.guaranteed.get(plain_name(name)) or _SLIGHT
