@@ -7,7 +7,7 @@ from tests.core.machines import sharing
 
 
 def test_evictions_for_fair_shares_stop_among_guarantees_priorities_gangs_and_pools():
-    seen = sum((sharing.run(sharing.Sharing, seed).seen for seed in range(30)), Counter())
+    seen = sum((sharing.run(sharing.Sharing, seed).seen for seed in range(12)), Counter())
     assert min(seen[reason] for reason in (sharing.REASON, "Preempted", "PreemptedByPriority")) > 0
 
 

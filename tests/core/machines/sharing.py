@@ -24,10 +24,16 @@ class Sharing(Contention):
         def weighted(spec):
             weight = {"dibs.weight": self.random.choice("123")} if self.random.random() < 0.4 else {}
             children = tuple(map(weighted, spec.children))
-            return replace(spec, children=children, properties={**spec.properties, **weight})
+            # Small guarantees leave more to be divided.
+            guaranteed = {name: amount // 3 for name, amount in spec.guaranteed.items() if amount >= 3}
+            return replace(spec, children=children, guaranteed=guaranteed, properties=spec.properties | weight)
 
         plain = super().queues()
         return config(*map(weighted, plain.root.children), properties=FAIR, pools=plain.pools)
+
+    def submit(self):
+        super().submit()
+        super().submit()
 
     def check_eviction(self, call):
         if call.reason != REASON:
