@@ -26,7 +26,9 @@ class Sharing(Contention):
             children = tuple(map(weighted, spec.children))
             # Small guarantees leave more to be divided.
             guaranteed = {name: amount // 3 for name, amount in spec.guaranteed.items() if amount >= 3}
-            return replace(spec, children=children, guaranteed=guaranteed, properties=spec.properties | weight)
+            return replace(
+                spec, children=children, guaranteed=guaranteed, properties=spec.properties | weight
+            )
 
         plain = super().queues()
         return config(*map(weighted, plain.root.children), properties=FAIR, pools=plain.pools)
