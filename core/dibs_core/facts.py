@@ -125,9 +125,8 @@ class EvictionRefused:
     """An `Evict` was refused for the first few pods of `spared`, and left all of these running."""
 
     spared: tuple[str, ...]
-    message: str
-    refusals: int = 1
-    """How many those are."""
+    refusals: tuple[str, ...]
+    """What the server said of each of those. It may name the pod, so it is not for the others."""
 
 
 Fact = (

@@ -74,7 +74,7 @@ class Scheduler:
                 key = fact.namespace, fact.application
                 on_behalf(key, pods.previewed, ctx, key, fact.group, fact.selector)
             case facts.EvictionRefused():
-                self._about(fact.spared[0], eviction.refused, fact.spared, fact.message, fact.refusals)
+                self._about(fact.spared[0], eviction.refused, fact.spared, fact.refusals)
             case facts.RulesChanged():
                 ctx.ledger.changes.rules = True
                 if fact.templates:

@@ -294,7 +294,7 @@ class Cluster(VirtualCluster):
         )
         super().evict(replace(call, victims=allowed))
         if spared := tuple(pod.uid for pods in call.victims[len(allowed) :] for pod in pods):
-            self.unheard.append(facts.EvictionRefused(spared, "the budget allows none"))
+            self.unheard.append(facts.EvictionRefused(spared, ("the budget allows none",)))
 
     def used(self, node):
         total = Tally()

@@ -54,7 +54,7 @@ def report_blocked(ctx: Context, app: Application, cause: str) -> None:
         ctx.outbox.append(Notice(task.pod, _BLOCKED, message, warning=True))
 
 
-def refused(ctx: Context, spared: Sequence[str], message: str, refusals: int) -> None:
+def refused(ctx: Context, spared: Sequence[str], refusals: Sequence[str]) -> None:
     tasks = [ctx.registry.tasks[uid] for uid in spared if uid in ctx.registry.tasks]
     for task in tasks:
         task.removed_at = None
@@ -64,14 +64,15 @@ def refused(ctx: Context, spared: Sequence[str], message: str, refusals: int) ->
             berths.spare(ctx, task)
             ctx.agenda.mark_dirty(task.app, (task,))
     backoff = {task: until for task, until in ctx.world.eviction_backoff.items() if until > ctx.now}
-    blocked = [ctx.registry.tasks[uid] for uid in spared[:refusals] if uid in ctx.registry.tasks]
+    said = zip(spared, refusals, strict=False)
+    blocked = {ctx.registry.tasks[uid]: message for uid, message in said if uid in ctx.registry.tasks}
     ctx.world.eviction_backoff = backoff | dict.fromkeys(blocked, ctx.now + _SPARED)
-    for app in {task.app: None for task in blocked}:
+    for app, message in {task.app: message for task, message in blocked.items()}.items():
         if app and app.tasks and app.gang and app.gang.stage is Stage.EVICTED:
             report_blocked(ctx, app, message)
     rooms = {task.allocation for task in tasks}
     for ask, nomination in list(ctx.world.nominations.by_ask.items()):
         if not rooms.isdisjoint(nomination.awaited):
-            ask.app.tell(ctx.now, f"An eviction was refused, so preemption is planned again: {message}")
+            ask.app.tell(ctx.now, f"An eviction was refused, so preemption is planned again: {refusals[0]}")
             ask.attempts.search_again(ctx.now)
             asks.end_nomination(ctx, ask)

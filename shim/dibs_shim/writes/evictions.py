@@ -49,8 +49,7 @@ class Eviction:
         if not self._refusals:
             return None
         untried = (pod.uid for pod in everyone if not (pod.uid in self._tried or pod.uid in self._refusals))
-        message = next(iter(self._refusals.values()))
-        return EvictionRefused((*self._refusals, *untried), message, len(self._refusals))
+        return EvictionRefused((*self._refusals, *untried), tuple(self._refusals.values()))
 
     async def _rehearse(self, pod: Pod) -> None:
         await self._note(pod, await self._request(pod, dry_run=True))
