@@ -136,3 +136,19 @@ def test_a_receipt_that_cannot_be_read_is_none(text):
 )
 def test_a_receipt_for_more_than_a_pod_can_have_counts_for_nothing(text):
     assert read_receipt(text) == NO_RECEIPT
+
+
+def test_a_receipt_cannot_take_over_the_claim_of_another_namespace(cluster):
+    claim = replace(PLAIN, charges=(("team/claim", Resources({DEVICES: 2})),))
+    cluster.add_nodes(1, cpu=4)
+    stranger = cluster.submit(pods(cpu=1).having(namespace="lab"))
+    cluster.advance(10)
+    job = cluster.submit(pods(cpu=1).having(traits=claim))
+
+    def gap():
+        cluster.now += 30
+        cluster.finish(stranger, receipt=read_receipt('{"shared":{"team/claim":{}}}'))
+        finish_without_claims(cluster, job)
+
+    fail_over(cluster, gap)
+    assert sum(entry.seconds * entry.size.get(DEVICES, 0) for entry in take(cluster)) == 60

@@ -21,6 +21,8 @@ from dibs_core.records import Fate, Pod, Use
 from dibs_core.resources import Resources
 
 _Whose = TypeVar("_Whose")
+_Claim = tuple[str, str]
+"""With the namespace of the pod that has it, since a tenant can write any name into a receipt."""
 
 
 class _Ran(NamedTuple):
@@ -107,12 +109,13 @@ def _use(ran: list[_Ran]) -> Use:
 
 
 def _shared_parts(
-    runs: list[tuple[_Whose, _Ran]], paid_from: Mapping[str, float]
+    runs: list[tuple[_Whose, _Ran]], paid_from: Mapping[_Claim, float]
 ) -> Iterator[tuple[_Whose, _Ran]]:
     """A claim is paid for by one pod at a time: the first that has it."""
-    paid_to: dict[str, float] = {}
+    paid_to: dict[_Claim, float] = {}
     for whose, run in sorted(runs, key=lambda pair: pair[1].start):
-        for claim, devices in run.pod.receipt.shared:
+        for name, devices in run.pod.receipt.shared:
+            claim = run.pod.namespace, name
             start, end = max(run.start, paid_to.get(claim, -inf)), min(run.end, paid_from.get(claim, inf))
             if start < end:
                 paid_to[claim] = end
@@ -121,10 +124,11 @@ def _shared_parts(
 
 def _count_shared(usage: Usage, sharing: list[tuple[Payer, _Ran]], apps: Iterable[Application]) -> None:
     """A pod that still runs pays from its own start."""
-    paid_from: dict[str, float] = {}
-    for room in (room for app in apps for room in app.allocations):
-        for claim, _, _ in room.shares:
-            paid_from[str(claim)] = min(room.since, paid_from.get(str(claim), inf))
+    paid_from: dict[_Claim, float] = {}
+    for namespace, room in ((app.key[0], room) for app in apps for room in app.allocations):
+        for name, _, _ in room.shares:
+            claim = namespace, str(name)
+            paid_from[claim] = min(room.since, paid_from.get(claim, inf))
     for payer, part in _shared_parts(sharing, paid_from):
         _count(usage, payer, part)
 

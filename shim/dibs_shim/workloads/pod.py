@@ -138,10 +138,10 @@ class PodReader:
             grace=grace,
             independent=controller is not None and controller.kind in ("Job", "Workflow"),
             series=series(controller, meta.labels, meta.annotations),
+            receipt=read_receipt(meta.annotations.get(names.RECEIPT, "")),
             # On an unbound pod these annotations can only be copies from an earlier run.
             admitted_at=annotations.admitted_at(meta) if node else None,
             admitted_to=intern(meta.annotations.get(names.ADMITTED_TO, "")) if node else "",
-            receipt=read_receipt(meta.annotations.get(names.RECEIPT, "") if node else ""),
             checkpoint=read_checkpoint(status.conditions),
             started=status.start_time.timestamp() if status.start_time else None,
             finished=_finished(status) if outcome else None,

@@ -26,7 +26,8 @@ class Refused(Exception):
 def _binding(decision: Bind | Prepare, admitted_at: float) -> dict[str, Any]:
     pod = decision.pod
     annotations = {ADMITTED_AT: micro_time(admitted_at), ADMITTED_TO: decision.queue}
-    if isinstance(decision, Bind) and decision.receipt != NO_RECEIPT:
+    # A manifest that was copied from a bound pod comes with that pod's receipt.
+    if isinstance(decision, Bind) and (decision.receipt != NO_RECEIPT or pod.receipt != NO_RECEIPT):
         annotations[RECEIPT] = receipt_text(decision.receipt)
     if decision.protected:
         own = pod_template(pod).own_protections

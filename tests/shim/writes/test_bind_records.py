@@ -2,7 +2,9 @@
 
 import pytest
 
-from dibs_core.records import NO_CHECKPOINT, Checkpoint
+from dibs_core.decisions import Bind
+from dibs_core.records import NO_CHECKPOINT, NO_RECEIPT, Checkpoint
+from dibs_shim.writes.binds import _binding
 from tests.integration.manifests import pod
 from tests.shim.world import World
 
@@ -33,3 +35,12 @@ def test_a_checkpoint_that_cannot_be_read_counts_as_none(message, checkpoint):
     status = {"conditions": [{"type": "dibs/Checkpoint", "status": "True", "message": message}]}
     read = World().read(pod("p") | {"status": status})
     assert (read.checkpoint, read.problem) == (checkpoint, None)
+
+
+@pytest.mark.parametrize("copied", ['{"pool":"h100"}', '{"devices":{"nvidia.com/gpu":"8"}}', None])
+def test_a_bind_voids_the_receipt_of_the_pod_that_a_manifest_was_copied_from(copied):
+    annotations = {"dibs/receipt": copied} if copied else {}
+    bind = Bind(World().read(pod("p", annotations=annotations)), "a", 0, "root.ml")
+    annotations |= _binding(bind, 0)["metadata"]["annotations"]
+    assert World().read(pod("p", nodeName="a", annotations=annotations)).receipt == NO_RECEIPT
+    assert ("dibs/receipt" in annotations) is bool(copied)
