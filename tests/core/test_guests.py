@@ -139,10 +139,15 @@ def test_what_programs_make_for_a_user_is_that_users(cluster, made, acts_for_sue
     assert job.placed == used(cluster, SUE) == 1 + acts_for_sue
 
 
-def test_a_guest_does_not_pass_the_hold_of_a_queue(cluster):
+@pytest.mark.parametrize(
+    "fields",
+    [{"controller": None}, {"controller": "own"}, {"controller": "own", "finite": False}],
+    ids=["bare", "of a Job", "of a Job of the class service"],
+)
+def test_a_guest_does_not_pass_the_hold_of_a_queue(cluster, fields):
     job = start(cluster, site("sue", "bob"))
     cluster.control("root.ml", Action.HOLD)
-    job.add(size=ONE, **sent_by(BOB, controller=None))
+    job.add(size=ONE, **sent_by(BOB, **fields))
     assert job.wait.reason is Reason.HELD
 
 

@@ -338,7 +338,8 @@ class Application:
         if task.slot:
             return False
         pod = task.pod
-        if task.relabelled or (task.guest and (pod.finite or pod.controller is None)):
+        # Its class is the tenant's to choose, so a Job's pod does not get by as a service.
+        if task.relabelled or (task.guest and (pod.finite or pod.completes or pod.controller is None)):
             return True
         of_a_job = pod.controller == self.routing_pod.controller or pod.controller in self.worked_through
         return bool(task.group and task.group.extra) or (pod.independent and of_a_job)
