@@ -148,12 +148,19 @@ _QUEUE_FOLDS: tuple[Callable[[Payer], Payer], ...] = (
 )
 
 
+def _folds(sheet: Sheet) -> tuple[Callable[[Payer], Payer], ...]:
+    """What makes the most rows goes first, or a tenant's many labels would take its name off the bill."""
+    if not any(payer.labels for payer in sheet):
+        return (_without_names, *_QUEUE_FOLDS)
+    details = sorted((_without_names, _without_labels), key=lambda fold: len(set(map(fold, sheet))))
+    return (*details, *_QUEUE_FOLDS)
+
+
 def _folded(sheet: Sheet, count: int) -> Sheet:
     """The largest so many stay. The others are summed, and so on with each coarser fold."""
     kept: Sheet = {}
     rest = list(sheet.items())
-    labelled = any(payer.labels for payer in sheet)
-    for fold in (_without_names, *[_without_labels] * labelled, *_QUEUE_FOLDS):
+    for fold in _folds(sheet) if count < len(sheet) else ():
         if len(rest) <= count:
             break
         rest, sums = _by_weight(rest, lambda row: row[1].total), Sheet()
