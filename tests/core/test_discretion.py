@@ -16,6 +16,9 @@ from tests.core.cluster import Cluster
 from tests.core.machines.base import Machine
 from tests.core.machines.contention import Contention
 from tests.core.machines.pools import PoolsMachine
+from tests.core.machines.sharing import Sharing
+from tests.core.machines.slices import SlicesMachine
+from tests.core.test_consolidation import gpus, scattered
 
 WORK = re.compile(r"job\d+|foreign-\d+")
 
@@ -82,6 +85,18 @@ def test_a_strangers_disruption_budget_is_not_named():
 
     assert "a disruption budget in another namespace protects an application in root.a" in told(owner)
     assert "the disruption budget bank/keep-merger protects bank/merger" in owner.wait.message
+
+
+def test_the_pod_in_the_way_and_the_work_that_it_is_moved_for_learn_only_each_others_queue():
+    cluster, _, _ = scattered(namespace="bank")
+    big = cluster.submit(pods(**gpus(8)).having(namespace="lab"), "train")
+    assert "it is fragmented: a pod in root.bank on node-" in told(big)
+
+    cluster.advance(30)
+
+    (evict,) = (call for call in cluster.decided if isinstance(call, do.Evict))
+    assert evict.told[0].startswith("Moved so that an application in root.lab fits.")
+    assert "Moving 1 pod of an application in root.bank" in cluster.notices("Consolidating")[0].message
 
 
 def test_neither_the_name_nor_the_reason_of_a_strangers_boost_is_told():
@@ -167,6 +182,10 @@ class Pooled(Tenants, PoolsMachine):
     pass
 
 
+class Sliced(Tenants, SlicesMachine):
+    pass
+
+
 class Contending(Tenants, Contention):
     """Its own checks, which are run elsewhere, know of one namespace only."""
 
@@ -182,7 +201,11 @@ class Contending(Tenants, Contention):
         self.read_decisions()
 
 
-@pytest.mark.parametrize("machine", [Plain, Pooled, Contending])
+class Fair(Contending, Sharing):
+    pass
+
+
+@pytest.mark.parametrize("machine", [Plain, Pooled, Sliced, Contending, Fair])
 def test_no_message_of_a_seeded_run_names_a_stranger(machine):
     assert sum(machine(seed).run().withheld for seed in range(12)) > 100
 
