@@ -65,10 +65,10 @@ def test_task_groups_do_not_wait_for_an_index_that_has_failed_for_good(cluster):
     assert job.placed == 1
 
 
-@pytest.mark.parametrize(("sole", "placed"), [(True, 2), (False, 0)])
-def test_a_number_beyond_what_the_owner_runs_counts_only_if_another_may_join(cluster, sole, placed):
+@pytest.mark.parametrize(("sole", "is_job", "placed"), [(True, False, 2), (False, False, 0), (True, True, 0)])
+def test_a_number_beyond_what_the_owner_runs_counts_only_if_more_may_come(cluster, sole, is_job, placed):
     cluster.add_nodes(2, cpu=1)
-    assert job_of(cluster, 2, 8, sole=sole).placed == placed
+    assert job_of(cluster, 2, 8, sole=sole, remaining=is_job).placed == placed
 
 
 @pytest.mark.parametrize("limit", ["quota", "node"])

@@ -36,7 +36,7 @@ def test_the_service_account_has_no_rights_beyond_its_job(cluster):
         ("update", "configmaps", {"namespace": NAMESPACE, "name": "dibs"}),
         ("create", "configmaps", {"namespace": cluster.namespace}),
         ("patch", "jobs", {"group": "batch"}),
-        ("delete", "resourceclaims", {"group": "resource.k8s.io"}),
+        ("create", "resourceslices", {"group": "resource.k8s.io"}),
         ("update", "pods", {}),
         ("create", "pods/exec", {}),
         ("patch", "nodes", {}),

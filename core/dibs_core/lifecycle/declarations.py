@@ -59,7 +59,8 @@ def review(ctx: Context, app: Application, news: News) -> None:
 
 def _within_reach(ctx: Context, app: Application, spec: GangSpec, workload: Workload, pod: Pod) -> GangSpec:
     """A count that was written down, less the members of the pod's group that its owner will never make."""
-    whole = workload.sole and spec.source is Source.MIN_MEMBER
+    # A Job's parallelism may yet be raised, and a part of its gang would be of no use meanwhile.
+    whole = workload.sole and not workload.remaining and spec.source is Source.MIN_MEMBER
     group = next((group for group in spec.groups if group.name == pod.group), None)
     coming = workload.wanted or len(app.tasks)
     if group is None or coming >= group.count or not (whole or workload.spent):

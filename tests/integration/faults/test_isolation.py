@@ -23,7 +23,7 @@ BUGS = {
     "apply": ("dibs_core.lifecycle.pods", "pod_changed", "args[1].application == 'bad' and args[1].gang"),
     "reconcile": ("dibs_core.lifecycle.gangs", "advance", "args[1].app.key[1] == 'bad'"),
     "earmark": ("dibs_core.planning.earmarks.plan", "Plan._work_out", "args[1].app.key[1] == 'bad'"),
-    "write": ("dibs_shim.writes.binds", "_binding", "args[0].application == 'bad'"),
+    "write": ("dibs_shim.writes.binds", "_binding", "args[0].pod.application == 'bad'"),
     "always": ("dibs_core.lifecycle.applications", "reconcile", "args[1].key[1] == 'bad'"),
     "marked": ("dibs_core.lifecycle.pods", "pod_changed", "args[1].queue == 'bug' and not args[1].problem"),
 }

@@ -31,7 +31,7 @@ def test_apps_have_a_state_a_place_members_and_a_start(dibs):
     assert first[:6] == ["ml", "pretrain", "root.research.language", "Waiting", "1", "0/6"]
     assert re.fullmatch(r"by \d\d:\d\d UTC \(promised\)", first[7])
     assert second[4] == "2"
-    assert re.fullmatch(r"about \d\d:\d\d UTC \(estimate\)", second[7])
+    assert re.fullmatch(r"about \d\d:\d\d UTC \(rough\)", second[7])
     assert row(table, "spark-nightly")[3:6] == ["Running", "-", "5/9 +4 held"]
 
     apps = json.loads(output(dibs, "apps", "-n", "data", "-o", "json"))

@@ -28,7 +28,7 @@ def test_the_overview_has_the_tree_the_lines_and_the_map(dibs, page):
     line = page.locator('#lines [data-key="root.research.language"] li')
     expect(line.locator(".title a")).to_have_text(["ml/pretrain", "ml/finetune"])
     expect(line.locator(".reason")).to_have_text(["Unschedulable", "WaitingInQueue"])
-    expect(line.locator(".start")).to_contain_text(["(promised)", "(estimate)"])
+    expect(line.locator(".start")).to_contain_text(["(promised)", "(rough)"])
 
 
 def test_the_map_tells_pods_placeholders_earmarks_and_foreign_pods_apart(busy, dibs, page):
