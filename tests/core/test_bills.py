@@ -13,6 +13,8 @@ from dibs_core.resources import Resources, part
 from dibs_shim.objects.receipts import read_receipt, receipt_text
 from tests.core.builders import Needs, config, gang, pods, queue, shape
 from tests.core.test_usage import DEVICES, core_seconds, fail_over, take
+from tests.integration import manifests
+from tests.shim.world import World
 
 
 @dataclass(frozen=True)
@@ -152,3 +154,20 @@ def test_a_receipt_cannot_take_over_the_claim_of_another_namespace(cluster):
 
     fail_over(cluster, gap)
     assert sum(entry.seconds * entry.size.get(DEVICES, 0) for entry in take(cluster)) == 60
+
+
+@pytest.mark.parametrize("failover", [False, True])
+def test_a_pod_that_meets_its_deadline_while_it_is_deleted_gets_no_time_back(cluster, failover):
+    read = World().read(manifests.pod("p") | {"status": {"phase": "Failed", "reason": "DeadlineExceeded"}})
+    cluster.add_nodes(1, cpu=4)
+    job = cluster.submit(pods(cpu=1))
+    (pod,) = job.pods
+    cluster.advance(100)
+
+    def end():
+        cluster.now += 1
+        how = {"outcome": read.outcome, "expelled": read.expelled, "failure": read.failure}
+        cluster.finish(pod, leaves_by=cluster.now + 30, **how)
+
+    fail_over(cluster, end) if failover else end()
+    assert {entry.part for entry in take(cluster)} == {Part.WORK}

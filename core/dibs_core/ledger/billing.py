@@ -48,8 +48,8 @@ _payer = lru_cache(8192)(Payer)
 
 
 def preempted(pod: Pod) -> bool:
-    """A pod that has met its deadline is expelled too, but is not deleted."""
-    return pod.expelled and pod.leaves_by is not None
+    """A pod that has met its deadline is expelled too, and its owner may be deleting it just then."""
+    return pod.expelled and pod.leaves_by is not None and pod.failure != "DeadlineExceeded"
 
 
 def labels_of(keys: tuple[str, ...], pod: Pod, first: Pod) -> tuple[tuple[str, str], ...]:
