@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from math import inf
+from math import inf, lcm
 
 from dibs_core.backlog.backlog import Backlog
 from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
+from dibs_core.ledger.ledger import Ledger
 from dibs_core.model.ask import Ask
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.queues.weights import deciding, divide
-from dibs_core.resources import POOL, Resources, Tally, with_pool
+from dibs_core.resources import NOTHING, POOL, Resources, Tally, plain_name, with_pool
 
 _FRESH = 2.0
 """Seconds for which shares that are worth keeping serve at least."""
@@ -20,19 +21,26 @@ _WORTH_KEEPING = 2000
 class Shares:
     """As of when they were made. A resource in a pool is divided by itself, among those that can use it."""
 
-    def __init__(self, tree: Tree, nodes: Nodes, backlog: Backlog) -> None:
+    def __init__(self, tree: Tree, nodes: Nodes, ledger: Ledger, backlog: Backlog, now: float) -> None:
         self._root, self._nodes = tree.root, nodes
         self._used = {queue: dict(queue.account.used) for queue in tree.root.walk()}
         self._waiting: defaultdict[Queue, Tally] = defaultdict(Tally)
         self._whole = Tally(tree.root.account.used)
         self._by_name: dict[str, dict[Queue, int]] = {}
         self._selectors: set[Hashable] = set()
+        self._pieces: dict[str, int] = {}
+        """For the devices of which waiting work asks for parts, their common denominator."""
+        self._shortest = inf
+        self._reserved = _held_on_reserved_nodes(nodes, ledger, now)
         for queue, line in backlog.by_queue.items():
             for lane in line.by_key.values():
                 self._waiting[queue].add(self._demand(lane.first) * len(lane.asks))
             nodes.meter.count(15 * len(line.by_key))
-        # Room that is cordoned, or that other schedulers have filled, is not there to be divided.
+        # Room that is cordoned or closed, or that other schedulers have filled, is not there to be divided.
         suited = set[Node]().union(*map(nodes.eligible.nodes, self._selectors))
+        for node, windows in nodes.eligible.windows.items():
+            if any(window.bars(now, self._shortest) for window in windows):
+                suited.discard(node)
         for node in suited:
             self._whole.add(
                 with_pool(Resources({name: max(0, n) for name, n in node.free.items()}), node.pool)
@@ -60,6 +68,10 @@ class Shares:
         if not (all(suited) and possible and all(account.allows(ask.total, {}) for account in ask.limited)):
             return Resources()
         self._selectors.update(shape.selector for shape, _ in ask.counts)
+        self._shortest = min(self._shortest, ask.time_limit or (0 if ask.finite else inf))
+        for name, amount in ask.total.pairs:
+            if amount.denominator > 1:
+                self._pieces[name] = lcm(self._pieces.get(name, 1), amount.denominator)
         demand = ask.total
         for pool in set[str]().union(*suited):
             demand |= with_pool(ask.total, pool)
@@ -74,10 +86,12 @@ class Shares:
             total = own + more + sum(wanted[child] for child in below)
             wanted[queue] = min(total, queue.account.limit.get(name, total))
         shares = {self._root: self._whole.get(name, 0)}
+        pieces = self._pieces.get(plain_name(name), 1)
         for queue in self._used:
             if rivals := {child: wanted[child] for child in self._children(queue) if wanted[child]}:
                 owed = {child: self._owed(child, name) for child in rivals}
-                shares |= divide(name, self._within_reach(queue, name, shares.get(queue, 0)), rivals, owed)
+                whole = self._within_reach(queue, name, shares.get(queue, 0))
+                shares |= divide(name, whole, rivals, owed, pieces)
         self._nodes.meter.count(8 * len(wanted))
         return shares
 
@@ -92,6 +106,10 @@ class Shares:
         return (child for child in queue.children.values() if child in self._used)
 
     def _owed(self, queue: Queue, name: str) -> int:
+        """What it holds on its reserved nodes can go to no sibling, so that counts as a guarantee does."""
+        return max(self._guaranteed(queue, name), self._reserved.get(queue, NOTHING).get(name, 0))
+
+    def _guaranteed(self, queue: Queue, name: str) -> int:
         """A guarantee that names no pool counts in each by the pool's size. Children's stand in for none."""
         plain, in_pool, _ = name.partition(POOL)
         guaranteed = queue.guaranteed
@@ -103,11 +121,25 @@ class Shares:
         return guaranteed.get(name, 0) + anywhere * self._whole.get(name, 0) // (self._whole.get(plain) or 1)
 
 
+def _held_on_reserved_nodes(nodes: Nodes, ledger: Ledger, now: float) -> dict[Queue, Tally]:
+    """By each queue and those below it, within their own reservations."""
+    held: defaultdict[Queue, Tally] = defaultdict(Tally)
+    for node, windows in nodes.eligible.windows.items():
+        nodes.meter.count(2)
+        for window in (each for each in windows if each.queue and each.covers(now)):
+            nodes.meter.count(6 * node.allocations)
+            for room in ledger.on_node(node):
+                leaf = room.app.queue if room.app else None
+                for queue in leaf.lineage if leaf and window.admits(leaf.path) else ():
+                    held[queue].add(room.charge)
+    return held
+
+
 class LatestShares:
     """Shares that were costly to work out serve for a while."""
 
-    def __init__(self, tree: Tree, nodes: Nodes, backlog: Backlog, seconds_per_step: float) -> None:
-        self._tree, self._nodes, self._backlog = tree, nodes, backlog
+    def __init__(self, tree: Tree, nodes: Nodes, ledger: Ledger, backlog: Backlog, seconds_per_step: float) -> None:
+        self._tree, self._nodes, self._ledger, self._backlog = tree, nodes, ledger, backlog
         self._seconds_per_step = seconds_per_step
         self._kept: Shares | None = None
         self._config: object = None
@@ -117,7 +149,7 @@ class LatestShares:
         if self._kept and now < self._fresh_until and self._config is self._tree.config:
             return self._kept
         began = self._nodes.meter.steps
-        shares = Shares(self._tree, self._nodes, self._backlog)
+        shares = Shares(self._tree, self._nodes, self._ledger, self._backlog, now)
         steps = self._nodes.meter.steps - began
         self._kept = shares if steps > _WORTH_KEEPING else None
         self._config, self._fresh_until = self._tree.config, now + _FRESH + steps * self._seconds_per_step

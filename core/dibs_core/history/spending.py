@@ -1,12 +1,12 @@
 """What the queues with a budget have spent of it, kept up to date as pods come and go."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import accumulate
 from math import inf
 
-from dibs_core.budgets import DAY, Budget
+from dibs_core.budgets import DAY, Budget, Exhausted
 from dibs_core.resources import POOL
 
 _ROUNDING = 1e-9
@@ -42,6 +42,8 @@ class Spending:
     seconds: dict[str, float] = field(default_factory=dict)
     """In the period that has `time`, and up to then."""
     held: dict[str, float] = field(default_factory=dict)
+    reached: Mapping[str, float] = field(default_factory=dict)
+    """The limits that it had used up when preempted time was given back."""
 
     @property
     def days(self) -> range:
@@ -54,11 +56,14 @@ class Spending:
     @property
     def used_up(self) -> list[str]:
         most = self.budget.seconds
-        return [name for name in most if self.seconds.get(name, 0) >= most[name] * (1 - _ROUNDING)]
+        # Were its guarantee to return with the time of the pods that it has lost, it would evict in turn.
+        reached = self.reached if self.budget.exhausted is Exhausted.BORROW else {}
+        peaks = {name: max(self.seconds.get(name, 0), reached.get(name, 0)) for name in most}
+        return [name for name in most if peaks[name] >= most[name] * (1 - _ROUNDING)]
 
     def at(self, time: float) -> "Spending":
         """For questions, which must change nothing."""
-        later = Spending(self.path, self.budget, self.count, self.time, dict(self.seconds), self.held)
+        later = replace(self, seconds=dict(self.seconds))
         later.advance(time)
         return later
 
@@ -70,7 +75,7 @@ class Spending:
 
     def advance(self, now: float) -> None:
         if now >= self.renews_at:
-            self.time, self.seconds = self.budget.period.days(now).start * DAY, {}
+            self.time, self.seconds, self.reached = self.budget.period.days(now).start * DAY, {}, {}
         if now > self.time:
             for name, amount in self.held.items():
                 self.seconds[name] = self.seconds.get(name, 0) + amount * (now - self.time)
@@ -84,6 +89,11 @@ class Spending:
     def book(self, pool: str, size: Mapping[str, float], seconds: float) -> None:
         for name, amount in budgeted(self.budget, pool, size):
             self.seconds[name] = self.seconds.get(name, 0) + amount * seconds
+
+    def give_back(self, pool: str, size: Mapping[str, float], start: float, end: float) -> None:
+        """The time of a pod that was preempted."""
+        self.reached = {name: self.budget.seconds[name] for name in self.used_up}
+        self.book(pool, size, -self.within(start, end))
 
     def within(self, start: float, end: float) -> float:
         """How many seconds of that time are in this period."""

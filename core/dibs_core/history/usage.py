@@ -172,7 +172,7 @@ class Usage:
             start, end = max(start, self.since or start), min(end, ended)
             self._tab(payer, size, Part.PREEMPTED).count(start, end, 1)
             for spending in self._touch(payer, self.now):
-                spending.book(payer.pool, size, -spending.within(start, end))
+                spending.give_back(payer.pool, size, start, end)
 
     def follow_budgets(self, budgets: Mapping[str, Budget], now: float) -> None:
         """A budget keeps its figures while it has the same period and resources."""

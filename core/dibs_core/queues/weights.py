@@ -6,7 +6,7 @@ from math import floor
 from dibs_core.queues.policy import Division
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
-from dibs_core.resources import PODS, POOL, is_extended, plain_name
+from dibs_core.resources import PODS, POOL, is_extended, part, plain_name
 
 _SLIGHT = 1e-9
 """The weight of no guarantee: nothing beside a sibling that has one, and equal among those that have none."""
@@ -44,8 +44,13 @@ def _weighted(queue: Queue) -> bool:
     return queue.parent is not None and queue.parent.division is Division.BY_WEIGHT
 
 
-def divide(name: str, whole: int, wanted: Mapping[Queue, int], owed: Mapping[Queue, int]) -> dict[Queue, int]:
-    """Each sibling gets what it is owed, and the rest by weight. What one does not want goes to others."""
+def divide(
+    name: str, whole: int, wanted: Mapping[Queue, int], owed: Mapping[Queue, int], pieces: int
+) -> dict[Queue, int]:
+    """Each sibling gets what it is owed, and the rest by weight. What one does not want goes to others.
+
+    The rest is rounded down, with so many `pieces` to a unit.
+    """
     shares = {queue: min(owed[queue], most) for queue, most in wanted.items()}
     surplus = max(0, whole - sum(shares.values()))
     weights = {queue: weight(queue, name) for queue in wanted}
@@ -55,7 +60,7 @@ def divide(name: str, whole: int, wanted: Mapping[Queue, int], owed: Mapping[Que
         rivals[queue] = total = total + weights[queue]
     left = float(surplus)
     for queue in reversed(hungriest_first):
-        part = min(wanted[queue] - shares[queue], left * weights[queue] / rivals[queue])
-        shares[queue] += floor(part + _ROUNDING)
-        left -= part
+        more = min(wanted[queue] - shares[queue], left * weights[queue] / rivals[queue])
+        shares[queue] += part(floor(more * pieces + _ROUNDING), pieces)
+        left -= more
     return shares

@@ -64,7 +64,7 @@ class Views:
         world = self._world
         queues = [q for q in world.tree.root.walk() if q.parent and q.parent.division is not Division.IN_TURN]
         if queues and world.backlog.lane_of:
-            shares = Shares(world.tree, world.nodes, world.backlog)
+            shares = Shares(world.tree, world.nodes, world.ledger, world.backlog, world.now)
             yield from ((queue, shares.in_full(queue)) for queue in queues)
 
     def line(self, queue: Queue, depth: int) -> list[int]:

@@ -126,7 +126,7 @@ def _terms(goal: Goal, listing: Listing, _: Borrowing, __: Breach) -> dict[Queue
     found = {ask.queue: Terms(None, ask.priority, [])} if ask.queue in leaves else {}
     for ours in ask.queue.lineage[:-1]:
         assert ours.parent
-        if ours.policy.preemption is Preemption.FENCE:
+        if ours.policy.preemption is Preemption.FENCE or ask.queue.demoted_by:
             break
         most = ask.queue.lifted(ask.priority, ours)
         for lowest, top, leaf in listing.below(goal.world, ours.parent):
@@ -183,7 +183,7 @@ class _MoveGoal(Goal):
             return False
         if app.hold or app.pinned or app.queue.draining or task.relabelled or task.overlay:
             return False
-        if pod.traits.charges or (app.gang and app.gang.spec.topology):
+        if pod.traits.charges or (app.gang and (app.gang.spec.topology or app.gang.spec.slicing)):
             return False
         return task.moved_at is None or self.time >= task.moved_at + SETTLED
 
