@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 
-from dibs_core.equivalents import Equivalents
+from dibs_core.config import Config
 from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 
@@ -21,8 +21,8 @@ class Rules:
         self.spend: Callable[[int], None] = lambda steps: None
         """Set by the core. A rule that searches tells it how many steps it has taken."""
 
-    def set_equivalents(self, equivalents: Equivalents) -> None:
-        """The queue file was read. What it says of a class of devices overrides what the cluster does."""
+    def configure(self, config: Config) -> None:
+        """The queue file was read. Its pools and equivalents bear on what a claim is charged."""
 
     def set_node(self, node: NodeSpec) -> None:
         """A node appeared or changed."""

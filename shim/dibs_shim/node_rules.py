@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import lru_cache
 
-from dibs_core.equivalents import Equivalents
+from dibs_core.config import Config
 from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import NodeFilter, Penalty, Rules
@@ -59,8 +59,8 @@ class KubernetesRules(Rules):
         self._affinity = Affinity(self.census, self._layouts)
         self._spreading = Spreading(self.census, self._layouts)
 
-    def set_equivalents(self, equivalents: Equivalents) -> None:
-        self.devices_by_claim.set_equivalents(equivalents)
+    def configure(self, config: Config) -> None:
+        self.devices_by_claim.configure(config)
 
     def set_node(self, node: NodeSpec) -> None:
         old = self._nodes.get(node.name)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from dibs.web import metrics
 from dibs.web.views.budgets import budget_view
 from dibs_core.budgets import Budget, Exhausted, Period
 from dibs_core.config import Pool
@@ -142,3 +143,13 @@ def test_no_worker_is_moved_out_of_its_slice(slicing, moves):
     cluster.submit(pods(**gpus(8)))
     cluster.advance(70)
     assert len(moved(cluster)) == moves
+
+
+def test_lost_reserved_nodes_are_a_metric():
+    cluster = Cluster(config(queue("ml")))
+    nodes = cluster.add_nodes(3, **gpus(8))
+    reserve(cluster, nodes, DAY)
+    for lost, node in enumerate(nodes):
+        (sample,) = metrics._reservations(cluster.scheduler.views, str).samples
+        assert (sample.labels, sample.value) == ({"queue": "root.ml"}, lost)
+        cluster.lose_node(node)

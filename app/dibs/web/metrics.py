@@ -40,7 +40,7 @@ def scrape(replica: Replica, anonymous: bool = False) -> Steps[bytes]:
     shown = public_path(views.tree.config) if anonymous else str
     # Books that are being rebuilt would show work as gone that still runs.
     if sound.is_set():
-        books = [*_nodes(views), *(yield from _queues(views, shown))]
+        books = [*_nodes(views), _reservations(views, shown), *(yield from _queues(views, shown))]
         books += (yield from _budgets(views)) if replica.leading else ()
         families += books if sound.is_set() else ()
     families += yield from _usage(replica, shown)
@@ -151,6 +151,18 @@ def _nodes(views: Views) -> Iterator[Metric]:
         _add(family, amounts)
         yield family
     yield GaugeMetricFamily("dibs_placeholders", "Placeholders that exist now.", views.placeholder_count())
+
+
+def _reservations(views: Views, shown: Callable[[str], str]) -> Metric:
+    lost: Counter[str] = Counter()
+    for reservation in views.reservations():
+        ready, wanted = views.reserved(reservation)
+        lost[shown(reservation.queue)] += wanted - ready
+    text = "Nodes of a queue's reservations that are gone or not ready."
+    family = GaugeMetricFamily("dibs_reserved_nodes_lost", text, labels=["queue"])
+    for queue, count in lost.items():
+        family.add_metric([queue], count)
+    return family
 
 
 def _health(replica: Replica) -> Iterator[Metric]:

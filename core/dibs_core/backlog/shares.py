@@ -138,7 +138,9 @@ def _held_on_reserved_nodes(nodes: Nodes, ledger: Ledger, now: float) -> dict[Qu
 class LatestShares:
     """Shares that were costly to work out serve for a while."""
 
-    def __init__(self, tree: Tree, nodes: Nodes, ledger: Ledger, backlog: Backlog, seconds_per_step: float) -> None:
+    def __init__(
+        self, tree: Tree, nodes: Nodes, ledger: Ledger, backlog: Backlog, seconds_per_step: float
+    ) -> None:
         self._tree, self._nodes, self._ledger, self._backlog = tree, nodes, ledger, backlog
         self._seconds_per_step = seconds_per_step
         self._kept: Shares | None = None

@@ -72,7 +72,7 @@ class Nodes:
     def configure(self, config: Config) -> list[Node]:
         """Returns the nodes that have changed pools."""
         self._config, self.equivalents = config, config.equivalents
-        self.rules.set_equivalents(config.equivalents)
+        self.rules.configure(config)
         self._ranking.configure(config)
         self.eligible.forget()
         moved = [node for node in self if node.spec and config.pool_of(node.spec.labels) != node.pool]

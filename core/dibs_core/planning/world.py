@@ -64,7 +64,9 @@ class World:
         later = copy(self)
         later.now, later.ends = now, self.ends.at(now)
         later.credit = Credit()
-        later.shares = LatestShares(self.tree, self.nodes, self.ledger, self.backlog, LISTING_SECONDS_PER_STEP)
+        later.shares = LatestShares(
+            self.tree, self.nodes, self.ledger, self.backlog, LISTING_SECONDS_PER_STEP
+        )
         return later
 
     def reservations_of(self, queue: Queue) -> list[Window]:

@@ -302,6 +302,10 @@ class Views:
         """How many of its nodes are ready, and how many it should have."""
         return reservations.strength(self._world, reservation)
 
+    def reservations(self) -> list[Window]:
+        """Those that are not over."""
+        return list(self._world.reserved)
+
     def free_at(self, name: str, now: float) -> float:
         """When the last of dibs' work on the node is expected to have left. That may be never."""
         node, world = self._world.nodes.by_name.get(name), self._world

@@ -1,11 +1,12 @@
 """How many devices of each class a claim counts for, on its node and in quotas."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
 from dibs_core.devices import DEVICES
+from dibs_core.records import Charge, Spared
 from dibs_core.resources import NOTHING, Resources
 from dibs_shim.devices.inventory import Inventory
 from dibs_shim.rules.device_records import Grant
@@ -30,7 +31,10 @@ class Counted(NamedTuple):
 
 def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources, Charges]:
     """What is sure to be taken from the pod's own node, and what quotas are charged besides."""
-    size, charges = NOTHING, []
+    size, claims = NOTHING, list(claims)
+    charges: list[Charge] = []
+    # Where there are alternatives, those that the core keeps say what a pool spares.
+    decided = not any(claim.marked.undecided for claim in claims)
     for use, shared, grant, bound in claims:
         if use.spec is None:
             continue
@@ -43,8 +47,20 @@ def amounts(inventory: Inventory, claims: Iterable[Counted]) -> tuple[Resources,
         own, rest = _divided(least, most, local, use.spec.resources)
         size = size + own if size else own
         if rest:
-            charges.append((None if bound and not shared else use.claim or None, rest))
+            spared = list(_spared(inventory, use, most)) if decided and not (shared or grant) else []
+            alone = spared or (bound and not shared)
+            charges += [(None if alone else use.claim or None, rest), *spared]
     return size, tuple(charges)
+
+
+def _spared(inventory: Inventory, use: DeviceUse, most: Resources) -> Iterator[Charge]:
+    """How much less than `most` the claim can come to in each pool."""
+    assert use.spec
+    for pool in sorted({pool for _, cap in use.caps for pool, _ in cap.lighter}):
+        caps = tuple((option, Cap(cap.devices, cap.weight_in(pool))) for option, cap in use.caps)
+        _, there = _asked(inventory, use._replace(caps=caps), use.spec.requests)
+        _, less = _divided(NOTHING, most.beyond(there), (), use.spec.resources)
+        yield Spared(pool), less
 
 
 def beyond_size(inventory: Inventory, use: DeviceUse, requests: Iterable[tuple[Option, ...]]) -> Resources:

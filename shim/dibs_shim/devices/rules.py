@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import islice
 from math import ceil
 
+from dibs_core.config import Config
 from dibs_core.devices import DEVICES, only_devices
-from dibs_core.equivalents import Equivalents
 from dibs_core.mentions import mention
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Resources, is_extended
@@ -61,8 +61,9 @@ class Devices:
         self._spend = spend
         self._misses = Misses(self.inventory, self.holds)
 
-    def set_equivalents(self, equivalents: Equivalents) -> None:
-        classes = {name.removesuffix(DEVICES) for name in equivalents.table if name.endswith(DEVICES)}
+    def configure(self, config: Config) -> None:
+        self.caps.configure(config)
+        classes = {name.removesuffix(DEVICES) for name in config.equivalents.table if name.endswith(DEVICES)}
         if classes != set(self.inventory.overridden):
             self.inventory.overridden = classes
             self.renamed()
@@ -224,10 +225,9 @@ class Devices:
             len(self.inventory.suiting(option, node)), MOST_DEVICES
         ):
             return True
-        others = (weight for weight in self.inventory.weights(option, node) if weight != cap.weight)
-        return any(
-            each.most > cap.weight.most or not each.besides.fits(cap.weight.besides) for each in others
-        )
+        paid = cap.weight_in(self.caps.pool_of(node)) if cap.lighter else cap.weight
+        others = (weight for weight in self.inventory.weights(option, node) if weight != paid)
+        return any(each.most > paid.most or not each.besides.fits(paid.besides) for each in others)
 
     def contend(self, pod: PodTraits, other: PodTraits) -> bool:
         """Whether they may want the same device, in a way that their sizes do not show."""

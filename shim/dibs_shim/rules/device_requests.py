@@ -63,6 +63,11 @@ class Cap(NamedTuple):
 
     devices: int
     weight: Weight
+    lighter: tuple[tuple[str, Weight], ...] = ()
+    """The pools of nodes in which it weighs less, as a share does of a larger device."""
+
+    def weight_in(self, pool: str) -> Weight:
+        return dict(self.lighter).get(pool, self.weight)
 
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
