@@ -174,7 +174,7 @@ class Checks:
 
     def watch_regrouping(self):
         def check(_, backlog, app):
-            for ask in filter(None, map(backlog.in_line, app.tasks)):
+            for ask in (ask for ask in backlog.lane_of if ask.app is app):
                 own = ask.is_next_pod(), backlog._series(ask), lane_key(ask, backlog._rules)
                 assert (ask.next_pod, ask.series, backlog.lane_of[ask].key) == own, "a pod is in a wrong lane"
 

@@ -7,7 +7,7 @@ from dibs_core.backlog.waits import Waits
 from dibs_core.lifecycle import promises
 from dibs_core.lifecycle.timers import Chore, Timers
 from tests.core import quiet
-from tests.core.builders import config, pods, queue
+from tests.core.builders import config, gang, pods, queue, shape
 from tests.core.machines.base import run
 from tests.core.machines.crowd import crowd
 
@@ -81,3 +81,21 @@ def test_kept_earmark_moves_within_an_hour_to_room_that_has_come_early(cluster, 
     cluster.finish(early)
     cluster.advance(3600)
     assert small.placed == 1
+
+
+def test_late_member_stops_waiting_for_the_count_of_applications_once_its_own_has_started(cluster):
+    cluster.reconfigure(config(queue("a", max_applications=1, properties={"dibs.gang.mismatch": "release"})))
+    cluster.add_nodes(1, cpu=2)
+    first = cluster.submit(pods(cpu=1).having(queue="a"))
+    job = cluster.submit(gang(2, present=0, cpu=2).having(queue="a"))
+    job.add("workers", shape(cpu=3))
+    cluster.advance(1)
+    job.add("workers", shape(cpu=1))
+    assert job.placed == 0
+
+    # The large member fits for the first time, and so starts ahead of the small one, which is the head.
+    cluster.manual = True
+    cluster.finish(first)
+    cluster.manual = False
+    cluster.add_nodes(1, cpu=3)
+    assert job.placed == 2

@@ -133,7 +133,7 @@ class Backlog:
         self._link(ask)
 
     def regroup(self, app: Application) -> None:
-        """It has started, so its other pods belong in the lanes of running applications."""
+        """It has started, so its other pods and slots belong in the lanes of running applications."""
         lane_of, firsts = self.lane_of, dict[Hashable, Ask]()
         others = [
             (ask, (lane_of[ask], task.pod.controller, task.pod.independent, task.group, task.outsider))
@@ -150,6 +150,10 @@ class Backlog:
                 ask.next_pod, ask.series, lane_of[ask] = first.next_pod, first.series, lane_of[first]
                 ask.order = order_of(ask)
                 lane_of[ask].line.join(ask, lane_of[ask])
+        for subject in (app.gang, *app.gang.slots) if app.gang else ():
+            if waiting := self.in_line(subject):
+                self._unlink(waiting)
+                self._link(waiting)
 
     def nominate(self, ask: Ask, places: Places | None) -> None:
         """With no places, it waits like any other again."""
