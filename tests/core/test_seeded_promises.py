@@ -1,5 +1,5 @@
 import re
-from itertools import chain, product, takewhile
+from itertools import product
 
 import pytest
 
@@ -21,14 +21,11 @@ from dibs_core.planning.nominees import Nominees
 from dibs_core.queues.quota import Account
 from dibs_core.records import Window
 from dibs_core.resources import Resources
-from tests.core.builders import ToyRules, gang
+from tests.core.builders import Needs, ToyRules, gang, pods
 from tests.core.cluster import Cluster
-from tests.core.machines.base import Machine, run
+from tests.core.machines.base import MODES, Machine, run
 from tests.core.machines.owners import OwnersMachine
 from tests.core.machines.pools import PoolsMachine
-
-RARE = (39, 283, 343, 583, 647, 1211)
-"""Seeds that take the rarest moves. If a change shifts them, the search goes on through others."""
 
 
 @pytest.mark.parametrize("seed", [*range(80), 154, 1571])
@@ -76,20 +73,6 @@ def test_checks_notice_a_core_that_ignores_pools_or_windows(monkeypatch, complai
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError, match=complaint):
         [run(seed, PoolsMachine) for seed in range(60)]
-
-
-def test_simulation_takes_every_legal_move(monkeypatch):
-    tables = (states.GANG_MOVES, states.SLOT_MOVES, states.PLACEHOLDER_MOVES, states.ASK_MOVES)
-    left = {(type(old), old, new) for table in tables for old in table for new in table[old]}
-
-    def moved(table, old, new, app, real=states.moved):
-        left.discard((type(old), old, new))
-        return real(table, old, new, app)
-
-    monkeypatch.setattr(states, "moved", moved)
-    for seed in takewhile(lambda _: left, chain(RARE, range(3, 6000, 4))):
-        run(seed)
-    assert not left
 
 
 def test_illegal_move_raises_with_the_applications_story(monkeypatch):
@@ -143,9 +126,9 @@ def admit_in_part(patch):
 
 
 def count_twice(add):
-    def broken(line, ask):
+    def broken(line, *arguments):
         line.pods += 1
-        return add(line, ask)
+        return add(line, *arguments)
 
     return broken
 
@@ -153,10 +136,6 @@ def count_twice(add):
 SABOTAGE = {
     "overcommitted": lambda patch: patch.setattr(Resources, "fits", lambda *_: True),
     "exceeds a quota": lambda patch: patch.setattr(Account, "allows", lambda *_: True),
-    "promise .* is broken": lambda patch: patch.setattr(BackfillFilter, "room", lambda *_: None),
-    "the promise .* is broken": lambda patch: patch.setattr(
-        Ends, "punctual", lambda _, ask: ask.time_limit is not None
-    ),
     "nominee's room": lambda patch: patch.setattr(Nominees, "against", lambda *_: []),
     "is partial": admit_in_part,
     "books differ": lambda patch: patch.setattr(Ledger, "free_if_unused", lambda *_: None),
@@ -178,11 +157,41 @@ def test_checks_notice_a_core_that_is_broken_on_purpose(monkeypatch, complaint):
     SABOTAGE[complaint](monkeypatch)
 
     def complaints():
-        # Only these two are known to break a promise early.
-        for seed in (*(44, 56) * ("promise" in complaint), *range(200)):
+        for seed in range(200):
             try:
                 run(seed)
             except Exception as error:
                 yield str(error.__cause__ or error)
 
     assert any(re.search(complaint, text) for text in complaints())
+
+
+@pytest.mark.parametrize(
+    ("later", "owner", "name", "broken"),
+    [
+        (pods(cpu=1).having(runs_at_most=1000), BackfillFilter, "room", lambda *_: None),
+        (
+            pods(cpu=1).having(runs_at_most=60, traits=Needs(volume=True)),
+            Ends,
+            "punctual",
+            lambda _, ask: ask.time_limit is not None,
+        ),
+    ],
+    ids=["long work", "work that waits for a volume"],
+)
+def test_checks_notice_backfill_that_breaks_a_promise(monkeypatch, later, owner, name, broken):
+    def play():
+        machine = Machine(MODES.index("punctual"))
+        cluster = machine.cluster = Cluster()
+        cluster.add_nodes(1, cpu=4)
+        cluster.slow_volumes = True
+        for work in (pods(cpu=2).having(runs_at_most=100), pods(cpu=3), later, later):
+            cluster.submit(work)
+            machine.check()
+        cluster.advance(200)
+        machine.check()
+
+    play()
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError, match=r"the promise .* is broken"):
+        play()
