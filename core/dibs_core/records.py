@@ -253,6 +253,8 @@ class Workload:
     """What its owner loses by a preemption, and the remedy. Empty if it simply waits again."""
     retries: Mapping[str | None, int] = field(default_factory=dict)
     """How many more pods a controller can lose and go on, by its uid, if that is fewer than it runs."""
+    interdependent: frozenset[str | None] = frozenset()
+    """The controllers whose other pods lose their work with any one, although all would be made again."""
     newest: str | None = None
     """The hash of the template that its owner rolls out. Empty if it keeps older pods; None if unknown."""
     ordered: bool = False

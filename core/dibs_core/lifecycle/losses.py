@@ -12,8 +12,9 @@ OWNER_PAUSE = 600.0
 
 
 def lockstep(registry: Registry, gang: Gang) -> bool:
+    """A driver works while it is short of workers, even in a PodGroup."""
     workload = registry.workloads.get(gang.app.key)
-    return workload is not None and workload.lockstep
+    return workload is not None and workload.lockstep and not gang.app.first_pod.driver
 
 
 def owed(registry: Registry, group: Group) -> bool:

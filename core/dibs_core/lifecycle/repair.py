@@ -9,7 +9,7 @@ from dibs_core.faults import on_behalf
 from dibs_core.lifecycle import asks, eviction, losses, slots
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.timers import Chore
-from dibs_core.model.application import Allocation, Batch, Gang, Step, Task
+from dibs_core.model.application import Allocation, Batch, Gang, Slot, Step, Task
 from dibs_core.model.ask import Ask, Kind, Subject
 from dibs_core.model.states import SlotState
 from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
@@ -17,6 +17,8 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.offers import Deal, Offer, find_deal
 from dibs_core.planning.preemption.disruptions import Disruptions
+from dibs_core.planning.verdict import behind_its_head
+from dibs_core.queues.policy import Discipline
 from dibs_core.records import Workload
 from dibs_core.words import listing
 
@@ -119,10 +121,14 @@ class _Pass:
             ctx.agenda.timers.at(spared, Chore.REPAIR)
             gang.unrepaired = "the API server has refused to evict one of its pods"
             return False
-        return self._awaits_nothing(gang) and not self._protected(gang)
+        return self._awaits_nothing(gang) and not self._nearly_whole(gang) and not self._protected(gang)
 
     def _awaits_nothing(self, gang: Gang) -> bool:
         return not any(ask.nominated for ask in self._asks(gang))
+
+    def _nearly_whole(self, gang: Gang) -> bool:
+        """Whether every lost member is back and has its room, and only its bind is still to come."""
+        return all(_ready(slot) and not self._ctx.backlog.in_line(slot) for slot in gang.short)
 
     def _protected(self, gang: Gang) -> bool:
         """If so, its owner is told."""
@@ -154,6 +160,9 @@ class _Pass:
         if deal := find_deal(self._world, ask, chain(self._coming(), idle)):
             for offer in deal.taken:
                 self._hand_over(offer)
+        elif not all(slot.member for slot in gang.short):
+            # No other gang goes for pods that may never come.
+            return
         else:
             # An earlier gang that is still short has had its chance at this one's room.
             others = (
@@ -170,6 +179,9 @@ class _Pass:
 
     def _start_elsewhere(self, gang: Gang) -> None:
         if not self._asks(gang) or not self._runs(gang):
+            return
+        if gang.app.hold or self._world.tree.route(gang.app.routing_pod) != gang.app.queue_path:
+            # Its new pods would be held, or would not get into this queue.
             return
         assert gang.app.queue
         whole = Ask(gang.app, gang.app.queue, 0)
@@ -188,13 +200,15 @@ class _Pass:
     def _give_way(self, ask: Ask) -> None:
         if ask not in self._ctx.backlog.lane_of:
             return
+        if ask.queue.policy.order is Discipline.STRICT and behind_its_head(self._world, ask):
+            return
         others = (gang for gang in self._due if gang.app is not ask.app)
         if deal := find_deal(self._world, ask, chain(self._coming(), self._whole(others))):
             self._requeue_all(deal, _FOR_OTHERS)
         elif ask in self._ctx.backlog.heads.firsts() and (mark := self._plan.earmark(ask)):
             # It needs the room of other work too, and would wait for this gang's end after that has gone.
             for gang in dict.fromkeys(room.app.gang for room in mark.awaited if room.app):
-                if gang and gang in self._due and gang.app is not ask.app:
+                if gang and gang in self._due and gang.app is not ask.app and self._runs(gang):
                     self._requeue(gang, _FOR_OTHERS)
 
     def _coming(self) -> Iterator[Offer]:
@@ -207,7 +221,7 @@ class _Pass:
     def _runs(self, gang: Gang) -> bool:
         """Whether it is still short, with a member to evict."""
         members = (task for task in gang.app.tasks if task.slot and task.step >= Step.BINDING)
-        return bool(gang.short) and any(not task.leaving for task in members)
+        return bool(gang.short) and not self._nearly_whole(gang) and any(not task.leaving for task in members)
 
     def _hand_over(self, offer: Offer) -> None:
         (room,) = offer.rooms
@@ -243,6 +257,14 @@ class _Pass:
 def _would_fail(workload: Workload, tasks: list[Task]) -> bool:
     evicted, retries = Counter(task.pod.controller for task in tasks), workload.retries
     return any(count > retries.get(uid, count) for uid, count in evicted.items())
+
+
+def _ready(slot: Slot) -> bool:
+    member, room = slot.member, slot.allocation
+    if member is None or room is None or member.refusal:
+        return False
+    vacant = room.task is None or room.task.pod.placeholder
+    return vacant and not slot.group.growing and slot not in slot.group.gang.mending
 
 
 def _idle_rooms(gang: Gang) -> list[Allocation]:

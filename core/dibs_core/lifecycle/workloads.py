@@ -11,8 +11,8 @@ def changed(ctx: Context, key: Key, workload: Workload | None) -> None:
     if workload:
         ctx.registry.workloads[key] = workload
     ctx.world.retries.pop(key, None)
-    if workload and workload.retries:
-        ctx.world.retries[key] = workload.retries
+    if workload and (workload.retries or workload.interdependent):
+        ctx.world.retries[key] = {**workload.retries, **dict.fromkeys(workload.interdependent, 0)}
     ctx.world.indivisible.discard(key)
     if workload and workload.indivisible:
         ctx.world.indivisible.add(key)

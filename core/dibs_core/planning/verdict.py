@@ -102,7 +102,7 @@ def _assess(world: World, plan: Plan, ask: Ask, choice: Choice) -> Verdict:
         return Verdict(Cause.OBSTACLE, obstacle=obstacle)
     if ask.limited and (account := _full_quota(ask, choice)):
         return Verdict(Cause.QUOTA, account=account)
-    if ask.queue.policy.order is Discipline.STRICT and _behind_its_head(world, ask):
+    if ask.queue.policy.order is Discipline.STRICT and behind_its_head(world, ask):
         return Verdict(Cause.STRICT)
     if not (ask.replaces or world.nodes.fits.may_fit(choice.counts(ask))):
         return Verdict(Cause.ROOM)
@@ -146,7 +146,7 @@ def _full_quota(ask: Ask, choice: Choice) -> Account | None:
     return None
 
 
-def _behind_its_head(world: World, ask: Ask) -> bool:
+def behind_its_head(world: World, ask: Ask) -> bool:
     head = None if ask.ignores_earmarks else world.backlog.head_before(ask)
     return head is not None and not ask.holds_up(head, {})
 

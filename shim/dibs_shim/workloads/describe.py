@@ -59,7 +59,9 @@ def describe(
     chains = {each.controller: list(_chain(each, known)) for each in ties}
     readings, retries = [owner.reading for chain in chains.values() for owner in chain], _retries(ties, known)
     place = _submitters_place(ties, chains)
-    told = newest or retries or place or any(each.queue or each.deadline for each in readings)
+    interdependent = _interdependent(ties)
+    marked = any(each.queue or each.deadline for each in readings)
+    told = newest or retries or interdependent or place or marked
     if source is None and not told:
         return None
     owners = {each.owner: each.owner and known.find(each.owner) for each in ties}
@@ -75,12 +77,14 @@ def describe(
         deadlines={uid: min(times) for uid, times in ends.items() if times},
         fragility=_fragility(ties, found, known),
         retries=retries,
+        interdependent=interdependent,
         newest=newest,
         ordered=bool(newest) and any(ref and ref.kind is builtin.STATEFUL_SETS for ref in owners),
     )
     if source is None:
         return replace(workload, created=place)
     roles, kinds = _roles(ties, owners), [ref.kind for ref in owners if ref]
+    counted = sum(role.count for role in roles or ())
     replaced = all(owner.reading.replaces for owner in found)
     workload = replace(
         workload,
@@ -89,7 +93,7 @@ def describe(
         topology=next((reading.topology for reading in groups.values() if reading and reading.topology), ""),
         indivisible=any(reading and reading.indivisible for reading in groups.values()),
         lockstep=all(kind.lockstep for kind in kinds) if kinds else bool(groups),
-        wanted=sum(role.count for role in roles or ()) if replaced else 0,
+        wanted=max(0, counted - sum(owner.reading.finished for owner in found)) if replaced else 0,
         spent=sum(owner.reading.spent for owner in found),
         sole=roles is not None and not groups and _is_own_id(application, kinds),
         remaining=any(owner.reading.remaining for owner in found),
@@ -186,13 +190,17 @@ def _fragility(ties: Sequence[Ties], owners: list[KnownOwner], known: Knowledge)
 def _retries(ties: Sequence[Ties], known: Knowledge) -> dict[str | None, int]:
     retries = {}
     for each in ties:
-        job = each.job and known.find(each.job)
-        if job and job.reading.retries is not None:
-            retries[each.controller] = job.reading.retries
-        elif each.owner and each.owner.kind.lockstep and not each.job:
-            # Its other pods are of no use without this one, even where they are no gang.
-            retries[each.controller] = 0
+        ref = each.job or each.owner
+        owner = ref and known.find(ref)
+        if owner and owner.reading.retries is not None:
+            retries[each.controller] = owner.reading.retries
     return retries
+
+
+def _interdependent(ties: Sequence[Ties]) -> frozenset[str | None]:
+    """Their pods are of no use apart, even where they are no gang."""
+    operated = (each for each in ties if each.owner and each.owner.kind.lockstep and not each.job)
+    return frozenset(each.controller for each in operated)
 
 
 def _group(group: Ref | KueueGroup, known: Knowledge) -> Reading | None:

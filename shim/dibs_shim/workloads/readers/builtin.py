@@ -119,8 +119,10 @@ class _UpdateStrategy(Model):
     type: str = "RollingUpdate"
     rolling_update: _RollingUpdate | None = None
 
-    def replaces_all(self) -> bool:
-        return self.type == "RollingUpdate" and not (self.rolling_update and self.rolling_update.partition)
+    def replaces_all(self, serving: bool) -> bool:
+        """Without `rollingUpdate`, a pod that the rollout has yet to reach is made again as it was."""
+        keeps_old = self.rolling_update.partition if self.rolling_update else serving
+        return self.type == "RollingUpdate" and not keeps_old
 
 
 class _StatefulSetSpec(_ReplicatedSpec):
@@ -129,6 +131,7 @@ class _StatefulSetSpec(_ReplicatedSpec):
 
 class _StatefulSetStatus(Model):
     update_revision: str = ""
+    ready_replicas: int = 0
 
 
 class _StatefulSetObject(_ReplicatedObject):
@@ -137,7 +140,8 @@ class _StatefulSetObject(_ReplicatedObject):
 
     def read(self) -> Reading:
         newest = self.status.update_revision or None
-        return super().read()._replace(newest=newest if self.spec.update_strategy.replaces_all() else "")
+        replaces_all = self.spec.update_strategy.replaces_all(serving=self.status.ready_replicas > 0)
+        return super().read()._replace(newest=newest if replaces_all else "")
 
 
 _APPS = "/apis/apps/v1"

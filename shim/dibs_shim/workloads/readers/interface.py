@@ -87,6 +87,8 @@ class Reading(NamedTuple):
     """Whether the counts leave out the pods that have succeeded."""
     spent: int = 0
     """By how many that has lowered them."""
+    finished: int = 0
+    """How many of the pods that the counts include belong to Jobs that have succeeded."""
     replaces: bool = True
     """Whether it still makes a new pod for one that is lost."""
     started: float | None = None

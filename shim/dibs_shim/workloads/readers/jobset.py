@@ -54,9 +54,18 @@ class _Spec(Model):
     suspend: bool = False
 
 
+class _JobsStatus(Model):
+    name: str = ""
+    succeeded: int = 0
+
+
+class _Status(RunStatus):
+    replicated_jobs_status: tuple[_JobsStatus, ...] | None = None
+
+
 class _JobSetObject(WorkloadObject):
     spec: _Spec = Field(default_factory=_Spec)
-    status: RunStatus = Field(default_factory=RunStatus)
+    status: _Status = Field(default_factory=_Status)
 
     def idle(self) -> bool:
         return self.spec.suspend or self.status.says("Completed", "Failed")
@@ -81,7 +90,12 @@ class _JobSetObject(WorkloadObject):
         policy = self.spec.failure_policy
         jobs = () if policy and (policy.max_restarts or policy.rules) else self.spec.replicated_jobs
         fragility = next(filter(None, (job.template.spec.fragility() for job in jobs)), "")
-        return Reading(tuple(roles.values()), restarts=1, fragility=fragility)
+        return Reading(tuple(roles.values()), finished=self._finished(), restarts=1, fragility=fragility)
+
+    def _finished(self) -> int:
+        """A Job that meets its `successPolicy` deletes its other pods, and does not want them back."""
+        jobs = {each.name: max(0, each.succeeded) for each in self.status.replicated_jobs_status or ()}
+        return sum(jobs.get(job.name, 0) * job.template.spec.at_once() for job in self.spec.replicated_jobs)
 
     def templates(self) -> dict[str, Path]:
         return {

@@ -34,12 +34,14 @@ _SPECS = {
 
 class _Replicas(Model):
     replicas: int = 1
+    restart_policy: str = ""
     template: Template = Field(default_factory=Template)
 
 
 class _RunPolicy(Model):
     suspend: bool = False
     active_deadline_seconds: int | None = None
+    backoff_limit: int | None = None
 
 
 class _ElasticPolicy(Model):
@@ -71,7 +73,14 @@ class _JobObject(WorkloadObject):
             roles[name] = Role(name, max(0, count), role.template.group(self.metadata.namespace))
         seconds = self.spec.run_policy.active_deadline_seconds
         ends = deadline(self.status.start_time, seconds)
-        return Reading(tuple(roles.values()), started=self.status.started, deadline=ends)
+        started, retries = self.status.started, self._retries()
+        return Reading(tuple(roles.values()), started=started, deadline=ends, retries=retries)
+
+    def _retries(self) -> int | None:
+        """A failed pod that is not made again fails the job."""
+        default = "OnFailure" if self.kind == "PyTorchJob" else "Never"
+        policies = {role.restart_policy or default for role in self.spec.roles().values()}
+        return 0 if "Never" in policies else self.spec.run_policy.backoff_limit
 
     def templates(self) -> dict[str, Path]:
         return {role.lower(): (_SPECS[self.kind], role, "template") for role in self.spec.roles()}
@@ -80,7 +89,8 @@ class _JobObject(WorkloadObject):
 class _MpiJobObject(_JobObject):
     def read(self) -> Reading:
         # The operator hands the deadline to the launcher's Job, and the workers may outlive that.
-        return super().read()._replace(deadline=None)
+        # It fails a job one of whose workers is evicted.
+        return super().read()._replace(deadline=None, retries=0)
 
 
 def _kind(singular: str, version: str = "v1", model: type[_JobObject] = _JobObject) -> WorkloadKind:

@@ -21,11 +21,13 @@ _TASK = "volcano.sh/task-spec"
 class _Task(Model):
     name: str = ""
     replicas: int = 0
+    policies: tuple[Model, ...] | None = None
     template: Template = Field(default_factory=Template)
 
 
 class _Spec(Model):
     tasks: tuple[_Task, ...] = ()
+    policies: tuple[Model, ...] | None = None
 
 
 class _State(Model):
@@ -50,7 +52,9 @@ class _JobObject(WorkloadObject):
             task.name: Role(task.name, max(0, task.replicas), task.template.group(namespace))
             for task in tasks
         }
-        return Reading(tuple(roles.values()))
+        # A policy may end the job at an eviction, or count that against `maxRetry`.
+        at_risk = self.spec.policies or any(task.policies for task in tasks)
+        return Reading(tuple(roles.values()), retries=0 if at_risk else None)
 
     def templates(self) -> dict[str, Path]:
         return {task.name: ("tasks", index, "template") for index, task in enumerate(self.spec.tasks)}
