@@ -10,7 +10,6 @@ from prometheus_client.registry import Collector
 
 from dibs.web.pace import Steps
 from dibs.web.public_queues import public_path
-from dibs.web.views.budgets import UNKNOWN, budget_view
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
 from dibs_core.report import bill
@@ -108,6 +107,9 @@ def _budgets(views: Views) -> Steps[list[GaugeMetricFamily]]:
     ]
     enforced = GaugeMetricFamily("dibs_budget_enforced", "0 while the accounts are unread.", labels=["queue"])
     for path in list(views.tree.config.budgets):
+        # The views are loaded only when something needs them.
+        from dibs.web.views.budgets import UNKNOWN, budget_view
+
         if budget := budget_view(views, path, clock.now()):
             enforced.add_metric([path], budget.state != UNKNOWN)
             for line in budget.lines:
