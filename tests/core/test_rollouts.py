@@ -248,6 +248,22 @@ def test_a_move_by_another_user_counts_against_that_users_limit(restarts, starte
     assert cluster.scheduler.explain(web.new[-1].uid, cluster.now).reason is Reason.QUOTA_EXCEEDED
 
 
+@pytest.mark.parametrize(
+    ("kind", "restarts"), [(Deployment, False), (Deployment, True), (StatefulSet, False)]
+)
+def test_a_rollout_that_changes_only_the_service_account_counts_against_its_limit(restarts, kind):
+    cluster = cluster_of(4, limits=(Limit(users=("ann",), max={"cpu": 2000}),))
+    web = kind(cluster, 3, ONE, queue="root.b")
+    web.work.fields |= {"runs_as": "", "origin": web.name}
+    web.apply(image=1)
+    web.roll()
+    web.apply(user="ann")
+    web.roll(cluster.restart if restarts else lambda: None)
+    cluster.advance(1)
+    assert sum(bool(pod.node) for pod in web.new) == 2
+    assert web.wait.reason is Reason.QUOTA_EXCEEDED
+
+
 def test_a_running_deployment_is_given_a_gang_on_one_spare_place():
     cluster = cluster_of(4)
     web = running(Deployment, cluster, source=None)

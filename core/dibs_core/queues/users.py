@@ -13,6 +13,9 @@ def user_of(pod: Pod, first: Pod, maker: Pod | None = None) -> User:
     """Its own, unless a program made it for the user of `first`. `maker` is the pod that controls it."""
     if pod.runs_as:
         return first.user if pod.user.name == first.runs_as else pod.user
+    if pod.revision and first.revision and pod.revision != first.revision:
+        # Another template may name another user.
+        return pod.user
     if maker:
         return user_of(maker, first)
     # An operator may fill a task group with a Job of its own, as KubeRay does. A person's Job has a sender.
