@@ -150,7 +150,8 @@ class Backlog:
                 ask.next_pod, ask.series, lane_of[ask] = first.next_pod, first.series, lane_of[first]
                 ask.order = order_of(ask)
                 lane_of[ask].line.join(ask, lane_of[ask])
-        for subject in (app.gang, *app.gang.slots) if app.gang else ():
+        subjects: list[Subject] = [app.gang, *app.gang.slots] if app.gang else []
+        for subject in subjects:
             if waiting := self.in_line(subject):
                 self._unlink(waiting)
                 self._link(waiting)
