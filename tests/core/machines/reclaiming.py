@@ -11,6 +11,7 @@ from random import Random
 from statistics import fmean
 
 from dibs_core.decisions import Evict
+from dibs_core.model.application import REPAIR
 from tests.core import promises
 from tests.core.builders import config, gang, pods, queue, shape
 from tests.core.cluster import Cluster
@@ -75,6 +76,7 @@ class Crowd:
         cluster.on_eviction = self.check_eviction
         cluster.add_nodes(random.randint(3, 5), cpu=4)
         self.claims, self.owed, self.seen = {}, {}, Counter()
+        self.lost = []
 
     def run(self):
         cluster, random = self.cluster, self.random
@@ -84,7 +86,9 @@ class Crowd:
             cluster.finalized.update(pod.uid for pod in job.pods if random.random() < 0.08)
             cluster.advance(random.randint(1, 200))
         for _ in range(2):
-            cluster.terminate(*(pod for pod in staying(cluster) if random.random() < 0.08))
+            ending = [pod for pod in staying(cluster) if random.random() < 0.08]
+            self.lost += [(pod, cluster.now + pod.grace) for pod in ending if pod.group]
+            cluster.terminate(*ending)
             for path in random.sample(["root.c", "root.d", "root.e"], random.randint(2, 3)):
                 work = random.choice([pods(cpu=1), pods(cpu=2), pods(cpu=4), gang(2, cpu=1), gang(2, cpu=2)])
                 job = cluster.submit(work.having(queue=path, finite=False))
@@ -110,6 +114,12 @@ class Crowd:
         cluster = self.cluster
         return any(p.leaves_by and p.leaves_by + 30 < cluster.now for p in cluster.pods.values())
 
+    def kept(self, running):
+        """The lost members whose room these pods' gangs still keep, at their queue's cost."""
+        cluster, gangs = self.cluster, {pod.application for pod in running}
+        recent = (pod for pod, gone in self.lost if pod.uid in cluster.pods or cluster.now < gone + REPAIR)
+        return [pod for pod in recent if pod.application in gangs and not pod.placeholder]
+
     def check_eviction(self, call):
         cluster, job = self.cluster, self.claims[re.search(r"by team/(job\d+)", call.message)[1]]
         victims = list(chain(*call.victims))
@@ -120,8 +130,9 @@ class Crowd:
         )
         self.owed[job] = cluster.now + max(pod.grace for pod in victims) + 130
         for path, least in self.guarantees.items():
-            own = [cpus(unit) for unit in call.victims if unit[0].queue == path]
-            left = cpus(staying(cluster, path)) - sum(own)
+            own = [cpus([*unit, *self.kept(unit)]) for unit in call.victims if unit[0].queue == path]
+            running = [pod for pod in staying(cluster, path) if not pod.placeholder]
+            left = cpus([*running, *self.kept(running)]) - sum(own)
             if own and left < least:
                 assert left + max(own) > least, f"{path} ends below its guarantee"
                 self.seen["straddled"] += 1
