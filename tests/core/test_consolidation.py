@@ -260,3 +260,21 @@ def test_seeded_churn_notices_when_no_room_is_kept(monkeypatch):
     monkeypatch.setattr(berths, "keep", lambda *_: None)
     with pytest.raises(AssertionError, match=r"a moved pod has no room|moved twice"):
         all(Moving(seed).play() is not None for seed in range(8))
+
+
+@pytest.mark.parametrize("counts", [(0, 0, 1), (3, 0, 1), (3, 0, 2)])
+def test_moved_pods_keep_their_place_among_the_applications_when_the_rest_of_theirs_ends(counts):
+    queues = queue("few", max_applications=1), queue("open")
+    cluster, nodes, web = scattered(counts, *queues, queue="few", finite=True)
+    for node in nodes[:2]:
+        cluster.foreign(node, **gpus(1))
+    cluster.submit(pods(**gpus(8)).having(queue="open"))
+    rival = cluster.submit(pods(cpu=0).having(queue="few"))
+    cluster.advance(30)
+    assert len(moved(cluster)) == counts[2]
+
+    cluster.finish(web)
+    cluster.advance(30)
+    for _ in moved(cluster):
+        web.add(size=shape(**gpus(1)))
+    assert (web.placed, rival.placed) == (counts[2], 0)

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from dibs_core.records import Role, Slicing, Workload
-from tests.core.builders import Work, config, gang_of, group, pods, queue
+from tests.core.builders import Work, config, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
 
 
@@ -144,3 +144,16 @@ def test_preemption_frees_room_for_whole_slices():
 def test_a_large_gang_is_sliced(cluster):
     add_racks(cluster, *[5] * 100)
     assert_whole(cluster, sliced(cluster, 400, 4), 400, 4)
+
+
+def test_waiting_pod_goes_to_another_rack_once_its_gang_has_left_the_first(cluster):
+    cluster.add_nodes(1, {"rack": "small"}, cpu=1)
+    job = cluster.submit(gang_of(group("workers", 1, cpu=1), topology="rack"))
+    (member,) = job.pods
+    cluster.add_nodes(1, {"rack": "large"}, cpu=4)
+    job.add(size=shape(cpu=4))
+    assert racks(cluster, job) == {"small": 1}
+
+    cluster.finish(member)
+    cluster.advance(1)
+    assert racks(cluster, job) == {"large": 1}

@@ -170,6 +170,11 @@ class Backlog:
             if lane.first.seniority is not None or lane.first.pressing:
                 self._offer_senior(lane)
 
+    def wake_apart(self, app: Application) -> None:
+        line = self.by_queue.get(app.queue) if app.queue else None
+        for lane in line.apart.get(app, ()) if line else ():
+            self.wake(lane)
+
     def shorten(self, lane: Lane) -> None:
         """Its first ask is expected to end sooner than it was, which matters to earmarks and windows."""
         blocker = self.waits.shorten(lane, self._ends.duration(lane.first))

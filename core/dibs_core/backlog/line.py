@@ -104,7 +104,8 @@ class Line:
         self._lanes: list[tuple[SortKey, Lane]] = []
         self._behind: list[tuple[SortKey, int, Lane]] = []
         self._pushes = 0
-        self._sharing: dict[Application, dict[Lane, None]] = {}
+        self.apart: dict[Application, dict[Lane, None]] = {}
+        """The lanes of each running application that has a share or a domain of its own."""
 
     @property
     def front(self) -> Lane | None:
@@ -132,8 +133,8 @@ class Line:
         lane = self.by_key.get(key)
         if lane is None:
             lane = self.by_key[key] = Lane(key, self, ask)
-            if ask.app.running and ask.app.own:
-                self._sharing.setdefault(ask.app, {})[lane] = None
+            if ask.app.running and (ask.app.own or ask.topological):
+                self.apart.setdefault(ask.app, {})[lane] = None
         ask.order = order_of(ask)
         self.join(ask, lane)
         return lane
@@ -161,10 +162,10 @@ class Line:
             self.infeasible.pop(lane, None)
             self.active -= lane.state is LaneState.ACTIVE
             lane.state = LaneState.BLOCKED
-            if lanes := self._sharing.get(ask.app):
+            if lanes := self.apart.get(ask.app):
                 lanes.pop(lane, None)
                 if not lanes:
-                    del self._sharing[ask.app]
+                    del self.apart[ask.app]
 
     def reorder(self, ask: Ask, lane: Lane) -> None:
         del lane.asks[bisect_left(lane.asks, (ask.order,))]
@@ -173,7 +174,7 @@ class Line:
         self._sort(lane)
 
     def reshare(self, app: Application) -> None:
-        for lane in self._sharing.get(app, ()):
+        for lane in self.apart.get(app, ()):
             self._sort(lane)
 
     def review(self) -> None:

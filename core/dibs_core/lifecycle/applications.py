@@ -64,6 +64,9 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
     for task in news.tasks:
         if task.live:
             _reconcile_pod(ctx, app, task)
+    if app.gang and app.gang.spec.topology and all(room.leaving for room in app.allocations):
+        # Nothing ties its waiting pods to a domain any more, and in the others no room need be freed.
+        ctx.backlog.wake_apart(app)
     checkpoints.save(ctx, app)
     return work
 
@@ -126,6 +129,7 @@ def _wind_up(ctx: Context, app: Application, news: News) -> None:
     if app.ended_at is None:
         ctx.ledger.stop(app, ctx.now)
         ctx.registry.ended.append(app)
+        berths.keep_count(ctx, app.key)
     if app.gang:
         gangs.wind_up(ctx, app.gang, news)
     if not app.gang:

@@ -1,15 +1,15 @@
 """The room that is kept for the replacements of moved pods, from the eviction until they exist."""
 
-from collections import Counter
+from dataclasses import replace
 
 from dibs_core.lifecycle import asks
 from dibs_core.lifecycle.context import Context
 from dibs_core.lifecycle.registry import Berth
-from dibs_core.model.application import REPAIR, Task
+from dibs_core.model.application import REPAIR, Key, Task
 from dibs_core.model.ask import Ask
 from dibs_core.planning.nominations import Nomination
 from dibs_core.planning.preemption.moves import Berths, stand_in
-from dibs_core.queues.quota import with_application
+from dibs_core.queues.quota import ONE_APPLICATION, with_application
 
 _JOB_PAUSE = 600.0
 """For so long a Job's controller may wait before it replaces a pod."""
@@ -17,18 +17,28 @@ _JOB_PAUSE = 600.0
 
 def keep(ctx: Context, berths: Berths) -> None:
     """Each is the nomination of a stand-in, so it holds against everyone, in quotas too."""
-    moved, together = Counter(room.app for room in berths), tuple(berths)
+    together = tuple(berths)
     for room, node in berths.items():
         ask = stand_in(room)
         ask.begin_waiting()
-        # An application ends with its last pod, and must be able to start again.
-        ends = moved.pop(ask.app, 0) == len(ask.app.tasks)
-        charge = with_application(room.charge) if ends else room.charge
-        ctx.world.nominations.add(ask, Nomination([(ask.first, node)], room.accounts, charge, ()))
+        ctx.world.nominations.add(ask, Nomination([(ask.first, node)], room.accounts, room.charge, ()))
         until = ctx.now + ask.pod.grace + REPAIR + _JOB_PAUSE * ask.pod.finite
         berth = Berth(node, ctx.now, next(ctx.registry.serial), until, together)
         ctx.registry.berths.setdefault(ask.app.key, {})[ask] = berth
         ctx.agenda.timers.at(until, ask)
+
+
+def keep_count(ctx: Context, key: Key) -> None:
+    """An application ends with its last pod, and must be able to start again. One berth counts as it."""
+    nominations, app = ctx.world.nominations, ctx.registry.apps.get(key)
+    wanted = not (app and app.tasks)
+    for kept_for in ctx.registry.berths.get(key, ()):
+        nomination = nominations.by_ask[kept_for]
+        bare = nomination.charge.beyond(ONE_APPLICATION)
+        charge, wanted = with_application(bare) if wanted else bare, False
+        if charge != nomination.charge:
+            nominations.pop(kept_for)
+            nominations.add(kept_for, replace(nomination, charge=charge))
 
 
 def claim(ctx: Context, task: Task) -> None:
@@ -67,5 +77,6 @@ def _release(ctx: Context, kept_for: Ask) -> None:
     if not berths[key]:
         del berths[key]
     ctx.world.nominations.pop(kept_for)
+    keep_count(ctx, key)
     ctx.agenda.timers.cancel(kept_for)
     ctx.ledger.changes.replan = True
