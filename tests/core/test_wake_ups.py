@@ -99,3 +99,17 @@ def test_late_member_stops_waiting_for_the_count_of_applications_once_its_own_ha
     cluster.manual = False
     cluster.add_nodes(1, cpu=3)
     assert job.placed == 2
+
+
+def test_earmarks_stop_counting_on_the_end_of_an_application_that_gets_a_waiting_pod(cluster):
+    cluster.reconfigure(config(queue("a", max_applications=2, max={"cpu": 3})))
+    cluster.add_nodes(1, cpu=8)
+    short = cluster.submit(pods(cpu=1).having(queue="a", runs_at_most=100))
+    sweep = cluster.submit(pods(cpu=1).having(queue="a", runs_at_most=1000, independent=True))
+    cluster.submit(pods(cpu=2).having(queue="a"))
+    cluster.advance(1)
+    sweep.add(size=shape(cpu=1), runs_at_most=500)
+    assert sweep.placed == 1
+
+    short.add(size=shape(cpu=9))
+    assert sweep.placed == 2

@@ -19,6 +19,7 @@ from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import GATHERING, Application, Batch, Need, Step, Task
 from dibs_core.model.ask import Kind
 from dibs_core.model.states import Stage
+from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.records import NO_CHECKPOINT, Source
 
 _MOST_AT_ONCE = 2000
@@ -57,6 +58,8 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
             task.refusal, retry_at = task.refusal.timed(ctx.now)
             if retry_at > ctx.now:
                 ctx.agenda.timers.at(retry_at, task)
+    if app.running and app.limited and _end_has_moved(app, news):
+        ctx.ledger.changes.replan = True
     work = len(news.tasks)
     if app.gang:
         work += min(len(app.gang.dirty), _MOST_AT_ONCE)
@@ -69,6 +72,14 @@ def reconcile(ctx: Context, app: Application, news: News) -> int:
         ctx.backlog.wake_apart(app)
     checkpoints.save(ctx, app)
     return work
+
+
+def _end_has_moved(app: Application, news: News) -> bool:
+    """Whether its first waiting pods have come, or its last have gone, where earmarks count applications."""
+    if not any(APPLICATIONS in account.limit for account in app.limited):
+        return False
+    changed = sum(task.step is Step.WAITING for task in news.tasks)
+    return changed >= max(1, len(app.tasks) - len(app.allocations))
 
 
 def _reconcile_pod(ctx: Context, app: Application, task: Task) -> None:
