@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 NEWEST := 1.37.2
 VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 $(NEWEST)
 # The integration tests mostly wait, so they run in two halves, each on its own control plane.
-WITH_FAULTS := $(addprefix tests/integration/,faults observing test_volumes.py test_webhook.py)
+WITH_FAULTS := $(addprefix tests/integration/,faults observing workloads test_volumes.py test_webhook.py)
 
 .PHONY: demo sandbox perf test test-alone test-on-a-cluster test-with-faults versions soak differential operators karpenter kubelet lint lock manifest
 
