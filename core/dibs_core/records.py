@@ -243,8 +243,6 @@ class Workload:
     """How many pods its owner is known to keep up, by replacing those that it loses."""
     spent: int = 0
     """By how many that is fewer than at first, because completions have succeeded or have failed for good."""
-    sole: bool = False
-    """Whether those are known to be all the pods that the application will have."""
     deadlines: Mapping[str | None, float] = field(default_factory=dict)
     """When the owner stops the pods of a controller, by its uid, or under None all of them."""
     problem: Problem | None = None

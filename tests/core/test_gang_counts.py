@@ -14,7 +14,7 @@ from tests.core.owners import Owner, role
 
 
 def job_of(cluster, parallelism, count, source=Source.MIN_MEMBER, **said):
-    said = {"remaining": True, "wanted": parallelism, "sole": True} | said
+    said = {"remaining": True, "wanted": parallelism} | said
     job = Owner(cluster, role("members", parallelism, cpu=1), source=source, count=count, **said)
     job.make("members", parallelism)
     return job
@@ -24,11 +24,10 @@ def wind_down(job, left, spent):
     job.change(roles=(role("members", left, cpu=1),), wanted=left, spent=spent)
 
 
-@pytest.mark.parametrize("sole", [True, False])
 @pytest.mark.parametrize("first", ["failed for good", "succeeded", "succeeded, and was deleted"])
-def test_the_last_index_of_a_job_retries_alone(cluster, sole, first):
+def test_the_last_index_of_a_job_retries_alone(cluster, first):
     cluster.add_nodes(2, cpu=1)
-    job = job_of(cluster, 2, 2, sole=sole)
+    job = job_of(cluster, 2, 2)
     over, retried = job.pods
     cluster.finish(over, outcome=Outcome.FAILED if first == "failed for good" else Outcome.SUCCEEDED)
     wind_down(job, 1, 1)
@@ -41,10 +40,9 @@ def test_the_last_index_of_a_job_retries_alone(cluster, sole, first):
     assert (job.placed, job.placeholders) == (1, [])
 
 
-@pytest.mark.parametrize("sole", [True, False])
-def test_the_indexes_that_are_left_still_start_together(cluster, sole):
+def test_the_indexes_that_are_left_still_start_together(cluster):
     nodes = cluster.add_nodes(4, cpu=1)
-    job = job_of(cluster, 4, 4, sole=sole)
+    job = job_of(cluster, 4, 4)
     succeeded, *others = job.pods
     cluster.finish(succeeded)
     cluster.finish(*others, outcome=Outcome.FAILED)
@@ -65,10 +63,9 @@ def test_task_groups_do_not_wait_for_an_index_that_has_failed_for_good(cluster):
     assert job.placed == 1
 
 
-@pytest.mark.parametrize(("sole", "is_job", "placed"), [(True, False, 2), (False, False, 0), (True, True, 0)])
-def test_a_number_beyond_what_the_owner_runs_counts_only_if_more_may_come(cluster, sole, is_job, placed):
+def test_a_number_beyond_what_the_owner_runs_counts_since_that_may_be_raised(cluster):
     cluster.add_nodes(2, cpu=1)
-    assert job_of(cluster, 2, 8, sole=sole, remaining=is_job).placed == placed
+    assert job_of(cluster, 2, 8).placed == 0
 
 
 @pytest.mark.parametrize("limit", ["quota", "node"])

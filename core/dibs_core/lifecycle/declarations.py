@@ -59,16 +59,14 @@ def review(ctx: Context, app: Application, news: News) -> None:
 
 def _within_reach(ctx: Context, app: Application, spec: GangSpec, workload: Workload, pod: Pod) -> GangSpec:
     """A count that was written down, less the members of the pod's group that its owner will never make."""
-    # A Job's parallelism may yet be raised, and a part of its gang would be of no use meanwhile.
-    whole = workload.sole and not workload.remaining and spec.source is Source.MIN_MEMBER
     group = next((group for group in spec.groups if group.name == pod.group), None)
     coming = workload.wanted or len(app.tasks)
-    if group is None or coming >= group.count or not (whole or workload.spent):
+    if group is None or coming >= group.count or not workload.spent:
         return spec
     # Those that have succeeded have slots of their own, for as long as their pods are there.
     finished = ctx.registry.finished.get(app.key, {}).values()
     succeeded = sum(each.completed and each.controller == pod.controller for each in finished)
-    count = succeeded + (coming if whole else max(coming, group.count - workload.spent))
+    count = succeeded + max(coming, group.count - workload.spent)
     if app.gang and app.gang.running and group.name in app.gang.groups:
         # News of a pod's end and of its owner's count come apart, and a running gang must not shrink between.
         count = max(count, app.gang.groups[group.name].spec.count)

@@ -95,7 +95,6 @@ def describe(
         lockstep=all(kind.lockstep for kind in kinds) if kinds else bool(groups),
         wanted=max(0, counted - sum(owner.reading.finished for owner in found)) if replaced else 0,
         spent=sum(owner.reading.spent for owner in found),
-        sole=roles is not None and not groups and _is_own_id(application, kinds),
         remaining=any(owner.reading.remaining for owner in found),
         inferable=all(owner and owner.kind.inferable for owner in owners),
         created=min(
@@ -118,11 +117,6 @@ def describe(
     if source is Source.ALL and workload.roles is None and workload.min_member is None:
         return _with_problem(workload, Reason.WAITING_FOR_MEMBERS, _uncounted(owners, known))
     return workload
-
-
-def _is_own_id(application: str, kinds: list[WorkloadKind]) -> bool:
-    """An id that a user has given may span owners yet to come, and an operator may run more than it says."""
-    return "~" in application and len(kinds) == 1 and kinds[0] in builtin.KINDS
 
 
 def _ray_job(owners: dict[Ref | None, KnownOwner | None]) -> Ref | None:
