@@ -11,7 +11,7 @@ from dibs_shim.objects.gangs import MOST_GROUPS, MOST_MEMBERS, SHORTHAND_GROUP
 from dibs_shim.objects.kinds import Presence
 from dibs_shim.workloads.membership import Ties
 from dibs_shim.workloads.readers import builtin, ray
-from dibs_shim.workloads.readers.interface import Reading, Ref, WorkloadKind
+from dibs_shim.workloads.readers.interface import Reading, Ref
 from dibs_shim.workloads.readers.podgroups import KueueGroup
 
 _USE_A_NUMBER = f"Set {names.MIN_MEMBER} to a number."
