@@ -92,6 +92,17 @@ class Site:
             "subsets": subsets,
         }
         self.api.call("PUT", self.api.path("Endpoints", "dibs", NAMESPACE), endpoints)
+        # Newer API servers go by the slices instead.
+        endpoint_slice = {
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {"name": "dibs", "labels": {"kubernetes.io/service-name": "dibs"}},
+            "addressType": "IPv4",
+            "ports": subsets[0]["ports"],
+            "endpoints": [{"addresses": [address], "targetRef": target["targetRef"]}],
+        }
+        self.api.delete("EndpointSlice", "dibs", NAMESPACE)
+        self.api.create(endpoint_slice, NAMESPACE)
 
     def shows_work(self, kubeconfig=None):
         return "merger" in run("apps", kubeconfig=kubeconfig or self.viewer).stdout
