@@ -118,7 +118,9 @@ def test_a_tainted_device_that_must_be_attached_goes_to_the_pod_that_tolerates_i
     device = gpus.gpu("a", 0) | slow | {"taints": [{"key": "hot", "effect": "NoExecute"}], "allNodes": True}
     cluster.add_node()
     cluster.create(device_slice("fabric", DRIVER, [device], perDeviceNodeSelection=True))
-    cluster.create(device_claim("c", request(tolerations=[{"key": "hot", "operator": "Exists"}])))
+    cluster.create(
+        device_claim("c", request(tolerations=[{"key": "hot", "operator": "Exists", "effect": "NoExecute"}]))
+    )
     cluster.start_dibs()
     cluster.create(pod("careful", **using("one")), pod("p", resourceClaims=claiming("c")))
     cluster.wait_reason("careful", "Unschedulable", "without the taint hot")

@@ -259,7 +259,7 @@ class Status:
             return None
         shown.until = now + max(_NEW_REASON_PAUSE, wait.until - clock.now())
         if shown.reworded_by(wait) and wait.message == shown.message:
-            shown.cause = wait.cause
+            shown.cause = wait.reason, wait.cause
             return None
         pause = shown.pause if shown.reworded_by(wait) else min(shown.pause, _NEW_REASON_PAUSE)
         if now < shown.written + pause:
@@ -296,8 +296,8 @@ class Status:
             shown.pause = _FIRST_PAUSE if calm else min(2 * shown.pause, _LONGEST_PAUSE)
             shown.reason, shown.message, shown.node, shown.written = wait.reason, wait.message, wait.node, now
         # Also if the patch is in doubt: had it landed, nothing would call for the event again.
-        if wait.cause != shown.cause:
-            shown.cause = wait.cause
+        if (wait.reason, wait.cause) != shown.cause:
+            shown.cause = wait.reason, wait.cause
             self._events.post(pod, wait.reason, wait.message, warning=wait.reason not in _ORDINARY)
 
     async def _clear(self, pod: Metadata) -> None:
