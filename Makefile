@@ -7,7 +7,7 @@ VERSIONS := 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3 1.35.4 1.36.3 $(NEWEST)
 # The integration tests mostly wait, so they run in two halves, each on its own control plane.
 WITH_FAULTS := $(addprefix tests/integration/,faults observing workloads test_volumes.py test_webhook.py)
 
-.PHONY: demo sandbox perf test test-alone test-on-a-cluster test-with-faults versions soak differential operators karpenter kubelet lint lock manifest
+.PHONY: demo sandbox perf test test-core test-alone test-on-a-cluster test-with-faults versions soak differential operators karpenter kubelet lint lock manifest
 
 demo: $(INSTALLED)
 	$(BIN)/dibs demo
@@ -20,10 +20,13 @@ perf: $(INSTALLED)
 
 test: lint
 	$(BIN)/python -m compileall -q core shim app
-	$(MAKE) --no-print-directory --jobs 3 --keep-going --output-sync test-alone test-on-a-cluster test-with-faults
+	$(MAKE) --no-print-directory --jobs 4 --keep-going --output-sync test-core test-alone test-on-a-cluster test-with-faults
+
+test-core: $(INSTALLED)
+	$(BIN)/pytest tests/core
 
 test-alone: $(INSTALLED)
-	$(BIN)/pytest --ignore tests/integration
+	$(BIN)/pytest --ignore tests/integration --ignore tests/core
 
 test-on-a-cluster: $(INSTALLED)
 	$(BIN)/pytest tests/integration $(addprefix --ignore ,$(WITH_FAULTS))
