@@ -147,7 +147,7 @@ class Trial:
         self.meter.spend(2)
         return (
             shape.size.fits(node.free)
-            and self.nodes.refusal(self.confine(shape), node) is None
+            and self.nodes.refusal(self.choice.shapes.get(shape, shape), node) is None
             and self._allows(shape, node_filter, node)
         )
 
