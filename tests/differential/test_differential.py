@@ -212,7 +212,9 @@ def test_selectors_mean_the_same(frozen):
     scenario.begin()
     scenario.create("Node", "a", status={"allocatable": {"pods": "9"}})
     frozen.api.create(gpu_slice("a", H100))
-    for at, expression in enumerate(ALWAYS):
+    # An older server refuses CEL's extension for lists.
+    expressions = [each for each in ALWAYS if kubernetes_minor() >= 37 or "lists.range" not in each]
+    for at, expression in enumerate(expressions):
         scenario.add_claim(f"c-{at}", [request(1, expression)])
         spec = CAREFREE | {"schedulerName": "dibs", "resourceClaims": claiming(f"c-{at}")}
         scenario.create("Pod", f"p-{at}", {"namespace": "red"}, spec=spec)
@@ -220,5 +222,5 @@ def test_selectors_mean_the_same(frozen):
     stock = suitable_nodes(frozen)
     chosen = [node for _, _, node in ask_dibs(frozen.api, 0, set(), (*KINDS, *DEVICE_KINDS))]
     scenario.remove()
-    assert {ALWAYS[int(name[2:])]: why for name, (nodes, why) in stock.items() if not nodes} == {}
-    assert chosen == ["a"] * len(ALWAYS)
+    assert {expressions[int(name[2:])]: why for name, (nodes, why) in stock.items() if not nodes} == {}
+    assert chosen == ["a"] * len(expressions)
