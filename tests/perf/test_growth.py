@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from dibs_core.planning.preemption import victim_search
 from perf.core import one_pod_ends
 from perf.driver import Driver
 from perf.turns.parts import PARTS, scene_of
@@ -92,3 +93,8 @@ def test_victim_search_for_a_gang_that_must_stay_together_does_not_pack_in_vain_
 @pytest.mark.parametrize("seed", range(4))
 def test_a_mix_of_rules_and_quotas_has_no_long_turn(seed):
     assert counted(mix(seed, 0.1)[0])["turn"] <= 250
+
+
+def test_preemptor_finds_its_victims_node_among_many_that_have_room_only_by_count(monkeypatch):
+    monkeypatch.setattr(victim_search, "_STEPS", 4000)
+    assert Play(scene_of(["device-shares"], 0.2), seconds=2, completions=1).play()["evicted"] == 1

@@ -75,6 +75,6 @@ class Goal:
     def within_quota(self) -> bool:
         return self.backfill.within_quota(self.charge)
 
-    def places(self) -> Places | None:
+    def places(self, among: list[Node] | None = None) -> Places | None:
         """Where the ask fits, as the trial stands."""
-        return find_places(self.trial, self.ask) if self.within_quota() else None
+        return find_places(self.trial, self.ask, among) if self.within_quota() else None

@@ -158,8 +158,8 @@ class _MoveGoal(Goal):
         with Trial(self.world.nodes) as trial:
             return self._rehouse(trial, [*rooms, *(held for held in beside if not held.leaving)]) is not None
 
-    def places(self) -> Places | None:
-        places = super().places()
+    def places(self, among: list[Node] | None = None) -> Places | None:
+        places = super().places(among)
         moved = [room for room in self.trial.vacated() if not room.leaving]
         self.world.meter.extend(_STEPS_PER_BERTH * len(moved) if places else 0)
         return places if places and self._beside(places, moved, may_stay=True) is not None else None

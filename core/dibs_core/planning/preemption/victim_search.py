@@ -292,18 +292,23 @@ class Search:
                 yield 0
                 continue
             yield packing
-            if places := self._pack(_STEPS // 4 * self._effort + packing):
+            if places := self._pack(selection, _STEPS // 4 * self._effort + packing):
                 yield places
             # Each packing of a large gang is costly, and victims that prove needless are spared later.
             failures += 1
             count.rest_for(self._ask.size // 16 << min(failures, 20))
         if count.enough and selection.victims.taken:
             yield packing
-            yield self._pack(packing + (search_steps(self._ask) if self._fruitless > 0 else 0)) or []
+            last_steps = packing + (search_steps(self._ask) if self._fruitless > 0 else 0)
+            yield self._pack(selection, last_steps) or []
 
-    def _pack(self, steps: int) -> Places | None:
+    def _pack(self, selection: Selection, steps: int) -> Places | None:
         trial, began = self._trial, self._trial.meter.steps
         places = trial.attempt(steps, self.goal.places)
+        if not places and trial.meter.steps > began + steps:
+            # Nodes that have room, and that a rule refuses, can use up the steps before the victims' turn.
+            freed = {room.node: None for taken in selection.victims.taken.values() for room in taken.rooms}
+            places = trial.attempt(steps, partial(self.goal.places, list(freed)))
         if not places:
             self._fruitless -= trial.meter.steps - began
             if self._fruitless < 0:
