@@ -305,7 +305,7 @@ class Search:
     def _pack(self, selection: Selection, steps: int) -> Places | None:
         trial, began = self._trial, self._trial.meter.steps
         places = trial.attempt(steps, self.goal.places)
-        if not places and trial.meter.steps > began + steps:
+        if not places and self._ask.size == 1 and trial.meter.steps > began + steps:
             # Nodes that have room, and that a rule refuses, can use up the steps before the victims' turn.
             freed = {room.node: None for taken in selection.victims.taken.values() for room in taken.rooms}
             places = trial.attempt(steps, partial(self.goal.places, list(freed)))
