@@ -26,7 +26,7 @@ ONE_QUEUE = Config(
 )
 
 _BUDGET = 10_000
-_MOST_ESTIMATES = 3000
+_MOST_ESTIMATES = 300
 """Each costs a question, so a long trace is sampled evenly."""
 _WORK_PER_POD = 200
 """Far more than the core needs at one instant."""
