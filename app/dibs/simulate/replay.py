@@ -35,6 +35,16 @@ _PATIENCE = 1000
 _EVICTING = {"dibs.preemption.priority", "dibs.preemption.fairshare"}
 
 
+def _may_evict(config: Config, workload: Workload) -> bool:
+    if config.consolidates or any(node.reservations for node in workload.nodes):
+        return True
+    return config.preemption and any(
+        settings and (settings.guaranteed or not _EVICTING.isdisjoint(settings.properties))
+        for queue in config.queues.values()
+        for settings in (queue, queue.template)
+    )
+
+
 class Replay(VirtualCluster):
     def __init__(self, workload: Workload, config: Config = ONE_QUEUE, deadlines: bool = True) -> None:
         ruled = any(node.taints for node in workload.nodes) or any(job.selector for job in workload.jobs)
@@ -46,16 +56,8 @@ class Replay(VirtualCluster):
         self.settled = 0
         """How many jobs have met their fate."""
         self._config, self._deadlines = config, deadlines
-        self._preempts = config.consolidates or (
-            config.preemption
-            and any(
-                settings and (settings.guaranteed or not _EVICTING.isdisjoint(settings.properties))
-                for queue in config.queues.values()
-                for settings in (queue, queue.template)
-            )
-        )
+        self._preempts = _may_evict(config, workload)
         self._promises = Promises(self.scheduler.views)
-        self._preempts |= any(node.reservations for node in workload.nodes)
         self._order = count(1)
         self._events: list[tuple[float, int, Attempt, Callable[[], None]]] = []
         self._attempts: dict[str | None, Attempt] = {}
