@@ -5,6 +5,7 @@ from functools import partial
 from math import inf
 
 from dibs_core.backlog.line import Lane, Line
+from dibs_core.decisions import Ground
 from dibs_core.faults import on_behalf
 from dibs_core.ledger import arrears
 from dibs_core.lifecycle import (
@@ -33,7 +34,6 @@ from dibs_core.model.application import Gang, Slot, Task
 from dibs_core.model.ask import Ask, Kind, Places
 from dibs_core.model.states import Status
 from dibs_core.planning.credit import PUT_OFF
-from dibs_core.planning.preemption.grounds import Ground
 from dibs_core.planning.verdict import Cause, Verdict, assess, blocker_for, could_start, screen
 from dibs_core.queues.policy import Discipline
 

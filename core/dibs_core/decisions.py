@@ -1,6 +1,7 @@
 """What to do. Each is given once: whoever carries it out retries until the answer is definite."""
 
 from collections.abc import Hashable
+from enum import StrEnum
 
 from dibs_core.records import NO_RECEIPT, Checkpoint, GroupSpec, Pod, Receipt, record
 from dibs_core.resources import Resources
@@ -83,6 +84,16 @@ class DeletePlaceholder:
 
     pod: Pod
     swap: bool = False
+
+
+class Ground(StrEnum):
+    """The value is the reason of the eviction."""
+
+    GUARANTEE = "Preempted"
+    FAIR_SHARE = "PreemptedForFairShare"
+    PRIORITY = "PreemptedByPriority"
+    RESERVATION = "PreemptedByReservation"
+    CONSOLIDATION = "Consolidated"
 
 
 @record

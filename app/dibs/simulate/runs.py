@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from dibs.simulate.workload import Job
+from dibs_core.decisions import Ground
 from dibs_core.history.runs import Guess
 from dibs_core.report.forecast import Start
 from dibs_core.resources import POOL
@@ -107,11 +108,11 @@ class Run:
 
     @property
     def lost_by_priority(self) -> int:
-        return sum(loss.reason == "PreemptedByPriority" for loss in self.lost)
+        return sum(loss.reason == Ground.PRIORITY for loss in self.lost)
 
     @property
     def moves(self) -> int:
-        return sum(loss.reason == "Consolidated" for loss in self.lost)
+        return sum(loss.reason == Ground.CONSOLIDATION for loss in self.lost)
 
     def lost_work(self, resource: str) -> float:
         """In resource-seconds."""

@@ -7,15 +7,16 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from dibs.simulate.figures import ALL, NEVER, Figures, Row, natural
+from dibs_core.decisions import Ground
 from dibs_core.durations import span
 from dibs_core.report import bill
 
 _Cells = dict[str, str]
 """By the figure's name."""
 _RARER_GROUNDS = {
-    "PreemptedForFairShare": "Times for fair share",
-    "PreemptedByReservation": "Times for reservation",
-    "Consolidated": "Times moved",
+    Ground.FAIR_SHARE: "Times for fair share",
+    Ground.RESERVATION: "Times for reservation",
+    Ground.CONSOLIDATION: "Times moved",
 }
 
 

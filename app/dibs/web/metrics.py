@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from dibs.web.pace import Steps
 from dibs.web.public_queues import public_path
+from dibs_core.decisions import Ground
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Shape
 from dibs_core.report import bill
@@ -23,13 +24,7 @@ def register_metrics(replica: Replica) -> None:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     ProcessCollector(registry=replica.metrics.registry)
     # A series that began at 1 would hide the first eviction from `increase`.
-    for reason in (
-        "Preempted",
-        "PreemptedForFairShare",
-        "PreemptedByPriority",
-        "PreemptedByReservation",
-        "Consolidated",
-    ):
+    for reason in Ground:
         replica.metrics.evictions.labels(reason)
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from dibs_core.decisions import Notice
+from dibs_core.decisions import Ground, Notice
 from dibs_core.lifecycle import berths, eviction, preemption
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.ask import Ask
 from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
 from dibs_core.planning.earmarks.plan import Plan
-from dibs_core.planning.preemption.grounds import Ground
 from dibs_core.planning.preemption.moves import (
     TO_MOVE,
     Moves,

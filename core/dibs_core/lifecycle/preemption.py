@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from dibs_core.decisions import Notice
+from dibs_core.decisions import Ground, Notice
 from dibs_core.lifecycle import asks, eviction
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.ask import Ask, Places
@@ -13,7 +13,7 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
-from dibs_core.planning.preemption.grounds import Ground, entitlements, may_preempt
+from dibs_core.planning.preemption.grounds import entitlements, may_preempt
 from dibs_core.planning.preemption.leaving import SOON, gone_by, is_coming
 from dibs_core.planning.preemption.victim_search import TO_EVICT, Found, Miss, Search, find_victims
 from dibs_core.planning.verdict import Cause, Verdict

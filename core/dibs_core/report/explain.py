@@ -11,6 +11,7 @@ from shlex import quote
 
 from dibs_core.backlog.line import Lane
 from dibs_core.controls import Control, SpentBudget
+from dibs_core.decisions import Ground
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.lifecycle.losses import stranded
 from dibs_core.lifecycle.registry import Registry
@@ -24,7 +25,7 @@ from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.nominees import lowest_priority
 from dibs_core.planning.preemption.candidates import Candidates
-from dibs_core.planning.preemption.grounds import Ground, may_preempt
+from dibs_core.planning.preemption.grounds import may_preempt
 from dibs_core.planning.preemption.moves import may_move
 from dibs_core.planning.shortage import Shortage, holders, shortage
 from dibs_core.planning.verdict import Cause, Verdict, assess, could_start

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
+from dibs_core.decisions import Ground
 from dibs_core.mentions import mention
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask
@@ -11,7 +12,6 @@ from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.fairness import exceeded_share
 from dibs_core.planning.preemption.grounds import (
     Entitlement,
-    Ground,
     entitlements,
 )
 from dibs_core.planning.preemption.leaving import SOON, gone_by

@@ -1,12 +1,13 @@
 """What one search for victims is after, and the trial in which it takes them."""
 
 from dibs_core.cluster.node import Node
+from dibs_core.decisions import Ground
 from dibs_core.model.application import Allocation, Task
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
 from dibs_core.placement.topology import find_places
 from dibs_core.planning.earmarks.backfill import BackfillFilter
-from dibs_core.planning.preemption.grounds import Entitlement, Ground, still_holds
+from dibs_core.planning.preemption.grounds import Entitlement, still_holds
 from dibs_core.planning.preemption.harm import Loss
 from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Tally

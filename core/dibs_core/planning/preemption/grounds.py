@@ -1,8 +1,8 @@
 """The grounds for preemption. Each says whose work an ask may evict; one search serves all."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
+from dibs_core.decisions import Ground
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import Choice, choices
 from dibs_core.planning.preemption.fairness import Claim, claim
@@ -14,16 +14,6 @@ from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
 from dibs_core.records import Window
 from dibs_core.resources import Resources
-
-
-class Ground(StrEnum):
-    """The value is the reason of the eviction."""
-
-    GUARANTEE = "Preempted"
-    FAIR_SHARE = "PreemptedForFairShare"
-    PRIORITY = "PreemptedByPriority"
-    RESERVATION = "PreemptedByReservation"
-    CONSOLIDATION = "Consolidated"
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dibs_core.cluster.eligible import confined
 from dibs_core.cluster.node import Node
+from dibs_core.decisions import Ground
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.model.application import Allocation, Batch, Need, Task
 from dibs_core.model.ask import Ask, Kind, Places
@@ -16,7 +17,7 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.preemption.candidates import Candidates, Listing
 from dibs_core.planning.preemption.goal import Goal
-from dibs_core.planning.preemption.grounds import Entitlement, Ground
+from dibs_core.planning.preemption.grounds import Entitlement
 from dibs_core.planning.preemption.harm import Breach, Harm, Loss
 from dibs_core.planning.preemption.leaving import SOON, Borrowing
 from dibs_core.planning.preemption.victim_search import TO_EVICT, TO_EXPLAIN, Found, Miss, Purpose, Search

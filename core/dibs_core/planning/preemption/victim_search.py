@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.cluster.node import Node
+from dibs_core.decisions import Ground
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
@@ -18,7 +19,7 @@ from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.preemption.candidates import Candidates, Listing
 from dibs_core.planning.preemption.goal import Goal
-from dibs_core.planning.preemption.grounds import Entitlement, Ground
+from dibs_core.planning.preemption.grounds import Entitlement
 from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Price
 from dibs_core.planning.preemption.leaving import SOON, Borrowing, gone_by, is_coming
 from dibs_core.planning.preemption.padding import padded

@@ -8,13 +8,13 @@ from itertools import takewhile
 from math import inf
 from typing import NamedTuple
 
+from dibs_core.decisions import Ground
 from dibs_core.model.application import Allocation, Application, Step, Task
 from dibs_core.model.states import Stage
 from dibs_core.planning.preemption.candidates import Listing
 from dibs_core.planning.preemption.disruptions import Disruptions
 from dibs_core.planning.preemption.fairness import Surplus, has_surplus
 from dibs_core.planning.preemption.goal import Goal
-from dibs_core.planning.preemption.grounds import Ground
 from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Loss, Price, price
 from dibs_core.planning.preemption.leaving import SOON, Borrowing
 from dibs_core.queues.guarantee import within_guarantee
