@@ -33,7 +33,7 @@ def large_cluster(scale: float) -> Sample:
     versions: dict[str, str] = {}
 
     def take(kind: kinds.Kind, text: str) -> None:
-        item = kind.model.model_validate_json(text)
+        item = kind.model.from_json(text)
         # A watch keeps this much of each object, to tell what a new list has lost.
         versions[f"{item.metadata.namespace}/{item.metadata.name}"] = f"{item.metadata.uid} {len(versions)}"
         for fact in translator.changed(kind, item):

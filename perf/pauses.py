@@ -115,7 +115,7 @@ async def _jobs(server: _Server, replica: Replica) -> None:
     await _until_done("/metrics", Pace().run(scrape(replica)))
 
     metadata = {"name": "batch", "uid": "batch", "annotations": {names.ALLOW_PREEMPTION: "false"}}
-    spared = kinds.PRIORITY_CLASSES.model.model_validate({"metadata": metadata})
+    spared = kinds.PRIORITY_CLASSES.model.from_data({"metadata": metadata})
     watch = next(watch for watch in loop.feed.watches if watch.path == kinds.PRIORITY_CLASSES.path)
     watch._store(spared)
     await _measure("A PriorityClass changes", lambda: not loop.translator.outdated)

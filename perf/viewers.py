@@ -82,9 +82,7 @@ def fill(replica: Replica) -> None:
     uids, created = count(), timestamp(time.time())
     for kind, manifest in objects():
         manifest["metadata"] |= {"uid": f"uid-{next(uids):08}", "creationTimestamp": created}
-        for fact in replica.loop.translator.changed(
-            kind, kind.model.model_validate_json(json.dumps(manifest))
-        ):
+        for fact in replica.loop.translator.changed(kind, kind.model.from_json(json.dumps(manifest))):
             replica.loop.tell(fact)
     now = time.time()
     while WakeAt(now) in replica.scheduler.decide(now):

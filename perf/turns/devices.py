@@ -90,7 +90,7 @@ def _asking(count: int, **fields: Any) -> Object:
 
 def _publish(scene: Scene, kind: Kind, item: Object) -> None:
     item["metadata"]["uid"] = f"{kind.name}/{item['metadata']['name']}"
-    scene.translator.changed(kind, kind.model.model_validate(item))
+    scene.translator.changed(kind, kind.model.from_data(item))
 
 
 def _add_nodes(

@@ -82,7 +82,7 @@ class Scene:
             "metadata": metadata | {"ownerReferences": [owner]},
             "spec": usual | spec | {"containers": containers},
         }
-        return PodReader(["dibs"], False).read(PodObject.model_validate_json(json.dumps(pod)))
+        return PodReader(["dibs"], False).read(PodObject.from_json(json.dumps(pod)))
 
     def this_job(self) -> dict[str, str]:
         """The label of the next template."""

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from base64 import b64encode
+from copy import deepcopy
 
 import pytest
 from hypothesis import given, settings
@@ -34,7 +35,7 @@ OBJECTS = st.fixed_dictionaries(
 
 def request(item, old=None):
     fields = {"uid": "1", "userInfo": {"username": "sue"}, "object": item, "oldObject": old}
-    return Request.model_validate(fields)
+    return Request.from_data(fields)
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
@@ -42,7 +43,7 @@ def request(item, old=None):
 def test_any_shape_gets_a_patch_that_applies_and_leaves_nothing_to_do(item, old):
     for step in mutate(request(item, old), "dibs").patch:
         *parents, key = (part.replace("~1", "/") for part in step["path"].split("/")[1:])
-        item = holder = request(item).model_copy(deep=True).object
+        item = holder = deepcopy(item)
         for parent in parents:
             holder = holder[parent]
         holder[key] = step["value"]

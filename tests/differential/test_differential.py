@@ -91,10 +91,10 @@ def ask_dibs(api, seed, refusals, kinds=KINDS):
         if kind is PODS and "nodeName" not in item["spec"]:
             waiting.append(item)
         else:
-            tell(translator.changed(kind, kind.model.model_validate(item)))
+            tell(translator.changed(kind, kind.model.from_data(item)))
 
     for item in waiting:
-        tell(translator.changed(PODS, PODS.model.model_validate(item)))
+        tell(translator.changed(PODS, PODS.model.from_data(item)))
         pod = translator.pods[item["metadata"]["uid"]]
         judge, problem = rules.filter(pod.shape, pod.traits), pod.problem and pod.problem.message
         verdicts = {

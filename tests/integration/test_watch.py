@@ -4,7 +4,7 @@ import asyncio
 import shutil
 
 import pytest
-from pydantic import Field
+from msgspec import field
 
 from dibs_shim.api import credentials, watch
 from dibs_shim.api.client import Client
@@ -12,7 +12,7 @@ from dibs_shim.objects.models.base import ApiObject
 
 
 class ConfigMap(ApiObject):
-    data: dict[str, str] = Field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)
 
 
 class Copy:
@@ -57,26 +57,6 @@ def test_a_list_is_read_to_its_last_page(cluster, follow, monkeypatch):
 
     def steps(copy, _):
         assert sorted(copy.data()) == list("abcde")
-
-    follow(steps)
-
-
-def test_the_model_of_a_kind_is_not_built_until_it_has_an_object(cluster, follow, monkeypatch):
-    built = []
-
-    class Counted(ConfigMap):
-        @classmethod
-        def __get_pydantic_core_schema__(cls, source, handler):
-            built.append(cls)
-            return handler(source)
-
-    monkeypatch.setattr(Copy, "model", Counted)
-
-    def steps(copy, _):
-        assert not built
-        cluster.create(config_map("first", key="value"))
-        assert cluster.wait_for(copy.data) == {"first": {"key": "value"}}
-        assert built
 
     follow(steps)
 

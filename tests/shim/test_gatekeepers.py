@@ -29,7 +29,7 @@ def test_binds_are_rehearsed_only_while_a_rule_covers_them(around, group, operat
     keepers = Gatekeepers(told.append)
     rule = {"apiGroups": [group], "operations": [operation], "resources": [resource]}
 
-    keepers.changed(Gatekeeper.model_validate({"metadata": {"uid": "1"}, **around(rule)}))
+    keepers.changed(Gatekeeper.from_data({"metadata": {"uid": "1"}, **around(rule)}))
     keepers.gone("1")
 
     assert told == [covers, False]

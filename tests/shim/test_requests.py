@@ -62,7 +62,7 @@ def sidecar(text):
 
 
 def request(spec, status=None):
-    pod = PodObject.model_validate({"spec": spec, "status": status or {}})
+    pod = PodObject.from_data({"spec": spec, "status": status or {}})
     return effective_request(pod.spec, pod.status)
 
 

@@ -9,7 +9,7 @@ FIRST, SECOND = "2030-01-01T00:00:00Z/2030-01-02T00:00:00Z", "2030-01-02T01:00:0
 
 def node(**annotations):
     given = {f"dibs/{key.replace('_', '-')}": value for key, value in annotations.items()}
-    return read_node(NodeObject.model_validate({"metadata": {"name": "n", "annotations": given}}))
+    return read_node(NodeObject.from_data({"metadata": {"name": "n", "annotations": given}}))
 
 
 def test_reservations_are_read_in_order_and_written_back():

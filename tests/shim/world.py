@@ -63,7 +63,7 @@ class World:
             metadata.setdefault("uid", f"uid-{next(self._numbers):06}")
             if manifest["kind"] in _NAMESPACED:
                 metadata.setdefault("namespace", "ml")
-            news += self.translator.changed(kind, kind.model.model_validate_json(json.dumps(manifest)))
+            news += self.translator.changed(kind, kind.model.from_json(json.dumps(manifest)))
         for fact in news:
             if isinstance(fact, NodeChanged):
                 self.nodes[fact.node.name] = fact.node

@@ -22,7 +22,7 @@ _SOME = part(1, 1000)
 def read_classes(items: Iterable[Spot], findings: Findings) -> dict[str, str]:
     """The extended resource of each DeviceClass that has one."""
     classes = (item for item in items if item.at("kind").value == "DeviceClass")
-    found = filter(None, (validated(DeviceClassObject.model_validate, item, findings) for item in classes))
+    found = filter(None, (validated(DeviceClassObject.from_data, item, findings) for item in classes))
     return {each.metadata.name: name for each in found if (name := each.spec.extended_resource_name)}
 
 
@@ -52,8 +52,8 @@ def _cost(option: Option, classes: Mapping[str, str]) -> Resources:
 
 
 def _claim(data: object) -> ClaimSpec:
-    return read_claim(DeviceClaimObject.model_validate(data)).spec
+    return read_claim(DeviceClaimObject.from_data(data)).spec
 
 
 def _template(data: object) -> ClaimSpec:
-    return read_template(ClaimTemplateObject.model_validate(data))
+    return read_template(ClaimTemplateObject.from_data(data))

@@ -50,7 +50,7 @@ def read_namespaces(items: Iterable[Spot], findings: Findings, usual: str = "def
     classes = devices.read_classes(items, findings)
     for item in items:
         kind, spot = item.at("kind").value, item.at("metadata")
-        if kind == "Namespace" and (metadata := validated(Metadata.model_validate, spot, findings)):
+        if kind == "Namespace" and (metadata := validated(Metadata.from_data, spot, findings)):
             namespace = namespaces[metadata.name]
             namespace.spec, namespace.managed = (
                 namespace_spec(metadata),

@@ -104,7 +104,7 @@ def _check_fragments(item: Spot, findings: Findings) -> None:
         if not (labels or annotations):
             continue
         spot = assembled(holder, labels, annotations, {})
-        if model := validated(PodObject.model_validate, spot, findings):
+        if model := validated(PodObject.from_data, spot, findings):
             check_pod_keys(model.metadata, spot.at("metadata"), findings)
             site = Site(spot, sized=False)
             _report(Template(_pod(model), site, item, None, None, stray=False, meant=True), findings)
@@ -114,8 +114,8 @@ def _read_object(
     item: Spot, uid: str, found: list[Site], namespace: Namespace, findings: Findings, served: Collection[str]
 ) -> list[Template]:
     """Without the templates that cannot be read, that are another scheduler's, or that are placeholders."""
-    models = [validated(PodObject.model_validate, site.spot, findings) for site in found]
-    if not (outer := validated(Metadata.model_validate, item.at("metadata"), findings)):
+    models = [validated(PodObject.from_data, site.spot, findings) for site in found]
+    if not (outer := validated(Metadata.from_data, item.at("metadata"), findings)):
         return []
     # A fault in a template would be told a second time.
     own_findings = findings if all(models) else Findings()

@@ -35,7 +35,7 @@ async def applications(api: Client, namespace: str, kind: str, name: str) -> dic
     members: dict[str, list[Metadata]] = {}
     meant: dict[str, dict[str, Any]] = {}
     for pod in await _live_pods(api, namespace):
-        meta = Metadata.model_validate(pod["metadata"])
+        meta = Metadata.from_data(pod["metadata"])
         if meta.deletion_timestamp or is_placeholder(meta):
             continue
         conditions = _CONDITIONS.validate_python(pod.get("status", {}).get("conditions", []))

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
-from pydantic import ValidationError
-
 from dibs.check.applications import by_application, deadline_spots
 from dibs.check.files import Files
 from dibs.check.findings import Findings
@@ -25,6 +23,7 @@ from dibs_shim.clock import clock
 from dibs_shim.objects import kinds
 from dibs_shim.objects.annotations import generated_id
 from dibs_shim.objects.gangs import MOST_MEMBERS
+from dibs_shim.objects.models.base import Misfit
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.runtime.loop import Loop
 from dibs_shim.runtime.replica import Settings
@@ -78,7 +77,7 @@ class Manifests:
                     _create(loop, _COMPANIONS.get(kind, kinds.NAMESPACES), raw, inside)
             for members in self._applications:
                 submitted += await self._submit(loop, members)
-        except (Refused, ValidationError) as error:
+        except (Refused, Misfit) as error:
             raise CannotRead(f"the API server would refuse this: {' '.join(str(error).split())}") from None
         self.notes += self._admission.notes
         return submitted
@@ -159,9 +158,7 @@ class Manifests:
                     "ownerReferences": [owner] * owned,
                 }
                 status = {"resourceClaimStatuses": await self._claims(loop, metadata, raw["spec"])}
-                model = PodObject.model_validate(
-                    {"metadata": metadata, "spec": raw["spec"], "status": status}
-                )
+                model = PodObject.from_data({"metadata": metadata, "spec": raw["spec"], "status": status})
                 pod = self._reader.read(model, implied)
                 if pod.application:
                     pod = replace(pod, application=key[1], role=role, created=clock.now())
@@ -187,7 +184,7 @@ class Manifests:
 
 
 def _create(loop: Loop, kind: kinds.Kind, raw: Object, namespace: str) -> None:
-    model = kind.model.model_validate(raw)
+    model = kind.model.from_data(raw)
     model.metadata.namespace, model.metadata.uid = namespace, str(uuid4())
     for news in loop.translator.changed(kind, model):
         loop.tell(news)

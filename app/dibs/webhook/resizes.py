@@ -19,7 +19,7 @@ _SECONDS = 4
 
 async def validate(request: Request, dibs: Connection | None) -> Answer:
     try:
-        pod, old = (PodObject.model_validate(item or {}) for item in (request.object, request.old_object))
+        pod, old = (PodObject.from_data(item or {}) for item in (request.object, request.old_object))
         size, before = (effective_request(each.spec, each.status) for each in (pod, old))
     except ValueError as error:
         return Answer(f"dibs cannot read the pod's new size: {' '.join(str(error).split())[:300]}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_shim.objects.models.base import Model
 
@@ -20,7 +20,7 @@ class Sender(Model):
 
 class Request(Model):
     uid: str
-    user_info: Sender = Field(default_factory=Sender)
+    user_info: Sender = field(default_factory=Sender)
     object: Object | None = None
     old_object: Object | None = None
 

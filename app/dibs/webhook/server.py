@@ -8,13 +8,13 @@ from pathlib import Path
 
 import structlog
 from aiohttp import web
-from pydantic import ValidationError
 
 from dibs.observe.connection import Connection, NoAnswer
 from dibs.process import CannotListen, configure_logs, listen_on
 from dibs.webhook import queues, resizes, workloads
 from dibs.webhook.certificate import Certificate, CertificateError
 from dibs.webhook.review import Request, Review
+from dibs_shim.objects.models.base import Misfit
 
 log = structlog.get_logger()
 
@@ -81,8 +81,6 @@ def _app(scheduler_name: str, delegates: Collection[str], dibs: Connection | Non
 
 async def _read(call: web.Request) -> Request:
     try:
-        return Review.model_validate_json(await call.read()).request
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        place = ".".join(map(str, error["loc"])) or "the body"
-        raise web.HTTPBadRequest(text=f"not an AdmissionReview: {place}: {error['msg']}\n") from None
+        return Review.from_json(await call.read()).request
+    except Misfit as error:
+        raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error}\n") from None

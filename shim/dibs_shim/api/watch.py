@@ -11,10 +11,12 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import aiohttp
 import structlog
-from pydantic import BaseModel, Field, ValidationError
+from msgspec import field
+from msgspec.json import Decoder
 
+from dibs_shim.api import nesting
 from dibs_shim.api.client import NETWORK_ERRORS, TIMEOUT, Client, Reply, backoff, describe_error
-from dibs_shim.objects.models.base import ApiObject, Metadata
+from dibs_shim.objects.models.base import ApiObject, Metadata, Misfit, Model, decoder
 
 log = structlog.get_logger()
 
@@ -30,7 +32,7 @@ _IDENTITY = ("uid", "name", "namespace", "resourceVersion")
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
-class Unreadable(ApiObject):
+class Unreadable(ApiObject, kw_only=True):
     raw: dict[str, Any]
     cause: str
 
@@ -47,18 +49,18 @@ class Reader(Protocol):
     def gone(self, uid: str) -> None: ...
 
 
-class _Position(BaseModel):
-    version: str = Field(alias="resourceVersion")
-    next: str = Field("", alias="continue")
+class _Position(Model):
+    version: str = field(name="resourceVersion")
+    next: str = field(default="", name="continue")
 
 
-class _Page(BaseModel, Generic[T], defer_build=True):
+class _Page(Model, Generic[T]):
     metadata: _Position
     items: list[T] | None = None
     """An empty list can have null here, or nothing, as admission policies do in Kubernetes 1.30."""
 
 
-class _Event(BaseModel, Generic[T], defer_build=True):
+class _Event(Model, Generic[T]):
     type: str
     object: T
 
@@ -106,12 +108,12 @@ class Watch:
         return time.monotonic() - self._heard
 
     @cached_property
-    def _page(self) -> type[_Page[ApiObject]]:
-        return _Page[self._reader.model]  # type: ignore[name-defined]
+    def _pages(self) -> Decoder[_Page[ApiObject]]:
+        return decoder(_Page[self._reader.model])  # type: ignore[name-defined]
 
     @cached_property
-    def _event(self) -> type[_Event[ApiObject]]:
-        return _Event[self._reader.model]  # type: ignore[name-defined]
+    def _events(self) -> Decoder[_Event[ApiObject]]:
+        return decoder(_Event[self._reader.model])  # type: ignore[name-defined]
 
     def relist(self) -> None:
         """Makes `current` false until all that was written before now has been seen."""
@@ -263,9 +265,9 @@ class Watch:
 
     def _take(self, line: bytes) -> None:
         try:
-            event = self._event.model_validate_json(line)
+            event = self._events.decode(line)
             change, item = event.type, event.object
-        except ValidationError:
+        except (ValueError, RecursionError):
             change, item = "ERROR", None
         if item is None or change == "ERROR":
             change, item = self._take_apart(line)
@@ -278,7 +280,7 @@ class Watch:
 
     def _take_apart(self, line: bytes) -> tuple[str, ApiObject]:
         try:
-            event = json.loads(line)
+            event = nesting.load(line)
             change, raw = event["type"], event["object"]
             if change != "ERROR":
                 return change, self._validate(raw)
@@ -290,26 +292,22 @@ class Watch:
         raise Failed.of(reply)
 
     def _parse_page(self, body: bytes) -> tuple[_Position, Sequence[ApiObject]]:
-        # Many kinds have no objects, and building their models would slow the start.
-        if b'"uid"' in body:
-            with suppress(ValidationError):
-                page = self._page.model_validate_json(body)
-                return page.metadata, page.items or ()
+        with suppress(ValueError, RecursionError):
+            page = self._pages.decode(body)
+            return page.metadata, page.items or ()
         try:
-            raw = json.loads(body)
+            raw = nesting.load(body)
             items = () if raw.get("items") is None else raw["items"]
-            return _Position.model_validate(raw["metadata"]), [self._validate(item) for item in items]
+            return _Position.from_data(raw["metadata"]), [self._validate(item) for item in items]
         except _MALFORMED:
             raise Failed("the answer is not a list of objects") from None
 
     def _validate(self, raw: dict[str, Any]) -> ApiObject:
         try:
-            return self._reader.model.model_validate(raw)
-        except ValidationError as error:
+            return self._reader.model.from_data(raw)
+        except Misfit as error:
             identity = {key: raw["metadata"].get(key, "") for key in _IDENTITY}
-            first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-            return Unreadable(metadata=Metadata.model_validate(identity), raw=raw, cause=cause)
+            return Unreadable(metadata=Metadata.from_data(identity), raw=raw, cause=str(error))
 
     def _store(self, item: Any) -> str:
         key, metadata = _key(item), item.metadata

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 import structlog
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.controls import Control
 from dibs_core.facts import ControlsChanged, Fact
@@ -25,7 +25,7 @@ _FORBIDDEN_PAUSE = 10
 
 
 class _ConfigMap(ApiObject):
-    data: dict[str, str] = Field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)
 
 
 class _Watch(Watch):

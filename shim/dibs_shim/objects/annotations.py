@@ -12,14 +12,15 @@ from dibs_core.records import NamespaceSpec, User
 from dibs_core.resources import CPU, MEMORY
 from dibs_shim.clock import clock
 from dibs_shim.objects import names
-from dibs_shim.objects.models.base import Metadata, Quantities
+from dibs_shim.objects.models.base import Metadata
+from dibs_shim.objects.models.checked import CheckedQuantities
 from dibs_shim.objects.models.constraints import TYPED, Typeable
 from dibs_shim.objects.models.pods import PodSpec
 from dibs_shim.objects.quantity import amount, resource_name
 
 _UNIQUE_SUFFIX = "-uniqueautogen"
 _CLOCK_SKEW = 3600
-_QUANTITIES = TypeAdapter(Quantities)
+_QUANTITIES = TypeAdapter(CheckedQuantities, config={"defer_build": True})
 
 
 class _UserInfo(Typeable):
@@ -171,7 +172,7 @@ def namespace_spec(meta: Metadata) -> NamespaceSpec:
     )
 
 
-def _amounts(source: str | Quantities) -> dict[str, int] | None:
+def _amounts(source: str | CheckedQuantities) -> dict[str, int] | None:
     try:
         texts = _QUANTITIES.validate_json(source) if isinstance(source, str) else source
         named = {resource_name(name): text for name, text in texts.items()}

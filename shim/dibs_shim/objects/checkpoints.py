@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, FiniteFloat, ValidationError
 
 from dibs_core.records import NO_CHECKPOINT, Checkpoint, Leeway
 from dibs_shim.objects import names
-from dibs_shim.objects.models.base import Model
+from dibs_shim.objects.models.checked import Checked
 from dibs_shim.objects.models.pods import Condition
 from dibs_shim.objects.quantity import LARGEST, LONGEST_SECONDS, of_devices
 
@@ -18,12 +18,12 @@ _Counts = dict[str, _Count]
 _Part = Annotated[str, AfterValidator(lambda text: of_devices("", text))]
 
 
-class _Leeway(Model):
+class _Leeway(Checked):
     since: float = Field(ge=0, le=LONGEST_SECONDS)
     seconds: float = Field(ge=1, le=LONGEST_SECONDS)
 
 
-class _Message(Model):
+class _Message(Checked):
     version: Literal[1]
     queue: str = ""
     max: dict[str, _Count | _Part] = Field({})

@@ -10,7 +10,7 @@ from dibs_shim.objects.constraints import label_selector
 from dibs_shim.objects.maintenance import RESERVATION, read_reservations, read_window
 from dibs_shim.objects.models.cluster import BudgetObject, NodeObject, QuotaObject
 from dibs_shim.objects.names import MAINTENANCE
-from dibs_shim.objects.quantity import capped
+from dibs_shim.objects.quantity import Quantity, capped
 from dibs_shim.rules.budgets import Budget
 from dibs_shim.rules.labels import Requirement
 from dibs_shim.rules.quotas import POD_SCOPES, Cap, Quota
@@ -102,5 +102,5 @@ def _pod_resource(key: str) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _allocatable(texts: tuple[tuple[str, str], ...]) -> Resources:
+def _allocatable(texts: tuple[tuple[str, Quantity], ...]) -> Resources:
     return Resources({name: capped(name, text) for name, text in texts})

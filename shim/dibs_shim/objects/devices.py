@@ -116,7 +116,7 @@ def _values(driver: str, device: spelled.PublishedDevice) -> dict[Field, Value]:
         if kind in ("int", "bool", "string", "version")
     }
     for name, capacity in device.capacity.items():
-        values[_field("capacity", driver, name)] = _value("quantity", capacity.value)
+        values[_field("capacity", driver, name)] = _value("quantity", str(capacity.value))
     return values
 
 
@@ -155,14 +155,14 @@ def _once(capacities: tuple[Capacity, ...]) -> tuple[Capacity, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _amount(text: str) -> int:
+def _amount(text: quantity.Quantity) -> int:
     try:
         return max(0, ceil(quantity.parse(text) * NANO))
     except ValueError:
         return _BEYOND_ANY
 
 
-def _share(texts: Mapping[str, str] | None) -> Share:
+def _share(texts: Mapping[str, quantity.Quantity] | None) -> Share:
     return tuple(sorted((name, _amount(text)) for name, text in texts.items())) if texts else ()
 
 

@@ -15,7 +15,7 @@ from dibs_shim.objects.constraints import Constraints, read_neighbours
 from dibs_shim.objects.devices import read_uses
 from dibs_shim.objects.features import with_features
 from dibs_shim.objects.models import constraints as spelled
-from dibs_shim.objects.models.base import Quantities
+from dibs_shim.objects.models.checked import CheckedQuantities
 from dibs_shim.objects.models.pods import PodSpec
 from dibs_shim.objects.quantity import LARGEST, LONGEST_SECONDS, amount
 from dibs_shim.objects.request import effective_request
@@ -43,7 +43,7 @@ _Policy = tuple[str, Topology]
 class _TaskGroup(spelled.Constraints):
     name: str = Field(min_length=1)
     min_member: int = Field(ge=0)
-    min_resource: Quantities
+    min_resource: CheckedQuantities
     labels: dict[str, str] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict)
 
@@ -177,7 +177,7 @@ def _group(model: _TaskGroup, namespace: str) -> GroupSpec:
     )
 
 
-def _size(min_resource: Quantities) -> Resources:
+def _size(min_resource: CheckedQuantities) -> Resources:
     if PODS in min_resource:
         raise ValueError("it is the size of one member, so it cannot name pods")
     if CPU in min_resource and "vcore" in min_resource:

@@ -7,6 +7,9 @@ from functools import lru_cache
 
 from dibs_core.resources import CPU, POOL, part, plain_name
 
+Quantity = str | int | float
+"""Manifests and custom resources can have a number where a built-in kind has text."""
+
 LARGEST = 2**63 - 1
 LONGEST_SECONDS = 100 * 365 * 86_400
 """A longer duration counts as this, so that its end is a date that can be written."""
@@ -26,8 +29,9 @@ _UNITS = {
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str) -> Fraction:
+def parse(given: Quantity) -> Fraction:
     """The exact value, which may be negative. Raises ValueError with the cause."""
+    text = str(given)
     if len(text) > _LONGEST_TEXT:
         raise ValueError(f"a quantity of {len(text)} characters is too long (the limit is {_LONGEST_TEXT})")
     match = _QUANTITY.fullmatch(text.strip())
@@ -55,18 +59,18 @@ def round_up(name: str, value: Fraction) -> int:
 
 
 @lru_cache(maxsize=4096)
-def amount(name: str, text: str) -> int:
+def amount(name: str, text: Quantity) -> int:
     """An amount of a resource, rounded up. Raises ValueError if it is negative or overflows 64 bits."""
     value = parse(text)
     if value < 0:
-        raise ValueError(f"{text!r} is negative")
+        raise ValueError(f"{str(text)!r} is negative")
     rounded = round_up(name, value)
     if rounded > LARGEST:
-        raise ValueError(f"{text!r} is too large: it overflows 64 bits")
+        raise ValueError(f"{str(text)!r} is too large: it overflows 64 bits")
     return rounded
 
 
-def capped(name: str, text: str) -> int:
+def capped(name: str, text: Quantity) -> int:
     """An amount that the API server has checked, so that all it can be is too large."""
     try:
         return amount(name, text)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from dibs_core.records import NO_RECEIPT, Receipt
 from dibs_core.resources import Resources
-from dibs_shim.objects.models.base import Model
+from dibs_shim.objects.models.checked import Checked
 from dibs_shim.objects.quantity import of_devices
 
 _LONGEST = 8192
@@ -18,7 +18,7 @@ _Name = Annotated[str, Field(pattern=r"^[^@/]+/[^@/]+$", max_length=320)]
 _Devices = dict[_Name, str]
 
 
-class _Annotation(Model):
+class _Annotation(Checked):
     pool: str = ""
     devices: _Devices = Field({})
     shared: dict[str, _Devices] = Field({})

@@ -9,7 +9,7 @@ from dibs_shim.objects.models.base import Quantities
 from dibs_shim.objects.models.pods import Container, PodSpec, PodStatus, Requirements
 from dibs_shim.rules.device_requests import Portion
 
-_Texts = tuple[tuple[str, str], ...]
+_Texts = tuple[tuple[str, quantity.Quantity], ...]
 _Figures = tuple[_Texts, ...]
 """One container's figures, or the pod's own, of which the largest counts."""
 _Exact = dict[str, Fraction]
@@ -151,7 +151,7 @@ def _exact(texts: _Texts) -> _Exact:
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         if values[name] < 0:
-            raise ValueError(f"{name}: {text!r} is negative")
+            raise ValueError(f"{name}: {str(text)!r} is negative")
     return values
 
 

@@ -45,7 +45,7 @@ class _Reader:
         try:
             news = self.translator.changed(self.kind, item)
         except Exception as error:
-            raw = item.model_dump(mode="json", by_alias=True, exclude_unset=True)
+            raw = item.as_data()
             self.unreadable(Unreadable(metadata=item.metadata, raw=raw, cause=repr(error)))
         else:
             self.tell_all(news)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_shim.api.watch import Unreadable
 from dibs_shim.objects.models.base import ApiObject, Model
@@ -37,13 +37,13 @@ class _Constraints(Model):
 
 
 class _PolicySpec(Model):
-    match_constraints: _Constraints = Field(default_factory=_Constraints)
+    match_constraints: _Constraints = field(default_factory=_Constraints)
 
 
 class Gatekeeper(ApiObject):
     """An admission policy, or a configuration of webhooks."""
 
-    spec: _PolicySpec = Field(default_factory=_PolicySpec)
+    spec: _PolicySpec = field(default_factory=_PolicySpec)
     webhooks: tuple[_Webhook, ...] = ()
 
 

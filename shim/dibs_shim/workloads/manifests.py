@@ -32,7 +32,7 @@ class Declared(NamedTuple):
 
 
 def read_manifest(manifest: Mapping[str, Any], namespace: str) -> Declared | None:
-    """None if no reader knows the kind. Raises pydantic's ValidationError."""
+    """None if no reader knows the kind. Raises `Misfit`."""
     given = (str(manifest.get("apiVersion")), str(manifest.get("kind")))
     key, path = _WRAPPERS.get(given, (given, ()))
     if not (kind := _KINDS.get(key)):
@@ -41,7 +41,7 @@ def read_manifest(manifest: Mapping[str, Any], namespace: str) -> Declared | Non
     for step in path:
         spec = spec.get(step) if isinstance(spec, Mapping) else None
     metadata = manifest.get("metadata") or {}
-    obj = kind.model.model_validate({"kind": kind.singular, "metadata": metadata, "spec": spec or {}})
+    obj = kind.model.from_data({"kind": kind.singular, "metadata": metadata, "spec": spec or {}})
     obj.metadata.namespace = obj.metadata.namespace or namespace
     reading = obj.read()
     reading = reading._replace(queue=reading.queue or annotations.foreign_queue(obj.metadata))
@@ -49,7 +49,7 @@ def read_manifest(manifest: Mapping[str, Any], namespace: str) -> Declared | Non
     parent, parents = None, {}
     if _KINDS.get(given) is ray.JOBS:
         parent = Ref(ray.JOBS, obj.metadata.name)
-        ray_job = ray.JOBS.model.model_validate({"spec": manifest.get("spec") or {}})
+        ray_job = ray.JOBS.model.from_data({"spec": manifest.get("spec") or {}})
         parents[ray.JOBS, parent.name] = KnownOwner("", 0, None, ray_job.read())
         templates |= {role: ("spec", *rest) for role, rest in ray_job.templates().items()}
     return Declared(Ref(kind, obj.metadata.name), KnownOwner("", 0, parent, reading), templates, parents)

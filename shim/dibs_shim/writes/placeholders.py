@@ -7,7 +7,6 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import structlog
-from pydantic import ValidationError
 
 from dibs_core.decisions import CreatePlaceholder
 from dibs_core.records import Pod
@@ -15,6 +14,7 @@ from dibs_shim.api import pods
 from dibs_shim.api.client import Client, backoff
 from dibs_shim.node_rules import KubernetesRules
 from dibs_shim.objects import names
+from dibs_shim.objects.models.base import Misfit
 from dibs_shim.objects.models.pods import PodObject
 from dibs_shim.workloads.pod import PodReader
 from dibs_shim.writes.constraints import PlaceholderConstraints
@@ -79,8 +79,8 @@ class Placeholders:
 
 def _read(text: bytes) -> Pod | str:
     try:
-        served = PodObject.model_validate_json(text)
-    except ValidationError as error:
+        served = PodObject.from_json(text)
+    except Misfit as error:
         return str(error)
     pod = PodReader([served.spec.scheduler_name], trust_user_annotation=False).read(served)
     return pod.problem.message if pod.problem else pod

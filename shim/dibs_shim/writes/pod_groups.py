@@ -62,7 +62,7 @@ def conditions_due(shown: NativeStatus, apps: Collection[Progress]) -> tuple[Gro
 
 def _spelled(change: _Change) -> dict[str, Any]:
     if isinstance(change, GroupStatus):
-        return change.model_dump()
+        return change.as_data()
     since = {"lastTransitionTime": timestamp(clock.now())}
     return {"conditions": [condition._asdict() | since for condition in change]}
 

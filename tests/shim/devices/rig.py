@@ -195,7 +195,7 @@ class Rig:
         if gone:
             self._tell(*self.translator.removed(kind, item["metadata"]["uid"]))
         else:
-            self._tell(*self.translator.changed(kind, kind.model.model_validate_json(json.dumps(item))))
+            self._tell(*self.translator.changed(kind, kind.model.from_json(json.dumps(item))))
         while self.translator.catalog.wanted:
             self._tell(*self.translator.answered(self.translator.catalog.wanted.pop(), kinds.Presence.SERVED))
 

@@ -12,7 +12,7 @@ from tests.differential.expressions import ALWAYS
 from tests.integration.devices import ATTRIBUTES as A
 from tests.integration.devices import CAPACITY as C
 
-NEW, OLD, SECOND_NEW = read_slice(SliceObject.model_validate(gpu_slice("a", H100, A100, H100))).devices
+NEW, OLD, SECOND_NEW = read_slice(SliceObject.from_data(gpu_slice("a", H100, A100, H100))).devices
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def described(manifest):
 def with_status(manifest, **status):
     """A manifest's own status is not read."""
     declared = read_manifest(manifest, "ml")
-    reading = declared.ref.kind.model.model_validate(manifest | {"status": status}).read()
+    reading = declared.ref.kind.model.from_data(manifest | {"status": status}).read()
     return declared._replace(known=declared.known._replace(reading=reading))
 
 

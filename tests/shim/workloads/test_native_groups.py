@@ -7,6 +7,7 @@ from dibs_core.records import Progress
 from dibs_core.scheduler import Scheduler
 from dibs_shim import queuefile
 from dibs_shim.objects.kinds import Presence
+from dibs_shim.workloads.readers.interface import Condition
 from dibs_shim.workloads.readers.podgroups import NATIVE, NativeStatus
 from dibs_shim.writes.pod_groups import conditions_due
 from tests.integration.manifests import node, pod, queue, queue_file
@@ -101,6 +102,6 @@ SCHEDULED, DISRUPTED = "PodGroupInitiallyScheduled", "DisruptionTarget"
     ],
 )
 def test_the_conditions(said, progress, due):
-    shown = NativeStatus(conditions=[{"type": kind, "status": status} for kind, status in said.items()])
+    shown = NativeStatus(tuple(Condition(kind, status) for kind, status in said.items()))
     apps = [Progress(2, False, 0, 0, 0, 0, None)._replace(**progress)]
     assert {each.type: each.status for each in conditions_due(shown, apps)} == due

@@ -1,17 +1,65 @@
-"""What all API objects have."""
+"""What all API objects have, and how they are decoded."""
 
 from datetime import datetime
-from typing import Annotated
+from functools import cache
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+import msgspec
+from msgspec import field
 
-Quantities = dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]]
+from dibs_shim.objects.quantity import Quantity
+
+Quantities = dict[str, Quantity]
+_Read = TypeVar("_Read")
 
 
-class Model(BaseModel):
-    # Most models are only ever parts of others, and building each by itself would slow the start.
-    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
+class Misfit(ValueError):
+    """The message names the first field of `data` that does not fit the `model`."""
+
+    def __init__(self, cause: Exception, model: type["Model"], data: object) -> None:
+        what, _, where = str(cause).partition(" - at `$.")
+        super().__init__(f"{where.removesuffix('`')}: {what}" if where else what)
+        self.model, self.data = model, data
+
+
+class Model(msgspec.Struct, rename="camel", gc=False):
+    """What is decoded has no circle of references, so the collector need not look at it."""
+
+    @classmethod
+    def from_json(cls, text: bytes | str) -> Self:
+        """Raises `Misfit`, also for what is no JSON."""
+        try:
+            return decoder(cls).decode(text)  # type: ignore[no-any-return]
+        except (ValueError, RecursionError) as error:
+            raise Misfit(error, cls, text) from None
+
+    @classmethod
+    def from_data(cls, data: object) -> Self:
+        """Raises `Misfit`."""
+        try:
+            return converted(data, cls)
+        except msgspec.ValidationError as error:
+            raise Misfit(error, cls, data) from None
+
+    def as_data(self) -> dict[str, Any]:
+        data: dict[str, Any] = msgspec.to_builtins(
+            self, enc_hook=lambda typed: typed.model_dump(by_alias=True)
+        )
+        return data
+
+
+@cache
+def decoder(model: type[Model]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(model, strict=False, dec_hook=_typeable)
+
+
+def converted(data: object, kind: type[_Read]) -> _Read:
+    return msgspec.convert(data, kind, strict=False, dec_hook=_typeable)
+
+
+def _typeable(model: Any, data: object) -> object:
+    """Selectors are pydantic's models, since people type them too."""
+    return model.model_validate(data)
 
 
 class Owner(Model):
@@ -29,8 +77,8 @@ class Metadata(Model):
     resource_version: str = ""
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
     owner_references: tuple[Owner, ...] = ()
 
     def controller(self) -> Owner | None:
@@ -44,4 +92,4 @@ class Metadata(Model):
 
 
 class ApiObject(Model):
-    metadata: Metadata = Field(default_factory=Metadata)
+    metadata: Metadata = field(default_factory=Metadata)

@@ -1,6 +1,6 @@
 """Nodes, quotas, priority classes and disruption budgets."""
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_shim.objects.models.base import ApiObject, Model, Quantities
 from dibs_shim.objects.models.constraints import LabelSelector
@@ -26,13 +26,13 @@ class NodeCondition(Model):
 
 class NodeStatus(Model):
     conditions: tuple[NodeCondition, ...] = ()
-    allocatable: Quantities = Field(default_factory=dict)
+    allocatable: Quantities = field(default_factory=dict)
     declared_features: tuple[str, ...] = ()
 
 
 class NodeObject(ApiObject):
-    spec: NodeSettings = Field(default_factory=NodeSettings)
-    status: NodeStatus = Field(default_factory=NodeStatus)
+    spec: NodeSettings = field(default_factory=NodeSettings)
+    status: NodeStatus = field(default_factory=NodeStatus)
 
 
 class NamespaceObject(ApiObject):
@@ -55,17 +55,17 @@ class ScopeSelector(Model):
 
 class QuotaSpec(Model):
     scopes: tuple[str, ...] = ()
-    scope_selector: ScopeSelector = Field(default_factory=ScopeSelector)
+    scope_selector: ScopeSelector = field(default_factory=ScopeSelector)
 
 
 class QuotaStatus(Model):
-    hard: Quantities = Field(default_factory=dict)
-    used: Quantities = Field(default_factory=dict)
+    hard: Quantities = field(default_factory=dict)
+    used: Quantities = field(default_factory=dict)
 
 
 class QuotaObject(ApiObject):
-    spec: QuotaSpec = Field(default_factory=QuotaSpec)
-    status: QuotaStatus = Field(default_factory=QuotaStatus)
+    spec: QuotaSpec = field(default_factory=QuotaSpec)
+    status: QuotaStatus = field(default_factory=QuotaStatus)
 
 
 class BudgetSpec(Model):
@@ -77,5 +77,5 @@ class BudgetStatus(Model):
 
 
 class BudgetObject(ApiObject):
-    spec: BudgetSpec = Field(default_factory=BudgetSpec)
-    status: BudgetStatus = Field(default_factory=BudgetStatus)
+    spec: BudgetSpec = field(default_factory=BudgetSpec)
+    status: BudgetStatus = field(default_factory=BudgetStatus)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from dibs_shim.objects.models.base import Model
+from dibs_shim.objects.models.checked import Checked
 from dibs_shim.rules.taints import COMPARISONS, is_comparable
 
 TYPED = "typed"
@@ -21,7 +21,7 @@ def _one_of(*known: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-class Typeable(Model):
+class Typeable(Checked):
     """Typed text is read as Go reads it: keys match in any case, and null means absent."""
 
     @model_validator(mode="before")

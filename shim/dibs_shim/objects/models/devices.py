@@ -1,17 +1,16 @@
-"""The objects of `resource.k8s.io/v1`. There is a claim for each pod, so their parts are dataclasses."""
+"""The objects of `resource.k8s.io/v1`."""
 
-from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
+from msgspec import field
 
-from dibs_shim.objects.models.base import ApiObject, Metadata, Quantities
+from dibs_shim.objects.models.base import ApiObject, Metadata, Model, Quantities
 from dibs_shim.objects.models.constraints import NodeSelector
+from dibs_shim.objects.quantity import Quantity
 
 
-@dataclass
-class PodClaim:
+class PodClaim(Model):
     """An entry of a pod's `spec.resourceClaims` or `status.resourceClaimStatuses`."""
 
     name: str = ""
@@ -19,54 +18,44 @@ class PodClaim:
     resource_claim_template_name: str = ""
 
 
-@dataclass
-class Cel:
+class Cel(Model):
     expression: str = ""
 
 
-@dataclass
-class DeviceSelector:
+class DeviceSelector(Model):
     cel: Cel | None = None
 
 
-@dataclass
-class DeviceClassSpec:
+class DeviceClassSpec(Model):
     selectors: tuple[DeviceSelector, ...] = ()
     config: tuple[dict[str, Any], ...] = ()
     extended_resource_name: str = ""
 
 
 class DeviceClassObject(ApiObject):
-    spec: DeviceClassSpec = Field(default_factory=DeviceClassSpec)
+    spec: DeviceClassSpec = field(default_factory=DeviceClassSpec)
 
 
-_Quantity = Annotated[str, Field(coerce_numbers_to_str=True)]
+class ValidRange(Model):
+    min: Quantity = "0"
+    max: Quantity | None = None
+    step: Quantity = "0"
 
 
-@dataclass
-class ValidRange:
-    min: _Quantity = "0"
-    max: _Quantity | None = None
-    step: _Quantity = "0"
-
-
-@dataclass
-class RequestPolicy:
-    default: _Quantity | None = None
-    valid_values: tuple[_Quantity, ...] = ()
+class RequestPolicy(Model):
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] = ()
     valid_range: ValidRange = field(default_factory=ValidRange)
 
 
-@dataclass
-class Capacity:
+class Capacity(Model):
     """Or a counter."""
 
-    value: _Quantity = "0"
+    value: Quantity = "0"
     request_policy: RequestPolicy | None = None
 
 
-@dataclass
-class CounterSet:
+class CounterSet(Model):
     """As a slice has it, with its `name`, or as a device draws on it."""
 
     name: str = ""
@@ -74,15 +63,13 @@ class CounterSet:
     counters: dict[str, Capacity] = field(default_factory=dict)
 
 
-@dataclass
-class DeviceTaint:
+class DeviceTaint(Model):
     key: str = ""
     value: str = ""
     effect: str = ""
 
 
-@dataclass
-class PublishedDevice:
+class PublishedDevice(Model):
     name: str = ""
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
     capacity: dict[str, Capacity] = field(default_factory=dict)
@@ -96,15 +83,13 @@ class PublishedDevice:
     node_selector: NodeSelector | None = None
 
 
-@dataclass
-class SlicePool:
+class SlicePool(Model):
     name: str = ""
     generation: int = 0
     resource_slice_count: int = 1
 
 
-@dataclass
-class SliceSpec:
+class SliceSpec(Model):
     driver: str = ""
     pool: SlicePool = field(default_factory=SlicePool)
     node_name: str = ""
@@ -115,28 +100,25 @@ class SliceSpec:
 
 
 class SliceObject(ApiObject):
-    spec: SliceSpec = Field(default_factory=SliceSpec)
+    spec: SliceSpec = field(default_factory=SliceSpec)
 
 
-@dataclass
-class TaintSelector:
+class TaintSelector(Model):
     driver: str = ""
     pool: str = ""
     device: str = ""
 
 
-@dataclass
-class TaintRuleSpec:
+class TaintRuleSpec(Model):
     device_selector: TaintSelector | None = None
     taint: DeviceTaint = field(default_factory=DeviceTaint)
 
 
 class TaintRuleObject(ApiObject):
-    spec: TaintRuleSpec = Field(default_factory=TaintRuleSpec)
+    spec: TaintRuleSpec = field(default_factory=TaintRuleSpec)
 
 
-@dataclass
-class DeviceToleration:
+class DeviceToleration(Model):
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -144,13 +126,11 @@ class DeviceToleration:
     toleration_seconds: int | None = None
 
 
-@dataclass
-class CapacityRequests:
+class CapacityRequests(Model):
     requests: Quantities | None = None
 
 
-@dataclass
-class Asked:
+class Asked(Model):
     """A request's `exactly`, or one of its `firstAvailable`."""
 
     name: str = ""
@@ -163,73 +143,63 @@ class Asked:
     capacity: CapacityRequests | None = None
 
 
-@dataclass
-class Request:
+class Request(Model):
     name: str = ""
     exactly: Asked | None = None
     first_available: tuple[Asked, ...] = ()
 
 
-@dataclass
-class DeviceConstraint:
+class DeviceConstraint(Model):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
     distinct_attribute: str = ""
 
 
-@dataclass
-class DeviceClaim:
+class DeviceClaim(Model):
     requests: tuple[Request, ...] | None = None
     constraints: tuple[DeviceConstraint, ...] = ()
     config: tuple[dict[str, Any], ...] = ()
 
 
-@dataclass
-class DeviceClaimSpec:
+class DeviceClaimSpec(Model):
     devices: DeviceClaim = field(default_factory=DeviceClaim)
 
 
-@dataclass
-class Result:
+class Result(Model):
     request: str = ""
     driver: str = ""
     pool: str = ""
     device: str = ""
     admin_access: bool = False
-    share_id: Annotated[str, Field(alias="shareID")] = ""
+    share_id: str = field(default="", name="shareID")
     consumed_capacity: Quantities | None = None
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
 
 
-@dataclass
-class Results:
+class Results(Model):
     results: tuple[Result, ...] = ()
 
 
-@dataclass
-class AllocationResult:
+class AllocationResult(Model):
     devices: Results = field(default_factory=Results)
     node_selector: NodeSelector | None = None
     allocation_timestamp: datetime | None = None
 
 
-@dataclass
-class DeviceCondition:
+class DeviceCondition(Model):
     type: str = ""
     status: str = ""
 
 
-@dataclass
-class DeviceStatus:
+class DeviceStatus(Model):
     driver: str = ""
     pool: str = ""
     device: str = ""
     conditions: tuple[DeviceCondition, ...] | None = None
 
 
-@dataclass
-class DeviceClaimStatus:
+class DeviceClaimStatus(Model):
     devices: tuple[DeviceStatus, ...] | None = None
     allocation: AllocationResult | None = None
     reserved_for: tuple[dict[str, str], ...] = ()
@@ -240,15 +210,14 @@ class FinalizedMetadata(Metadata):
 
 
 class DeviceClaimObject(ApiObject):
-    metadata: FinalizedMetadata = Field(default_factory=FinalizedMetadata)
-    spec: DeviceClaimSpec = Field(default_factory=DeviceClaimSpec)
-    status: DeviceClaimStatus = Field(default_factory=DeviceClaimStatus)
+    metadata: FinalizedMetadata = field(default_factory=FinalizedMetadata)
+    spec: DeviceClaimSpec = field(default_factory=DeviceClaimSpec)
+    status: DeviceClaimStatus = field(default_factory=DeviceClaimStatus)
 
 
-@dataclass
-class ClaimTemplateSpec:
+class ClaimTemplateSpec(Model):
     spec: DeviceClaimSpec = field(default_factory=DeviceClaimSpec)
 
 
 class ClaimTemplateObject(ApiObject):
-    spec: ClaimTemplateSpec = Field(default_factory=ClaimTemplateSpec)
+    spec: ClaimTemplateSpec = field(default_factory=ClaimTemplateSpec)

@@ -1,41 +1,35 @@
-"""Pods. They are parsed at every change, so their parts are dataclasses, which are quicker than models."""
+"""Pods."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_shim.objects.models.base import ApiObject, Model, Quantities
 from dibs_shim.objects.models.devices import PodClaim
 from dibs_shim.objects.models.storage import DiskSources, Named
 
 
-@dataclass(slots=True)
-class Requirements:
+class Requirements(Model):
     requests: Quantities | None = None
     limits: Quantities | None = None
 
 
-@dataclass(slots=True)
-class Port:
+class Port(Model):
     host_port: int = 0
-    host_ip: Annotated[str, Field(alias="hostIP")] = ""
+    host_ip: str = field(default="", name="hostIP")
     protocol: str = ""
 
 
-@dataclass(slots=True)
-class RestartRule:
+class RestartRule(Model):
     action: str = ""
 
 
-@dataclass(slots=True)
-class Mount:
+class Mount(Model):
     bind_mount_options: tuple[str, ...] = ()
 
 
-@dataclass(slots=True)
-class Container:
+class Container(Model):
     name: str = ""
     resources: Requirements | None = None
     ports: tuple[Port, ...] = ()
@@ -44,8 +38,7 @@ class Container:
     volume_mounts: tuple[Mount, ...] = ()
 
 
-@dataclass(slots=True)
-class ClaimSource:
+class ClaimSource(Model):
     claim_name: str = ""
 
 
@@ -55,13 +48,11 @@ class PodVolume(DiskSources):
     ephemeral: Model | None = None
 
 
-@dataclass(slots=True)
-class SchedulingGroup:
+class SchedulingGroup(Model):
     pod_group_name: str = ""
 
 
-@dataclass(slots=True)
-class PodSpec:
+class PodSpec(Model):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     service_account_name: str = ""
@@ -90,36 +81,31 @@ class PodSpec:
     topology_spread_constraints: Any = None
 
 
-@dataclass(slots=True)
-class Condition:
+class Condition(Model):
     type: str = ""
     status: str = ""
     reason: str = ""
     message: str = ""
 
 
-@dataclass(slots=True)
-class Terminated:
+class Terminated(Model):
     finished_at: datetime | None = None
     exit_code: int = 0
     reason: str = ""
 
 
-@dataclass(slots=True)
-class ContainerState:
+class ContainerState(Model):
     terminated: Terminated | None = None
 
 
-@dataclass(slots=True)
-class ContainerStatus:
+class ContainerStatus(Model):
     name: str = ""
     state: ContainerState | None = None
     resources: Requirements | None = None
     allocated_resources: Quantities | None = None
 
 
-@dataclass(slots=True)
-class PodStatus:
+class PodStatus(Model):
     phase: str = ""
     reason: str = ""
     nominated_node_name: str = ""
@@ -134,5 +120,5 @@ class PodStatus:
 
 
 class PodObject(ApiObject):
-    spec: PodSpec = Field(default_factory=PodSpec)
-    status: PodStatus = Field(default_factory=PodStatus)
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)

@@ -1,6 +1,6 @@
 """Volumes, claims, classes and what CSI drivers publish."""
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_shim.objects.models.base import ApiObject, Model, Quantities
 from dibs_shim.objects.models.constraints import LabelSelector, NodeSelector
@@ -14,9 +14,9 @@ class DiskSource(Model):
     """The fields that identify a disk, of any in-tree type."""
 
     read_only: bool = False
-    volume_id: str = Field("", alias="volumeID")
+    volume_id: str = field(default="", name="volumeID")
     pd_name: str = ""
-    disk_uri: str = Field("", alias="diskURI")
+    disk_uri: str = field(default="", name="diskURI")
     iqn: str = ""
     monitors: tuple[str, ...] = ()
     pool: str = ""
@@ -53,7 +53,7 @@ class VolumeAffinity(Model):
 
 
 class VolumeSpec(DiskSources):
-    capacity: Quantities = Field(default_factory=dict)
+    capacity: Quantities = field(default_factory=dict)
     access_modes: tuple[str, ...] = ()
     storage_class_name: str = ""
     volume_mode: str = "Filesystem"
@@ -64,16 +64,16 @@ class VolumeSpec(DiskSources):
 
 
 class VolumeObject(ApiObject):
-    spec: VolumeSpec = Field(default_factory=VolumeSpec)
-    status: Phase = Field(default_factory=Phase)
+    spec: VolumeSpec = field(default_factory=VolumeSpec)
+    status: Phase = field(default_factory=Phase)
 
 
 class ClaimResources(Model):
-    requests: Quantities = Field(default_factory=dict)
+    requests: Quantities = field(default_factory=dict)
 
 
 class ClaimSpec(Model):
-    resources: ClaimResources = Field(default_factory=ClaimResources)
+    resources: ClaimResources = field(default_factory=ClaimResources)
     access_modes: tuple[str, ...] = ()
     storage_class_name: str = ""
     volume_mode: str = "Filesystem"
@@ -83,8 +83,8 @@ class ClaimSpec(Model):
 
 
 class ClaimObject(ApiObject):
-    spec: ClaimSpec = Field(default_factory=ClaimSpec)
-    status: Phase = Field(default_factory=Phase)
+    spec: ClaimSpec = field(default_factory=ClaimSpec)
+    status: Phase = field(default_factory=Phase)
 
 
 class TopologyRequirement(Model):
@@ -108,7 +108,7 @@ class AttachLimit(Model):
 
 class NodeDriver(Model):
     name: str = ""
-    allocatable: AttachLimit = Field(default_factory=AttachLimit)
+    allocatable: AttachLimit = field(default_factory=AttachLimit)
 
 
 class CsiNodeSpec(Model):
@@ -116,7 +116,7 @@ class CsiNodeSpec(Model):
 
 
 class CsiNodeObject(ApiObject):
-    spec: CsiNodeSpec = Field(default_factory=CsiNodeSpec)
+    spec: CsiNodeSpec = field(default_factory=CsiNodeSpec)
 
 
 class CsiDriverSpec(Model):
@@ -125,7 +125,7 @@ class CsiDriverSpec(Model):
 
 
 class CsiDriverObject(ApiObject):
-    spec: CsiDriverSpec = Field(default_factory=CsiDriverSpec)
+    spec: CsiDriverSpec = field(default_factory=CsiDriverSpec)
 
 
 class CapacityObject(ApiObject):
@@ -142,8 +142,8 @@ class AttachmentSource(Model):
 class AttachmentSpec(Model):
     attacher: str = ""
     node_name: str = ""
-    source: AttachmentSource = Field(default_factory=AttachmentSource)
+    source: AttachmentSource = field(default_factory=AttachmentSource)
 
 
 class AttachmentObject(ApiObject):
-    spec: AttachmentSpec = Field(default_factory=AttachmentSpec)
+    spec: AttachmentSpec = field(default_factory=AttachmentSpec)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from sys import intern
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.records import Revision, Role
 from dibs_shim.objects import names, topology
@@ -32,7 +32,7 @@ class JobSpec(Retries):
     completions: int | None = None
     suspend: bool = False
     active_deadline_seconds: int | None = None
-    template: Template = Field(default_factory=Template)
+    template: Template = field(default_factory=Template)
 
     def at_once(self, done: int = 0) -> int:
         # Without completions, no pod is made after the first has succeeded.
@@ -69,8 +69,8 @@ class _OneRole(WorkloadObject):
 
 
 class _JobObject(_OneRole):
-    spec: JobSpec = Field(default_factory=JobSpec)
-    status: _JobStatus = Field(default_factory=_JobStatus)
+    spec: JobSpec = field(default_factory=JobSpec)
+    status: _JobStatus = field(default_factory=_JobStatus)
 
     def idle(self) -> bool:
         ended = self.status.says("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
@@ -93,12 +93,12 @@ class _JobObject(_OneRole):
 
 class _ReplicatedSpec(Model):
     replicas: int = 1
-    template: Template = Field(default_factory=Template)
+    template: Template = field(default_factory=Template)
     paused: bool = False
 
 
 class _ReplicatedObject(_OneRole):
-    spec: _ReplicatedSpec = Field(default_factory=_ReplicatedSpec)
+    spec: _ReplicatedSpec = field(default_factory=_ReplicatedSpec)
 
     def idle(self) -> bool:
         return self.spec.replicas < 1
@@ -126,7 +126,7 @@ class _UpdateStrategy(Model):
 
 
 class _StatefulSetSpec(_ReplicatedSpec):
-    update_strategy: _UpdateStrategy = Field(default_factory=_UpdateStrategy)
+    update_strategy: _UpdateStrategy = field(default_factory=_UpdateStrategy)
 
 
 class _StatefulSetStatus(Model):
@@ -135,8 +135,8 @@ class _StatefulSetStatus(Model):
 
 
 class _StatefulSetObject(_ReplicatedObject):
-    spec: _StatefulSetSpec = Field(default_factory=_StatefulSetSpec)
-    status: _StatefulSetStatus = Field(default_factory=_StatefulSetStatus)
+    spec: _StatefulSetSpec = field(default_factory=_StatefulSetSpec)
+    status: _StatefulSetStatus = field(default_factory=_StatefulSetStatus)
 
     def read(self) -> Reading:
         newest = self.status.update_revision or None

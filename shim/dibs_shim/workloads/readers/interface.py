@@ -10,7 +10,7 @@ from datetime import datetime
 from sys import intern
 from typing import NamedTuple
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.records import GroupSpec, Revision, Role
 from dibs_core.resources import NOTHING, Resources
@@ -130,12 +130,12 @@ class WorkloadObject(ApiObject):
 
 
 class TemplateMetadata(Model):
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
 
 
 class Template(Model):
-    metadata: TemplateMetadata = Field(default_factory=TemplateMetadata)
+    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
     spec: PodSpec | None = None
 
     def group(self, namespace: str) -> GroupSpec | None:

@@ -1,6 +1,6 @@
 """A JobSet, whose roles are its replicated Jobs, and the TrainJob that may own it."""
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.records import Role
 from dibs_shim.objects import names
@@ -27,8 +27,8 @@ _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 
 
 class _JobTemplate(Model):
-    metadata: TemplateMetadata = Field(default_factory=TemplateMetadata)
-    spec: JobSpec = Field(default_factory=JobSpec)
+    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
+    spec: JobSpec = field(default_factory=JobSpec)
 
 
 class _Dependency(Model):
@@ -39,7 +39,7 @@ class _Dependency(Model):
 class _ReplicatedJob(Model):
     name: str = ""
     replicas: int = 1
-    template: _JobTemplate = Field(default_factory=_JobTemplate)
+    template: _JobTemplate = field(default_factory=_JobTemplate)
     depends_on: tuple[_Dependency, ...] = ()
 
 
@@ -64,8 +64,8 @@ class _Status(RunStatus):
 
 
 class _JobSetObject(WorkloadObject):
-    spec: _Spec = Field(default_factory=_Spec)
-    status: _Status = Field(default_factory=_Status)
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
 
     def idle(self) -> bool:
         return self.spec.suspend or self.status.says("Completed", "Failed")
@@ -118,8 +118,8 @@ class _TrainJobSpec(Model):
 
 
 class _TrainJobObject(WorkloadObject):
-    spec: _TrainJobSpec = Field(default_factory=_TrainJobSpec)
-    status: RunStatus = Field(default_factory=RunStatus)
+    spec: _TrainJobSpec = field(default_factory=_TrainJobSpec)
+    status: RunStatus = field(default_factory=RunStatus)
 
     def idle(self) -> bool:
         return self.spec.suspend or self.status.says("Complete", "Failed", "Suspended")

@@ -1,6 +1,6 @@
 """The training operator's jobs, and the MPI operator's own MPIJob."""
 
-from pydantic import AliasChoices, Field
+from msgspec import field
 
 from dibs_core.records import Role
 from dibs_shim.objects.annotations import generated_id
@@ -22,20 +22,20 @@ from dibs_shim.workloads.readers.interface import (
 _PREFIX = "training.kubeflow.org/"
 _NAME, _TYPE, _ROLE = (_PREFIX + key for key in ("job-name", "replica-type", "job-role"))
 _SPECS = {
-    "PyTorchJob": "pytorchReplicaSpecs",
-    "TFJob": "tfReplicaSpecs",
-    "MPIJob": "mpiReplicaSpecs",
-    "JAXJob": "jaxReplicaSpecs",
-    "XGBoostJob": "xgbReplicaSpecs",
-    "PaddleJob": "paddleReplicaSpecs",
+    "PyTorchJob": "pytorch",
+    "TFJob": "tf",
+    "MPIJob": "mpi",
+    "JAXJob": "jax",
+    "XGBoostJob": "xgb",
+    "PaddleJob": "paddle",
 }
-"""Where each kind has its roles."""
+"""How the field begins in which each kind has its roles."""
 
 
 class _Replicas(Model):
     replicas: int = 1
     restart_policy: str = ""
-    template: Template = Field(default_factory=Template)
+    template: Template = field(default_factory=Template)
 
 
 class _RunPolicy(Model):
@@ -49,18 +49,24 @@ class _ElasticPolicy(Model):
 
 
 class _Spec(Model):
-    replica_specs: dict[str, _Replicas] | None = Field(None, validation_alias=AliasChoices(*_SPECS.values()))
-    run_policy: _RunPolicy = Field(default_factory=_RunPolicy)
-    elastic_policy: _ElasticPolicy = Field(default_factory=_ElasticPolicy)
+    pytorch_replica_specs: dict[str, _Replicas] | None = None
+    tf_replica_specs: dict[str, _Replicas] | None = None
+    mpi_replica_specs: dict[str, _Replicas] | None = None
+    jax_replica_specs: dict[str, _Replicas] | None = None
+    xgb_replica_specs: dict[str, _Replicas] | None = None
+    paddle_replica_specs: dict[str, _Replicas] | None = None
+    run_policy: _RunPolicy = field(default_factory=_RunPolicy)
+    elastic_policy: _ElasticPolicy = field(default_factory=_ElasticPolicy)
 
     def roles(self) -> dict[str, _Replicas]:
-        return self.replica_specs or {}
+        given = (getattr(self, f"{prefix}_replica_specs") for prefix in _SPECS.values())
+        return next(filter(None, given), {})
 
 
 class _JobObject(WorkloadObject):
     kind: str = ""
-    spec: _Spec = Field(default_factory=_Spec)
-    status: RunStatus = Field(default_factory=RunStatus)
+    spec: _Spec = field(default_factory=_Spec)
+    status: RunStatus = field(default_factory=RunStatus)
 
     def idle(self) -> bool:
         return self.spec.run_policy.suspend or self.status.says("Succeeded", "Failed")
@@ -83,7 +89,8 @@ class _JobObject(WorkloadObject):
         return 0 if "Never" in policies else self.spec.run_policy.backoff_limit
 
     def templates(self) -> dict[str, Path]:
-        return {role.lower(): (_SPECS[self.kind], role, "template") for role in self.spec.roles()}
+        specs = f"{_SPECS[self.kind]}ReplicaSpecs"
+        return {role.lower(): (specs, role, "template") for role in self.spec.roles()}
 
 
 class _MpiJobObject(_JobObject):

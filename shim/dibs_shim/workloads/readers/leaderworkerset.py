@@ -1,6 +1,6 @@
 """A LeaderWorkerSet. Each of its groups is an application, whose pods have two different controllers."""
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.records import Role, Slicing
 from dibs_shim.objects.annotations import whole_number
@@ -23,16 +23,16 @@ _NAME, _GROUP, _WORKER, _SIZE = (_PREFIX + key for key in ("name", "group-index"
 class _Group(Model):
     size: int = 1
     leader_template: Template | None = None
-    worker_template: Template = Field(default_factory=Template)
+    worker_template: Template = field(default_factory=Template)
 
 
 class _Spec(Model):
     replicas: int = 1
-    leader_worker_template: _Group = Field(default_factory=_Group)
+    leader_worker_template: _Group = field(default_factory=_Group)
 
 
 class _SetObject(WorkloadObject):
-    spec: _Spec = Field(default_factory=_Spec)
+    spec: _Spec = field(default_factory=_Spec)
 
     def read(self) -> Reading:
         group, namespace = self.spec.leader_worker_template, self.metadata.namespace

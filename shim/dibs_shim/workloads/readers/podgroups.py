@@ -3,7 +3,7 @@
 from sys import intern
 from typing import NamedTuple
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.resources import PODS, Resources
 from dibs_shim.objects import names
@@ -23,7 +23,7 @@ class _Spec(Model):
     queue: str = ""
 
 
-class GroupStatus(Model, frozen=True):
+class GroupStatus(Model, frozen=True):  # type: ignore[misc]
     phase: str = ""
     running: int = 0
     succeeded: int = 0
@@ -31,8 +31,8 @@ class GroupStatus(Model, frozen=True):
 
 
 class PodGroupObject(WorkloadObject):
-    spec: _Spec = Field(default_factory=_Spec)
-    status: GroupStatus = Field(default_factory=GroupStatus)
+    spec: _Spec = field(default_factory=_Spec)
+    status: GroupStatus = field(default_factory=GroupStatus)
 
     def read(self) -> Reading:
         spec, amounts = self.spec, {}
@@ -51,7 +51,7 @@ class _Gang(Model):
 
 
 class _Policy(Model):
-    gang: _Gang = Field(default_factory=_Gang)
+    gang: _Gang = field(default_factory=_Gang)
 
 
 class _Topology(Model):
@@ -67,9 +67,9 @@ class _Disruption(Model):
 
 
 class _NativeSpec(Model):
-    scheduling_policy: _Policy = Field(default_factory=_Policy)
-    scheduling_constraints: _Constraints = Field(default_factory=_Constraints)
-    disruption_mode: _Disruption = Field(default_factory=_Disruption)
+    scheduling_policy: _Policy = field(default_factory=_Policy)
+    scheduling_constraints: _Constraints = field(default_factory=_Constraints)
+    disruption_mode: _Disruption = field(default_factory=_Disruption)
     priority: int = 0
 
 
@@ -78,8 +78,8 @@ class NativeStatus(Model):
 
 
 class NativeGroupObject(WorkloadObject):
-    spec: _NativeSpec = Field(default_factory=_NativeSpec)
-    status: NativeStatus = Field(default_factory=NativeStatus)
+    spec: _NativeSpec = field(default_factory=_NativeSpec)
+    status: NativeStatus = field(default_factory=NativeStatus)
 
     def read(self) -> Reading:
         spec = self.spec

@@ -1,6 +1,6 @@
 """A RayCluster, whose roles are its head and its worker groups, and the RayJob that may own it."""
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.records import Role
 from dibs_shim.objects.annotations import generated_id, requested_queue
@@ -29,7 +29,7 @@ _USUAL_SUBMITTER = {
 
 
 class _Head(Model):
-    template: Template = Field(default_factory=Template)
+    template: Template = field(default_factory=Template)
 
 
 class _Workers(_Head):
@@ -46,14 +46,14 @@ class _Workers(_Head):
 
 
 class _ClusterSpec(Model):
-    head_group_spec: _Head = Field(default_factory=_Head)
+    head_group_spec: _Head = field(default_factory=_Head)
     worker_group_specs: tuple[_Workers, ...] = ()
     enable_in_tree_autoscaling: bool = False
     suspend: bool = False
 
 
 class _ClusterObject(WorkloadObject):
-    spec: _ClusterSpec = Field(default_factory=_ClusterSpec)
+    spec: _ClusterSpec = field(default_factory=_ClusterSpec)
 
     def idle(self) -> bool:
         return self.spec.suspend
@@ -73,13 +73,13 @@ class _ClusterObject(WorkloadObject):
 
 
 class _OwnCluster(Model):
-    head_group_spec: _Head = Field(default_factory=_Head)
+    head_group_spec: _Head = field(default_factory=_Head)
 
 
 class _JobSpec(Model):
     submission_mode: str = ""
     submitter_pod_template: Template | None = None
-    ray_cluster_spec: _OwnCluster = Field(default_factory=_OwnCluster)
+    ray_cluster_spec: _OwnCluster = field(default_factory=_OwnCluster)
     active_deadline_seconds: int | None = None
     shutdown_after_job_finishes: bool = False
     ttl_seconds_after_finished: int = 0
@@ -91,8 +91,8 @@ class _JobStatus(RunStatus):
 
 
 class _JobObject(WorkloadObject):
-    spec: _JobSpec = Field(default_factory=_JobSpec)
-    status: _JobStatus = Field(default_factory=_JobStatus)
+    spec: _JobSpec = field(default_factory=_JobSpec)
+    status: _JobStatus = field(default_factory=_JobStatus)
 
     def read(self) -> Reading:
         return Reading(self._submitter(), deadline=self._deadline())
@@ -103,7 +103,7 @@ class _JobObject(WorkloadObject):
     def _submitter(self) -> tuple[Role, ...] | None:
         """The pod that comes once the cluster is ready, if it will be in the cluster's queue."""
         spec, status = self.spec, self.status
-        template = spec.submitter_pod_template or Template.model_validate(_USUAL_SUBMITTER)
+        template = spec.submitter_pod_template or Template.from_data(_USUAL_SUBMITTER)
         elsewhere = _queue(template) != _queue(spec.ray_cluster_spec.head_group_spec.template)
         if elsewhere or spec.submission_mode not in ("", "K8sJobMode"):
             return None

@@ -1,6 +1,6 @@
 """Volcano's own Job, whose roles are its tasks. Its PodGroup says how many of their pods are the gang."""
 
-from pydantic import Field
+from msgspec import field
 
 from dibs_core.records import Role
 from dibs_shim.objects.annotations import generated_id
@@ -22,7 +22,7 @@ class _Task(Model):
     name: str = ""
     replicas: int = 0
     policies: tuple[Model, ...] | None = None
-    template: Template = Field(default_factory=Template)
+    template: Template = field(default_factory=Template)
 
 
 class _Spec(Model):
@@ -35,12 +35,12 @@ class _State(Model):
 
 
 class _Status(Model):
-    state: _State = Field(default_factory=_State)
+    state: _State = field(default_factory=_State)
 
 
 class _JobObject(WorkloadObject):
-    spec: _Spec = Field(default_factory=_Spec)
-    status: _Status = Field(default_factory=_Status)
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
 
     def idle(self) -> bool:
         return self.status.state.phase in ("Completed", "Failed", "Terminated", "Aborted")
