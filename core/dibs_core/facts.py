@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 
 from dibs_core.config import Config
 from dibs_core.controls import Control
-from dibs_core.records import GroupSpec, NamespaceSpec, NodeSpec, Pod, Workload, record
+from dibs_core.records import Fate, GroupSpec, NamespaceSpec, NodeSpec, Pod, Workload, record
 
 
 @record
@@ -44,6 +44,16 @@ class WorkloadChanged:
     namespace: str
     application: str
     workload: Workload | None
+
+
+@record
+class OwnerEnded:
+    """The only owner of an application's pods has succeeded or failed. No decision rests on it."""
+
+    namespace: str
+    application: str
+    fate: Fate
+    cause: str
 
 
 @record
@@ -136,6 +146,7 @@ Fact = (
     | PodGone
     | NomineeChanged
     | WorkloadChanged
+    | OwnerEnded
     | NamespaceChanged
     | NamespaceGone
     | NamespaceQuotaChanged

@@ -402,7 +402,7 @@ class Pod:
     """A placeholder's index in its group, where its name follows from that."""
     outcome: Outcome | None = None
     failure: str = ""
-    """Why it has failed, for people."""
+    """For people: why it has failed or, once it is terminating, what has disrupted it."""
     expelled: bool = False
     """Ended, or being ended, by its deadline or by preemption: its slot is not kept."""
     leaves_by: float | None = None

@@ -10,7 +10,7 @@ from dibs_core.cycle import Cycle
 from dibs_core.decisions import Decision, WakeAt
 from dibs_core.faults import on_behalf
 from dibs_core.history.history import History
-from dibs_core.lifecycle import controls, eviction, nodes, placeholders, pods, queues, workloads
+from dibs_core.lifecycle import controls, eviction, nodes, outcomes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
 from dibs_core.mentions import in_full
 from dibs_core.planning.preemption.candidates import Candidates
@@ -59,6 +59,8 @@ class Scheduler:
             case facts.WorkloadChanged():
                 key = fact.namespace, fact.application
                 on_behalf(key, workloads.changed, ctx, key, fact.workload)
+            case facts.OwnerEnded():
+                outcomes.owner_ended(ctx, (fact.namespace, fact.application), fact.fate, fact.cause)
             case facts.NodeChanged():
                 self._node(fact.node.name, fact.node)
             case facts.NodeGone():
@@ -104,7 +106,7 @@ class Scheduler:
         ctx, cycle = self._ctx, self._cycle
         ctx.world.now = ctx.world.ends.now = max(now, ctx.now)
         if ctx.registry.recovering:
-            ctx.registry.recovering = False
+            ctx.registry.recovering, ctx.registry.began = False, now
             placeholders.rehome(ctx)
         wake_at = now if cycle.run(budget) else cycle.next_at()
         self.revision += cycle.worked

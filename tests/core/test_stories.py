@@ -3,6 +3,7 @@
 import pytest
 
 from dibs_core.config import Config
+from dibs_core.facts import OwnerEnded
 from dibs_core.records import Fate, Outcome
 from tests.core.builders import config, gang, gang_of, group, pods, queue, shape
 
@@ -132,3 +133,107 @@ def test_a_pod_is_told_when_no_rule_reads_its_queue(cluster):
     cluster.submit(pods(cpu=1).having(queue="root.ml"))
     [notice] = cluster.notices("SettingIgnored")
     assert notice.message.endswith("but is in root.team. The first placement rule sends it there.")
+
+
+DEADLINE = "Job train failed: DeadlineExceeded."
+
+
+@pytest.mark.parametrize("removed_first", [0, 1, 3])
+@pytest.mark.parametrize("work", [gang(3, cpu=1), pods(3, cpu=1)])
+def test_an_owner_that_ends_and_removes_its_pods_gives_the_outcome(cluster, work, removed_first):
+    cluster.add_nodes(1, cpu=3)
+    job = cluster.submit(work)
+    for pod in job.pods[:removed_first]:
+        cluster.terminate(pod)
+    cluster.tell(OwnerEnded("team", job.name, Fate.FAILED, DEADLINE))
+    for pod in job.pods:
+        cluster.terminate(pod)
+    assert (seen(cluster, job).outcome, seen(cluster, job).cause) == (Fate.FAILED, DEADLINE)
+    assert not any("Lost" in line for line in story(cluster, job))
+
+
+def test_the_owners_end_is_heeded_when_it_comes_together_with_the_last_pods(cluster):
+    cluster.add_nodes(1, cpu=1)
+    job = cluster.submit(pods(cpu=1))
+    cluster.manual = True
+    cluster.delete(job)
+    cluster.tell(OwnerEnded("team", job.name, Fate.FAILED, DEADLINE))
+    cluster.settle()
+    assert seen(cluster, job).outcome is Fate.FAILED
+
+
+def test_a_pod_says_more_of_a_failure_than_its_owner(cluster):
+    cluster.add_nodes(1, cpu=1)
+    job = cluster.submit(pods(cpu=1))
+    cluster.finish(job, outcome=Outcome.FAILED, failure="exit 3")
+    cluster.tell(OwnerEnded("team", job.name, Fate.FAILED, "Job train failed: BackoffLimitExceeded."))
+    assert seen(cluster, job).cause.endswith("failed: exit 3.")
+
+
+@pytest.mark.parametrize(("driver_at", "pause"), [(0, 0), (0, 100), (1, 0), (2, 0)])
+@pytest.mark.parametrize(
+    "work", [gang_of(group("driver", 1, cpu=1), group("workers", 2, cpu=1)), pods(3, cpu=1)]
+)
+def test_removing_unowned_workers_around_their_drivers_success_is_no_loss(cluster, work, driver_at, pause):
+    cluster.add_nodes(1, cpu=3)
+    job = cluster.submit(work.having(controller=None))
+    driver, *order = job.pods
+    order.insert(driver_at, driver)
+    for pod in order:
+        (cluster.finish if pod is driver else cluster.delete)(pod)
+        cluster.advance(pause)
+    assert seen(cluster, job).outcome is Fate.SUCCEEDED
+    assert not any("Lost" in line for line in story(cluster, job))
+
+
+@pytest.mark.parametrize("work", [gang(4, cpu=1), pods(4, cpu=1)])
+def test_failures_and_evictions_have_lines_at_their_own_time(cluster, work):
+    cluster.add_nodes(1, cpu=4)
+    job = cluster.submit(work)
+    first, second, third, _ = job.pods
+    cluster.now += 500
+    cluster.finish(first, outcome=Outcome.FAILED, failure="exit 3")
+    assert (cluster.now, f"Pod {first.name} failed: exit 3.") in seen(cluster, job).story
+    cluster.finish(second, outcome=Outcome.FAILED, failure="exit 4")
+    cluster.change(third, leaves_by=cluster.now + 30, failure="DeletionByTaintManager")
+    cluster.delete(job)
+    assert story(cluster, job)[-2:] == [
+        f"2 pods failed. The last of them: Pod {second.name} failed: exit 4.",
+        f"Pod {third.name} was evicted from node {third.node}: DeletionByTaintManager.",
+    ]
+
+
+def test_a_loss_that_the_other_members_die_of_stays_in_the_story(cluster):
+    cluster.add_nodes(1, cpu=2)
+    job = cluster.submit(gang(2, cpu=1))
+    cluster.delete(job.pods[0])
+    cluster.finish(job, outcome=Outcome.FAILED)
+    assert any(line.startswith("Lost member") for line in story(cluster, job))
+
+
+def test_a_partly_preempted_job_is_marked_until_its_pods_are_back(cluster):
+    cluster.reconfigure(config(queue("owner", guaranteed={"cpu": 2})))
+    cluster.add_nodes(4, cpu=1)
+    guest = cluster.submit(pods(4, cpu=1))
+    claim = cluster.submit(pods(2, cpu=1).having(queue="owner"), "claim")
+    cluster.advance(100)
+    assert seen(cluster, guest).lost == ((Fate.PREEMPTED, 2),)
+    assert seen(cluster, guest).cause.startswith("Preempted by team/claim")
+
+    cluster.finish(claim.pods[0])
+    for _ in range(2):
+        guest.add(size=shape(cpu=1))
+    assert (guest.placed, seen(cluster, guest).lost) == (3, ((Fate.PREEMPTED, 2),))
+    cluster.finish(claim)
+    assert (guest.placed, seen(cluster, guest).lost, seen(cluster, guest).cause) == (4, (), "")
+
+
+def test_history_begins_at_the_restart_or_with_the_oldest_run_that_is_kept(cluster):
+    cluster.advance(100)
+    cluster.restart()
+    restarted = cluster.now
+    cluster.advance(50)
+    assert cluster.scheduler.views.history_begins() == restarted
+    for _ in range(1000):
+        cluster.delete(cluster.submit(pods(cpu=1)))
+    assert cluster.scheduler.views.history_begins() == restarted + 50

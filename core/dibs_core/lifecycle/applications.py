@@ -28,6 +28,8 @@ _UNDECLARED = "UndeclaredTaskGroup"
 
 def reconcile(ctx: Context, app: Application, news: News) -> int:
     """Returns how many pods that took."""
+    if app.journal and app.journal.untold:
+        story.mishaps(ctx, app)
     if not app.tasks:
         _wind_up(ctx, app, news)
         return 1
@@ -140,6 +142,8 @@ def _wind_up(ctx: Context, app: Application, news: News) -> None:
     if app.ended_at is None:
         ctx.ledger.stop(app, ctx.now)
         ctx.registry.ended.append(app)
+        if app.journal:
+            story.ended(ctx, app)
         berths.keep_count(ctx, app.key)
     if app.gang:
         gangs.wind_up(ctx, app.gang, news)

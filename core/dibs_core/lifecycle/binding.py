@@ -3,6 +3,7 @@
 from dibs_core.cluster.node import Node
 from dibs_core.decisions import Bind, Prepare, Unprepare
 from dibs_core.ledger.receipts import receipt_of
+from dibs_core.lifecycle import outcomes
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Allocation, Step, Task
 from dibs_core.model.deadlines import imposed_deadline, time_limit_of
@@ -45,7 +46,9 @@ def bind(ctx: Context, task: Task, allocation: Allocation) -> None:
     if late or allocation.since != now:
         ctx.ledger.retime(allocation, now)
     assert task.app
-    gang = task.app.gang
+    gang, journal = task.app.gang, task.app.journal
+    if journal and journal.setback and not task.pod.placeholder:
+        outcomes.pod_bound(task.app, journal.setback)
     task.bound_in_gang |= gang is not None and not task.pod.placeholder
     admitted_at = gang.admitted_at if gang and gang.admitted_at is not None else now
     node, queue = allocation.node.name, _queue(task).path

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from dibs_core.decisions import MARKERS
-from dibs_core.lifecycle import asks, binding, markers, oversize, placeholders, story
+from dibs_core.lifecycle import asks, binding, markers, outcomes, oversize, placeholders
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.application import Application, Gang, Key, Overlay, Step, Task
 from dibs_core.model.refusal import Refusal
@@ -152,7 +152,7 @@ def leave(ctx: Context, task: Task) -> None:
     del app.tasks[task]
     if task.revision:
         _leave_revision(ctx, task, task.revision)
-    story.pod_left(ctx, app, task)
+    outcomes.pod_left(ctx, app, task)
     asks.forget(ctx, task)
     binding.unprepare(ctx, task)
     if app.gang or declares(task.pod):

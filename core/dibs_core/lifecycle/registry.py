@@ -31,6 +31,8 @@ class Registry:
     def __init__(self) -> None:
         self.recovering = True
         """During a start, and on a standby: nothing has been decided yet."""
+        self.began: float | None = None
+        """When the first decision was due. Only what has happened since is in stories, and in `ended`."""
         self.serial = count(1)
         self.tasks: dict[str, Task] = {}
         """Every pod that has not finished, by uid."""

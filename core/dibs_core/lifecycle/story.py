@@ -1,20 +1,21 @@
-"""What people are told of an application: its story, its outcome, and the events that go with them.
+"""What people are told of an application: its story, and the events that go with it.
 
 What happens to many pods together is one line with a count, so a call costs the same in a gang of any size.
 """
 
 from collections.abc import Callable
 from difflib import get_close_matches
+from functools import partial
 from itertools import islice
 
 from dibs_core.decisions import Notice
 from dibs_core.lifecycle.context import Context
 from dibs_core.mentions import in_full
-from dibs_core.model.application import REPAIR, Application, Gang, Slot, Step, Task
-from dibs_core.model.journal import Ending, Journal
+from dibs_core.model.application import REPAIR, Application, Gang, Slot, Task
+from dibs_core.model.journal import Journal
 from dibs_core.queues.exposure import can_be_preempted
 from dibs_core.queues.routing import is_full_path
-from dibs_core.records import Fate, GangSpec, Outcome, Pod, Source
+from dibs_core.records import Fate, GangSpec, Pod, Source
 from dibs_core.words import counted
 
 _TOGETHER = 60.0
@@ -33,7 +34,7 @@ _REMEDY = (
     "yunikorn.apache.org/app-id."
 )
 _FRAGILE, _STUCK = "FailsIfPreempted", "MemberStuck"
-_MISHAPS = (Fate.FAILED, Fate.PREEMPTED, Fate.EVICTED)
+_LOST = "lost"
 
 
 def routed(ctx: Context, app: Application) -> None:
@@ -138,7 +139,7 @@ def placeholder_swapped(ctx: Context, gang: Gang) -> None:
 def timed_out(ctx: Context, slot: Slot) -> None:
     """The slot is about to give up the room that it kept for a missing member."""
     gang, what = slot.group.gang, "placeholder" if slot.placeholder else "slot"
-    _journal(gang.app).timed_out[slot.group.spec.name] += 1
+    journal_of(gang.app).timed_out[slot.group.spec.name] += 1
     if _sum_up(ctx, gang.app, what, lambda n: f"{counted(n, what)} timed out, as no member came.") == 1:
         message = (
             f"Gang {gang.app.name} gives up the room of members that have not come in time. "
@@ -151,14 +152,18 @@ def member_bound(ctx: Context, gang: Gang) -> None:
     if not (gang.unready or gang.missing):
         members = counted(gang.members, "member")
         _sum_up(ctx, gang.app, "whole", lambda _: f"The gang is whole, with {members}.")
+        journal_of(gang.app).summaries.pop(_LOST, None)
 
 
 def member_lost(ctx: Context, gang: Gang, task: Task, owed: bool) -> None:
+    journal = journal_of(gang.app)
+    if journal.verdict or journal.driver is Fate.SUCCEEDED:
+        return
     kept = "is kept until its owner replaces the pod" if owed else f"is kept for {REPAIR:.0f} s"
     one = f"Lost member {task.pod.name}; its slot {kept}."
     many = f"members, the last of them {task.pod.name}; each slot {kept}."
-    _sum_up(ctx, gang.app, "lost", lambda n: one if n == 1 else f"Lost {n:,} {many}")
-    _journal(gang.app).summaries.pop("whole", None)
+    _sum_up(ctx, gang.app, _LOST, lambda n: one if n == 1 else f"Lost {n:,} {many}")
+    journal.summaries.pop("whole", None)
 
 
 def stranded(ctx: Context, app: Application, pod: Pod) -> None:
@@ -185,55 +190,33 @@ def mismatched(ctx: Context, gang: Gang, message: str) -> None:
 
 def evicting(ctx: Context, app: Application, reason: str, message: str) -> None:
     message = in_full(message)
-    _journal(app).removal = Fate.PREEMPTED if reason.startswith(Fate.PREEMPTED) else Fate.EVICTED, message
+    journal_of(app).removal = Fate.PREEMPTED if reason.startswith(Fate.PREEMPTED) else Fate.EVICTED, message
     _sum_up(ctx, app, "evicted", lambda _: message, joins=lambda line: line == message)
 
 
 def failing(app: Application, message: str) -> None:
-    _journal(app).removal = Fate.FAILED, message
+    journal_of(app).removal = Fate.FAILED, message
 
 
-def pod_left(ctx: Context, app: Application, task: Task) -> None:
-    """Keeps the departure that says most about the application."""
-    pod, kept = task.pod, app.ending
-    fate, cause = _fate(app, task)
-    if kept or app.tasks or app.gang:
-        journal = _journal(app)
-        journal.fates[fate] += 1
-        if app.gang:
-            journal.groups = app.gang.spec.groups
-        name = task.group.spec.name if task.group else pod.group
-        journal.came[name] += 1
-        journal.ran[name] += task.step >= Step.BINDING
-    stands_until = next(ctx.registry.serial) if fate in _MISHAPS else 0
-    if kept is None or _overrules(app, task, kept):
-        app.ending = Ending(fate, pod, cause, stands_until)
-    elif stands_until and kept.stands_until:
-        app.ending = kept._replace(stands_until=stands_until)
+def mishaps(ctx: Context, app: Application) -> None:
+    """Facts bring no time with them, so those that they report are told at the next decision."""
+    untold = journal_of(app).untold
+    while untold:
+        fate, (count, cause) = untold.popitem()
+        _sum_up(ctx, app, fate, partial(_mishap, fate, cause), more=count)
 
 
-def _fate(app: Application, task: Task) -> tuple[Fate, str]:
-    pod = task.pod
-    if task.removed_at is not None and app.journal and app.journal.removal:
-        return app.journal.removal
-    if pod.completed:
-        return Fate.SUCCEEDED, ""
-    if pod.outcome is Outcome.FAILED and pod.leaves_by is None:
-        return Fate.FAILED, f"Pod {pod.name} failed{': ' * bool(pod.failure)}{pod.failure.rstrip('.')}."
-    if pod.expelled:
-        return Fate.PREEMPTED, f"Pod {pod.name} was preempted by another scheduler, or by an earlier leader."
-    when = "while it ran" if pod.node or task.step >= Step.BINDING else "before it started"
-    return Fate.DELETED, f"Pod {pod.name} was deleted {when}."
+def _mishap(fate: Fate, cause: str, count: int) -> str:
+    verb = "failed" if fate is Fate.FAILED else f"were {fate.lower()}"
+    return cause if count == 1 else f"{count:,} pods {verb}. The last of them: {cause}"
 
 
-def _overrules(app: Application, task: Task, kept: Ending) -> bool:
-    """A driver speaks for its workers. Among equals the last does, but a mishap stands until mended."""
-    leader = app.first_pod.controller
-    leads, led = task.pod.controller == leader, kept.pod.controller == leader
-    if leads != led:
-        return leads
-    # A replacement that is deleted before it runs has mended nothing.
-    return not kept.stands_until or (task.arrival > kept.stands_until and task.step >= Step.BINDING)
+def ended(ctx: Context, app: Application) -> None:
+    """Pods are removed one by one, so only now is it known that the last losses were a clean-up."""
+    journal = journal_of(app)
+    _, told = journal.summaries.pop(_LOST, (0, None))
+    if told and ctx.now - told[0] < _TOGETHER and journal.last_fate is not Fate.FAILED:
+        _take_back(app, told)
 
 
 def _sum_up(
@@ -242,20 +225,26 @@ def _sum_up(
     topic: str,
     line: Callable[[int], str],
     joins: Callable[[str], bool] = bool,
+    more: int = 1,
 ) -> int:
-    """Tells one more thing of a topic, in place of the line that counted those just before it."""
-    summaries = _journal(app).summaries
+    """Tells more things of a topic, in place of the line that counted those just before them."""
+    summaries = journal_of(app).summaries
     count, told = summaries.get(topic, (0, None))
     if told and ctx.now - told[0] < _TOGETHER and joins(told[1]):
-        app.story = tuple(entry for entry in app.story if entry is not told)
+        _take_back(app, told)
     else:
         count = 0
-    app.tell(ctx.now, line(count + 1))
-    summaries[topic] = count + 1, app.story[-1]
-    return count + 1
+    count += more
+    app.tell(ctx.now, line(count))
+    summaries[topic] = count, app.story[-1]
+    return count
 
 
-def _journal(app: Application) -> Journal:
+def _take_back(app: Application, told: tuple[float, str]) -> None:
+    app.story = tuple(entry for entry in app.story if entry is not told)
+
+
+def journal_of(app: Application) -> Journal:
     if app.journal is None:
         app.journal = Journal()
     return app.journal

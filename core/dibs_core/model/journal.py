@@ -18,6 +18,16 @@ class Ending(NamedTuple):
 
 
 @dataclass(slots=True)
+class Setback:
+    """The pods that a live application has lost to mishaps, since it last had all that it asked for."""
+
+    fates: Counter[Fate] = field(default_factory=Counter)
+    cause: str = ""
+    """Of the last."""
+    bound_since: int = 0
+
+
+@dataclass(slots=True)
 class Journal:
     """A lone pod that runs and ends has none."""
 
@@ -25,6 +35,14 @@ class Journal:
     """By topic, the latest line of the story that sums it up, after how many things that line counts."""
     removal: tuple[Fate, str] | None = None
     """Why dibs last ended pods of it."""
+    verdict: tuple[Fate, str] | None = None
+    """How its owner has ended."""
+    setback: Setback | None = None
+    untold: dict[Fate, tuple[int, str]] = field(default_factory=dict)
+    """The mishaps that are yet to be put in the story: how many, and the cause of the last."""
+    last_fate: Fate | None = None
+    driver: Fate | None = None
+    """How its driver has left."""
     fates: Counter[Fate] = field(default_factory=Counter)
     groups: tuple[GroupSpec, ...] = ()
     came: Counter[str | None] = field(default_factory=Counter)

@@ -31,6 +31,7 @@ def run(app: Application) -> Run:
 
 
 def application(app: Application) -> AppRow:
+    setback = app.journal.setback if app.journal and app.tasks else None
     return AppRow(
         run(app),
         _state(app),
@@ -46,8 +47,9 @@ def application(app: Application) -> AppRow:
         story=app.story,
         first_pod=app.first_pod.name,
         outcome=app.ending.fate if app.ending and not app.tasks else None,
-        cause="" if app.tasks else _cause(app),
+        cause=setback.cause if setback else "" if app.tasks else _cause(app),
         control=(app.hold or app.control) if app.tasks else None,
+        lost=tuple(setback.fates.items()) if setback else (),
     )
 
 

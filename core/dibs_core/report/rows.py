@@ -53,7 +53,10 @@ class AppRow(NamedTuple):
     outcome: Fate | None
     """Once it has no pod left."""
     cause: str
+    """Of its outcome or, while it lives, of its last loss."""
     control: Control | None = None
+    lost: tuple[tuple[Fate, int], ...] = ()
+    """The pods that failed or were evicted, until it has all that it asks for again."""
 
     @property
     def address(self) -> str:
@@ -86,6 +89,13 @@ class UsageRow(NamedTuple):
     user: str
     group: str | None
     used: tuple[Shape, ...]
+
+
+class UnbackedRow(NamedTuple):
+    queue: Queue
+    charge: Resources
+    deleted: bool
+    """Then the queue's quotas count it under the plain names alone."""
 
 
 class GroupRow(NamedTuple):

@@ -11,14 +11,18 @@ from itertools import chain, islice
 
 from dibs_core.backlog.shares import Shares
 from dibs_core.cluster.node import Node
-from dibs_core.equivalents import USUAL
+from dibs_core.controls import Control
+from dibs_core.equivalents import USUAL, counted
 from dibs_core.history.runs import Guess
 from dibs_core.history.spending import Spending
+from dibs_core.ledger.receipts import pool_of
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.model.application import Allocation, Application, Key
+from dibs_core.model.ask import Ask
+from dibs_core.model.choices import choices
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Division
-from dibs_core.queues.quota import SharedCharge, cost
+from dibs_core.queues.quota import Account, SharedCharge, cost
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import NodeSpec, Pod, Shape, Use, Window
 from dibs_core.report import freeze, reservations
@@ -33,6 +37,7 @@ from dibs_core.report.rows import (
     PodRow,
     Promise,
     Run,
+    UnbackedRow,
     UsageRow,
 )
 from dibs_core.resources import NOTHING, POOL, Resources, Tally, describe, is_extended, with_pool
@@ -80,6 +85,18 @@ class Views:
             if (app := task.app) and app.queue and not task.pod.placeholder
         )
 
+    def blocked(self) -> Iterator[list[tuple[Account, str]]]:
+        """For each lane, the quotas that keep it waiting, each with the resource."""
+        backlog = self._world.backlog
+        for lane in [lane for queue in backlog.by_queue for lane in backlog.lanes(queue)]:
+            if lane.first in backlog.lane_of and lane.first.limited:
+                yield _exceeded(self._world, lane.first)
+
+    def control_on(self, queue: Queue) -> Control | None:
+        """The nearest hold, from this queue upwards."""
+        controls = self._registry.controls
+        return next(filter(None, (controls.get(("", above.path)) for above in queue.lineage)), None)
+
     def victims(self) -> list[tuple[Queue, Shape]]:
         """The room that preempted pods have yet to leave, with their leaves."""
         awaited = (held for kept in self._world.nominations.by_ask.values() for held in kept.awaited)
@@ -109,6 +126,15 @@ class Views:
     def ended(self) -> Iterator[AppRow]:
         """The last runs, in the order in which they ended."""
         return map(freeze.application, list(self._registry.ended))
+
+    def history_begins(self) -> float | None:
+        """Runs that ended earlier are forgotten. None until the first decision."""
+        ended = self._registry.ended
+        return ended[0].ended_at if len(ended) == ended.maxlen else self._registry.began
+
+    def began(self) -> float | None:
+        """When these books were opened, which is where stories begin."""
+        return self._registry.began
 
     def called(self, name: str) -> Iterator[AppRow]:
         """The live ones with this id or name, in any namespace."""
@@ -240,6 +266,29 @@ class Views:
         nodes = self._world.nodes.by_name.values()
         return [NodeSpec(node.name, NOTHING) for node in nodes if node.spec is None and node.allocations]
 
+    def pool_of_deleted(self, name: str) -> str:
+        """Only its pods still say which it was in."""
+        world = self._world
+        node = world.nodes.by_name.get(name)
+        pods = (held.task.pod for held in world.ledger.on_node(node) if held.task) if node else ()
+        return next(filter(None, (pool_of(world.nodes, pod) for pod in pods)), "")
+
+    def unbacked(self) -> Iterator[UnbackedRow]:
+        """What queues hold on nodes that are deleted, or that no longer offer it."""
+        world = self._world
+        short = [node for node in world.nodes.by_name.values() if min(node.free.values(), default=0) < 0]
+        for node in short:
+            lacking = {name: -free for name, free in node.free.items() if free < 0}
+            pool = node.pool if node.spec else self.pool_of_deleted(node.name)
+            for held in list(world.ledger.on_node(node)):
+                if held.app and held.app.queue:
+                    size = Resources(
+                        {name: min(n, held.shape.size.get(name, 0)) for name, n in lacking.items()}
+                    )
+                    lacking = {name: n - size.get(name, 0) for name, n in lacking.items()}
+                    charge = with_pool(counted(size, world.nodes.equivalents), pool)
+                    yield UnbackedRow(held.app.queue, charge, deleted=node.spec is None)
+
     def node(self, name: str) -> NodeSpec | None:
         node = self._world.nodes.by_name.get(name)
         return node.spec if node else None
@@ -356,6 +405,18 @@ class Views:
             for mark, run, uid in marks
             for node, room in mark.places.items()
         )
+
+
+def _exceeded(world: World, ask: Ask) -> list[tuple[Account, str]]:
+    """Empty unless quotas stop it in every pool that it may use."""
+    found: list[tuple[Account, str]] = []
+    for choice in choices(world.nodes, ask):
+        charge = choice.charge(ask)
+        here = [(account, name) for account in ask.limited for name in account.excess(charge, account.used)]
+        if not here:
+            return []
+        found += here
+    return found
 
 
 def _is_called(app: Application, name: str) -> bool:

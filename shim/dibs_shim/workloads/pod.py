@@ -129,7 +129,7 @@ class PodReader:
             placeholder=placeholder,
             slot=annotations.slot_index(meta) if placeholder else None,
             outcome=outcome,
-            failure=_failure(status) if outcome is Outcome.FAILED else "",
+            failure=_failure(status, leaves_by) if leaves_by or outcome is Outcome.FAILED else "",
             expelled=_expelled(status),
             leaves_by=leaves_by,
             finite=is_batch(pod),
@@ -165,9 +165,11 @@ def _expelled(status: PodStatus) -> bool:
     return status.reason == "DeadlineExceeded"
 
 
-def _failure(status: PodStatus) -> str:
+def _failure(status: PodStatus, leaves_by: float | None) -> str:
+    """How the containers of a terminating pod exit says nothing of why it goes."""
     disruptions = (c.reason for c in status.conditions if c.type == "DisruptionTarget" and c.status == "True")
-    if reason := status.reason or next(disruptions, ""):
+    reason = status.reason or next(disruptions, "")
+    if reason or leaves_by:
         return reason[:200]
     for container in status.init_container_statuses + status.container_statuses:
         if container.state and (end := container.state.terminated) and end.exit_code:
