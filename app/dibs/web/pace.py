@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Generator, Iterable
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import TypeVar
 
 from aiohttp import web
@@ -15,6 +15,8 @@ _SLICE = 0.005
 _LONGEST_REST, _LONGEST_BUSY_REST = 1, 5
 _BUSY_SHARE = 0.15
 """Of the time, while binds are queueing. With the explanations on pods, that makes at most a fifth."""
+_GLANCE, _IDLE = 0.001, 0.0003
+"""If all else takes less CPU than the second within the first, it has no use for the loop."""
 _CHUNK = 2**16
 
 
@@ -27,7 +29,7 @@ def collected(items: Iterable[_Result]) -> Steps[list[_Result]]:
 
 
 class Pace:
-    """Runs one slice of one request at a time, then rests, so viewers get half the loop at most."""
+    """Runs one slice of one request at a time, then rests: viewers get half of a loop that has other work."""
 
     def __init__(self, busy: Callable[[], bool] = lambda: False) -> None:
         self._busy = busy
@@ -37,7 +39,7 @@ class Pace:
     async def run(self, steps: Steps[_Result]) -> _Result:
         while True:
             async with self._turn:
-                await asyncio.sleep(max(0, self._rested_at - perf_counter()))
+                await self._give_way()
                 began = perf_counter()
                 try:
                     while perf_counter() < began + _SLICE:
@@ -47,6 +49,15 @@ class Pace:
                     return result
                 finally:
                     self._rested_at = perf_counter() + self._rest(perf_counter() - began)
+
+    async def _give_way(self) -> None:
+        """Until the rest is over, or nothing else makes use of it."""
+        while True:
+            left, before = max(0, self._rested_at - perf_counter()), process_time()
+            pause = left if self._busy() else min(left, _GLANCE)
+            await asyncio.sleep(pause)
+            if pause == left or process_time() - before < _IDLE:
+                return
 
     def _rest(self, spent: float) -> float:
         if self._busy():

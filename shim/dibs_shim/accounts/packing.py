@@ -1,7 +1,6 @@
 """The history as gzipped JSON, made to fit a size by giving up its least telling parts."""
 
 import gzip
-import json
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,6 +8,7 @@ from fractions import Fraction
 from math import inf
 from typing import Annotated, Any, TypeVar
 
+import msgspec
 from pydantic import ConfigDict, Field, FiniteFloat, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
@@ -75,7 +75,7 @@ def check_day(packed: bytes) -> None:
 
 def rows_of(packed: bytes) -> list[Row]:
     """Of a day that was packed here, or has been checked. A report reads millions, so they stay plain."""
-    rows: list[Row] = json.loads(gzip.decompress(packed))
+    rows: list[Row] = msgspec.json.decode(gzip.decompress(packed))
     return rows
 
 
