@@ -8,7 +8,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from dibs.collector import tune_collector
-from perf import Sample, churn, core, memory, packing, plan, replay
+from perf import Sample, churn, core, memory, packing, plan, replay, viewers
 from perf.cluster import OnCluster
 from perf.turns import play
 from perf.turns.parts import PARTS
@@ -60,6 +60,7 @@ def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
         "gang waits": partial(core.large_gang, scale, fits=False),
         "memory": partial(memory.large_cluster, scale),
         "plan": partial(plan.large_plan, scale),
+        "viewers": partial(viewers.large_cluster, scale),
         "replay": partial(replay.many_queues, scale),
         **{
             f"{name}{tenth}": partial(play.run, names, scale / divisor)

@@ -6,6 +6,7 @@ from statistics import median
 
 from perf import Sample
 from perf.turns.parts import PARTS
+from perf.viewers import QUESTIONS
 
 Samples = Mapping[str, Sequence[Sample]]
 """By run."""
@@ -140,8 +141,13 @@ BENCHMARKS = {
     ],
     "memory": [Row("Large cluster, peak RSS, MiB", "memory: peak", most=1024)],
     "plan": [
-        Row("A plan for 50,000 pods, s", "plan: seconds", most=60),
+        Row("A plan for 50,000 pods, s", "plan: seconds", most=12),
         Row("Waits that it explains, %", "plan: explained"),
+    ],
+    "viewers": [
+        *(Row(f"{each}, s", f"viewers: {each}", most=most) for each, most in QUESTIONS.items()),
+        Row("The longest stall for any of these, ms", "viewers: stall", most=250),
+        Row("Waits for which dibs apps gives a reason, %", "viewers: reasons", least=100),
     ],
     "replay": [Row("Simulating 3,000 jobs in 30 queues, s", "replay: seconds", most=20)],
     "turns": [

@@ -1,6 +1,5 @@
 """The `dibs` command."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -24,6 +23,8 @@ for _command in (*_SERVING, *_ASKING, hold, boost, release, reserve, plan, simul
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         typer.echo(f"dibs {version('dibs-scheduler')}")
         raise typer.Exit
 

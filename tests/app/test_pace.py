@@ -7,7 +7,8 @@ from dibs.web import pace
 
 
 @pytest.mark.parametrize(
-    ("busy", "wanted", "share"), [(False, 0.05, 6 / 7), (False, 0.5, 0.5), (True, 0.05, 0.15), (True, 1, 0.15)]
+    ("busy", "wanted", "share"),
+    [(False, 0.05, 6 / 7), (False, 0.5, 0.5), (True, 0.05, 0.15), (True, 1, 0.15)],
 )
 def test_viewers_get_less_of_the_time_the_more_the_scheduler_needs(monkeypatch, busy, wanted, share):
     clock = SimpleNamespace(now=0.0, worked=0.0, others=0.0)

@@ -42,7 +42,7 @@ class Stirring(pace.Pace):
             self.stir()
 
 
-def look(monkeypatch, cluster, paths, pace, accounts=None):
+def look(monkeypatch, cluster, paths, pace, accounts=None, conditions=None):
     """The status and the text of each answer. `paths` may be a generator that changes the cluster."""
     monkeypatch.setattr(time, "time", lambda: cluster.now)
     monkeypatch.setattr(Needs, "labels", {}, raising=False)
@@ -54,6 +54,7 @@ def look(monkeypatch, cluster, paths, pace, accounts=None):
         queue_file=SimpleNamespace(warnings=[]),
         loop=SimpleNamespace(
             controls=SimpleNamespace(problem=None, controls={}),
+            status=SimpleNamespace(reason=lambda uid: (conditions or {}).get(uid, "")),
             feed=SimpleNamespace(watches=[]),
             translator=SimpleNamespace(bystanders={}, devices=SimpleNamespace(device_classes=None)),
         ),

@@ -88,6 +88,7 @@ def apps(
     from dibs.web.views.records import AppView
 
     query = {"namespace": namespace or "", "queue": queue or "", "ended": str(ended)}
+    query["brief"] = str(output is Format.TEXT)
     lines = ended_table if ended else app_table
     raise typer.Exit(show(server, "apps", query, list[AppView], lines, output is Format.JSON))
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from dibs.observe.printing import Cell, table
-from dibs.web.views.budgets import UNKNOWN, outlook
-from dibs.web.views.records import BudgetView, QueueView
+from dibs.web.views.records import UNKNOWN, BudgetView, QueueView
+from dibs.web.views.times import outlook
 from dibs_core.report.bill import figure
 
 _HEADER = ("QUEUE", "PERIOD", "RENEWS", "RESOURCE", "BUDGET", "SPENT", "LEFT", "UNIT", "OUTLOOK")

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import aiohttp
 from yarl import URL
 
-from dibs.web.login import CHALLENGE_HEADER, FIELD, KEY_HEADER, SECRET, secret_path
+from dibs.web.key import CHALLENGE_HEADER, FIELD, KEY_HEADER, SECRET, secret_path
 from dibs_shim.api.client import NETWORK_ERRORS, Client, Reply, describe_error
 from dibs_shim.api.credentials import Credentials, KubeconfigError
 

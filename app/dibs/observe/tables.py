@@ -122,7 +122,7 @@ def _app_row(app: AppView, now: float) -> list[Cell]:
         app.members + (f" +{app.placeholders} held" if app.placeholders else ""),
         span(now - app.created),
         start_label(app, now) or "-",
-        app.wait.reason if app.wait else "-",
+        app.reason or "-",
         sizes(app.used) or "-",
     ]
 

@@ -20,11 +20,10 @@ from dibs.web.views.amounts import (
     sizes,
     tighter_bound,
 )
-from dibs.web.views.budgets import outlook
 from dibs.web.views.health import Health
 from dibs.web.views.records import WaitView
 from dibs.web.views.room import free_devices
-from dibs.web.views.times import end_label, last_run_label, run_time, start_label, window_label
+from dibs.web.views.times import end_label, last_run_label, outlook, run_time, start_label, window_label
 from dibs_core.durations import span
 from dibs_core.report.bill import describe_use, figure
 from dibs_core.report.phrases import clock

@@ -14,25 +14,17 @@ from math import inf
 import structlog
 from aiohttp import web
 
+from dibs.web.key import CHALLENGE_HEADER, FIELD, KEY_HEADER, SECRET, secret_path
 from dibs.web.refusals import unavailable
 from dibs_shim.api.client import APPLY, Client
 
 log = structlog.get_logger()
-
-SECRET, FIELD = "dibs-login", "key"
-KEY_HEADER = "Dibs-Key"
-CHALLENGE_HEADER = "Dibs-Login"
-"""On a refusal, the namespace of the Secret."""
 
 _PERIOD = 300
 """A key is handed out for one period and is good for one more, which bounds what a former viewer keeps."""
 _REWRITE_SECONDS = 15
 """The Secret may have been deleted or changed."""
 _RETRY_SECONDS, _POLL_SECONDS, _CALL_SECONDS = 2, 0.2, 5
-
-
-def secret_path(namespace: str) -> str:
-    return f"/api/v1/namespaces/{namespace}/secrets/{SECRET}"
 
 
 class Login:

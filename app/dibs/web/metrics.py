@@ -103,7 +103,8 @@ def _budgets(views: Views) -> Steps[list[GaugeMetricFamily]]:
     enforced = GaugeMetricFamily("dibs_budget_enforced", "0 while the accounts are unread.", labels=["queue"])
     for path in list(views.tree.config.budgets):
         # The views are loaded only when something needs them.
-        from dibs.web.views.budgets import UNKNOWN, budget_view
+        from dibs.web.views.budgets import budget_view
+        from dibs.web.views.records import UNKNOWN
 
         if budget := budget_view(views, path, clock.now()):
             enforced.add_metric([path], budget.state != UNKNOWN)

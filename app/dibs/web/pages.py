@@ -16,7 +16,7 @@ from dibs.web.views.records import AppView, NodeState, PoolView
 from dibs.web.views.room import PoolRoom, least_free, most_free
 from dibs.web.views.search import Search
 from dibs.web.views.usage_chart import chart
-from dibs.web.views.waits import Waits
+from dibs.web.views.waits import BRIEF, Waits
 from dibs_core.budgets import date_of
 from dibs_core.report.rows import AppRow
 from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
@@ -32,7 +32,6 @@ _FRONT_QUEUES, _FRONT_LINES, _FRONT_APPS, _FRONT_NODES = 24, 8, 4, 48
 _FREE_DEVICES = (1, 2, 4, 8)
 _METERS, _RUNS = 6, 20
 _UNWELL = (NodeState.DELETED, NodeState.NOT_READY, NodeState.PRESSURE)
-_EXPLAINING_SECONDS = 0.3
 _USUAL_PERIOD = "30d"
 _MONTHS = 13
 
@@ -56,8 +55,8 @@ class Pages:
         self._views = scheduler.views
         self._query = query
         self._search = Search(query.get("q", ""))
-        self._search_waits = Waits(scheduler, self.now)
-        self._waits = Waits(scheduler, self.now, _EXPLAINING_SECONDS)
+        self._search_waits = Waits(replica, self.now)
+        self._waits = Waits(replica, self.now, BRIEF)
 
     def chosen(self) -> Steps[Page]:
         query = self._query

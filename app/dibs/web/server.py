@@ -13,7 +13,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from yarl import URL
 
 from dibs.process import is_loopback, serve
-from dibs.web.login import KEY_HEADER, Login
+from dibs.web.key import KEY_HEADER
+from dibs.web.login import Login
 from dibs.web.metrics import register_metrics, scrape
 from dibs.web.pace import Pace
 from dibs.web.refusals import of_another_origin, unavailable

@@ -22,7 +22,7 @@ from dibs.web.views.nodes import earmarks
 from dibs.web.views.period import BadQuestion, period
 from dibs.web.views.room import least_free, most_free
 from dibs.web.views.usage_csv import spreadsheet
-from dibs.web.views.waits import Waits
+from dibs.web.views.waits import BRIEF, THOROUGH, Waits
 from dibs.web.views.why import Unknown, why
 from dibs_core.queues.routing import ROOT, is_full_path
 from dibs_core.queues.tree import Queue
@@ -49,7 +49,6 @@ class Rest:
     def __init__(self, replica: Replica, pace: Pace, health: Health) -> None:
         self._health = health
         self._replica = replica
-        self._scheduler = replica.scheduler
         self._views = replica.scheduler.views
         self._pace = pace
         self._parsing = asyncio.Lock()
@@ -146,7 +145,7 @@ class Rest:
         active = (app for app in named if app.pods and not app.rejection and queue in (None, app.queue))
         if app := min(active, key=lambda app: (app.created, app.run.arrival), default=None):
             now = clock.now()
-            waits = Waits(self._scheduler, now)
+            waits = Waits(self._replica, now)
             logs = yield from applications.allocation_logs(self._views, app.run, waits, now)
             reserved = yield from applications.reservations(self._views, now)
             if found := applications.application(self._views, app.run, reserved, logs):
@@ -179,7 +178,7 @@ class Rest:
     def _own_applications(self, request: web.Request) -> Steps[object]:
         query, views = request.query, self._views
         namespace, asked = query.get("namespace") or None, query.get("queue", "").strip().lower()
-        ended = query.get("ended", "false").lower() not in ("false", "0")
+        ended = _flag(request, "ended")
         apps = yield from collected(views.ended() if ended else views.applications(namespace))
         if asked:
             path = asked if asked == ROOT or is_full_path(asked) else f"{ROOT}.{asked}"
@@ -189,9 +188,8 @@ class Rest:
         apps, place = yield from application_views.in_order(
             views, (app for app in apps if namespace in (None, app.run.key[0]))
         )
-        found = yield from application_views.described(
-            views, apps, place, Waits(self._scheduler, clock.now())
-        )
+        waits = Waits(self._replica, clock.now(), BRIEF if _flag(request, "brief") else THOROUGH)
+        found = yield from application_views.described(views, apps, place, waits)
         return (view for view in found)
 
     def _own_nodes(self, request: web.Request) -> Steps[object]:
@@ -219,7 +217,7 @@ class Rest:
             found = await self._pace.run(usage_views.report(self._replica.accounts, *days, by))
         except BadQuestion as error:
             raise failure(web.HTTPBadRequest, str(error)) from None
-        if found.lacking and query.get("partial", "false").lower() in ("false", "0"):
+        if found.lacking and not _flag(request, "partial"):
             advice = "To have them all the same, ask with --partial, or partial=true"
             raise failure(
                 web.HTTPServiceUnavailable, f"the figures would be short: {found.lacking}. {advice}"
@@ -252,7 +250,7 @@ class Rest:
             kind, _, name = name.partition("/")
             if not (kind and name):
                 raise failure(web.HTTPBadRequest, "An owner is KIND/NAME, such as deployment/web")
-        waits, namespace = Waits(self._scheduler, clock.now()), query.get("namespace") or "default"
+        waits, namespace = Waits(self._replica, clock.now()), query.get("namespace") or "default"
         bystanders = list(self._replica.loop.translator.bystanders.values())
         try:
             return (yield from why(self._views, waits, bystanders, namespace, kind.lower(), name))
@@ -273,6 +271,10 @@ class Rest:
             body = short.partial
         async with self._parsing:
             return web.json_response(await asyncio.to_thread(config.verdict, body))
+
+
+def _flag(request: web.Request, name: str) -> bool:
+    return request.query.get(name, "false").lower() not in ("false", "0")
 
 
 def _statuses(request: web.Request) -> tuple[str, ...]:

@@ -69,8 +69,9 @@ def described(views: Views, apps: Sequence[AppRow], place: Places, waits: Waits)
     # The front of every line comes first, in case the time for explanations runs out.
     for run, view in sorted(waiting, key=lambda pair: pair[1].place or 1):
         if waits.spent:
-            break
-        view.wait = waits.of_application(run)
+            view.reason = waits.reason_shown(run)
+        elif wait := waits.of_application(run):
+            view.wait, view.reason = wait, wait.reason
         yield
     return found
 

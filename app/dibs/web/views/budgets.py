@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from math import inf
 
 from dibs.web.views.amounts import in_order
-from dibs.web.views.records import BudgetLine, BudgetView
+from dibs.web.views.records import NEARLY_SPENT, SPENT, UNKNOWN, WITHIN, BudgetLine, BudgetView
 from dibs_core.budgets import DAY, date_of
 from dibs_core.history.spending import Count, Spending
 from dibs_core.report import bill
 from dibs_core.report.views import Views
 from dibs_core.words import listing
 
-WITHIN, NEARLY_SPENT, SPENT, UNKNOWN = "within", "nearly spent", "spent", "unknown"
 _NEARLY = 0.9
 _PLACES = 6
 
@@ -37,12 +36,6 @@ def _line(spending: Spending, name: str) -> BudgetLine:
         round(bill.hours(name, n), _PLACES) for n in (most, spent, 0 if gone else most - spent)
     )
     return BudgetLine(name, bill.unit(name), hours, used, left, date_of(end) if end < inf else None)
-
-
-def outlook(budget: BudgetView, line: BudgetLine) -> str:
-    if not line.left:
-        return "spent: new work waits" if budget.exhausted == "wait" else "spent: only borrows"
-    return f"runs out on {line.runs_out}" if line.runs_out else "lasts"
 
 
 def alerts(views: Views, now: float) -> Iterator[str]:

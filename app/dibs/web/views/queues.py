@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from dibs.web.pace import Steps
 from dibs.web.views.amounts import CLUSTER, amounts, is_claimed
-from dibs.web.views.budgets import WITHIN, budget_view
-from dibs.web.views.records import QueueView
+from dibs.web.views.budgets import budget_view
+from dibs.web.views.records import WITHIN, QueueView
 from dibs_core.equivalents import counted
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue

@@ -14,6 +14,8 @@ Amounts = dict[str, int | float]
 Hours = dict[str, float]
 """By resource, in the units of a bill."""
 
+WITHIN, NEARLY_SPENT, SPENT, UNKNOWN = "within", "nearly spent", "spent", "unknown"
+
 
 @dataclass(slots=True)
 class StartView:
@@ -128,6 +130,8 @@ class AppView:
     """For one that has not started, the last run of its name that has ended."""
     control: str = ""
     """Its hold or boost, with the time and the reason."""
+    reason: str = ""
+    """That of `wait` or, if there was no time to work that out, the one on its pods."""
 
     @property
     def key(self) -> str:

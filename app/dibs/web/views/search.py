@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from dibs.web.pace import Steps
 from dibs.web.views.nodes import Entry
@@ -12,7 +13,7 @@ from dibs_core.report.views import Views
 
 _MOST_WORDS = 8
 _SHORTEST_REASON = 4
-"""Finding a reason takes an explanation, which a letter or two of a name should not set off."""
+"""Finding a reason can take an explanation, which a letter or two of a name should not set off."""
 
 
 class Search:
@@ -36,8 +37,9 @@ class Search:
     def applications(self, views: Views, apps: Iterable[AppRow], waits: Waits) -> Steps[list[AppRow]]:
         in_pods: defaultdict[tuple[str, str | None], set[str]] = defaultdict(set)
         for pod in views.pods() if self.words else ():
-            if words := [word for word in self.words if word in pod.name]:
-                in_pods[pod.namespace, pod.application].update(words)
+            for word in self.words:
+                if word in pod.name:
+                    in_pods[pod.namespace, pod.application].add(word)
             yield
         found = []
         for app in apps:
@@ -52,14 +54,21 @@ class Search:
         return frozenset(word for word in self.words if word not in text)
 
     def _in_reason(self, views: Views, app: AppRow, words: frozenset[str], waits: Waits) -> bool:
-        if not app.pods or min(map(len, words)) < _SHORTEST_REASON:
+        reasons = _reasons(words)
+        if not (reasons and app.pods and views.has_waiting_pod(app.run)):
             return False
-        reasons = [reason for reason in Reason if all(word in reason.lower() for word in words)]
-        if not (reasons and views.has_waiting_pod(app.run)):
-            return False
+        if shown := waits.reason_shown(app.run):
+            return shown in reasons
         self.unsearched += waits.spent
         wait = waits.of_application(app.run)
         return wait is not None and wait.reason in reasons
+
+
+@lru_cache(256)
+def _reasons(words: frozenset[str]) -> list[Reason]:
+    if min(map(len, words)) < _SHORTEST_REASON:
+        return []
+    return [reason for reason in Reason if all(word in reason.lower() for word in words)]
 
 
 def _text(app: AppRow) -> str:

@@ -1,6 +1,6 @@
 """Times as people read them."""
 
-from dibs.web.views.records import AppView, Overrun, PastRun, WindowView
+from dibs.web.views.records import AppView, BudgetLine, BudgetView, Overrun, PastRun, WindowView
 from dibs_core.durations import span
 from dibs_core.report.phrases import clock
 from dibs_core.report.rows import AppRow
@@ -30,6 +30,12 @@ def end_label(work: Overrun, now: float) -> str:
     if work.end is None:
         return "no known end"
     return f"by {clock(work.end, now)}" if work.bounded else f"about {clock(work.end, now)} (guess)"
+
+
+def outlook(budget: BudgetView, line: BudgetLine) -> str:
+    if not line.left:
+        return "spent: new work waits" if budget.exhausted == "wait" else "spent: only borrows"
+    return f"runs out on {line.runs_out}" if line.runs_out else "lasts"
 
 
 def run_time(app: AppView | AppRow) -> str:

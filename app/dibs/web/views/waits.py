@@ -5,17 +5,19 @@ import time
 from dibs.web.views.amounts import amounts
 from dibs.web.views.records import Holder, StartView, WaitView
 from dibs_core.report.rows import Run
-from dibs_core.scheduler import Scheduler
+from dibs_shim.runtime.replica import Replica
 
-_SECONDS = 1.0
+THOROUGH, BRIEF = 1.0, 0.25
+"""Seconds for one answer's explanations."""
 _PODS_TRIED = 4
 
 
 class Waits:
     """One request's explanations. Once their time is used up, there are no more."""
 
-    def __init__(self, scheduler: Scheduler, now: float, seconds: float = _SECONDS) -> None:
-        self._scheduler = scheduler
+    def __init__(self, replica: Replica, now: float, seconds: float = THOROUGH) -> None:
+        self._scheduler = replica.scheduler
+        self._status = replica.loop.status
         self._now = now
         self._left = seconds
 
@@ -44,3 +46,8 @@ class Waits:
 
     def of_application(self, run: Run) -> WaitView | None:
         return next(filter(None, map(self.of_pod, self._scheduler.views.speakers(run, _PODS_TRIED))), None)
+
+    def reason_shown(self, run: Run) -> str:
+        """The one in its pods' conditions, which takes no explanation. Empty until that is written."""
+        speakers = self._scheduler.views.speakers(run, 1)
+        return self._status.reason(speakers[0]) if speakers else ""
