@@ -1,6 +1,5 @@
 """The figures of a replay, for each queue and for all of them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, inf
@@ -10,6 +9,7 @@ from dibs.simulate.runs import Run
 from dibs.simulate.workload import Workload
 from dibs.web.views.amounts import in_order, telling
 from dibs_core.resources import PODS, plain_name
+from dibs_core.words import natural
 
 ALL = "all"
 NEVER = "never"
@@ -70,8 +70,3 @@ class Figures:
         return Row(
             queue, len(runs), utilisation, pooled, waits, fmean(slowdowns) if slowdowns else None, preempted
         )
-
-
-def natural(name: str) -> str:
-    """Puts user2 before user10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

@@ -6,10 +6,11 @@ from math import inf
 from statistics import fmean, median
 from typing import NamedTuple
 
-from dibs.simulate.figures import ALL, NEVER, Figures, Row, natural
+from dibs.simulate.figures import ALL, NEVER, Figures, Row
 from dibs_core.decisions import Ground
 from dibs_core.durations import span
 from dibs_core.report import bill
+from dibs_core.words import natural
 
 _Cells = dict[str, str]
 """By the figure's name."""

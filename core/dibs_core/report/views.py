@@ -266,6 +266,11 @@ class Views:
         nodes = self._world.nodes.by_name.values()
         return [NodeSpec(node.name, NOTHING) for node in nodes if node.spec is None and node.allocations]
 
+    def overcommitted(self, name: str) -> bool:
+        """Whether its pods hold more of something than it offers."""
+        node = self._world.nodes.by_name.get(name)
+        return node is not None and _overcommitted(node)
+
     def pool_of_deleted(self, name: str) -> str:
         """Only its pods still say which it was in."""
         world = self._world
@@ -276,8 +281,7 @@ class Views:
     def unbacked(self) -> Iterator[UnbackedRow]:
         """What queues hold on nodes that are deleted, or that no longer offer it."""
         world = self._world
-        short = [node for node in world.nodes.by_name.values() if min(node.free.values(), default=0) < 0]
-        for node in short:
+        for node in list(filter(_overcommitted, world.nodes.by_name.values())):
             lacking = {name: -free for name, free in node.free.items() if free < 0}
             pool = node.pool if node.spec else self.pool_of_deleted(node.name)
             for held in list(world.ledger.on_node(node)):
@@ -405,6 +409,10 @@ class Views:
             for mark, run, uid in marks
             for node, room in mark.places.items()
         )
+
+
+def _overcommitted(node: Node) -> bool:
+    return min(node.free.values(), default=0) < 0
 
 
 def _exceeded(world: World, ask: Ask) -> list[tuple[Account, str]]:

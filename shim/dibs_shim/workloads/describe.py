@@ -119,6 +119,12 @@ def describe(
     return workload
 
 
+def speaker(owner: Ref, known: Knowledge) -> Ref | None:
+    """The object whose end is that of the owner's pods. None if the owner is unknown."""
+    found = known.find(owner)
+    return found and (_ray_job({owner: found}) or owner)
+
+
 def _ray_job(owners: dict[Ref | None, KnownOwner | None]) -> Ref | None:
     """The one whose cluster the application is."""
     (ref, owner), *others = owners.items()

@@ -9,13 +9,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from dibs_core.decisions import Notice
-from dibs_core.facts import Fact, WorkloadChanged
+from dibs_core.facts import Fact, OwnerEnded, WorkloadChanged
 from dibs_core.records import Pod, Source, Workload
 from dibs_shim.clock import clock
 from dibs_shim.devices.tracker import expect_devices
 from dibs_shim.objects import annotations, names
 from dibs_shim.objects.kinds import Catalog, Presence
-from dibs_shim.workloads.describe import KnownOwner, describe, newest_template
+from dibs_shim.workloads.describe import KnownOwner, describe, newest_template, speaker
 from dibs_shim.workloads.membership import KINDS, PARENTS, Ties
 from dibs_shim.workloads.readers.interface import Ref, WorkloadKind, WorkloadObject
 from dibs_shim.workloads.readers.podgroups import GroupStatus, NativeGroupObject, NativeStatus, PodGroupObject
@@ -51,6 +51,8 @@ class _Application:
     told: Workload | None = None
     read: set[Address] = field(default_factory=set)
     """What was looked for, to describe it."""
+    speakers: tuple[Address, ...] = ()
+    """The first two owners that it has had. If there is only one, that gives it its outcome."""
     patient_until: float = 0
     kept_until: float = 0
     """Once it has no pods: until when its owner may be making them anew."""
@@ -86,6 +88,8 @@ class Tracker:
         self._apps: dict[Key, _Application] = {}
         self._entries: dict[str, _Entry] = {}
         self._readers: dict[Address, set[_Application]] = {}
+        self._spoken_for: dict[Address, _Application] = {}
+        """By owner at work. It outlasts the pods, which an owner may remove before it says why."""
         self._doubting: dict[WorkloadKind, set[_Application]] = {kind: set() for kind in KINDS}
         """Those whose pods may show that a lacking kind has come, until it has been looked for again."""
         self._timers: list[tuple[float, Key]] = []
@@ -139,6 +143,18 @@ class Tracker:
         return self._touch(entry.app) if entry and _leave(entry, uid) else []
 
     def changed(self, kind: WorkloadKind, obj: WorkloadObject) -> list[Fact]:
+        return [*self._ended(kind, obj), *self._changed(kind, obj)]
+
+    def _ended(self, kind: WorkloadKind, obj: WorkloadObject) -> list[Fact]:
+        meta = obj.metadata
+        address = kind, meta.namespace, meta.name
+        app = self._spoken_for.get(address)
+        ending = obj.ending() if app and self._addresses.get(meta.uid) == address else None
+        if not (app and ending) or app.speakers != (address,) or self._apps.get(app.key, app) is not app:
+            return []
+        return [OwnerEnded(*app.key, ending.fate, ending.cause(Ref(kind, meta.name)))]
+
+    def _changed(self, kind: WorkloadKind, obj: WorkloadObject) -> list[Fact]:
         meta = obj.metadata
         if obj.idle() or meta.deletion_timestamp:
             return self.removed(meta.uid)
@@ -163,6 +179,7 @@ class Tracker:
             return []
         del self._owners[address]
         self.groups.pop(address, None)
+        self._spoken_for.pop(address, None)
         for app in self._readers.get(address, ()):
             if app.live:
                 # Its pods are about to be deleted, and must not start singly in the meantime.
@@ -253,8 +270,16 @@ class Tracker:
         if inquiry.until and inquiry.until != app.due:
             app.due = inquiry.until
             heapq.heappush(self._timers, (app.due, app.key))
+        for link in app.links if len(app.speakers) < 2 else ():
+            if ref := link.ties.owner and speaker(link.ties.owner, inquiry):
+                self._note_speaker(app, (ref.kind, app.key[0], ref.name))
         groups = (link.ties.group for link in app.links if isinstance(link.ties.group, Ref))
         app.ignored = next((ref for ref in groups if inquiry.presence(ref).lacking), None)
+
+    def _note_speaker(self, app: _Application, address: Address) -> None:
+        if address not in app.speakers and address in self._owners:
+            app.speakers = (*app.speakers[:1], address)
+            self._spoken_for[address] = app
 
     def _forget(self, app: _Application) -> None:
         self._subscribe(app, set())

@@ -16,6 +16,7 @@ from dibs_shim.workloads.readers.interface import (
     Path,
     Reading,
     Ref,
+    RunObject,
     RunStatus,
     Template,
     WorkloadKind,
@@ -24,6 +25,7 @@ from dibs_shim.workloads.readers.interface import (
 )
 
 _ROLLOUT = "deployment.kubernetes.io/revision"
+_ONE_TEMPLATE: dict[str, Path] = {SHORTHAND_GROUP: ("template",)}
 _GANG_KEYS = (names.MIN_MEMBER, names.KUEUE_GROUP, *names.POD_GROUPS, *topology.KEYS)
 
 
@@ -63,18 +65,16 @@ class _JobStatus(RunStatus):
         return self.succeeded + failed + (len(uncounted.succeeded) if uncounted else 0)
 
 
-class _OneRole(WorkloadObject):
-    def templates(self) -> dict[str, Path]:
-        return {SHORTHAND_GROUP: ("template",)}
-
-
-class _JobObject(_OneRole):
+class _JobObject(RunObject):
     spec: JobSpec = field(default_factory=JobSpec)
     status: _JobStatus = field(default_factory=_JobStatus)
 
     def idle(self) -> bool:
         ended = self.status.says("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
         return ended or self.spec.suspend or not self.spec.at_once(self.status.done())
+
+    def templates(self) -> dict[str, Path]:
+        return _ONE_TEMPLATE
 
     def read(self) -> Reading:
         done, retries = self.status.done(), self.spec.retries(self.status.failures())
@@ -97,11 +97,14 @@ class _ReplicatedSpec(Model):
     paused: bool = False
 
 
-class _ReplicatedObject(_OneRole):
+class _ReplicatedObject(WorkloadObject):
     spec: _ReplicatedSpec = field(default_factory=_ReplicatedSpec)
 
     def idle(self) -> bool:
         return self.spec.replicas < 1
+
+    def templates(self) -> dict[str, Path]:
+        return _ONE_TEMPLATE
 
     def read(self) -> Reading:
         return Reading(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec import field
 
-from dibs_core.records import GroupSpec, Revision, Role
+from dibs_core.records import Fate, GroupSpec, Revision, Role
 from dibs_core.resources import NOTHING, Resources
 from dibs_shim.objects.gangs import role_template
 from dibs_shim.objects.kinds import Kind
@@ -22,6 +22,9 @@ from dibs_shim.objects.quantity import LONGEST_SECONDS
 from dibs_shim.objects.topology import ANYWHERE, Topology
 
 Path = tuple[str | int, ...]
+
+_FAILED = ("Failed", "FailureTarget")
+_SUCCEEDED = ("Complete", "Completed", "Succeeded", "SuccessCriteriaMet")
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -115,10 +118,22 @@ class Reading(NamedTuple):
     """Of a Deployment's ReplicaSets, the newest has the highest."""
 
 
+class Ending(NamedTuple):
+    fate: Fate
+    reason: str = ""
+
+    def cause(self, owner: Ref) -> str:
+        return f"{owner} {self.fate.lower()}{': ' * bool(self.reason)}{self.reason[:200]}."
+
+
 class WorkloadObject(ApiObject):
     def idle(self) -> bool:
         """Whether it has ended, is suspended or is scaled to nothing. Most are, and they are not kept."""
         return False
+
+    def ending(self) -> Ending | None:
+        """How its work has ended, by its own word."""
+        return None
 
     def read(self) -> Reading:
         """Never raises."""
@@ -145,6 +160,7 @@ class Template(Model):
 class Condition(Model):
     type: str = ""
     status: str = ""
+    reason: str = ""
     last_transition_time: datetime | None = None
 
 
@@ -158,6 +174,18 @@ class RunStatus(Model):
 
     def says(self, *types: str) -> bool:
         return any(each.type in types and each.status == "True" for each in self.conditions or ())
+
+
+class RunObject(WorkloadObject):
+    """One whose conditions say how it has ended."""
+
+    status: RunStatus = field(default_factory=RunStatus)
+
+    def ending(self) -> Ending | None:
+        for each in self.status.conditions or ():
+            if each.status == "True" and each.type in _FAILED:
+                return Ending(Fate.FAILED, each.reason)
+        return Ending(Fate.SUCCEEDED) if self.status.says(*_SUCCEEDED) else None
 
 
 def deadline(start: datetime | None, seconds: int | None) -> float | None:

@@ -13,10 +13,10 @@ from dibs_shim.workloads.readers.interface import (
     Path,
     Reading,
     Ref,
+    RunObject,
     RunStatus,
     TemplateMetadata,
     WorkloadKind,
-    WorkloadObject,
     deadline,
 )
 
@@ -63,7 +63,7 @@ class _Status(RunStatus):
     replicated_jobs_status: tuple[_JobsStatus, ...] | None = None
 
 
-class _JobSetObject(WorkloadObject):
+class _JobSetObject(RunObject):
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
@@ -117,9 +117,8 @@ class _TrainJobSpec(Model):
     active_deadline_seconds: int | None = None
 
 
-class _TrainJobObject(WorkloadObject):
+class _TrainJobObject(RunObject):
     spec: _TrainJobSpec = field(default_factory=_TrainJobSpec)
-    status: RunStatus = field(default_factory=RunStatus)
 
     def idle(self) -> bool:
         return self.spec.suspend or self.status.says("Complete", "Failed", "Suspended")

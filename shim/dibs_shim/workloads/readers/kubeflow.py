@@ -12,10 +12,9 @@ from dibs_shim.workloads.readers.interface import (
     Path,
     Reading,
     Ref,
-    RunStatus,
+    RunObject,
     Template,
     WorkloadKind,
-    WorkloadObject,
     deadline,
 )
 
@@ -63,10 +62,9 @@ class _Spec(Model):
         return next(filter(None, given), {})
 
 
-class _JobObject(WorkloadObject):
+class _JobObject(RunObject):
     kind: str = ""
     spec: _Spec = field(default_factory=_Spec)
-    status: RunStatus = field(default_factory=RunStatus)
 
     def idle(self) -> bool:
         return self.spec.run_policy.suspend or self.status.says("Succeeded", "Failed")

@@ -2,11 +2,12 @@
 
 from msgspec import field
 
-from dibs_core.records import Role
+from dibs_core.records import Fate, Role
 from dibs_shim.objects.annotations import generated_id, requested_queue
 from dibs_shim.objects.gangs import MOST_GROUPS
 from dibs_shim.objects.models.base import Metadata, Model, Owner
 from dibs_shim.workloads.readers.interface import (
+    Ending,
     Member,
     Path,
     Reading,
@@ -88,11 +89,19 @@ class _JobSpec(Model):
 class _JobStatus(RunStatus):
     job_deployment_status: str = ""
     job_status: str = ""
+    reason: str = ""
 
 
 class _JobObject(WorkloadObject):
     spec: _JobSpec = field(default_factory=_JobSpec)
     status: _JobStatus = field(default_factory=_JobStatus)
+
+    def ending(self) -> Ending | None:
+        status = self.status
+        if status.job_deployment_status == "Failed":
+            return Ending(Fate.FAILED, status.reason)
+        done = (status.job_deployment_status, status.job_status) == ("Complete", "SUCCEEDED")
+        return Ending(Fate.SUCCEEDED) if done else None
 
     def read(self) -> Reading:
         return Reading(self._submitter(), deadline=self._deadline())

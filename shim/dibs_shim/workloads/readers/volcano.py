@@ -2,11 +2,12 @@
 
 from msgspec import field
 
-from dibs_core.records import Role
+from dibs_core.records import Fate, Role
 from dibs_shim.objects.annotations import generated_id
 from dibs_shim.objects.gangs import MOST_GROUPS
 from dibs_shim.objects.models.base import Metadata, Model, Owner
 from dibs_shim.workloads.readers.interface import (
+    Ending,
     Member,
     Path,
     Reading,
@@ -30,6 +31,9 @@ class _Spec(Model):
     policies: tuple[Model, ...] | None = None
 
 
+_ENDINGS = {"Completed": Ending(Fate.SUCCEEDED), "Failed": Ending(Fate.FAILED)}
+
+
 class _State(Model):
     phase: str = ""
 
@@ -44,6 +48,9 @@ class _JobObject(WorkloadObject):
 
     def idle(self) -> bool:
         return self.status.state.phase in ("Completed", "Failed", "Terminated", "Aborted")
+
+    def ending(self) -> Ending | None:
+        return _ENDINGS.get(self.status.state.phase)
 
     def read(self) -> Reading:
         # A task with `dependsOn` is made once the others run, so all run together.
