@@ -5,35 +5,7 @@ from typing import Annotated
 
 import typer
 
-_KINDS = {
-    spelling: kind
-    for kind, *short in map(
-        str.split,
-        (
-            "pod po",
-            "app application",
-            "job",
-            "cronjob cj",
-            "deployment deploy",
-            "replicaset rs",
-            "statefulset sts",
-            "daemonset ds",
-            "replicationcontroller rc",
-            "jobset",
-            "leaderworkerset lws",
-            "pytorchjob",
-            "tfjob",
-            "mpijob",
-            "jaxjob",
-            "xgboostjob",
-            "paddlejob",
-            "raycluster",
-            "sparkapplication sparkapp",
-            "workflow wf",
-        ),
-    )
-    for spelling in (kind, f"{kind}s", *short)
-}
+from dibs.subjects import subject_of
 
 
 class Format(StrEnum):
@@ -170,11 +142,7 @@ def why(
 
 
 def read_subject(subject: str, hint: str) -> tuple[str, str]:
-    """The kind, which is `pod`, `app` or an owner's in lower case, and the name."""
-    spelling, slash, name = subject.strip().partition("/")
-    # Any other kind comes with its API group, as kubectl prints it, which tells it from a namespace.
-    word, dot, _ = spelling.lower().partition(".")
-    kind, name = (_KINDS.get(word, word if dot else ""), name) if slash else ("pod", spelling)
+    kind, name = subject_of(subject)
     if not (kind and name):
         raise typer.BadParameter(
             f"{subject!r} is not a pod's name, app/ID, job/NAME, deploy/NAME or KIND.GROUP/NAME. "

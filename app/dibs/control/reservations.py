@@ -26,7 +26,7 @@ _KEEPING = {
 }
 _KEPT = "dibs/reservation-keeps"
 """Which of those annotations came with the reservation, and so go with it."""
-_UNFIT = {"Deleted", "NotReady", "Cordoned"}
+_UNFIT = {"Deleted", "NotReady", "Overcommitted", "Cordoned"}
 _ROLE = "; ask for the ClusterRole dibs-reserver"
 
 Annotations = dict[str, str]
@@ -119,7 +119,8 @@ def _unfit(request: Request, node: dict[str, Any]) -> str:
     if states := sorted(_UNFIT.intersection(node["states"])):
         return states[0]
     # A control plane's nodes are empty, and would be picked first.
-    unasked = "Tainted" in node["states"] and not (request.pool or request.selector)
+    tainted = any(not taint.endswith(":PreferNoSchedule") for taint in node["taints"])
+    unasked = tainted and not (request.pool or request.selector)
     return "tainted, and need --pool or --selector" * unasked
 
 

@@ -64,7 +64,7 @@ def _application(app: AppView, now: float) -> str:
         return (
             f"{app.namespace}/{app.name} ({app.outcome}), ended {span(now - app.ended)} ago, {run_time(app)}"
         )
-    parts = [f"{app.namespace}/{app.name} ({app.state})", f"{app.members} members bound"]
+    parts = [f"{app.namespace}/{app.name} ({app.state})", f"{app.members} members bound", *app.losses]
     if app.queue:
         parts.append(f"number {app.place} in the line of {app.queue}" if app.place else f"in {app.queue}")
     return ", ".join(parts)

@@ -14,6 +14,7 @@ from dibs.collector import tune_collector
 from dibs.observe.connection import NoAnswer, fetch
 from dibs.printable import printable
 from dibs.web.views.records import Alerts
+from dibs.web.views.times import history_label
 
 _Answer = TypeVar("_Answer")
 _BEYOND_ASCII = re.compile(r"[^\0-~]+")
@@ -44,6 +45,8 @@ def show(
     failing = [f"the check {name!r} fails: {problem}" for name, problem in alerts.failing.items()]
     for warning in failing + (alerts.warnings + alerts.budgets if route == "queues" else []):
         typer.echo(f"dibs: warning: {printable(warning)}", err=True)
+    if query.get("ended") == str(True):
+        typer.echo(f"dibs: {history_label(alerts.history_begins)}", err=True)
     return 0
 
 

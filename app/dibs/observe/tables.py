@@ -12,14 +12,17 @@ from dibs.web.views.amounts import (
     beside,
     in_order,
     queue_figure,
+    queue_notes,
+    rounded,
     shown_resources,
     sizes,
     tighter_bound,
 )
-from dibs.web.views.records import AppView, NodeState, NodeView, PoolView, QueueView
+from dibs.web.views.records import AppView, NodeState, NodeView, PoolView, QueueView, Standing
 from dibs.web.views.room import PoolRoom, free_devices
 from dibs.web.views.times import run_time, start_label
 from dibs_core.durations import span
+from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.records import Fate
 from dibs_core.report.rows import AppState
 from dibs_core.resources import CPU, MEMORY
@@ -35,6 +38,7 @@ _COLOURS: dict[str, str] = {
     NodeState.CORDONED: "yellow",
     NodeState.TAINTED: "yellow",
     NodeState.PRESSURE: "red",
+    NodeState.OVERCOMMITTED: "red",
     NodeState.NOT_READY: "red",
     AppState.RUNNING: "green",
     AppState.WAITING: "yellow",
@@ -69,19 +73,22 @@ def _queue_rows(queue: QueueView, last_children: set[str]) -> Iterator[list[Cell
     stems = ["   " if last else "│  " for last in lasts]
     branch = "".join(stems[:-1]) + ("└─ " if lasts[-1] else "├─ ") if lasts else ""
     running = f"{queue.running}/{queue.max_applications}" if queue.max_applications else str(queue.running)
-    start: list[Cell] = [branch + names[-1] + " (draining)" * queue.draining, running, str(queue.waiting)]
+    name = names[-1] + " (draining)" * queue.draining + " (held)" * bool(queue.control)
+    start: list[Cell] = [branch + name, running, str(queue.waiting)]
+    once = queue.standing.get(APPLICATIONS, [])
     for name in shown_resources(queue):
         figures = (queue.guaranteed, queue.max, queue.pending)
         used = queue.used.get(name, 0)
         rest = [queue_figure(queue, name, figure[name]) if name in figure else "-" for figure in figures]
-        notes = queue.standing.get(name, [])
-        bar = (_bar(used, queue.ceiling.get(name, 0)), "red" if any("max" in n for n in notes) else "blue")
+        standing = queue.standing.get(name, [])
+        stopped = any(each is not Standing.OVER_GUARANTEE for each in standing)
+        bar = (_bar(used, queue.ceiling.get(name, 0)), "red" if stopped else "blue")
+        notes: list[str] = [*once, *standing]
         if name in queue.max or queue.ceiling_from.get(name, CLUSTER) != CLUSTER:
-            notes = [*notes, tighter_bound(queue, name)]
-        if name in queue.fair_share:
-            notes = [*notes, f"fair share {queue_figure(queue, name, queue.fair_share[name])}"]
+            notes.append(tighter_bound(queue, name))
+        notes += queue_notes(queue, name)
         yield [*start, name, queue_figure(queue, name, used), *rest, bar, ", ".join(filter(None, notes))]
-        start = ["".join(stems) + "│" * (not queue.leaf), "", ""]
+        start, once = ["".join(stems) + "│" * (not queue.leaf), "", ""], []
 
 
 def _bar(used: float, ceiling: float) -> str:
@@ -117,7 +124,9 @@ def _app_row(app: AppView, now: float) -> list[Cell]:
         app.namespace,
         app.name,
         app.queue or "-",
-        (app.state, _COLOURS.get(app.state, "")),
+        (", ".join((app.state, *app.losses)), "red")
+        if app.lost
+        else (app.state, _COLOURS.get(app.state, "")),
         str(app.place or "-"),
         app.members + (f" +{app.placeholders} held" if app.placeholders else ""),
         span(now - app.created),
@@ -129,7 +138,7 @@ def _app_row(app: AppView, now: float) -> list[Cell]:
 
 def ended_table(apps: list[AppView]) -> list[str]:
     if not apps:
-        return ["No applications have ended lately."]
+        return ["No applications are known to have ended."]
     now = time.time()
     rows: Iterator[list[Cell]] = (
         [
@@ -149,7 +158,7 @@ def ended_table(apps: list[AppView]) -> list[str]:
 def node_table(nodes: list[NodeView]) -> list[str]:
     if not nodes:
         return ["No nodes."]
-    names = in_order([CPU, MEMORY, *(name for node in nodes for name in node.capacity if "/" in name)])
+    names = in_order([CPU, MEMORY, *(name for node in nodes for name in node.resources if "/" in name)])
     pooled = any(node.pool for node in nodes)
     devices = any(free_devices(node.capacity) for node in nodes)
     use = (*map(str.upper, names), *["FREE DEVICES"] * devices)
@@ -177,14 +186,16 @@ def _pool_table(nodes: list[NodeView], names: list[str]) -> list[str]:
     pools: defaultdict[str, PoolView] = defaultdict(PoolView)
     rooms: defaultdict[str, PoolRoom] = defaultdict(PoolRoom)
     for node in nodes:
-        if NodeState.DELETED not in node.states:
-            pools[node.pool or "-"].add(node.capacity, node.used)
-            rooms[node.pool or "-"].add(node.name, node.states, node.free)
-    rows = (
-        [name, str(it.nodes), *_fractions(names, it.used, it.capacity), *_room(rooms[name])]
-        for name, it in pools.items()
-    )
+        pools[node.pool or "-"].add(node.states, node.capacity, node.used)
+        rooms[node.pool or "-"].add(node.name, node.states, node.free)
+    rows = ([name, str(it.nodes), *_sums(names, it), *_room(rooms[name])] for name, it in pools.items())
     return table(("POOL", "NODES", *map(str.upper, names), "FREE DEVICES", "LARGEST POD THAT FITS NOW"), rows)
+
+
+def _sums(names: list[str], pool: PoolView) -> Iterator[str]:
+    for name, text in zip(names, _fractions(names, pool.used, pool.capacity), strict=True):
+        apart = ((pool.excess[name], "overcommitted"), (pool.on_deleted[name], "on deleted nodes"))
+        yield text + "".join(f" +{rounded(name, amount)} {where}" for amount, where in apart if amount)
 
 
 def _room(room: PoolRoom) -> list[str]:

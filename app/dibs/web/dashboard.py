@@ -14,6 +14,7 @@ from dibs.web.views.amounts import (
     beside,
     in_order,
     queue_figure,
+    queue_notes,
     rounded,
     short_name,
     shown_resources,
@@ -23,7 +24,15 @@ from dibs.web.views.amounts import (
 from dibs.web.views.health import Health
 from dibs.web.views.records import WaitView
 from dibs.web.views.room import free_devices
-from dibs.web.views.times import end_label, last_run_label, outlook, run_time, start_label, window_label
+from dibs.web.views.times import (
+    end_label,
+    history_label,
+    last_run_label,
+    outlook,
+    run_time,
+    start_label,
+    window_label,
+)
 from dibs_core.durations import span
 from dibs_core.report.bill import describe_use, figure
 from dibs_core.report.phrases import clock
@@ -67,9 +76,11 @@ class Dashboard:
             end_label,
             figure,
             free_devices,
+            history_label,
             last_run_label,
             outlook,
             queue_figure,
+            queue_notes,
             run_time,
             tighter_bound,
             in_order,

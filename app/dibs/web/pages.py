@@ -15,11 +15,13 @@ from dibs.web.views.pods import pod_views, waiting_first
 from dibs.web.views.records import AppView, NodeState, PoolView
 from dibs.web.views.room import PoolRoom, least_free, most_free
 from dibs.web.views.search import Search
+from dibs.web.views.times import history_label
 from dibs.web.views.usage_chart import chart
 from dibs.web.views.waits import BRIEF, Waits
 from dibs_core.budgets import date_of
 from dibs_core.report.rows import AppRow
-from dibs_core.resources import CPU, MEMORY, POOL, Resources, Tally
+from dibs_core.resources import CPU, MEMORY, POOL, Resources
+from dibs_core.words import listing
 from dibs_shim.clock import clock
 from dibs_shim.runtime.replica import Replica
 
@@ -31,7 +33,7 @@ _ROWS, _QUEUES, _NODES = 50, 100, 240
 _FRONT_QUEUES, _FRONT_LINES, _FRONT_APPS, _FRONT_NODES = 24, 8, 4, 48
 _FREE_DEVICES = (1, 2, 4, 8)
 _METERS, _RUNS = 6, 20
-_UNWELL = (NodeState.DELETED, NodeState.NOT_READY, NodeState.PRESSURE)
+_UNWELL = (NodeState.DELETED, NodeState.NOT_READY, NodeState.PRESSURE, NodeState.OVERCOMMITTED)
 _USUAL_PERIOD = "30d"
 _MONTHS = 13
 
@@ -69,6 +71,7 @@ class Pages:
             "ended": self._applications,
             "nodes": self._nodes,
             "usage": self._usage,
+            "notices": self._notices,
         }
         return lists.get(query.get("view", ""), self._overview)()
 
@@ -106,34 +109,37 @@ class Pages:
         views = self._views
         found = yield from nodes.entries(views, self.now)
         marks = yield from nodes.earmarks(views, self.now)
-        taken, stranded, rank = Tally(), Tally(), {}
+        total, rank = PoolView(), {}
         pools = {pool.name: PoolView() for pool in views.tree.config.pools}
         for node in found:
             spec, states, pool, *_ = node
             # A node that has gone in a pause has nothing free, and nothing on it.
             offered, free = spec.allocatable, views.free(spec.name)
             used = Resources({name: offered.get(name, 0) - left for name, left in free.items()})
-            (stranded if NodeState.DELETED in states else taken).add(used)
-            if pools and NodeState.DELETED not in states:
-                pools.setdefault(pool, PoolView()).add(offered, used)
+            total.add(states, offered, used)
+            if pools:
+                pools.setdefault(pool, PoolView()).add(states, offered, used)
             share = max((n / offered[name] for name, n in used.pairs if name in offered), default=0)
             grave = _UNWELL.index(states[0]) if states[0] in _UNWELL else len(_UNWELL)
-            notable = (node.annotated, spec.name in marks, NodeState.CORDONED in states)
+            notable = (
+                node.annotated,
+                spec.name in marks,
+                NodeState.CORDONED in states,
+                NodeState.TAINTED in states,
+            )
             rank[spec.name] = (grave, *(not it for it in notable), -share)
             yield
         front = _front(found, _FRONT_NODES, lambda node: rank[node.spec.name])
         return {
             "nodes": Part((yield from nodes.described(views, front, marks, self.now)), 1, 1, len(found)),
-            "taken": taken,
+            "total": total,
             "pools": pools,
-            "stranded": stranded,
-            "capacity": amounts(views.capacity()),
             **self._map(found, marks),
         }
 
     def _queues(self) -> Steps[Page]:
         tree = yield from queues.queues(self._views)
-        found = [q for q in tree if self._search.finds(" ".join(chain([q.path], *q.standing.values())))]
+        found = list(filter(self._search.finds_queue, tree))
         return "queues.html", {"queues": self._part(found, _QUEUES)}
 
     def _queue(self, path: str) -> Steps[Page]:
@@ -143,7 +149,7 @@ class Pages:
             return _missing(f"There is no queue {path}. A dynamic queue goes when it is empty.")
         demands = yield from queues.demands(views)
         children = []
-        for child in sorted(queue.children.values(), key=lambda child: child.name):
+        for child in queues.children_of(queue):
             children.append(queues.queue_view(views, child, demands[child]))
             yield
         ended = (app for app in views.ended() if applications.within(app, queue.path))
@@ -159,7 +165,14 @@ class Pages:
     def _listed(self, live: Iterable[AppRow], ended: Iterable[AppRow]) -> Steps[dict[str, Any]]:
         """A search of the live ones goes on among those that have ended."""
         views, search, only_ended = self._views, self._search, self._query.get("view") == "ended"
-        apps = ended if only_ended else chain(live, ended) if search.words else live
+        state = "" if only_ended else self._query.get("state", "").lower()
+        if state == "running":
+            live = (app for app in live if app.running)
+        elif state == "waiting":
+            live = (app for app in live if views.has_waiting_pod(app.run))
+        else:
+            state = ""
+        apps = ended if only_ended else chain(live, ended) if search.words and not state else live
         found = yield from search.applications(views, apps, self._search_waits)
         found, place = yield from applications.in_order(views, found)
         part = self._part(found, _ROWS)
@@ -167,6 +180,7 @@ class Pages:
         return {
             "apps": Part(rows, part.number, part.pages, part.total),
             "ended": only_ended,
+            "state": state,
             "unsearched": search.unsearched,
         }
 
@@ -183,9 +197,7 @@ class Pages:
             app = next((run for run in runs if run.address == address), None)
         view = (yield from applications.described_alone(views, app, self._waits)) if app else None
         if not (app and view):
-            return _missing(
-                f"That run of {name} is forgotten: it ended long ago, or dibs has restarted.", name
-            )
+            return _missing(f"That run of {name} is not known. {history_label(views.history_begins())}", name)
         part = self._part(waiting_first((yield from collected(views.pods_of(app.run)))), _ROWS)
         members = yield from pod_views(part.rows, self._waits)
         first = max(0, [run.run for run in runs].index(app.run) - _RUNS // 2) if address else 0
@@ -193,7 +205,7 @@ class Pages:
             "app": view,
             "use": views.use(app.run, self.now),
             "groups": views.groups(app.run),
-            "story": applications.story(app),
+            "story": applications.story(app, views.began()),
             "runs": Part(runs[first : first + _RUNS], 1, 1, len(runs)),
             "pods": Part(members, part.number, part.pages, part.total),
         }
@@ -204,9 +216,12 @@ class Pages:
             if pod.name == name and pod.namespace == namespace and pod.node and not pod.outcome:
                 return (yield from self._node(pod.node))
             yield
-        return _missing(
-            f"There is no application {namespace}/{name}, and none of that name has ended lately."
-        )
+        history = history_label(self._views.history_begins())
+        return _missing(f"No application {namespace}/{name} is known. {history}")
+
+    def _notices(self) -> Steps[Page]:
+        yield
+        return "notices.html", {}
 
     def _nodes(self) -> Steps[Page]:
         views, state = self._views, self._query.get("state", "").lower()
@@ -214,13 +229,16 @@ class Pages:
             least = least_free(self._query)
         except BadQuestion as error:
             return _missing(f"{error}.")
+        if state and state not in map(str.lower, NodeState):
+            return _missing(f"The states of nodes are {listing(list(NodeState), len(NodeState))}.")
         marks, found = (yield from nodes.earmarks(views, self.now)), []
         rooms, devices = {pool.name: PoolRoom() for pool in views.tree.config.pools}, {}
         for node in (yield from nodes.entries(views, self.now)):
             if self._query.get("pool", node.pool) == node.pool and self._search.finds_node(node):
                 found.append(node)
             free = views.free(node.spec.name)
-            rooms.setdefault(node.pool, PoolRoom()).add(node.spec.name, node.states, free)
+            if NodeState.DELETED not in node.states:
+                rooms.setdefault(node.pool, PoolRoom()).add(node.spec.name, node.states, free)
             devices[node.spec.name] = most_free(free)
             yield
         chosen = [
@@ -231,13 +249,15 @@ class Pages:
             and ("windows" not in self._query or node.annotated)
             and devices[node.spec.name] >= least
         ]
+        steps = sorted({*_FREE_DEVICES, least} - {0})
         part = self._part(chosen, _NODES)
         tiles = yield from nodes.described(views, part.rows, marks, self.now)
         return "nodes.html", {
             "nodes": Part(tiles, part.number, part.pages, part.total),
             "pools": [pool.name for pool in views.tree.config.pools],
             "rooms": rooms,
-            "with_free": {n: sum(devices[node.spec.name] >= n for node in found) for n in _FREE_DEVICES},
+            "least": least,
+            "with_free": {n: sum(devices[node.spec.name] >= n for node in found) for n in steps},
             **self._map(found, marks),
         }
 
@@ -281,10 +301,14 @@ class Pages:
     def _map(self, found: list[nodes.Entry], marks: nodes.Earmarks) -> dict[str, Any]:
         asked = self._views.tree.root.account.used
         offered = amounts(self._views.capacity())
-        devices = [n for n in offered if "/" in n and POOL not in n and (asked.get(n) or "gpu" in n)]
+        named = {*offered, *amounts(asked)}
+        devices = [n for n in named if "/" in n and POOL not in n and (asked.get(n) or "gpu" in n)]
         counts = Counter(state for node in found for state in node.states)
+        chosen = self._query.get("state", "").lower()
         return {
-            "states": {state: counts[state] for state in NodeState if counts[state]},
+            "states": {
+                state: counts[state] for state in NodeState if counts[state] or state.lower() == chosen
+            },
             "earmarked": sum(node.spec.name in marks for node in found),
             "windows": sum(node.annotated for node in found),
             "meters": in_order([CPU, MEMORY, *devices])[:_METERS],

@@ -45,7 +45,7 @@ def application(app: Application) -> AppRow:
         started=app.started_at,
         ended=app.ended_at,
         story=app.story,
-        first_pod=app.first_pod.name,
+        first_pod=app.first_pod,
         outcome=app.ending.fate if app.ending and not app.tasks else None,
         cause=setback.cause if setback else "" if app.tasks else _cause(app),
         control=(app.hold or app.control) if app.tasks else None,

@@ -49,7 +49,7 @@ class AppRow(NamedTuple):
     started: float | None
     ended: float | None
     story: tuple[tuple[float, str], ...]
-    first_pod: str
+    first_pod: Pod
     outcome: Fate | None
     """Once it has no pod left."""
     cause: str

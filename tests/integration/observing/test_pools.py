@@ -36,7 +36,7 @@ def test_the_commands_show_use_by_pool(dibs):
     assert row(language, H100)[:4] == [H100, "16", "8", "16"]
     assert "memory@" not in language
     nodes, pools = output(dibs, "nodes").split("\n\n")
-    assert row(nodes, "h100-1")[:6] == ["h100-1", "Tainted", "h100", "64/96", "512Gi/1Ti", "8/8"]
+    assert row(nodes, "h100-1")[:6] == ["h100-1", "Ready", "h100", "64/96", "512Gi/1Ti", "8/8"]
     assert row(pools, "a100")[:5] == ["a100", "4", "256/384", "2Ti/4Ti", "32/32"]
     assert output(dibs, "nodes", "--free", "1").strip() == "No nodes."
 

@@ -6,7 +6,7 @@ from dibs.web.pace import Steps
 from dibs.web.rest.applications import IDLE_PRIORITY
 from dibs.web.rest.encoding import PARTITION, Object, filled, percentages, resources
 from dibs.web.views.amounts import amounts
-from dibs.web.views.queues import Demands, demands, queue_view
+from dibs.web.views.queues import Demands, children_of, demands, queue_view
 from dibs.web.views.records import Amounts
 from dibs_core.config import Template
 from dibs_core.queues.policy import Preemption
@@ -23,7 +23,7 @@ def queue(views: Views, found: Queue, subtree: bool) -> Steps[Object]:
             preempting[above].add(shape.size)
 
     def nested(queue: Queue) -> Object:
-        children = sorted(queue.children.values(), key=lambda child: child.name)
+        children = children_of(queue)
         return _queue(views, queue, waiting, preempting[queue]) | filled(
             childNames=[child.path for child in children],
             children=subtree and children and (nested(child) for child in children),

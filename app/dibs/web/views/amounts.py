@@ -9,7 +9,7 @@ from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.records import Shape
 from dibs_core.resources import CPU, MEMORY, PODS, POOL, Tally, is_extended, number, plain_name, quantity
 
-CLUSTER = "cluster"
+CLUSTER, POOLS = "cluster", "pools"
 
 
 def amounts(vector: Mapping[str, float], *, zeros: bool = False) -> Amounts:
@@ -57,9 +57,10 @@ def telling(names: Collection[str]) -> list[str]:
 
 
 def shown_resources(queue: QueueView) -> list[str]:
-    """Those that it has a quota of, uses or waits for."""
+    """Those that it has a quota or a share of, uses or waits for."""
     asked = (name for name in (*queue.used, *queue.pending) if name != PODS and POOL not in name)
-    return in_order([*queue.guaranteed, *queue.max, *asked, *telling(queue.used)]) or [CPU]
+    marked = (name for name in (*queue.standing, *queue.fair_share) if name != APPLICATIONS)
+    return in_order([*queue.guaranteed, *queue.max, *asked, *marked, *telling(queue.used)]) or [CPU]
 
 
 def rounded(name: str, amount: float) -> str:
@@ -93,13 +94,23 @@ def tighter_bound(queue: QueueView, name: str) -> str:
         queue.ceiling_from.get(name, CLUSTER),
         queue_figure(queue, name, queue.ceiling.get(name, 0)),
     )
-    if source == queue.path or (is_claimed(name) and name not in queue.ceiling):
-        return ""
-    return (
-        f"{most} in the {'pool' if POOL in name else 'cluster'}"
-        if source == CLUSTER
-        else f"{most} max of {source}"
-    )
+    if source == CLUSTER:
+        uncounted = is_claimed(name) and name not in queue.ceiling
+        return "" if uncounted else f"{most} in the {'pool' if POOL in name else 'cluster'}"
+    if source == POOLS:
+        return f"{most} max by pool"
+    if source == queue.path:
+        return "" if queue.max.get(name) == queue.ceiling[name] else f"{most} max in all pools"
+    return f"{most} max of {source}"
+
+
+def queue_notes(queue: QueueView, name: str) -> list[str]:
+    notes = []
+    if name in queue.fair_share:
+        notes.append(f"fair share {queue_figure(queue, name, queue.fair_share[name])}")
+    if name in queue.unbacked:
+        notes.append(f"{rounded(name, queue.unbacked[name])} on deleted or overcommitted nodes")
+    return notes
 
 
 def sizes(vector: Mapping[str, float]) -> str:

@@ -9,6 +9,7 @@ from dibs.web.views.waits import Waits
 from dibs_core.queues.tree import Queue
 from dibs_core.report.rows import AppDetail, AppRow
 from dibs_core.report.views import Views
+from dibs_core.words import natural
 
 Places = dict[int, int]
 """By an application's arrival."""
@@ -30,7 +31,7 @@ def ranked(views: Views, apps: Iterable[AppRow], place: Places) -> Steps[list[Ap
     keyed = []
     for app in apps:
         rank = place.get(app.run.arrival) or _DEEPEST + (1 if views.has_waiting_pod(app.run) else 2)
-        keyed.append((app.queue.path if app.queue else "", rank, app.created, app.run.arrival, app))
+        keyed.append((natural(app.queue.path) if app.queue else "", rank, app.created, app.run.arrival, app))
         yield
     keyed.sort()
     return [entry[-1] for entry in keyed]
@@ -102,17 +103,21 @@ def _app_view(detail: AppDetail, place: int | None) -> AppView:
         run=app.address,
         outcome=app.outcome,
         cause=app.cause,
+        lost=dict(app.lost),
         control=str(app.control or ""),
     )
 
 
-def story(app: AppRow) -> list[tuple[float, str]]:
+def story(app: AppRow, began: float | None) -> list[tuple[float, str]]:
     where = f" to {app.queue.path}" if app.queue else ""
     lines = [(app.created, f"Submitted{where} by {app.user.name}."), *app.story]
+    # A pod's time is cut to the second.
+    if began is not None and app.created + 1 < began:
+        lines.append((began, "dibs started, and knows no more of what happened before."))
     if app.started is not None:
         lines.append((app.started, "Started."))
     if app.ended is not None:
-        told = any(line == app.cause for _, line in app.story)
+        told = any(line.endswith(app.cause) for _, line in app.story)
         lines.append((app.ended, f"Ended: {app.outcome}. {'' if told else app.cause}".strip()))
     # The API server's clock may be ahead of ours, but nothing comes before the submission.
     return sorted(lines, key=lambda line: max(line[0], app.created))

@@ -59,7 +59,8 @@ class Health:
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
         controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
         as_of = clock.now() - cut_off[0] if cut_off else None
-        return Alerts(failing, warnings, as_of, controls, list(budgets.alerts(views, clock.now())))
+        spent = list(budgets.alerts(views, clock.now()))
+        return Alerts(failing, warnings, as_of, controls, spent, views.history_begins())
 
     def _cut_off(self) -> tuple[float, str] | None:
         """For how many seconds the figures may have been out of date, and why."""

@@ -15,10 +15,12 @@ from dibs.web.views.records import (
     ReservationView,
     WindowView,
 )
+from dibs_core.devices import devices_in
 from dibs_core.records import NodeCondition, NodeSpec, Shape, Window
 from dibs_core.report.rows import AllocationRow, EarmarkRow, Occupant
 from dibs_core.report.views import Views
-from dibs_shim.rules.taints import taints_of
+from dibs_core.words import natural
+from dibs_shim.rules.taints import Taint, taints_of
 
 Earmarks = dict[str, list[EarmarkRow]]
 """By node."""
@@ -34,6 +36,8 @@ _ECHOES = {
     for key in keys
 }
 """The taints by which Kubernetes repeats a state."""
+_PRESENT = ("", "present", "true", "yes", "1", "exists")
+_PURPOSES = ("sku", "dedicated", "workload", "type")
 
 
 class Entry(NamedTuple):
@@ -61,41 +65,59 @@ def earmarks(views: Views, now: float) -> Steps[Earmarks]:
 
 def entries(views: Views, now: float) -> Steps[list[Entry]]:
     """By name, with the deleted nodes that still have pods."""
-    found = [Entry(spec, [NodeState.DELETED]) for spec in views.deleted_nodes()]
+    found = [_deleted(views, spec) for spec in views.deleted_nodes()]
     for spec in views.nodes():
         found.append(entry_of(views, spec, now))
         yield
-    # By length first, so that node-10 comes after node-9.
-    found.sort(key=lambda e: (e.spec.name.rstrip("0123456789"), len(e.spec.name), e.spec.name))
+    found.sort(key=lambda node: natural(node.spec.name))
     return found
 
 
 def entry(views: Views, name: str, now: float) -> Entry | None:
     if spec := views.node(name):
         return entry_of(views, spec, now)
-    return next(
-        (Entry(spec, [NodeState.DELETED]) for spec in views.deleted_nodes() if spec.name == name), None
-    )
+    return next((_deleted(views, spec) for spec in views.deleted_nodes() if spec.name == name), None)
+
+
+def _deleted(views: Views, spec: NodeSpec) -> Entry:
+    return Entry(spec, [NodeState.DELETED], views.pool_of_deleted(spec.name))
 
 
 def entry_of(views: Views, spec: NodeSpec, now: float) -> Entry:
     window = spec.window if spec.window and now < spec.window.end else None
     reservations = tuple(each for each in spec.reservations if now < each.end)
-    return Entry(spec, _states(spec, now), views.tree.config.pool_of(spec.labels), window, reservations)
+    return Entry(
+        spec, _states(views, spec, now), views.tree.config.pool_of(spec.labels), window, reservations
+    )
 
 
-def _states(spec: NodeSpec, now: float) -> list[NodeState]:
+def _states(views: Views, spec: NodeSpec, now: float) -> list[NodeState]:
     taints = taints_of(spec)
     found = {state for condition in spec.conditions if (state := _trouble(condition))}
+    if views.overcommitted(spec.name):
+        found.add(NodeState.OVERCOMMITTED)
     if spec.window and spec.window.bars(now):
         found.add(NodeState.MAINTENANCE)
     if any(reservation.covers(now) for reservation in spec.reservations):
         found.add(NodeState.RESERVED)
     if taints.cordoned:
         found.add(NodeState.CORDONED)
-    if any(_ECHOES.get(taint.key) not in found for taint in taints.hard):
+    if any(_ECHOES.get(taint.key) not in found and not _guards_devices(spec, taint) for taint in taints.hard):
         found.add(NodeState.TAINTED)
     return [state for state in NodeState if state in found] if found else [NodeState.READY]
+
+
+def _guards_devices(spec: NodeSpec, taint: Taint) -> bool:
+    """Whether it only keeps ordinary pods off a node with devices, as clouds and GPU operators taint them."""
+    devices = devices_in(spec.allocatable)
+    by_key = taint.key in devices or taint.key.rpartition("/")[2] == "gpu"
+    usual = (by_key and taint.value.lower() in _PRESENT) or (taint.key in _PURPOSES and taint.value == "gpu")
+    return usual and bool(devices) and taint.effect == "NoSchedule"
+
+
+def taints_shown(spec: NodeSpec) -> list[str]:
+    taints = taints_of(spec)
+    return [f"{key}{'=' * bool(value)}{value}:{effect}" for key, value, effect in taints.hard + taints.soft]
 
 
 def _trouble(condition: NodeCondition) -> NodeState | None:
@@ -115,7 +137,7 @@ def described(views: Views, found: Iterable[Entry], marks: Earmarks, now: float)
 def node_view(
     views: Views, node: Entry, allocations: list[AllocationRow], marks: Earmarks, now: float
 ) -> NodeView:
-    spec, taints = node.spec, taints_of(node.spec)
+    spec = node.spec
     window, free_at = node.window, views.free_at(spec.name, now)
     shapes: dict[Occupant, list[Shape]] = {kind: [] for kind in Occupant}
     for allocation in allocations:
@@ -124,9 +146,7 @@ def node_view(
         spec.name,
         node.states,
         dict(spec.labels),
-        taints=[
-            f"{key}{'=' * bool(value)}{value}:{effect}" for key, value, effect in taints.hard + taints.soft
-        ],
+        taints=taints_shown(spec),
         conditions=[Condition(*condition) for condition in spec.conditions],
         capacity=amounts(spec.allocatable),
         pods=total(shapes[Occupant.POD]),

@@ -17,6 +17,17 @@ Hours = dict[str, float]
 WITHIN, NEARLY_SPENT, SPENT, UNKNOWN = "within", "nearly spent", "spent", "unknown"
 
 
+class Standing(StrEnum):
+    OVER_GUARANTEE = "over guarantee"
+    AT_MAXIMUM = "at maximum"
+    OVER_MAXIMUM = "over maximum"
+    BLOCKED = "blocked by maximum"
+    """It is below its maximum, but what is left is too little for work that waits."""
+    LIMITED = "blocked by a limit"
+    """Of a user or a group."""
+    AT_APPLICATIONS = "at maxapplications"
+
+
 @dataclass(slots=True)
 class StartView:
     time: float
@@ -83,12 +94,16 @@ class QueueView:
     """Applications with a pod that waits, which may also be running."""
     max_applications: int | None
     ceiling_from: dict[str, str] = field(default_factory=dict)
-    """For each resource of `ceiling`, the path of the queue whose maximum it is, or `cluster`."""
-    standing: dict[str, list[str]] = field(default_factory=dict)
-    """For some resources: `over guarantee`, and `at maximum` or `over maximum`."""
+    """For each resource of `ceiling`, the path of the queue whose maximum it is, `pools` or `cluster`."""
+    standing: dict[str, list[Standing]] = field(default_factory=dict)
+    """For some resources, and for `applications`."""
     budget: BudgetView | None = None
     fair_share: Amounts = field(default_factory=dict)
     """Where siblings divide room by shares, and while any work waits."""
+    unbacked: Amounts = field(default_factory=dict)
+    """The part of `used` that is on nodes which are deleted, or no longer offer it."""
+    control: str = ""
+    """The hold on it or on a queue above it, with the time and the reason."""
 
 
 @dataclass(slots=True)
@@ -126,6 +141,9 @@ class AppView:
     """Tells it from other runs of its id."""
     outcome: Fate | None = None
     cause: str = ""
+    """Of its outcome or, while it lives, of the last of `lost`."""
+    lost: dict[Fate, int] = field(default_factory=dict)
+    """Its pods that have failed or been evicted, until it has all that it asks for again."""
     last_run: PastRun | None = None
     """For one that has not started, the last run of its name that has ended."""
     control: str = ""
@@ -140,6 +158,10 @@ class AppView:
     @property
     def waits(self) -> bool:
         return self.bound < self.pods
+
+    @property
+    def losses(self) -> list[str]:
+        return [f"{count:,} {fate.lower()}" for fate, count in self.lost.items()]
 
     @property
     def members(self) -> str:
@@ -177,6 +199,7 @@ class NodeState(StrEnum):
     DELETED = "Deleted"
     NOT_READY = "NotReady"
     PRESSURE = "Pressure"
+    OVERCOMMITTED = "Overcommitted"
     MAINTENANCE = "Maintenance"
     RESERVED = "Reserved"
     CORDONED = "Cordoned"
@@ -259,6 +282,17 @@ class NodeView:
         return {name: round(most - used.get(name, 0), 6) for name, most in self.capacity.items()}
 
     @property
+    def resources(self) -> list[str]:
+        """Those that it offers, and those that its pods hold though it does not."""
+        return list(self.capacity | self.used) if self.capacity else []
+
+    @property
+    def excess(self) -> Amounts:
+        """What its pods hold beyond what it offers."""
+        beyond = ((name, round(n - self.capacity.get(name, 0), 6)) for name, n in self.used.items())
+        return {name: n for name, n in beyond if n > 0}
+
+    @property
     def earmarked(self) -> Amounts:
         """Earmarks follow each other in time, so the room that they cover is the largest one's."""
         names = {name for mark in self.earmarks for name in mark.resources}
@@ -267,14 +301,28 @@ class NodeView:
 
 @dataclass(slots=True)
 class PoolView:
+    """The sums of some nodes. What is not offered stands apart, or it would hide other nodes' free room."""
+
     nodes: int = 0
     capacity: Counter[str] = field(default_factory=Counter)
     used: Counter[str] = field(default_factory=Counter)
+    excess: Counter[str] = field(default_factory=Counter)
+    on_deleted: Counter[str] = field(default_factory=Counter)
 
-    def add(self, capacity: Mapping[str, float], used: Mapping[str, float]) -> None:
+    def add(self, states: list[NodeState], capacity: Mapping[str, float], used: Mapping[str, float]) -> None:
+        if NodeState.DELETED in states:
+            self.on_deleted.update(used)
+            return
         self.nodes += 1
         self.capacity.update(capacity)
         self.used.update(used)
+        if NodeState.OVERCOMMITTED in states:
+            beyond = Counter(used) - Counter(capacity)
+            self.used.subtract(beyond)
+            self.excess.update(beyond)
+
+    def has(self, name: str) -> bool:
+        return bool(self.capacity[name] or self.excess[name] or self.on_deleted[name])
 
 
 @dataclass(slots=True)
@@ -289,6 +337,8 @@ class Alerts:
     """The holds and boosts, the latest first."""
     budgets: list[str] = field(default_factory=list)
     """About those that are spent, or nearly."""
+    history_begins: float | None = None
+    """Runs that ended earlier are forgotten."""
 
 
 @dataclass(slots=True)

@@ -9,8 +9,8 @@ from dibs.web.views.records import Amounts, NodeState
 from dibs_core.devices import devices_in
 from dibs_core.resources import CPU, MEMORY, PODS, Resources
 
-_OPEN = {NodeState.READY, NodeState.TAINTED}
-"""A pod can tolerate a taint."""
+_OPEN = {NodeState.READY, NodeState.TAINTED, NodeState.OVERCOMMITTED}
+"""A pod can tolerate a taint, or ask for none of what is short."""
 
 
 def free_devices(free: Mapping[str, float]) -> Amounts:

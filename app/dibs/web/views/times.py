@@ -1,5 +1,7 @@
 """Times as people read them."""
 
+from datetime import UTC, datetime
+
 from dibs.web.views.records import AppView, BudgetLine, BudgetView, Overrun, PastRun, WindowView
 from dibs_core.durations import span
 from dibs_core.report.phrases import clock
@@ -43,6 +45,13 @@ def run_time(app: AppView | AppRow) -> str:
     if app.started is None or app.ended is None:
         return "never started"
     return f"ran {span(app.ended - app.started)}"
+
+
+def history_label(begins: float | None) -> str:
+    if begins is None:
+        return "History has yet to begin."
+    since = datetime.fromtimestamp(begins, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return f"History begins at {since}: dibs keeps the last 1,000 runs, and forgets them when it restarts."
 
 
 def last_run_label(run: PastRun, now: float) -> str:

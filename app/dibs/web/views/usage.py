@@ -14,6 +14,7 @@ from dibs_core.history.usage import add, new_use
 from dibs_core.records import Use
 from dibs_core.report import bill
 from dibs_core.resources import is_extended
+from dibs_core.words import natural
 from dibs_shim.accounts.accounts import Accounts
 from dibs_shim.accounts.packing import LABELS, PLACEHOLDERS, PREEMPTED, TOTAL, Row
 
@@ -80,7 +81,7 @@ def report(accounts: Accounts, first: date, last: date, by: list[str]) -> Steps[
                 f"the answer has more rows than the limit of {MOST_ROWS:,}; ask for fewer days or keys"
             )
     total, rows = new_use(), []
-    for names in sorted(sums):
+    for names in sorted(sums, key=lambda names: tuple(map(natural, names))):
         add(total, sums[names])
         rows.append(_line(dict(zip(by, names, strict=True)), sums.pop(names)))
         yield

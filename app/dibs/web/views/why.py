@@ -7,6 +7,7 @@ from dibs.web.pace import Steps
 from dibs.web.views.applications import described_alone
 from dibs.web.views.pods import pod_views, waiting_first
 from dibs.web.views.records import Why
+from dibs.web.views.times import history_label
 from dibs.web.views.waits import Waits
 from dibs_core.records import Pod
 from dibs_core.report.rows import PodRow
@@ -64,8 +65,13 @@ def _belongs(pod: Pod, kind: str, name: str) -> bool:
         return False
     if kind == "app":
         return pod.application.startswith(name) and name in (pod.application, shown_id(pod.application))
+    return f"{kind}/{name}" in owners_of(pod)
+
+
+def owners_of(pod: Pod) -> tuple[str, ...]:
+    """Of a pod that has an application."""
     template, labels = pod_template(pod), traits_of(pod.traits).labels
-    return f"{kind}/{name}" in owners(template.controller_kind, template.controller_name, labels)
+    return owners(template.controller_kind, template.controller_name, labels)
 
 
 def _note(names: list[str], reason: str) -> str:
@@ -81,10 +87,13 @@ def _absence(views: Views, namespace: str, kind: str, name: str, elsewhere: str 
         hint = f"did you mean app/{name}?"
     elif elsewhere:
         hint = f"there is one in namespace {elsewhere}"
-    elif kind in ("pod", "app"):
-        hint = "it does not exist" if kind == "pod" else "`dibs apps` lists the applications"
+    elif kind == "pod":
+        hint = "it does not exist"
+    elif kind == "app":
+        hint = f"`dibs apps` lists the applications. {history_label(views.history_begins())}"
     else:
-        hint = f"it does not exist or has made no pod; see `kubectl describe {kind} {name}`"
+        hint = f"it does not exist or has no pod; see `kubectl describe {kind} {name}`. "
+        hint += history_label(views.history_begins())
     return (
         f"no {'pod' if kind == 'pod' else f'pod of {kind}'} {name} is known in namespace {namespace}: {hint}"
     )
