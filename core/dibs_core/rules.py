@@ -1,6 +1,7 @@
 """How node rules reach the core, which itself knows only resource vectors."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass
 
 from dibs_core.config import Config
 from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
@@ -8,6 +9,19 @@ from dibs_core.resources import NOTHING, Resources
 
 NodeFilter = Callable[[NodeSpec], str | None]
 Penalty = Callable[[NodeSpec], float]
+Label = tuple[str, str]
+NODE_NAME = ""
+"""The key under which a node's name counts as one of its labels."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """Stands for a selector, narrowed to the nodes that have one of some labels."""
+
+    selector: Hashable
+    labels: frozenset[Label]
+    refusal: str
+    """For the selector's other nodes."""
 
 
 class Rules:
@@ -39,6 +53,29 @@ class Rules:
     def static_filter(self, selector: Hashable, node: NodeSpec) -> str | None:
         """The static rules. The core keeps the answer until the node changes."""
         return None
+
+    def pin(self, selector: Hashable) -> Pin | None:
+        """The selector's rule that names the fewest nodes, with the rules that come before it.
+
+        For a node without those labels, the pin's refusal is that of `static_filter`.
+        """
+        return None
+
+    def volume_pin(self, selector: Hashable, traits: Traits) -> Pin | None:
+        """Narrows the selector to nodes that may reach the pod's volumes. `filter` refuses all others."""
+        return None
+
+    def volume_moves(self) -> int:
+        """Grows whenever an answer of `volume_pin` may have ceased to hold."""
+        return 0
+
+    def labelled(self, labels: Iterable[Label]) -> Collection[str]:
+        """The nodes that have one of a pin's labels."""
+        return ()
+
+    def crowd(self, labels: Iterable[Label]) -> int:
+        """How many those are at most, without listing them."""
+        return 0
 
     def obstacle(self, traits: Traits) -> str | None:
         """A sentence on why no node at all will do, such as a missing claim. More nodes would not help."""

@@ -11,6 +11,7 @@ from dibs_core.records import Pod, Role, Source, User, Window, Workload
 from dibs_core.resources import CPU, Resources
 from perf.driver import START
 from perf.turns.devices import device_alternatives, device_search, device_shares, devices
+from perf.turns.pinned import pinned_pods
 from perf.turns.placement import packed_gpus, sliced_gang
 from perf.turns.scene import PREFERRED, Scene, Started
 
@@ -337,6 +338,7 @@ PARTS: dict[str, Callable[[Scene], None]] = {
         preferring_pods,
         packed_gpus,
         sliced_gang,
+        pinned_pods,
         user_limits,
         distinct_sizes,
         forged_admission,

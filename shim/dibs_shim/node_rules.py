@@ -6,17 +6,19 @@ from functools import lru_cache
 from dibs_core.config import Config
 from dibs_core.records import AllowedAlternatives, GroupSpec, NodeSpec, Pod, Shape, Traits
 from dibs_core.resources import NOTHING, Resources
-from dibs_core.rules import NodeFilter, Penalty, Rules
+from dibs_core.rules import Label, NodeFilter, Penalty, Pin, Rules
 from dibs_shim.devices.alternatives import alternatives, narrowed
 from dibs_shim.devices.rules import Devices, declared_uses
 from dibs_shim.rules.affinity import Affinity
+from dibs_shim.rules.binding import out_of_reach
 from dibs_shim.rules.budgets import Budgets
 from dibs_shim.rules.census import Census
 from dibs_shim.rules.domains import Layouts
 from dibs_shim.rules.exclusive import Disks
+from dibs_shim.rules.pins import Pins
 from dibs_shim.rules.ports import Ports
 from dibs_shim.rules.quotas import Quotas
-from dibs_shim.rules.selectors import Selector, preference_penalty, selector_of
+from dibs_shim.rules.selectors import NodeTerm, Selector, preference_penalty, selector_of
 from dibs_shim.rules.spread import Spreading
 from dibs_shim.rules.taints import taint_penalty, taints_of
 from dibs_shim.rules.traits import Neighbours, PodTraits, traits_of
@@ -38,7 +40,8 @@ class KubernetesRules(Rules):
         """Whether an admission policy could deny a bind, so that a gang's binds are tried out first."""
         self._nodes: dict[str, NodeSpec] = {}
         self._softly_tainted: set[str] = set()
-        self._layouts = Layouts(self._nodes)
+        self._pins = Pins(self._nodes)
+        self._layouts = Layouts(self._pins)
         self.census = Census()
         self.volumes = Volumes(self._nodes)
         self.devices_by_claim = Devices(self._nodes, lambda steps: self.spend(steps))
@@ -66,12 +69,14 @@ class KubernetesRules(Rules):
         old = self._nodes.get(node.name)
         if not old or (old.labels, old.taints) != (node.labels, node.taints):
             self.drop_node(node.name)
+            self._pins.add(node)
         self._nodes[node.name] = node
         if taints_of(node).soft:
             self._softly_tainted.add(node.name)
 
     def drop_node(self, name: str) -> None:
-        self._nodes.pop(name, None)
+        if old := self._nodes.pop(name, None):
+            self._pins.remove(old)
         self._softly_tainted.discard(name)
         self._layouts.forget()
         self.devices_by_claim.inventory.node_changed(name)
@@ -88,6 +93,26 @@ class KubernetesRules(Rules):
         own = selector_of(selector)
         claims, refusal = own.devices, own.refusal(node)
         return refusal or (self.devices_by_claim.static_refusal(claims, node) if claims else None)
+
+    def pin(self, selector: Hashable) -> Pin | None:
+        return self._pins.of(selector_of(selector))
+
+    def volume_pin(self, selector: Hashable, traits: Traits) -> Pin | None:
+        pins = [
+            Pin(selector, labels, out_of_reach(claim))
+            for claim, volume in self.volumes.bound(traits_of(traits))
+            if (labels := self._pins.needed(map(NodeTerm, volume.places))) is not None
+        ]
+        return min(pins, key=lambda pin: self.crowd(pin.labels), default=None)
+
+    def volume_moves(self) -> int:
+        return self.volumes.moves
+
+    def labelled(self, labels: Iterable[Label]) -> Collection[str]:
+        return self._pins.labelled(labels)
+
+    def crowd(self, labels: Iterable[Label]) -> int:
+        return self._pins.crowd(labels)
 
     def obstacle(self, traits: Traits) -> str | None:
         return self.volumes.obstacle(traits_of(traits)) if traits.stateful else None
@@ -264,7 +289,8 @@ class KubernetesRules(Rules):
 
     def _rank_nodes(self, selector: Selector) -> Penalty | None:
         """The soft rules that no pod's coming or going affects, among the nodes that the pod may use."""
-        nodes = [node for node in self._nodes.values() if not self.static_filter(selector, node)]
+        candidates = self._pins.candidates(selector.demands)
+        nodes = [node for node in candidates if not self.static_filter(selector, node)]
         penalties = [
             (_TAINT_WEIGHT, taint_penalty(selector.tolerations, nodes)),
             (_NODE_AFFINITY_WEIGHT, preference_penalty(selector.preferences, nodes)),

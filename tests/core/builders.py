@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from dibs_core.config import Acl, Config, PlacementRule, QueueConfig
 from dibs_core.records import PLAIN, GangSpec, GroupSpec, Shape, User
 from dibs_core.resources import Resources
-from dibs_core.rules import Rules
+from dibs_core.rules import Pin, Rules
 from dibs_shim.objects.quantity import amount
 
 
@@ -88,6 +88,22 @@ class ToyRules(Rules):
     def __init__(self, allowed_evictions):
         self.placed = Counter()
         self.allowed_evictions = allowed_evictions
+        self.labels = {}
+
+    def set_node(self, node):
+        self.labels[node.name] = node.labels
+
+    def drop_node(self, name):
+        self.labels.pop(name, None)
+
+    def pin(self, selector):
+        return Pin((), frozenset(selector[:1]), "do not match the selector") if selector else None
+
+    def labelled(self, labels):
+        return [name for name, own in self.labels.items() if not labels.isdisjoint(own.items())]
+
+    def crowd(self, labels):
+        return len(self.labelled(labels))
 
     def add(self, traits, node):
         self.placed[getattr(traits, "apart", None), node] += 1

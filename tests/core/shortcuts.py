@@ -9,6 +9,7 @@ from dibs_core import cycle
 from dibs_core.backlog.backlog import Backlog
 from dibs_core.backlog.line import lane_key
 from dibs_core.backlog.waits import Waits
+from dibs_core.cluster import eligible
 from dibs_core.cluster.fits import Fits
 from dibs_core.cluster.index import Nodes
 from dibs_core.cycle import Cycle
@@ -38,6 +39,7 @@ class Checks:
         patch.setattr(Cycle, "run", remembered)
         # Or the earmarks of these small clusters would be too cheap to keep.
         patch.setattr(promises, "_WORTH_KEEPING", 50)
+        patch.setattr(eligible, "_NARROW", 2)
         for name in vars(Checks):
             if name.startswith("watch_"):
                 getattr(self, name)()

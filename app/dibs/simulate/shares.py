@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from dibs_core.records import PLAIN, NodeSpec, Shape, Traits
 from dibs_core.resources import Resources
-from dibs_core.rules import NodeFilter, Penalty, Rules
+from dibs_core.rules import Label, NodeFilter, Penalty, Pin, Rules
 
 _WHOLE = 10**15
 """A device, in parts so fine that rounding a share down to them lets no more of them fit."""
@@ -79,6 +79,15 @@ class SharingRules(Rules):
 
     def static_filter(self, selector: Hashable, node: NodeSpec) -> str | None:
         return self._static.static_filter(selector, node)
+
+    def pin(self, selector: Hashable) -> Pin | None:
+        return self._static.pin(selector)
+
+    def labelled(self, labels: Iterable[Label]) -> Collection[str]:
+        return self._static.labelled(labels)
+
+    def crowd(self, labels: Iterable[Label]) -> int:
+        return self._static.crowd(labels)
 
     def static_penalty(self, selector: Hashable) -> Penalty | None:
         return self._static.static_penalty(selector)

@@ -6,14 +6,17 @@ from math import floor, inf, log2
 from typing import NamedTuple
 
 from dibs_core.backlog.line import Lane, LaneState
+from dibs_core.backlog.pinned import ByPin
 from dibs_core.cluster.fits import Counts
 from dibs_core.cluster.frontier import Frontier
 from dibs_core.cluster.index import Nodes
 from dibs_core.cluster.node import Node
 from dibs_core.ledger.ledger import Changes
+from dibs_core.model.choices import reachable
 from dibs_core.queues.quota import Account
 from dibs_core.records import Traits
 from dibs_core.resources import Resources
+from dibs_core.rules import Label
 
 _KEPT = 16
 _WORTH_TESTING = 20_000
@@ -64,10 +67,14 @@ class Waits:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._room: dict[tuple[Counts, Hashable], Blocker] = {}
+        self._for_room: ByPin[Blocker] = ByPin()
         self._quota: dict[Account, dict[tuple[Resources, ...], Blocker]] = {}
         self._totals: dict[Resources, Blocker] = {}
         self._neighbours: dict[Lane, list[Traits]] = {}
-        self._infeasible: dict[Lane, None] = {}
+        self._infeasible: ByPin[Lane] = ByPin()
+        self._near_volumes: dict[Lane, Counts] = {}
+        """The lanes that wait only for the nodes which reach their volumes."""
+        self._volume_moves = 0
         self.anything = Blocker()
         """For waits that no index fits, such as that of a slot which may grow into its own room."""
         self.blocker_of: dict[Lane, Blocker] = {}
@@ -84,6 +91,7 @@ class Waits:
         kind = kind and ScreenKind(*kind[:2], floor(4 * log2(1 + duration)) if duration < inf else -1)
         if (blocker := self._room.get((counts, kind))) is None:
             blocker = self._room[counts, kind] = Blocker(counts, kind)
+            self._for_room.add(blocker, self._pinned_to(counts))
             if kind:
                 blocker.family, blocker.bulk = (
                     (*kind[:2], duration < inf, counts[0][0].selector),
@@ -150,14 +158,36 @@ class Waits:
         """If counting alone has stopped it, neighbours matter only once it is first."""
         if blocker:
             self._join(lane, blocker, front)
-        if lane.first.stateful and (front or not by_count or lane.state is LaneState.INFEASIBLE):
-            self._neighbours[lane] = lane.first.sample_traits()
+        ask, counts = lane.first, reachable(self._nodes, lane.first)
+        if counts != ask.counts:
+            self._near_volumes[lane] = counts
+        neighbours_matter = front or not by_count
         if lane.state is LaneState.INFEASIBLE:
-            self._infeasible[lane] = None
+            needed = self._must_grow(counts)
+            self._infeasible.add(lane, needed)
+            neighbours_matter |= needed is None
+        if ask.stateful and neighbours_matter:
+            self._neighbours[lane] = ask.sample_traits()
+
+    def _pinned_to(self, counts: Counts) -> set[Label] | None:
+        labels: set[Label] = set()
+        for shape, _ in counts:
+            if (pin := self._nodes.eligible.pin(shape.selector)) is None:
+                return None
+            labels |= pin.labels
+        return labels
+
+    def _must_grow(self, counts: Counts) -> set[Label] | None:
+        """The labels of the nodes that they are pinned to, if no change elsewhere can make room for them."""
+        labels = self._pinned_to(counts)
+        if labels is None or all(self._nodes.fits.could_hold(shape, count) for shape, count in counts):
+            return None
+        return labels
 
     def unpark(self, lane: Lane) -> None:
         self._neighbours.pop(lane, None)
-        self._infeasible.pop(lane, None)
+        self._near_volumes.pop(lane, None)
+        self._infeasible.discard(lane)
         self._leave(lane)
 
     def _join(self, lane: Lane, blocker: Blocker, front: bool) -> None:
@@ -187,7 +217,7 @@ class Waits:
 
     def take_opened(self) -> list[Blocker]:
         """All that may be cleared. The fronts have had their go, and have mostly used up what was freed."""
-        reached = dict.fromkeys(self._reached(self._room.values(), self.freed))
+        reached = dict.fromkeys(self._reached(self._for_room.near(self.freed), self.freed))
         blockers = self.opened | self.deferred | reached
         self.opened, self.deferred, self.freed = {}, {}, {}
         return list(blockers)
@@ -204,8 +234,13 @@ class Waits:
         """The lanes that these changes concern for a reason other than free room or quota."""
         lanes = []
         if changes.grown:
-            test = len(changes.grown) * len(self._infeasible) < _WORTH_TESTING
-            lanes += [lane for lane in self._infeasible if not test or self._helped(lane, changes.grown)]
+            infeasible = self._infeasible.near(changes.grown)
+            test = len(changes.grown) * len(infeasible) < _WORTH_TESTING
+            lanes += [lane for lane in infeasible if not test or self._helped(lane, changes.grown)]
+        if changes.rules and self._volume_moves != self._nodes.rules.volume_moves():
+            self._volume_moves = self._nodes.rules.volume_moves()
+            waiting = self._near_volumes.items()
+            lanes += [lane for lane, counts in waiting if counts != reachable(self._nodes, lane.first)]
         if self._neighbours and (changes.rules or changes.neighbours):
             others = dict.fromkeys(changes.neighbours)
             test = not changes.rules and len(others) * len(self._neighbours) < _WORTH_TESTING
@@ -230,6 +265,7 @@ class Waits:
         self.deferred.pop(blocker, None)
         self.held.pop(blocker, None)
         self._room.pop((blocker.counts, blocker.kind), None)
+        self._for_room.discard(blocker)
         if blocker.total:
             del self._totals[blocker.total]
         if account := blocker.account:

@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 
 from dibs_core.cluster.node import Node
-from dibs_core.records import Shape, Window
+from dibs_core.records import Shape, Traits, Window
 from dibs_core.resources import NOTHING, Resources
-from dibs_core.rules import Rules
+from dibs_core.rules import Pin, Rules
 
 MOST_SELECTORS = 256
+FEW = 48
+"""So many nodes are quicker to look at again than to keep track of."""
 _MOST_TIERS = 16
+_MOST_PINS = 4096
+_NARROW = 8
+"""A pin is worth following if it leaves at most one node in so many."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +43,7 @@ class Tier:
     penalty: float
 
 
-_NARROWED = (Tier, InPool, NoWindow)
+_NARROWED = (Tier, InPool, NoWindow, Pin)
 
 
 @lru_cache(maxsize=4096)
@@ -64,7 +70,9 @@ class Eligible:
         self.windows: dict[Node, tuple[Window, ...]] = {}
         """Those that are not over. A node whose entry changes must be filtered anew."""
         self._verdicts: dict[Hashable, dict[Node, str | None]] = {}
-        self.nodes = lru_cache(MOST_SELECTORS)(self._nodes)
+        self._many = lru_cache(MOST_SELECTORS)(self._nodes)
+        self.pin = lru_cache(_MOST_PINS)(self._pin)
+        self.few = lru_cache(_MOST_PINS)(self._few)
         self.refused = lru_cache(MOST_SELECTORS)(self._refused)
         self.tiers = lru_cache(MOST_SELECTORS)(self._tiers)
         self._by_size = lru_cache(MOST_SELECTORS)(self._group)
@@ -75,8 +83,19 @@ class Eligible:
         for verdicts in self._verdicts.values():
             for node in changed:
                 verdicts.pop(node, None)
-        for cache in (self.nodes, self.refused, self.tiers, self._by_size, self.pools, self.large_enough):
+        suited = self._many, self.pin, self.few, self.refused
+        for cache in (*suited, self.tiers, self._by_size, self.pools, self.large_enough):
             cache.cache_clear()
+
+    def nodes(self, selector: Hashable) -> list[Node]:
+        """Those that pass the static rules."""
+        few = self.few(selector)
+        return self._many(selector) if few is None else few
+
+    def near_volumes(self, shape: Shape, traits: Traits) -> Shape:
+        """The shape, narrowed to the nodes that reach the pod's volumes if those are rare."""
+        pin = self._rules.volume_pin(shape.selector, traits) if traits.stateful else None
+        return Shape.of(shape.size, pin) if pin and self._narrow(pin) else shape
 
     def refusal(self, shape: Shape, node: Node) -> str | None:
         """Why the shape can never go on this node, however much room is freed."""
@@ -89,6 +108,9 @@ class Eligible:
             if isinstance(selector, NoWindow):
                 if node in self.windows:
                     return "have maintenance ahead"
+            elif isinstance(selector, Pin):
+                if selector.labels.isdisjoint(node.labels()):
+                    return selector.refusal
             elif node.pool != selector.pool:
                 return outside(selector.pool)
             selector = selector.selector
@@ -100,9 +122,12 @@ class Eligible:
     def _judge(self, selector: Hashable, nodes: Iterable[Node]) -> dict[Node, str | None]:
         """All that is known of the selector, these nodes included."""
         if (verdicts := self._verdicts.get(selector)) is None:
-            if len(self._verdicts) >= MOST_SELECTORS:
-                del self._verdicts[next(iter(self._verdicts))]
-            verdicts = self._verdicts[selector] = {}
+            verdicts = {}
+            # Thousands of pinned pods would push out what is costly to find again.
+            if not self._has_few(selector):
+                if len(self._verdicts) >= MOST_SELECTORS:
+                    del self._verdicts[next(iter(self._verdicts))]
+                self._verdicts[selector] = verdicts
         judge = self._rules.static_filter
         for node in nodes:
             if node.spec and node not in verdicts:
@@ -111,28 +136,64 @@ class Eligible:
                 )
         return verdicts
 
+    def _pin(self, selector: Hashable) -> Pin | None:
+        """Only nodes with its labels suit the selector, and they are a small part of all."""
+        while isinstance(selector, InPool | NoWindow):
+            selector = selector.selector
+        if isinstance(selector, Tier):
+            return None
+        pin = selector if isinstance(selector, Pin) else self._rules.pin(selector)
+        return pin if pin and self._narrow(pin) else None
+
+    def _narrow(self, pin: Pin) -> bool:
+        return _NARROW * self._rules.crowd(pin.labels) <= len(self._by_name)
+
+    def _has_few(self, selector: Hashable) -> bool:
+        pin = self.pin(selector)
+        return pin is not None and self._rules.crowd(pin.labels) <= FEW
+
+    def _few(self, selector: Hashable) -> list[Node] | None:
+        """Its nodes, if it is pinned to few."""
+        return self._nodes(selector) if self._has_few(selector) else None
+
+    def _within(self, pin: Pin) -> list[Node]:
+        shape, named = (
+            Shape.of(NOTHING, pin.selector),
+            map(self._by_name.get, self._rules.labelled(pin.labels)),
+        )
+        nodes = [node for node in named if node and self.refusal(shape, node) is None]
+        return sorted(nodes, key=attrgetter("arrival"))
+
     def _nodes(self, selector: Hashable) -> list[Node]:
-        """Those that pass the static rules."""
         if isinstance(selector, Tier):
             return list(selector.nodes)
         if isinstance(selector, InPool):
             return [node for node in self.nodes(selector.selector) if node.pool == selector.pool]
         if isinstance(selector, NoWindow):
             return [node for node in self.nodes(selector.selector) if node not in self.windows]
-        verdicts = self._judge(selector, self._by_name.values())
-        return [node for node in self._by_name.values() if node.spec and verdicts[node] is None]
+        if isinstance(selector, Pin):
+            return self._within(selector)
+        pin = self.pin(selector)
+        nodes = self._within(pin) if pin else self._by_name.values()
+        verdicts = self._judge(selector, nodes)
+        return [node for node in nodes if node.spec and verdicts[node] is None]
 
     def _refused(self, selector: Hashable) -> Counter[str]:
         """Why the others do not, with the number of nodes."""
-        shape = Shape.of(NOTHING, selector)
-        return Counter(
-            filter(None, (self.refusal(shape, node) for node in self._by_name.values() if node.spec))
-        )
+        shape, pin = Shape.of(NOTHING, selector), self.pin(selector)
+        if pin is None or isinstance(selector, InPool | NoWindow):
+            return self._refusals(shape, self._by_name.values())
+        within = self._within(pin)
+        others = Counter({pin.refusal: len(self.nodes(pin.selector)) - len(within)})
+        return self.refused(pin.selector) + others + self._refusals(shape, within)
+
+    def _refusals(self, shape: Shape, nodes: Iterable[Node]) -> Counter[str]:
+        return Counter(filter(None, (self.refusal(shape, node) for node in nodes if node.spec)))
 
     def _tiers(self, selector: Hashable) -> list[Tier]:
         """The nodes of each static penalty, best first. The last may have several."""
         own = selector
-        while isinstance(own, InPool | NoWindow):
+        while isinstance(own, InPool | NoWindow | Pin):
             own = own.selector
         penalty = self._rules.static_penalty(own)
         alike: dict[float, list[Node]] = {}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
-from dibs_core.cluster.eligible import MOST_SELECTORS, Eligible, InPool
+from dibs_core.cluster.eligible import FEW, MOST_SELECTORS, Eligible, InPool
 from dibs_core.cluster.frontier import Frontier
 from dibs_core.cluster.meter import Meter
 from dibs_core.cluster.node import UNRANKED, Node
@@ -15,7 +15,6 @@ from dibs_core.records import Shape
 
 Counts = tuple[tuple[Shape, int], ...]
 
-_FEW = 48
 _MOST_SHAPES = 4096
 
 
@@ -71,7 +70,7 @@ class Fits:
     def fitting(self, shape: Shape) -> Iterator[Node]:
         """The nodes that have room for the shape and pass the static rules, best first."""
         fit = self._fit(shape)
-        if fit.copies is not None and len(fit.copies) <= _FEW:
+        if fit.copies is not None and len(fit.copies) <= FEW:
             yield from sorted(fit.copies, key=attrgetter("rank"))
             return
         fits, refusal, found = shape.size.fits, self._refusal, False
@@ -91,6 +90,9 @@ class Fits:
             if fit and fit.copies is not None and self._fit(shape).copies is not None:
                 if fit.total < count:
                     return False
+            elif fit is None and self._eligible.few(shape.selector) is not None:
+                if self._fit(shape).total < count:
+                    return False
             elif self._frontiers and self._ruled_out(shape):
                 return False
         return True
@@ -101,7 +103,7 @@ class Fits:
         if fit.copies is None:
             fit.copies, fit.total = {}, 0
             self._recount(shape, fit, self._eligible.nodes(shape.selector))
-            if len(fit.copies) <= _FEW:
+            if len(fit.copies) <= FEW:
                 self._learn(shape, fit.total)
         return fit.total
 
@@ -130,7 +132,7 @@ class Fits:
         least, beyond = max(fit.cursor, self._ranking.floor(shape)), UNRANKED
         if isinstance(shape.selector, InPool):
             beyond = self._ranking.span(shape.selector.pool)[1]
-        patience = _FEW + (len(ranks) // 32 if fit.copies is None else len(fit.copies) // 4)
+        patience = FEW + (len(ranks) // 32 if fit.copies is None else len(fit.copies) // 4)
         for at in range(bisect_left(ranks, least), bisect_left(ranks, beyond)):
             rank = ranks[at]
             meter.steps += 1
@@ -175,6 +177,10 @@ class Fits:
             self._refresh()
         end = self._log_start + len(self._log)
         fit = self._fits.get(shape)
+        if fit is None and (few := self._eligible.few(shape.selector)) is not None:
+            fit = _Fit(end, copies={})
+            self._recount(shape, fit, few)
+            return fit
         if fit is None and len(self._fits) >= _MOST_SHAPES:
             self._fits.popitem(last=False)
         if fit is None or fit.position < self._log_start:
@@ -209,7 +215,7 @@ class Fits:
         smaller = frontier.smallest if frontier else None
         if smaller and smaller is not shape and smaller.size.fits(shape.size):
             known = self._fit(smaller).copies
-            if known is not None and len(known) <= _FEW:
+            if known is not None and len(known) <= FEW:
                 fit.copies = {}
                 self._recount(shape, fit, known)
         return fit

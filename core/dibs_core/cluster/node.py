@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dibs_core.records import NodeSpec
 from dibs_core.resources import Tally
+from dibs_core.rules import NODE_NAME, Label
 
 UNRANKED = 1 << 300
 """After the rank of any node that exists."""
@@ -52,6 +53,9 @@ class Node:
 
     def label(self, key: str) -> str | None:
         return self.spec.labels.get(key) if self.spec else None
+
+    def labels(self) -> list[Label]:
+        return [(NODE_NAME, self.name), *self.spec.labels.items()] if self.spec else []
 
 
 def by_label(nodes: Iterable[Node], label: str) -> dict[str, list[Node]]:

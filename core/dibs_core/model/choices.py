@@ -1,7 +1,7 @@
-"""The ways to put an ask in pools, in the order in which they are tried."""
+"""The ways to put an ask in pools and near its volumes, in the order in which they are tried."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, islice, product
 from operator import add
@@ -50,8 +50,26 @@ _NO_CHOICE = (ANYWHERE,)
 
 
 def choices(nodes: Nodes, ask: Ask) -> Sequence[Choice]:
-    if not nodes.pools:
-        return _NO_CHOICE
+    found = _in_pools(nodes, ask) if nodes.pools else _NO_CHOICE
+    if not (ask.stateful and ask.size == 1):
+        return found
+    return [_near_volumes(nodes, ask.first, choice) for choice in found]
+
+
+def reachable(nodes: Nodes, ask: Ask) -> Counts:
+    """Its counts in all pools together. Those of one pod are narrowed to the nodes that reach its volumes."""
+    if not (ask.stateful and ask.size == 1):
+        return ask.counts
+    return _near_volumes(nodes, ask.first, ANYWHERE).counts(ask)
+
+
+def _near_volumes(nodes: Nodes, need: Need, choice: Choice) -> Choice:
+    shape = choice.shapes.get(need.shape, need.shape)
+    near = nodes.eligible.near_volumes(shape, need.traits)
+    return choice if near is shape else replace(choice, shapes={need.shape: near})
+
+
+def _in_pools(nodes: Nodes, ask: Ask) -> Sequence[Choice]:
     guarantor, total = ask.queue.guarantor, ask.total
     limited = any(name in total for account in ask.limited for name in account.in_pools)
     guaranteed = guarantor is not None and any(name in total for name in guarantor.in_pools)

@@ -109,7 +109,7 @@ def _first_attempt(trial: Trial, runs: list[_Run], among: Sequence[Node] | None,
             if trial.meter.steps > began + _SCANNED + 3 * _SCORED + 80 * at:
                 yield from _next_fit(trial, run[at:], trial.usable([need.shape]))
                 return
-            if (node := trial.choose(need.shape, need.traits, most=most)) is None:
+            if (node := trial.choose(need.shape, need.traits, _near_volumes(trial, need), most)) is None:
                 return
             yield node
 
@@ -124,6 +124,16 @@ def _first_attempt(trial: Trial, runs: list[_Run], among: Sequence[Node] | None,
     return _fill(
         trial, runs, by_policy if among is None else lambda run: _next_fit(trial, run, among), partial
     )
+
+
+def _near_volumes(trial: Trial, need: Need) -> list[Node] | None:
+    """The nodes with room that reach a member's volumes, best first. None unless few nodes do."""
+    shape = trial.confine(need.shape)
+    near = trial.nodes.eligible.near_volumes(shape, need.traits)
+    if near is shape:
+        return None
+    trial.refused_by_rule = True
+    return list(trial.nodes.in_turn(near))
 
 
 def _only_room_counts(trial: Trial, run: _Run, tiered: bool) -> bool:

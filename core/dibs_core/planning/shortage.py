@@ -136,7 +136,8 @@ def _refusals(
     closed: dict[str, bool] = {}
     small = cache(size.beyond)
     known: dict[tuple[int, ...], tuple[Resources, str]] = {}
-    suited, backfill = world.nodes.eligible.nodes(need.shape.selector), BackfillFilter(world, ask, ())
+    selector = world.nodes.eligible.near_volumes(need.shape, need.traits).selector
+    suited, backfill = world.nodes.eligible.nodes(selector), BackfillFilter(world, ask, ())
     world.meter.steps += 4 * len(suited)
     for node in suited:
         refusal = f"lack the label {label}" if label and node.label(label) is None else None
@@ -166,4 +167,4 @@ def _refusals(
         refusals[
             refusal or (f"are in another {label}" if label else "have room only in another packing")
         ] += 1
-    return refusals + world.nodes.eligible.refused(need.shape.selector), gaps, too_small, closed
+    return refusals + world.nodes.eligible.refused(selector), gaps, too_small, closed

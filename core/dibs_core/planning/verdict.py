@@ -10,7 +10,7 @@ from dibs_core.backlog.waits import Blocker, ScreenKind, Shortfall
 from dibs_core.cluster.eligible import clear_of_windows
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.model.ask import Ask, Places
-from dibs_core.model.choices import ANYWHERE, Choice, choices
+from dibs_core.model.choices import ANYWHERE, Choice, choices, reachable
 from dibs_core.placement.topology import find_places
 from dibs_core.placement.trial import Trial
 from dibs_core.planning.credit import PUT_OFF
@@ -75,12 +75,13 @@ class Verdict:
 
 def assess(world: World, plan: Plan, ask: Ask) -> Verdict:
     if not ask.nominated:
-        return _in_pools(world, plan, ask) if world.nodes.pools else _assess(world, plan, ask, ANYWHERE)
+        chooses = world.nodes.pools or ask.stateful
+        return _by_choices(world, plan, ask) if chooses else _assess(world, plan, ask, ANYWHERE)
     with world.nominations.without(ask):
-        return _in_pools(world, plan, ask)
+        return _by_choices(world, plan, ask)
 
 
-def _in_pools(world: World, plan: Plan, ask: Ask) -> Verdict:
+def _by_choices(world: World, plan: Plan, ask: Ask) -> Verdict:
     verdicts = []
     for choice in choices(world.nodes, ask):
         verdict = _assess(world, plan, ask, choice)
@@ -218,7 +219,8 @@ def blocker_for(world: World, ask: Ask, verdict: Verdict) -> Blocker | None:
         return None
     # Room that a pool's quota keeps from it can open without being freed again.
     held = verdict.cause is Cause.EARMARK or verdict.choice.spans or any(v.account for v in verdict.others)
-    blocker = waits.for_room(ask.counts, _screen_kind(world, ask), world.ends.duration(ask), held)
+    counts = reachable(world.nodes, ask)
+    blocker = waits.for_room(counts, _screen_kind(world, ask), world.ends.duration(ask), held)
     blocker.before_window = bool(world.windows)
     return blocker
 

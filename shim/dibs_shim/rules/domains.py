@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dibs_core.records import NodeSpec
 from dibs_shim.rules.counts import bump
+from dibs_shim.rules.pins import Pins
 from dibs_shim.rules.selectors import NodeDemands
 from dibs_shim.rules.taints import Tolerations, taints_of, untolerated
 
@@ -42,8 +43,8 @@ class Layout:
 class Layouts:
     """Worked out on demand, and kept until a node changes. One that is dropped is emptied for its holders."""
 
-    def __init__(self, nodes: Mapping[str, NodeSpec]) -> None:
-        self._nodes = nodes
+    def __init__(self, pins: Pins) -> None:
+        self._pins = pins
         self._layouts: OrderedDict[Topology, Layout] = OrderedDict()
 
     def of(self, topology: Topology) -> Layout:
@@ -53,7 +54,7 @@ class Layouts:
             return layout
         if len(self._layouts) == _MOST_LAYOUTS:
             self._drop_oldest()
-        nodes = filter(topology.includes, self._nodes.values())
+        nodes = filter(topology.includes, self._pins.candidates(topology.demands))
         layout = self._layouts[topology] = Layout({node.name: node.labels[topology.key] for node in nodes})
         return layout
 
@@ -84,7 +85,7 @@ class Population:
         if counts is None:
             self._by_domain = {other: kept for other, kept in self._by_domain.items() if other.domain_of}
             counts = self._by_domain[layout] = {}
-            for node, count in self.by_node.items():
-                if (domain := layout.domain_of.get(node)) is not None:
-                    bump(counts, domain, count)
+            for node in min(self.by_node, layout.domain_of, key=len):
+                if node in self.by_node and node in layout.domain_of:
+                    bump(counts, layout.domain_of[node], self.by_node[node])
         return counts

@@ -8,8 +8,14 @@ from weakref import WeakValueDictionary
 from dibs_core.records import NodeSpec
 from dibs_core.rules import Penalty
 from dibs_shim.rules.device_requests import ClaimSpec
-from dibs_shim.rules.labels import Requirements, meets
+from dibs_shim.rules.labels import Requirement, Requirements, meets
 from dibs_shim.rules.taints import Tolerations, taint_refusal, taints_of
+
+NO_AFFINITY = "do not match the node affinity"
+
+
+def mismatch(requirement: Requirement) -> str:
+    return f"do not match the node selector ({requirement.key}={''.join(requirement.values)})"
 
 
 class NodeTerm(NamedTuple):
@@ -30,10 +36,10 @@ class NodeDemands(NamedTuple):
     def refusal(self, node: NodeSpec) -> str | None:
         for requirement in self.labels:
             if not meets(node.labels, (requirement,)):
-                return f"do not match the node selector ({requirement.key}={''.join(requirement.values)})"
+                return mismatch(requirement)
         for terms in self.affinities:
             if not any(term.matches(node) for term in terms):
-                return "do not match the node affinity"
+                return NO_AFFINITY
         return None
 
 

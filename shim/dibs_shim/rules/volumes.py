@@ -35,10 +35,13 @@ class Volumes:
         self._binding = Binding(self._storage, nodes)
         self._attachments = Attachments(self._storage, self._binding)
         self._listeners: dict[str, dict[Callable[[], None], int]] = {}
+        self.moves = 0
+        """Grows when a bound claim may have lost its volume, or a volume its place."""
         self.set_attachment = self._attachments.report
 
     def set_claim(self, key: str, claim: Claim | None) -> bool:
         old = _put(self._storage.claims, key, claim)
+        self.moves += bool(old and old.bound and not (claim and claim.bound and claim.volume == old.volume))
         self._binding.claim_changed(key, old, claim)
         self._touch([key])
         return old != claim
@@ -46,6 +49,7 @@ class Volumes:
     def set_volume(self, name: str, volume: Volume | None) -> bool:
         old = self._storage.volumes.get(name)
         assumed_for = self._binding.taken.get(name, "").partition("#")[0]
+        self.moves += bool(old and not (volume and volume.places == old.places))
         self._storage.set_volume(name, volume)
         self._binding.volume_changed(name, volume)
         self._attachments.volume_changed(name)
@@ -82,6 +86,12 @@ class Volumes:
         claims = self._storage.claims
         return any(use.key not in claims or not claims[use.key].bound for use in _named(pod))
 
+    def bound(self, pod: PodTraits) -> Iterator[tuple[Claim, Volume]]:
+        for use in _named(pod):
+            claim = self._storage.claims.get(use.key)
+            if claim and claim.bound and claim.volume in self._storage.volumes:
+                yield claim, self._storage.volumes[claim.volume]
+
     def obstacle(self, pod: PodTraits) -> str | None:
         return next(filter(None, (self._fault(use) or self._delay(use) for use in _named(pod))), None)
 
@@ -95,7 +105,7 @@ class Volumes:
             # A plan that is being written must outlast any trial.
             if use.key not in self._listeners:
                 self._binding.start_afresh(use.key)
-        bound = [(claim, self._storage.volumes[claim.volume]) for claim in claims if claim.bound]
+        bound = list(self.bound(pod))
         needs = self._binding.needs(pod.claims)
 
         def node_filter(node: NodeSpec) -> str | None:
