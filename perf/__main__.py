@@ -42,6 +42,10 @@ def perf(
             metavar="FOLDER", exists=True, file_okay=False, help="Alibaba's trace openb, for `packing`."
         ),
     ] = None,
+    swf: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="The trace KTH-SP2, for `kth`."),
+    ] = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the table as Markdown.")
     ] = None,
@@ -54,10 +58,11 @@ def perf(
         raise typer.BadParameter(
             f"{early[0]} needs Kubernetes 1.{LEAST_MINOR[early[0]]}: set DIBS_SANDBOX_KUBERNETES"
         )
-    if trace is None:
-        if "packing" in (benchmarks or ()):
-            raise typer.BadParameter("packing needs the folder of the trace", param_hint="--trace")
-        possible.remove("packing")
+    for name, option, given, what in (("packing", "--trace", trace, "folder"), ("kth", "--swf", swf, "file")):
+        if given is None:
+            if name in (benchmarks or ()):
+                raise typer.BadParameter(f"{name} needs the {what} of the trace", param_hint=option)
+            possible.remove(name)
     if markdown and not markdown.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {markdown.parent}", param_hint="--markdown")
     try:
@@ -67,7 +72,7 @@ def perf(
     rows = [row for name in dict.fromkeys(benchmarks or possible) for row in BENCHMARKS[name]]
     with closing(Processes()) as scratch:
         cluster = OnCluster(Stages(scratch.directory), Workloads(scale, scheduler_name), peer)
-        runs = all_runs(cluster, scale, trace or Path())
+        runs = all_runs(cluster, scale, trace or Path(), swf or Path())
         needed = {name: runs[name] for row in rows for name in row.runs}
         samples = _measure(needed, repeats)
     cells = [report.cells(row, samples, peer_name) for row in rows]

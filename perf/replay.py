@@ -1,16 +1,19 @@
-"""`dibs simulate` on many queues with user limits."""
+"""`dibs simulate` on many queues with user limits, and on a real trace."""
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 
+from dibs.simulate.figures import Figures
 from dibs.simulate.replay import Replay
 from dibs.simulate.runs import Fate
-from dibs.simulate.workload import Job, Workload
+from dibs.simulate.swf import read_swf
+from dibs.simulate.workload import Job, TraceError, Workload
 from dibs_core.config import Acl, Config, Limit, PlacementRule, QueueConfig
 from dibs_core.records import NodeSpec, User
 from dibs_core.resources import CPU
-from perf import Sample, require, scaled
+from perf import Invalid, Sample, require, scaled
 from perf.driver import size
 
 _QUEUES, _USERS = 30, 60
@@ -36,4 +39,19 @@ def many_queues(scale: float, jobs_in_all: int = 3000) -> Sample:
     runs = Replay(workload, Config(root, (PlacementRule("provided"),))).play()
     seconds = time.process_time() - began
     require(all(run.fate is Fate.FINISHED and not run.broken for run in runs), "a job or a promise failed")
+    return {"seconds": seconds}
+
+
+def trace(path: Path, scale: float) -> Sample:
+    """From the file to the figures. A smaller scale replays only the first jobs."""
+    began = time.process_time()
+    try:
+        workload = read_swf(path)
+        workload = replace(workload, jobs=workload.jobs[: scaled(len(workload.jobs), scale)])
+        replay = Replay(workload)
+        figures = Figures(workload, replay.play(), replay.scheduler.views.capacity())
+    except TraceError as error:
+        raise Invalid(str(error)) from None
+    seconds = time.process_time() - began
+    require(all(run.end is not None and not run.broken for run in figures.runs), "a job or a promise failed")
     return {"seconds": seconds}

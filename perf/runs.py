@@ -8,13 +8,15 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from dibs.collector import tune_collector
-from perf import Sample, churn, core, memory, packing, plan, replay, viewers
+from perf import Sample, churn, core, memory, packing, pinned, plan, replay, viewers
 from perf.cluster import OnCluster
 from perf.turns import play
 from perf.turns.parts import PARTS
 
+_WITH_A_TENTH = ("", 1), (" at a tenth", 10)
 
-def all_runs(cluster: OnCluster, scale: float, trace: Path) -> dict[str, Callable[[], Sample]]:
+
+def all_runs(cluster: OnCluster, scale: float, trace: Path, swf: Path) -> dict[str, Callable[[], Sample]]:
     on_cluster: dict[str, Callable[[], Coroutine[None, None, Sample]]] = {
         "backlog dibs": partial(cluster.backlog, "plain", "dibs"),
         "backlog peer": partial(cluster.backlog, "plain", "peer"),
@@ -38,6 +40,7 @@ def all_runs(cluster: OnCluster, scale: float, trace: Path) -> dict[str, Callabl
         for pods in packing.LISTS
         for kind in ("whole", "shares")
     }
+    on_trace["kth"] = partial(replay.trace, swf, scale)
     return {
         **{name: partial(_in_loop, run) for name, run in on_cluster.items()},
         **{name: partial(_in_own_process, run) for name, run in (core_runs(scale) | on_trace).items()},
@@ -63,9 +66,14 @@ def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
         "viewers": partial(viewers.large_cluster, scale),
         "replay": partial(replay.many_queues, scale),
         **{
+            f"{case}{tenth}": partial(pinned.run, case, scale / divisor)
+            for case in pinned.CASES
+            for tenth, divisor in _WITH_A_TENTH
+        },
+        **{
             f"{name}{tenth}": partial(play.run, names, scale / divisor)
             for name, names in (*((name, [name]) for name in PARTS), ("all together", list(PARTS)))
-            for tenth, divisor in (("", 1), (" at a tenth", 10))
+            for tenth, divisor in _WITH_A_TENTH
         },
     }
 

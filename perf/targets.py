@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from perf import Sample
+from perf import Sample, pinned
 from perf.turns.parts import PARTS
 from perf.viewers import QUESTIONS
 
@@ -150,6 +150,19 @@ BENCHMARKS = {
         Row("Waits for which dibs apps gives a reason, %", "viewers: reasons", least=100),
     ],
     "replay": [Row("Simulating 3,000 jobs in 30 queues, s", "replay: seconds", most=20)],
+    "kth": [Row("Simulating KTH-SP2, s", "kth: seconds", most=30)],
+    "pinned": [
+        *(Row(f"Core: 5,000 pods {case}, s", f"{case}: seconds", most=2) for case in pinned.AT_ONCE),
+        *(
+            Row(
+                f"Core: {case}, against a tenth, s",
+                f"{case}: seconds",
+                f"{case} at a tenth: seconds",
+                most=15,
+            )
+            for case in pinned.CASES
+        ),
+    ],
     "turns": [
         *(row for name in (*PARTS, "all together") for row in _turns(name)),
         Row("huge-declarations: peak RSS, MiB", "huge-declarations: peak", most=200),

@@ -68,7 +68,8 @@ def pinned_to_full_nodes(scene: Scene, number: int, ways: Sequence[Pinning]) -> 
     for node in nodes:
         scene.run(scene.single(template), node.name)
     scene.must_start += scene.arrive(pods)
-    scene.batches += [[PodGone(pod.uid)] for pod in Random(0).sample(scene.running[-len(nodes) :], len(nodes))]
+    ending = Random(0).sample(scene.running[-len(nodes) :], len(nodes))
+    scene.batches += [[PodGone(pod.uid)] for pod in ending]
 
 
 def pinned_to_absent_nodes(scene: Scene, number: int, ways: Sequence[Pinning]) -> None:

@@ -1,11 +1,12 @@
 """The benchmarks still run, and would notice a wrong placement. Nothing here looks at a time."""
 
 import copy
+from pathlib import Path
 
 import pytest
 
 from dibs_core.records import Pod, Shape
-from perf import Invalid, report
+from perf import Invalid, replay, report
 from perf.checks import check_placement
 from perf.cluster import OnCluster
 from perf.driver import Driver, size
@@ -27,8 +28,14 @@ def test_a_core_benchmark_passes_its_own_checks_and_gives_its_figures(run):
     }
 
 
+def test_a_trace_is_replayed_from_its_file(tmp_path):
+    assert "seconds" in replay.trace(Path(__file__).parents[1] / "simulate" / "sample.swf", 1)
+    with pytest.raises(Invalid, match="cannot be read"):
+        replay.trace(tmp_path / "none.swf", 1)
+
+
 def test_every_run_is_in_a_row_and_every_row_has_its_runs():
-    runs = all_runs(OnCluster(None, WORKLOADS, None), TINY, None)
+    runs = all_runs(OnCluster(None, WORKLOADS, None), TINY, None, None)
     assert {run for row in ROWS for run in row.runs} == set(runs)
 
 

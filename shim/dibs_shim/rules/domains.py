@@ -85,7 +85,7 @@ class Population:
         if counts is None:
             self._by_domain = {other: kept for other, kept in self._by_domain.items() if other.domain_of}
             counts = self._by_domain[layout] = {}
-            for node in min(self.by_node, layout.domain_of, key=len):
+            for node in self.by_node if len(self.by_node) < len(layout.domain_of) else layout.domain_of:
                 if node in self.by_node and node in layout.domain_of:
                     bump(counts, layout.domain_of[node], self.by_node[node])
         return counts

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from dibs_core.records import NodeSpec
 from dibs_core.rules import NODE_NAME, Label, Pin
-from dibs_shim.rules.labels import Requirement
+from dibs_shim.rules.labels import Requirement, Requirements
 from dibs_shim.rules.selectors import NO_AFFINITY, NodeDemands, NodeTerm, Selector, mismatch
 
 _MOST_KEYS = 256
@@ -43,7 +43,9 @@ class Pins:
     def of(self, selector: Selector) -> Pin | None:
         """Of the demand that leaves the fewest nodes."""
         required, affinities = selector.demands
-        options = [((NodeTerm((each,)),), mismatch(each), required[:at]) for at, each in enumerate(required)]
+        options: list[tuple[Iterable[NodeTerm], str, Requirements]] = [
+            ([NodeTerm((each,))], mismatch(each), required[:at]) for at, each in enumerate(required)
+        ]
         options += [(terms, NO_AFFINITY, required) for terms in affinities]
         best = None
         for terms, refusal, earlier in options:
