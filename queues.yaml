@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=queues.schema.json
 #
-# A starting point, in YuniKorn's format. docs/queues.md describes every key.
+# A starting point, in YuniKorn's format. docs/reference/queue-file.md describes every key.
 #   dibs check queues.yaml           finds mistakes
 #   dibs run --queues queues.yaml    uses it, and follows changes while running
 partitions:

@@ -1,4 +1,4 @@
-# Half a day of two teams on four nodes. docs/simulate.md describes every key.
+# Half a day of two teams on four nodes. docs/reference/simulate.md describes every key.
 #
 #   dibs simulate examples/scenario.yaml
 #   dibs simulate examples/scenario.yaml --queues queues.yaml --html report.html

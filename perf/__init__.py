@@ -1,4 +1,4 @@
-"""The benchmarks behind `make perf`. docs/performance.md describes the method."""
+"""The benchmarks behind `make perf`. docs/develop/performance.md describes the method."""
 
 Sample = dict[str, float]
 """The figures of one run, by name."""

@@ -329,11 +329,6 @@ def test_the_examples_pass_but_for_the_one_about_a_mismatch(check):
     assert (status, [line[-4:] for line in lines]) == (0, [": ok"] * 3)
 
 
-def test_the_queue_file_in_the_manual_is_ok(check):
-    example = re.search(r"```yaml\n(.*?)```", (REPO / "docs" / "queues.md").read_text(), re.DOTALL)[1]
-    assert check(q=example) == (0, ["q.yaml: ok"])
-
-
 def places(value, path=()):
     yield path
     if isinstance(value, dict | list):

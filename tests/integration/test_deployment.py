@@ -100,7 +100,7 @@ def test_the_docs_list_every_metric_and_alerts_use_no_other(cluster):
     def named_in(path):
         return set(re.findall(r"\bdibs_\w+?(?=_bucket\b|\b)", path.read_text()))
 
-    assert named_in(CHART.parents[1] / "docs" / "operations.md") == exported
+    assert named_in(CHART.parents[1] / "docs" / "reference" / "metrics.md") == exported
     assert named_in(CHART / "alerts.yaml") < exported
 
 

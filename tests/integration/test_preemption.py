@@ -1,12 +1,12 @@
 """A queue gets its guarantee back from those who borrowed it, and urgent work displaces lower priority."""
 
-import re
 from pathlib import Path
 
 import yaml
 
 from tests.integration.history import name_of
 from tests.integration.manifests import gang, job, pod, priority_class, queue, queue_file
+from tests.manual.pages import DOCS, blocks
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "preemption"
 
@@ -115,9 +115,8 @@ def test_nobody_is_evicted_for_a_gang_that_would_still_not_fit(cluster):
     assert evicted(cluster) == ["open-0", "open-1"]
 
 
-def test_the_readmes_job_of_eight_survives_a_preemption_for_priority(cluster):
-    readme = (EXAMPLE.parents[1] / "README.md").read_text()
-    shown = yaml.safe_load(re.search(r"```yaml\n(.*?)```", readme, re.DOTALL)[1])["spec"]
+def test_the_manuals_job_of_eight_survives_a_preemption_for_priority(cluster):
+    shown = yaml.safe_load(blocks(DOCS / "run" / "jobs.md")[0].text)["spec"]
     low = job("low", 8, memory="512Mi", queue="team", min_member=8)
     low["spec"]["podFailurePolicy"] = shown["podFailurePolicy"]
     cluster.add_nodes(4)

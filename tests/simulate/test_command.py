@@ -53,7 +53,7 @@ def test_the_queue_file_places_the_rows():
 def test_the_manual_shows_what_the_example_prints():
     result = simulate(EXAMPLE, "--queues", REPO / "queues.yaml")
     printed = "\n".join(line.rstrip() for line in result.stdout.splitlines())
-    assert printed in (REPO / "docs" / "simulate.md").read_text()
+    assert printed in (REPO / "docs" / "reference" / "simulate.md").read_text()
 
 
 @pytest.fixture

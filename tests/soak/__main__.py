@@ -1,4 +1,4 @@
-"""`python -m tests.soak SECONDS SEED`: see docs/testing.md."""
+"""`python -m tests.soak SECONDS SEED`: see docs/develop/testing.md."""
 
 import argparse
 
