@@ -4,8 +4,6 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from dibs.observe.connection import ROUTES, SECONDS, Connection, NoAnswer
 from dibs_core.words import listing, shown_id
 from dibs_shim.api.client import Client
@@ -22,7 +20,6 @@ _MOST_OWNERS, _MOST_PODS = 1000, 200
 """Of one application. All controls share a ConfigMap, which has room for 25,000 uids."""
 _LIST_SECONDS, _PROXY_SECONDS = 60, 5
 _PATH = re.compile(r"root(\.[^.\s]+)*")
-_CONDITIONS = TypeAdapter(list[Condition])
 _STOCK = "default-scheduler"
 
 
@@ -38,7 +35,7 @@ async def applications(api: Client, namespace: str, kind: str, name: str) -> dic
         meta = Metadata.from_data(pod["metadata"])
         if meta.deletion_timestamp or is_placeholder(meta):
             continue
-        conditions = _CONDITIONS.validate_python(pod.get("status", {}).get("conditions", []))
+        conditions = list(map(Condition.from_data, pod.get("status", {}).get("conditions", [])))
         native = SchedulingGroup(pod["spec"].get("schedulingGroup", {}).get("podGroupName", ""))
         application = (
             read_checkpoint(conditions).application or membership(meta, meta.controller(), native).application
