@@ -258,19 +258,27 @@ class Scenario(Constraints):
             owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod["metadata"]["uid"]}
             metadata = {"namespace": namespace, "ownerReferences": [owner | {"controller": self.chance(0.9)}]}
             self.create("PersistentVolumeClaim", f"{name}-scratch", metadata, spec=scratch)
+        return pod
 
     def add_resident(self, name):
         namespace = self.namespace()
         spec = self.spec(resident=True) | {"nodeName": self.random.choice(self.nodes)}
-        self.add_pod(name, namespace, spec | self.labels({"schedulerName": ["dibs"]}, 0.5))
+        pod = self.add_pod(name, namespace, spec | self.labels({"schedulerName": ["dibs"]}, 0.5))
         if self.chance(0.08):
             self.api.patch("Pod", f"{name}/status", {"status": {"phase": "Succeeded"}}, namespace)
         elif self.chance(0.12):
             self.api.delete("Pod", name, namespace)
         elif self.chance(0.2):
-            self.api.patch("Pod", f"{name}/status", {"status": self.resizing()}, namespace)
+            self.api.patch("Pod", f"{name}/status", {"status": self.resizing(pod["spec"])}, namespace)
 
-    def resizing(self):
+    def resizing(self, spec):
+        """A kubelet reports every container. Since 1.37, one that it leaves out can count for nothing."""
+
+        def unchanged(each):
+            requests = each["resources"].get("requests", {})
+            sizes = {"resources": {"requests": requests}, "allocatedResources": requests}
+            return {"name": each["name"], "image": "busybox", **sizes}
+
         sizes = {"cpu": ["50m", "1"], "memory": ["32Mi", "1Gi"]}
         container = {"name": "main", "image": "busybox", "resources": {"requests": self.labels(sizes)}}
         pending = {
@@ -280,5 +288,9 @@ class Scenario(Constraints):
         }
         return {
             "conditions": [pending],
-            "containerStatuses": [container | {"allocatedResources": self.labels(sizes)}],
+            "containerStatuses": [
+                container | {"allocatedResources": self.labels(sizes)},
+                *map(unchanged, spec["containers"][1:]),
+            ],
+            "initContainerStatuses": [unchanged(each) for each in spec.get("initContainers", [])],
         }
