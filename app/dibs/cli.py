@@ -1,9 +1,11 @@
 """The `dibs` command."""
 
+import gc
 from typing import Annotated
 
 import typer
 
+from dibs.collector import tune_collector
 from dibs.commands.check import check
 from dibs.commands.controls import boost, hold, release
 from dibs.commands.dashboard import dashboard
@@ -37,4 +39,9 @@ def _dibs(
 
 
 def main() -> None:
-    app(prog_name="dibs")
+    tune_collector()
+    try:
+        app(prog_name="dibs")
+    finally:
+        # Python would search all objects for garbage on its way out.
+        gc.freeze()

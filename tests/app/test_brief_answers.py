@@ -8,6 +8,7 @@ import pytest
 
 from dibs.observe import printing
 from dibs.web.pace import Pace
+from dibs.web.rest import routes
 from dibs.web.views.waits import Waits
 from tests.app.test_views import look
 from tests.core.builders import pods
@@ -34,6 +35,22 @@ def test_a_list_explains_afresh_while_it_has_time(monkeypatch, cluster):
     assert [(app["reason"], app["wait"]["reason"]) for app in json.loads(listed)] == [
         ("Unschedulable",) * 2
     ] * 2
+
+
+def test_a_brief_list_of_a_large_cluster_has_the_same_starts_without_explaining(monkeypatch):
+    cluster = Cluster()
+    cluster.add_nodes(1, cpu=1)
+    for name in ("runs", "first", "second"):
+        cluster.submit(pods(1, cpu=1).having(runs_at_most=600), name=name)
+    monkeypatch.setattr(routes, "_FEW_PODS", 2)
+    paths = "/ws/v1/dibs/apps", "/ws/v1/dibs/apps?brief=true"
+    whole, brief = (json.loads(text)[:2] for text in answers(monkeypatch, cluster, *paths))
+    assert [app["start"] for app in brief] == [app["wait"]["start"] for app in whole]
+    assert brief[0]["start"]["promised"]
+    assert [(app["reason"], bool(app["wait"])) for app in brief] == [
+        ("QuotaExceeded", False),
+        ("Unschedulable", True),
+    ]
 
 
 def test_without_time_the_reason_is_the_one_on_the_pod(monkeypatch, cluster):

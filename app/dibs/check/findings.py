@@ -1,5 +1,6 @@
 """What a check has found."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from dibs_shim.queuefile import Note
@@ -35,7 +36,9 @@ class Findings:
     def inform(self, spot: Spot, text: str) -> None:
         self.notes.append(spot.note(text))
 
-    def about(self, file: str) -> list[Finding]:
+    def by_file(self) -> defaultdict[str, list[Finding]]:
         """In the order of the file's lines, and once each."""
-        own = dict.fromkeys(finding for finding in self.found if finding.note.file == file)
-        return sorted(own, key=lambda finding: finding.note.line or 0)
+        files = defaultdict(list)
+        for finding in sorted(dict.fromkeys(self.found), key=lambda finding: finding.note.line or 0):
+            files[finding.note.file].append(finding)
+        return files

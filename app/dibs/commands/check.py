@@ -1,5 +1,6 @@
 """`dibs check`."""
 
+from collections import defaultdict
 from typing import Annotated
 
 import typer
@@ -23,16 +24,18 @@ def check(
     from dibs.check.files import check_files, name_of
 
     findings = check_files(files)
+    by_file, notes = findings.by_file(), defaultdict(list)
+    for note in findings.notes:
+        notes[note.file].append(note)
     errors = warnings = 0
     for name in dict.fromkeys(map(name_of, files)):
-        found = findings.about(name)
+        found = by_file[name]
         errors += sum(finding.is_error for finding in found)
         warnings += sum(not finding.is_error for finding in found)
         for line in list(map(str, found)) or [f"{name}: {'ok' if name in findings.checked else _NOTHING}"]:
             typer.echo(printable(line))
-        for note in findings.notes:
-            if note.file == name:
-                typer.echo(printable(f"{note.place}: note: {note.text}"))
+        for note in notes[name]:
+            typer.echo(printable(f"{note.place}: note: {note.text}"))
     if errors or warnings:
         typer.echo(f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}")
     raise typer.Exit(1 if errors else 0)

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from dibs.collector import tune_collector
 from dibs.commands.controls import Home, Kubeconfig, Namespace
 from dibs.commands.observe import Format, Output
 from dibs.commands.run import PAUSE_IMAGE, scheduler_names
@@ -49,7 +48,6 @@ def plan(
     from dibs.plan.planning import Question, run_plan
     from dibs_shim.runtime.replica import Settings
 
-    tune_collector()
     settings = Settings(names, PAUSE_IMAGE, trust_user_annotation)
     question = Question(queues, filename or (), namespace, kubeconfig, dibs_namespace, settings)
     raise typer.Exit(run_plan(question, output is Format.JSON))

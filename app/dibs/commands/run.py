@@ -10,8 +10,6 @@ from typing import Annotated
 
 import typer
 
-from dibs.collector import tune_collector
-
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 
 _SCHEDULER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
@@ -89,7 +87,6 @@ def run(
         from dibs.daemon import run_daemon
         from dibs_shim.runtime.replica import Settings
 
-    tune_collector()
     settings = Settings(names, placeholder_image.strip(), trust_user_annotation)
     raise typer.Exit(run_daemon(kubeconfig, queues, listen, leader_elect, auth, settings))
 

@@ -10,7 +10,6 @@ import msgspec
 import typer
 from rich.cells import cell_len
 
-from dibs.collector import tune_collector
 from dibs.observe.connection import NoAnswer, fetch
 from dibs.printable import printable
 from dibs.web.views.records import Alerts
@@ -32,7 +31,6 @@ def show(
     as_json: bool,
 ) -> int:
     """Returns the exit status."""
-    tune_collector()
     try:
         body, told = asyncio.run(fetch(server, route, query))
         answer = msgspec.json.decode(body, type=kind)

@@ -7,7 +7,7 @@ from types import GeneratorType
 from typing import Any
 
 from aiohttp import web
-from pydantic_core import to_json
+from msgspec.json import encode
 
 from dibs_core.resources import CPU, POOL, number
 
@@ -56,13 +56,13 @@ def pieces(value: object) -> Iterator[bytes]:
         yield b"]"
     elif isinstance(value, dict) and (lazy := [k for k, v in value.items() if isinstance(v, GeneratorType)]):
         plain = {name: field for name, field in value.items() if name not in lazy}
-        yield to_json(plain)[:-1]
+        yield encode(plain)[:-1]
         for at, name in enumerate(lazy):
-            yield (b"," if plain or at else b"") + to_json(name) + b":"
+            yield (b"," if plain or at else b"") + encode(name) + b":"
             yield from pieces(value[name])
         yield b"}"
     else:
-        yield to_json(value)
+        yield encode(value)
 
 
 def failure(kind: type[web.HTTPError], message: str) -> web.HTTPError:

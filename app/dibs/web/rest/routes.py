@@ -41,6 +41,8 @@ _NAME = "{name:[^/]+}"
 _QUEUE = _P + "/queue/{queue:[^/]+}"
 _QUEUE_NAME = re.compile(r"[a-zA-Z0-9_:#/@-]{1,64}")
 _SUBJECTS = ("pod", "job", "app", "owner")
+_FEW_PODS = 2000
+"""With no more, explanations are cheap, and they are newer than the pods' conditions."""
 _READING_SECONDS = 10
 """How long a question about usage waits for a new leader to read the accounts."""
 
@@ -188,8 +190,9 @@ class Rest:
         apps, place = yield from application_views.in_order(
             views, (app for app in apps if namespace in (None, app.run.key[0]))
         )
-        waits = Waits(self._replica, clock.now(), BRIEF if _flag(request, "brief") else THOROUGH)
-        found = yield from application_views.described(views, apps, place, waits)
+        brief = _flag(request, "brief") and views.pod_count() > _FEW_PODS
+        waits = Waits(self._replica, clock.now(), BRIEF if brief else THOROUGH)
+        found = yield from application_views.described(views, apps, place, waits, brief)
         return (view for view in found)
 
     def _own_nodes(self, request: web.Request) -> Steps[object]:

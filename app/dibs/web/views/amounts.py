@@ -1,13 +1,13 @@
 """Resource vectors as the views hand them out, and as people read them."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from itertools import groupby
 
 from dibs.web.views.records import Amounts, QueueView
 from dibs_core.devices import DEVICES
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.records import Shape
-from dibs_core.resources import CPU, MEMORY, PODS, POOL, Tally, is_extended, number, plain_name, quantity
+from dibs_core.resources import CPU, MEMORY, PODS, POOL, is_extended, number, plain_name, quantity
 
 CLUSTER, POOLS = "cluster", "pools"
 
@@ -18,11 +18,12 @@ def amounts(vector: Mapping[str, float], *, zeros: bool = False) -> Amounts:
 
 
 def total(shapes: Iterable[Shape]) -> Amounts:
-    summed = Tally()
-    for shape, count in Counter(shapes).items():
+    summed: dict[str, int] = {}
+    for shape, alike in groupby(shapes):
+        count = len(list(alike))
         for name, amount in shape.size.pairs:
             summed[name] = summed.get(name, 0) + amount * count
-    return amounts(summed)
+    return amounts(summed) if summed else {}
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -51,8 +51,10 @@ def within(app: AppRow, path: str) -> bool:
     return app.queue is not None and any(queue.path == path for queue in app.queue.lineage)
 
 
-def described(views: Views, apps: Sequence[AppRow], place: Places, waits: Waits) -> Steps[list[AppView]]:
-    """Without those that have gone in a pause."""
+def described(
+    views: Views, apps: Sequence[AppRow], place: Places, waits: Waits, brief: bool = False
+) -> Steps[list[AppView]]:
+    """Without those that have gone in a pause. If `brief`, a reason and a start will do for a wait."""
     found, waiting = [], []
     for app in apps:
         if detail := views.detail(app.run):
@@ -69,10 +71,10 @@ def described(views: Views, apps: Sequence[AppRow], place: Places, waits: Waits)
         view.last_run = last[view.namespace, view.name] if view.started is None else None
     # The front of every line comes first, in case the time for explanations runs out.
     for run, view in sorted(waiting, key=lambda pair: pair[1].place or 1):
-        if waits.spent:
-            view.reason = waits.reason_shown(run)
+        if (brief or waits.spent) and (reason := waits.reason_shown(run)):
+            view.reason, view.start = reason, waits.start(run)
         elif wait := waits.of_application(run):
-            view.wait, view.reason = wait, wait.reason
+            view.wait, view.reason, view.start = wait, wait.reason, wait.start
         yield
     return found
 

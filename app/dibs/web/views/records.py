@@ -150,6 +150,8 @@ class AppView:
     """Its hold or boost, with the time and the reason."""
     reason: str = ""
     """That of `wait` or, if there was no time to work that out, the one on its pods."""
+    start: StartView | None = None
+    """As in `wait`, but a brief answer has it for many more."""
 
     @property
     def key(self) -> str:
@@ -274,7 +276,10 @@ class NodeView:
 
     @property
     def used(self) -> Amounts:
-        return dict(Counter(self.pods) + Counter(self.placeholders) + Counter(self.foreign))
+        used = dict(self.pods)
+        for name, amount in (*self.placeholders.items(), *self.foreign.items()):
+            used[name] = used.get(name, 0) + amount
+        return used
 
     @property
     def free(self) -> Amounts:

@@ -9,7 +9,7 @@ from dibs_core.report.rows import AppRow
 
 
 def start_label(app: AppView, now: float) -> str:
-    if start := app.wait and app.wait.start:
+    if start := app.start:
         time = clock(start.time, now)
         if start.rough:
             return f"about {time} (rough)"

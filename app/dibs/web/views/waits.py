@@ -30,7 +30,7 @@ class Waits:
             return None
         began = time.thread_time()
         wait = self._scheduler.explain(uid, self._now)
-        start = self._scheduler.views.start(uid, self._now) if wait else None
+        start = self._start(uid) if wait else None
         self._left -= time.thread_time() - began
         if wait is None:
             return None
@@ -40,14 +40,29 @@ class Waits:
             amounts(wait.short),
             [Holder(name, amounts(held)) for name, held in wait.holders],
             wait.ahead,
-            StartView(start.time, start.promised, start.text, start.rough) if start else None,
+            start,
             list(wait.fixes),
         )
 
     def of_application(self, run: Run) -> WaitView | None:
+        if self.spent:
+            return None
         return next(filter(None, map(self.of_pod, self._scheduler.views.speakers(run, _PODS_TRIED))), None)
 
     def reason_shown(self, run: Run) -> str:
         """The one in its pods' conditions, which takes no explanation. Empty until that is written."""
         speakers = self._scheduler.views.speakers(run, 1)
         return self._status.reason(speakers[0]) if speakers else ""
+
+    def start(self, run: Run) -> StartView | None:
+        """For most work this takes no look at the nodes, unlike an explanation."""
+        if self.spent:
+            return None
+        began = time.thread_time()
+        start = next(map(self._start, self._scheduler.views.speakers(run, 1)), None)
+        self._left -= time.thread_time() - began
+        return start
+
+    def _start(self, uid: str) -> StartView | None:
+        start = self._scheduler.views.start(uid, self._now)
+        return StartView(start.time, start.promised, start.text, start.rough) if start else None
