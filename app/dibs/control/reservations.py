@@ -1,5 +1,6 @@
 """Picks nodes for a reservation and annotates them, under the operator's own rights."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,11 +16,12 @@ from dibs_shim.api.client import MERGE_PATCH, Client
 from dibs_shim.clock import clock
 from dibs_shim.controls.stored import Trouble
 from dibs_shim.objects.maintenance import read_reservations, read_window, reservation_annotations
+from dibs_shim.objects.models.base import ApiObject, Model
 from dibs_shim.objects.names import MAINTENANCE
 from dibs_shim.runtime.timekeeper import Timekeeper
 
 _NODES = "/api/v1/nodes"
-_TRIES = 5
+_TRIES, _AT_ONCE = 5, 16
 _KEEPING = {
     "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true",
     "karpenter.sh/do-not-disrupt": "true",
@@ -32,6 +34,10 @@ _ROLE = "; ask for the ClusterRole dibs-reserver"
 Annotations = dict[str, str]
 Change = Callable[[Annotations], Sequence[Window]]
 """From a node's annotations to the reservations that it is to have."""
+
+
+class _Nodes(Model):
+    items: list[ApiObject] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +88,11 @@ async def cancel(api: Client, queue: str, dry_run: bool) -> list[str]:
                 found.setdefault(window, []).append(name)
     if not found:
         raise Trouble(f"no node is reserved for {path}")
-    for name in dict.fromkeys(name for names in found.values() for name in names) if not dry_run else ():
-        await _change(api, name, lambda annotations: [w for w in _readable(annotations) if w.queue != path])
+    if not dry_run:
+        nodes = list(dict.fromkeys(name for names in found.values() for name in names))
+        await _change_all(
+            api, nodes, lambda annotations: [w for w in _readable(annotations) if w.queue != path], []
+        )
     verb = "Would cancel" if dry_run else "Cancelled"
     return [
         f"{verb} the reservation of {listing(names, 8)} {_told(window)}." for window, names in found.items()
@@ -159,18 +168,31 @@ async def _write(api: Client, names: list[str], window: Window, now: float) -> N
 
     done: list[str] = []
     try:
-        for name in names:
-            await _change(api, name, adding)
-            done.append(name)
+        await _change_all(api, names, adding, done)
     except Trouble as trouble:
         try:
-            for name in done:
-                await _change(
-                    api, name, lambda annotations: [w for w in _readable(annotations) if w != window]
-                )
+            await _change_all(
+                api, done, lambda annotations: [w for w in _readable(annotations) if w != window], []
+            )
         except Trouble:
             raise Trouble(f"{trouble}. Some nodes stay reserved: undo that with --cancel") from None
         raise
+
+
+async def _change_all(api: Client, names: list[str], change: Change, done: list[str]) -> None:
+    """Adds each node that it has changed to `done`, and stops after the batch in which one fails.
+
+    The first node goes alone, so that of two who want the same nodes only one gives up.
+    """
+
+    async def one(name: str) -> None:
+        await _change(api, name, change)
+        done.append(name)
+
+    for batch in (names[:1], *(names[at : at + _AT_ONCE] for at in range(1, len(names), _AT_ONCE))):
+        for error in await asyncio.gather(*map(one, batch), return_exceptions=True):
+            if error:
+                raise error
 
 
 async def _change(api: Client, name: str, change: Change) -> None:
@@ -205,8 +227,9 @@ async def _annotations(api: Client, selector: str | None) -> dict[str, Annotatio
     reply = await api.send("GET", _NODES, params={"labelSelector": selector or ""}, timeout=SECONDS)
     if not reply.ok:
         raise Trouble(f"the nodes cannot be listed: {reply.message}{_ROLE * (reply.status == 403)}")
-    found = (node["metadata"] for node in reply.json()["items"] or ())
-    return {metadata["name"]: metadata.get("annotations") or {} for metadata in found}
+    return {
+        node.metadata.name: node.metadata.annotations for node in _Nodes.from_json(reply.body).items or ()
+    }
 
 
 async def _as_dibs_sees_them(api: Client, request: Request) -> list[dict[str, Any]]:

@@ -2,7 +2,8 @@
 
 import re
 from difflib import get_close_matches
-from typing import Any
+
+from msgspec import field
 
 from dibs.observe.connection import ROUTES, SECONDS, Connection, NoAnswer
 from dibs_core.words import listing, shown_id
@@ -11,8 +12,9 @@ from dibs_shim.controls.stored import Trouble
 from dibs_shim.objects.annotations import is_placeholder
 from dibs_shim.objects.checkpoints import read_checkpoint
 from dibs_shim.objects.maintenance import full_path
-from dibs_shim.objects.models.base import Metadata
+from dibs_shim.objects.models.base import ApiObject, Metadata, Model
 from dibs_shim.objects.models.pods import Condition, SchedulingGroup
+from dibs_shim.objects.models.storage import Named
 from dibs_shim.objects.owners import owners
 from dibs_shim.workloads.membership import membership
 
@@ -23,6 +25,27 @@ _PATH = re.compile(r"root(\.[^.\s]+)*")
 _STOCK = "default-scheduler"
 
 
+class _Spec(Model):
+    scheduler_name: str = ""
+    scheduling_gates: tuple[Named, ...] = ()
+    scheduling_group: SchedulingGroup | None = None
+
+
+class _Status(Model):
+    conditions: tuple[Condition, ...] = ()
+
+
+class _Pod(ApiObject):
+    """No more than is needed, since a namespace can have tens of thousands."""
+
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+class _Pods(Model):
+    items: list[_Pod] | None = None
+
+
 def is_called(application: str, name: str) -> bool:
     return name in (application, shown_id(application))
 
@@ -30,21 +53,20 @@ def is_called(application: str, name: str) -> bool:
 async def applications(api: Client, namespace: str, kind: str, name: str) -> dict[str, frozenset[str]]:
     """The ids, each with the uids that tell this run. Pods are read directly, so dibs need not be up."""
     members: dict[str, list[Metadata]] = {}
-    meant: dict[str, dict[str, Any]] = {}
+    meant: dict[str, _Spec] = {}
     for pod in await _live_pods(api, namespace):
-        meta = Metadata.from_data(pod["metadata"])
+        meta = pod.metadata
         if meta.deletion_timestamp or is_placeholder(meta):
             continue
-        conditions = list(map(Condition.from_data, pod.get("status", {}).get("conditions", [])))
-        native = SchedulingGroup(pod["spec"].get("schedulingGroup", {}).get("podGroupName", ""))
+        conditions, native = pod.status.conditions, pod.spec.scheduling_group
         application = (
             read_checkpoint(conditions).application or membership(meta, meta.controller(), native).application
         )
         members.setdefault(application, []).append(meta)
         if _is_meant(meta, application, kind, name):
-            meant.setdefault(application, pod["spec"])
-            if not pod["spec"].get("schedulingGates"):
-                meant[application] = pod["spec"]
+            meant.setdefault(application, pod.spec)
+            if not pod.spec.scheduling_gates:
+                meant[application] = pod.spec
     if not meant:
         what = {"pod": "pod", "app": "application"}.get(kind, f"pod of {kind}")
         raise Trouble(f"no {what} {name} waits or runs in namespace {namespace}")
@@ -53,9 +75,9 @@ async def applications(api: Client, namespace: str, kind: str, name: str) -> dic
             raise Trouble(f"app/{name} could be {listing([f'app/{found}' for found in meant], 5)}")
         meant = {name: meant[name]}
     for spec in meant.values():
-        if spec.get("schedulerName") == _STOCK:
+        if spec.scheduler_name == _STOCK:
             raise Trouble(f"{kind}/{name} is for {_STOCK}, not for dibs")
-        if spec.get("schedulingGates"):
+        if spec.scheduling_gates:
             raise Trouble(f"{kind}/{name} has scheduling gates, so it is not in line yet")
     return {application: _uids(members[application]) for application in meant}
 
@@ -87,7 +109,7 @@ async def check_queue(api: Client, dibs_namespace: str, server: str | None, path
     return bool(paths)
 
 
-async def _live_pods(api: Client, namespace: str) -> list[dict[str, Any]]:
+async def _live_pods(api: Client, namespace: str) -> list[_Pod]:
     params = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
     reply = await api.send(
         "GET", f"/api/v1/namespaces/{namespace}/pods", params=params, timeout=_LIST_SECONDS
@@ -95,7 +117,7 @@ async def _live_pods(api: Client, namespace: str) -> list[dict[str, Any]]:
     if not reply.ok:
         hint = "; ask for the ClusterRole dibs-operator" * (reply.status == 403)
         raise Trouble(f"the pods of namespace {namespace} cannot be listed: {reply.message}{hint}")
-    return reply.json()["items"] or []
+    return _Pods.from_json(reply.body).items or []
 
 
 def _is_meant(meta: Metadata, application: str, kind: str, name: str) -> bool:
