@@ -6,6 +6,8 @@ from dibs_core.config import Template
 from dibs_core.queues.policy import Preemption, Reach
 from dibs_core.queues.tree import Queue, Tree
 
+_NO_TEMPLATE = Template()
+
 
 def can_be_preempted(tree: Tree, queue: Queue) -> bool:
     """Whatever the load and the priorities are at the moment."""
@@ -22,8 +24,11 @@ def _takers(tree: Tree, victim: Queue) -> Iterator[Queue]:
     """The queues that have a right to others' room, or whose dynamic children will."""
     for path, config in tree.config.queues.items():
         queue = tree.by_path[path]
-        template = config.template or Template()
-        policies = (queue.policy, queue.policy.child(template.properties))
+        template = config.template or _NO_TEMPLATE
+        policies = (
+            queue.policy,
+            queue.policy.child(template.properties) if config.template else queue.policy,
+        )
         urgent = any(policy.priority_preemption is Reach.CLUSTER for policy in policies)
         sibling = queue.policy.fair_share and queue.parent in victim.lineage and queue not in victim.lineage
         children = policies[1].fair_share and queue.config and queue.config.parent and queue in victim.lineage
