@@ -45,6 +45,7 @@ class Fits:
         self._touched, self._refresh = touched, refresh
         self._log: list[Node] = []
         self._log_start = 0
+        self._followed = 0
         self._fits: OrderedDict[Shape, _Fit] = OrderedDict()
         self._frontiers: dict[Hashable, Frontier] = {}
         self._after_finite: dict[Shape, tuple[int, bool]] = {}
@@ -61,6 +62,16 @@ class Fits:
         if len(self._log) > 2 * keep:
             self._log_start += len(self._log) - keep
             del self._log[:-keep]
+
+    def follow(self, other: "Fits", unlogged: Iterable[Node]) -> None:
+        """Takes note of what the other has logged since the last time, and of these nodes."""
+        if self._followed < other._log_start:
+            self._fits.clear()
+            self._frontiers.clear()
+        elif self._fits or self._frontiers:
+            self._log += [*other._log[self._followed - other._log_start :], *unlogged]
+        self._followed = other._log_start + len(other._log)
+        self.long_running_changed()
 
     def long_running_changed(self) -> None:
         if self._after_finite:

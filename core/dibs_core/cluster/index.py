@@ -38,6 +38,9 @@ class Nodes:
         self.touched: dict[Node, None] = {}
         """Nodes whose room has changed since they were last ranked."""
         self.fits = self._new_fits()
+        self._asked_fits = self._new_fits()
+        self._asked_unlogged: Collection[Node] = ()
+        """What the last question saw of these may have been undone before it was logged."""
         self._config = Config()
         self.equivalents = self._config.equivalents
         self._summed: SummedRoom | None = None
@@ -47,10 +50,18 @@ class Nodes:
         return (node for node in self.by_name.values() if node.spec)
 
     @contextmanager
-    def scratch(self) -> Iterator[None]:
+    def question(self) -> Iterator[None]:
+        """Like `scratch`, with caches that last from one question to the next."""
+        self._asked_fits.follow(self.fits, self._asked_unlogged)
+        self._asked_unlogged = list(self.touched)
+        with self.scratch(self._asked_fits):
+            yield
+
+    @contextmanager
+    def scratch(self, fits: Fits | None = None) -> Iterator[None]:
         """Gives a question caches of its own. What is known of fits decides which lanes wake, and when."""
         unlogged = {node: node.logged for node in self.touched}
-        kept, self.fits = self.fits, self._new_fits()
+        kept, self.fits = self.fits, fits or self._new_fits()
         try:
             yield
         finally:
