@@ -37,7 +37,7 @@ def odd_names(tmp_path):
 
 def test_a_trace_gives_a_table_and_a_row_for_each_job(tmp_path):
     result = simulate(SAMPLE, "--csv", tmp_path / "jobs.csv")
-    assert " ".join(*table(result)) == "root.default 5 52.2% 8.2 min 0 s 24.7 min 24.7 min 1.5"
+    assert " ".join(table(result)[0]) == "root.default 5 1 52.2% 8.2 min 0 s 24.7 min 24.7 min 1.5"
     assert "Promised starts: 2 made, 0 broken." in result.stdout
     assert "5/5 jobs" in result.stderr
     second = rows(tmp_path / "jobs.csv")[1]
@@ -46,7 +46,7 @@ def test_a_trace_gives_a_table_and_a_row_for_each_job(tmp_path):
 
 def test_the_queue_file_places_the_rows():
     result = simulate(SAMPLE, "--queues", REPO / "queues.yaml")
-    jobs = {queue: count for queue, count, *_ in table(result)}
+    jobs = {queue: count for queue, count, *_ in table(result)[:4]}
     assert jobs == {"root.default": "1", "root.group1": "2", "root.group2": "2", "all": "5"}
 
 
@@ -256,9 +256,9 @@ def test_several_queue_files_give_one_table_and_one_spreadsheet(borrowing):
     lines = result.stdout.split("\n\n")[1].replace("─", "").splitlines()
     figures = compared(re.split(r"\s{2,}", line.rstrip()) for line in lines if line)
     assert figures["Queue", "Figure"] == ["old/q.yaml", "new/q.yaml"]
-    assert figures["root.a", "Longest wait"] == ["9 h", "30 s"]
-    assert figures["root.b", "Lost nvidia.com/gpu GPU-hours"] == ["0", "8.00"]
-    assert figures["all", "Length of the replay"] == ["11 h", "12 h"]
+    assert figures["root.a", "Longest wait"] == ["540.5 min", "* 0.5 min"]
+    assert figures["root.b", "Lost nvidia.com/gpu GPU-hours"] == ["* 0", "8.00"]
+    assert figures["all", "Length of the replay"] == ["* 11 h", "12 h"]
     assert ("root.a", "Jobs preempted") not in figures
     assert [(row["queue_file"], row["job"], row["start"]) for row in rows(Path("jobs.csv"))] == [
         ("old/q.yaml", "long", "0"),

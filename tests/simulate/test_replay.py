@@ -189,7 +189,7 @@ def test_a_queues_longest_run_time_ends_its_jobs():
     long, after = played(workload, config, deadlines=False).values()
     assert (long.fate, long.end, after.start, after.fate) == (Fate.KILLED, HOUR, HOUR, Fate.FINISHED)
     assert (after.promises, after.broken) == (1, 0)
-    assert figures(workload, [long, after]).total.utilisation["cpu"] == (4 * HOUR + 60) / (4 * (HOUR + 60))
+    assert figures(workload, [long, after]).total.utilisation["cpu"] == 60 / (4 * (HOUR + 60))
 
 
 def test_starts_that_were_told_are_judged_against_the_waits():

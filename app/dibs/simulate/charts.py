@@ -107,11 +107,11 @@ class Charts:
     def _waits(self) -> Chart:
         bounds: list[float] = [bound for bound, _ in _WAITS]
         labels = [*(label for _, label in _WAITS), "longer"]
-        if any(figures.total.unrun for figures in self._replays):
+        if any(figures.total.unserved for figures in self._replays):
             bounds, labels = [*bounds, inf], [*labels, NEVER]
 
         def layer(_: Figures, runs: list[Run]) -> list[float]:
-            classes = [bisect_right(bounds, inf if run.wait is None else run.wait) for run in runs]
+            classes = [bisect_right(bounds, run.wait_for_service) for run in runs]
             return [float(classes.count(index)) for index in range(len(labels))]
 
         across = [(WIDTH * (index + 0.5) / len(labels), label) for index, label in enumerate(labels)]
@@ -134,7 +134,9 @@ class Charts:
             ((index + 0.5) * _BAR, name if len(name) <= 16 else f"{name[:15]}…")
             for index, name in enumerate(names)
         ]
-        title = "Each job: a line while it waits (red if it never ran), and a pale bar for a preempted run"
+        title = (
+            "Each job: a line while it waits (red if it never ran), and a pale bar for a run that was lost"
+        )
         pictures = {figures: list(self._bars(figures)) for figures in self._replays}
         return Chart(title, pictures, self._times(), up, len(up) * _BAR, ruled=False)
 
@@ -150,8 +152,9 @@ class Charts:
                 label = f"{name} lost {span(loss.end - loss.start)}. {loss.message}"
                 yield self._bar(f"{colour} lost", loss.start, loss.end, top + 2, 12, label)
             if run.start is not None and run.end is not None:
-                label = f"{name} ran {span(run.end - run.start)}"
-                yield self._bar(colour, run.start, run.end, top + 2, 12, label)
+                style, ending = (f"{colour} lost", " and was killed") if run.killed_time else (colour, "")
+                label = f"{name} ran {span(run.end - run.start)}{ending}"
+                yield self._bar(style, run.start, run.end, top + 2, 12, label)
 
     def _bar(self, style: str, start: float, end: float, top: float, height: float, label: str) -> Mark:
         left, width = (start - self._begin) / self._seconds * WIDTH, (end - start) / self._seconds * WIDTH

@@ -5,7 +5,7 @@ from math import inf
 from statistics import fmean, median
 
 from dibs.simulate.figures import Figures
-from dibs.simulate.runs import Fate, Run
+from dibs.simulate.runs import Run
 from dibs_core.durations import span
 from dibs_core.history.runs import Basis
 from dibs_core.words import counted
@@ -28,8 +28,7 @@ def remarks(figures: Figures) -> Iterator[str]:
     yield from _breaches(runs)
     yield from _guesses(runs)
     yield from _estimates(runs)
-    if killed := sum(run.fate is Fate.KILLED for run in runs):
-        yield f"Killed at the deadline: {counted(killed, 'job')}."
+    yield from _kills(figures.total.killed)
     if preempted := sorted(figures.total.preempted, key=lambda run: -run.lost_time):
         times, lost = sum(len(run.lost) for run in preempted), sum(run.lost_time for run in preempted)
         jobs = counted(len(preempted), "job")
@@ -40,11 +39,26 @@ def remarks(figures: Figures) -> Iterator[str]:
             last = f" in {len(run.lost):,} preemptions. The last:" if run.lost[1:] else "."
             yield f"Job {run.job.name} of {run.queue} lost {span(run.lost_time)}{last} {run.lost[-1].message}"
         yield from _others(preempted)
-    if unrun := [run for run in runs if run.end is None]:
+    if unrun := figures.total.unrun:
         yield f"Did not run: {counted(len(unrun), 'job')}. A mean marked > covers only the jobs that ran."
         for run in unrun[:_MOST_NAMED]:
             yield f"Job {run.job.name} {run.fate}. {run.reason}"
         yield from _others(unrun)
+
+
+def _kills(killed: Sequence[Run]) -> Iterator[str]:
+    cut = {run: run.cut_at for run in killed if run.cut_at}
+    if len(killed) > len(cut):
+        yield f"Killed at the deadline: {counted(len(killed) - len(cut), 'job')}."
+    if cut:
+        yield (
+            f"Killed by dibs.runtime.max: {counted(len(cut), 'job')}. "
+            "Such a job counts as waiting for ever, and a mean marked > covers only the others."
+        )
+    for run, limit in list(cut.items())[:_MOST_NAMED]:
+        job = run.job
+        yield f"Job {job.name} of {run.queue} was killed after {span(limit)}, and takes {span(job.duration)}."
+    yield from _others(list(cut))
 
 
 def _breaches(runs: Sequence[Run]) -> Iterator[str]:

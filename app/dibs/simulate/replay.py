@@ -45,6 +45,11 @@ def _may_evict(config: Config, workload: Workload) -> bool:
     )
 
 
+def _kill(duration: float, seconds: float) -> float | None:
+    """The limit that a pod hits, if it gets fewer seconds than it needs."""
+    return seconds if seconds < duration else None
+
+
 class Replay(VirtualCluster):
     def __init__(self, workload: Workload, config: Config = ONE_QUEUE, deadlines: bool = True) -> None:
         ruled = any(node.taints for node in workload.nodes) or any(job.selector for job in workload.jobs)
@@ -137,7 +142,7 @@ class Replay(VirtualCluster):
             seconds = min(job.run_time, call.deadline or inf)
             self._promises.started(attempt.run, self.now, seconds)
             if job.gang:
-                self._after(seconds, attempt, partial(self._finish, attempt, seconds < job.duration))
+                self._after(seconds, attempt, partial(self._finish, attempt, _kill(job.duration, seconds)))
             if job.workers_after is not None:
                 self._after(job.workers_after, attempt, partial(self._create, attempt, job.pods - 1))
 
@@ -148,14 +153,14 @@ class Replay(VirtualCluster):
         duration = inf if uid == attempt.driver and job.pods > 1 else job.duration
         seconds = min(duration, job.deadline or inf, call.deadline or inf)
         if seconds < inf:
-            self._after(seconds, attempt, partial(self._end_pod, attempt, uid, seconds < duration))
+            self._after(seconds, attempt, partial(self._end_pod, attempt, uid, _kill(duration, seconds)))
 
-    def _end_pod(self, attempt: Attempt, uid: str, killed: bool) -> None:
+    def _end_pod(self, attempt: Attempt, uid: str, killed_at: float | None) -> None:
         if uid not in attempt.pods:
             return
         attempt.unfinished -= 1
-        if killed or not attempt.unfinished:
-            self._finish(attempt, killed)
+        if killed_at or not attempt.unfinished:
+            self._finish(attempt, killed_at)
         else:
             self._remove_pod(attempt, uid, Outcome.SUCCEEDED, expelled=False)
             self._preemptions.clear()
@@ -200,8 +205,10 @@ class Replay(VirtualCluster):
     def _after(self, seconds: float, attempt: Attempt, happen: Callable[[], None]) -> None:
         heappush(self._events, (self.now + seconds, next(self._order), attempt, happen))
 
-    def _finish(self, attempt: Attempt, killed: bool) -> None:
-        run = attempt.run
+    def _finish(self, attempt: Attempt, killed_at: float | None) -> None:
+        run, killed = attempt.run, killed_at is not None
+        if killed_at and killed_at < (run.job.deadline or inf):
+            run.cut_at = killed_at
         run.start, run.end, run.spread = attempt.start, self.now, attempt.spread(self.now)
         self._remove(attempt, Outcome.FAILED if killed else Outcome.SUCCEEDED, expelled=killed)
         self._settle(run, Fate.KILLED if killed else Fate.FINISHED)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from math import inf
 from typing import NamedTuple
 
 from dibs.simulate.workload import Job
@@ -60,6 +61,8 @@ class Run:
     fate: Fate = Fate.NEVER_STARTED
     reason: str = ""
     """The scheduler's words for why the job did not run."""
+    cut_at: float | None = None
+    """Its queue's limit on run time, if that killed it before its own deadline would have."""
     start: float | None = None
     """Of the attempt that ran to its end."""
     end: float | None = None
@@ -84,6 +87,19 @@ class Run:
     @property
     def wait(self) -> float | None:
         return None if self.start is None else self.start - self.job.submit
+
+    @property
+    def served(self) -> bool:
+        """Whether it ran to its end, or for all the time that it asked for."""
+        return self.end is not None and self.cut_at is None
+
+    @property
+    def wait_for_service(self) -> float:
+        return self.wait if self.served and self.wait is not None else inf
+
+    @property
+    def killed_time(self) -> float:
+        return self.run_time if self.fate is Fate.KILLED else 0
 
     @property
     def run_time(self) -> float:
@@ -115,5 +131,6 @@ class Run:
         return sum(loss.reason == Ground.CONSOLIDATION for loss in self.lost)
 
     def lost_work(self, resource: str) -> float:
-        """In resource-seconds."""
-        return sum((loss.end - loss.start) * self.held(resource, loss) for loss in self.lost)
+        """In resource-seconds: to preemption, and all of a run that was killed."""
+        preempted = sum((loss.end - loss.start) * self.held(resource, loss) for loss in self.lost)
+        return preempted + self.killed_time * self.held(resource)

@@ -1,7 +1,7 @@
 """`dibs simulate` from its files to its reports."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dibs.simulate import terminal
@@ -10,6 +10,7 @@ from dibs.simulate.page import page
 from dibs.simulate.replay import ONE_QUEUE, Replay
 from dibs.simulate.scenario import read_scenario
 from dibs.simulate.spreadsheet import spreadsheet
+from dibs.simulate.strays import stray_warnings
 from dibs.simulate.swf import read_swf
 from dibs.simulate.workload import TraceError
 from dibs.web.views.absent import Absent
@@ -29,30 +30,38 @@ def run_simulation(
         _check_outputs([path for path in (csv, html) if path], [trace, *queues])
         files = {str(path): queuefile.load(path) for path in queues}
         workload = read_scenario(trace) if trace.suffix.lower() in (".yaml", ".yml") else read_swf(trace)
-        for warning in (warning for loaded in files.values() for warning in loaded.warnings):
-            terminal.say(f"warning: {warning}", stderr=True)
+        warnings = _warn(str(warning) for loaded in files.values() for warning in loaded.warnings)
         for note in workload.notes:
             terminal.say(note)
+            warnings.append(note.removeprefix("warning: "))
         configs = {path: loaded.config for path, loaded in files.items()} or {"": ONE_QUEUE}
-        replays = []
+        played, capacities = {}, {}
         for number, (path, config) in enumerate(configs.items(), 1):
             replay = Replay(workload, config, deadlines)
-            capacity = replay.scheduler.views.capacity()
-            for absent in Absent(config).warnings(capacity):
-                terminal.say(f"warning: {path}: {absent}", stderr=True)
-            runs = terminal.play_with_progress(replay, number, len(configs))
-            replays.append(Figures(workload, runs, capacity, path))
+            capacities[path] = replay.scheduler.views.capacity()
+            if files:
+                doubts = [*Absent(config).warnings(capacities[path]), *stray_warnings(workload.jobs, config)]
+                warnings += _warn(f"{path}: {doubt}" for doubt in doubts)
+            played[path] = terminal.play_with_progress(replay, number, len(configs))
+        compared = list(played.values())
+        replays = [Figures(workload, runs, capacities[path], path, compared) for path, runs in played.items()]
         terminal.show(replays)
         if csv:
             _write(csv, spreadsheet(replays))
         if html:
-            settings = f"Queues: {', '.join(files)}." if files else "All in one queue."
-            hidden = "" if deadlines else " Deadlines are hidden from the scheduler."
-            _write(html, page(replays, trace.name, settings + hidden))
+            _write(html, page(replays, trace.name, deadlines, warnings))
     except (TraceError, queuefile.QueueFileError, _CannotWrite) as error:
         terminal.say(f"error: {error}", stderr=True)
         return 1
     return 0
+
+
+def _warn(warnings: Iterable[str]) -> list[str]:
+    """Returns them, for the page."""
+    said = list(warnings)
+    for warning in said:
+        terminal.say(f"warning: {warning}", stderr=True)
+    return said
 
 
 def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:

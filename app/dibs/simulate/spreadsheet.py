@@ -45,4 +45,5 @@ def _row(figures: Figures, run: Run) -> dict[str, Value]:
             for name in figures.resources
         },
         "broken_promises": " ".join(breach.cause for breach in run.breaches),
+        "cut_at": run.cut_at,
     }

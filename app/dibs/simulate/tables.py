@@ -1,29 +1,25 @@
 """The figures as tables of text, for the terminal and the page alike."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from math import inf
-from statistics import fmean, median
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dibs.simulate.figures import ALL, NEVER, Figures, Row
-from dibs_core.decisions import Ground
+from dibs.simulate import cells
+from dibs.simulate.cells import Cell, Cells
+from dibs.simulate.comparison import Mark, Rivals, in_one_unit
+from dibs.simulate.figures import ALL, Figures, Row
 from dibs_core.durations import span
-from dibs_core.report import bill
 from dibs_core.words import natural
 
-_Cells = dict[str, str]
-"""By the figure's name."""
-_RARER_GROUNDS = {
-    Ground.FAIR_SHARE: "Times for fair share",
-    Ground.RESERVATION: "Times for reservation",
-    Ground.CONSOLIDATION: "Times moved",
-}
+_FAILURES = ("Not run", "Killed")
 
 
 class Line(NamedTuple):
     cells: Sequence[str]
     style: str
+    marks: Mapping[int, Mark] = {}
+    """By column."""
+    alarming: Sequence[int] = ()
+    """The columns that count jobs which failed."""
 
 
 class Table(NamedTuple):
@@ -33,27 +29,32 @@ class Table(NamedTuple):
     labels: int = 1
     """How many columns hold names, not figures."""
 
+    @property
+    def marks(self) -> list[Mark]:
+        return [mark for mark in Mark if any(mark in line.marks.values() for line in self.lines)]
+
 
 def tables(replays: Sequence[Figures]) -> list[Table]:
     if replays[1:]:
         return [Table("", ["Queue", "Figure", *(f.queue_file for f in replays)], [*_compared(replays)], 2)]
     [figures] = replays
-    total, preempted = figures.total, [row for row in figures.queues if row.preempted]
-    found = [_table("", figures.queues, total, lambda row: _service(row, bool(total.unrun)))]
+    total = figures.total
+    found = [_table("", figures.queues, total, lambda row: cells.service(row, [total]))]
     if figures.pooled:
-        found.append(_table("Utilisation of pools", figures.queues, total, _pools))
-    if preempted:
-        found.append(_table("Preemption", preempted, total, lambda row: _losses(row, total)))
+        found.append(_table("Utilisation of pools", figures.queues, total, cells.pools))
+    if losers := [row for row in figures.queues if row.preempted or row.killed]:
+        title = "Lost work" if total.killed else "Preemption"
+        found.append(_table(title, losers, total, lambda row: cells.losses(row, [total])))
     return found
 
 
-def _table(title: str, queues: Sequence[Row], total: Row, cells: Callable[[Row], _Cells]) -> Table:
-    unrun = "unrun" * ("Not run" in cells(total))
-    lines = [
-        Line([row.queue, *cells(row).values()], f"{'total' * (row is total)} {unrun * bool(row.unrun)}")
-        for row in ([*queues, total] if queues[1:] else queues)
-    ]
-    return Table(title, ["Queue", *cells(total)], lines)
+def _table(title: str, queues: Sequence[Row], total: Row, cells_of: Callable[[Row], Cells]) -> Table:
+    lines = []
+    for row in [*queues, total] if queues[1:] else queues:
+        own = cells_of(row)
+        alarming = [at for at, name in enumerate(own, 1) if name in _FAILURES and own[name].value]
+        lines.append(Line([row.queue, *map(str, own.values())], "total" * (row is total), alarming=alarming))
+    return Table(title, ["Queue", *cells_of(total)], lines)
 
 
 def _compared(replays: Sequence[Figures]) -> Iterator[Line]:
@@ -62,52 +63,20 @@ def _compared(replays: Sequence[Figures]) -> Iterator[Line]:
     queues = sorted({queue for figures in replays for queue in figures.by_queue}, key=natural)
     for queue in [*queues, ALL] if queues[1:] else queues:
         rows = [found.get(queue) for found in by_queue]
-        unrun, preempted = any(row and row.unrun for row in rows), any(row and row.preempted for row in rows)
+        peers, rivals = list(filter(None, rows)), Rivals(rows)
         columns = [
-            _service(row, unrun) | _pools(row) | (_losses(row, row) if preempted else {}) if row else {}
+            cells.service(row, peers) | cells.pools(row) | cells.losses(row, peers) if row else {}
             for row in rows
         ]
         if queue == ALL or not queues[1:]:
             for column, figures in zip(columns, replays, strict=True):
-                column["Length of the replay"] = span(figures.end - figures.begin)
+                column["Length of the replay"] = Cell(figures.end - figures.begin, span)
         for number, name in enumerate(dict.fromkeys(name for column in columns for name in column)):
-            cells = [column.get(name, "-") for column in columns]
-            style = f"{'first' * (not number)} {'same' * (len(set(cells)) == 1)}"
-            yield Line(["" if number else queue, name, *cells], style)
-
-
-def _service(row: Row, with_unrun: bool) -> _Cells:
-    ran = row.waits[: row.jobs - row.unrun]
-    # A mean over the jobs that ran would flatter a queue whose other jobs wait for ever.
-    above = ">" * bool(row.unrun)
-    ranked = {"Median wait": median(row.waits), "95% wait": row.wait(0.95), "Longest wait": row.wait(1)}
-    return {
-        "Jobs": f"{row.jobs:,}",
-        **({"Not run": f"{row.unrun:,}"} if with_unrun else {}),
-        **{
-            f"{name} utilisation" if len(row.utilisation) > 1 else "Utilisation": f"{share:.1%}"
-            for name, share in row.utilisation.items()
-        },
-        "Mean wait": above + span(fmean(ran)) if ran else NEVER,
-        **{name: NEVER if wait == inf else span(wait) for name, wait in ranked.items()},
-        "Slowdown": "-" if row.slowdown is None else f"{above}{row.slowdown:,.1f}",
-    }
-
-
-def _pools(row: Row) -> _Cells:
-    return {name: f"{share:.1%}" for name, share in row.pooled.items()}
-
-
-def _losses(row: Row, total: Row) -> _Cells:
-    runs = row.preempted
-    times = Counter(loss.reason for run in runs for loss in run.lost)
-    seen = {loss.reason for run in total.preempted for loss in run.lost}
-    work = {name: bill.hours(name, sum(run.lost_work(name) for run in runs)) for name in row.utilisation}
-    return {
-        "Jobs preempted": f"{len(runs):,}",
-        "Times for guarantee": f"{times['Preempted']:,}",
-        "Times by priority": f"{times['PreemptedByPriority']:,}",
-        **{title: f"{times[reason]:,}" for reason, title in _RARER_GROUNDS.items() if reason in seen},
-        "Lost run time": span(sum(run.lost_time for run in runs)),
-        **{f"Lost {name} {bill.unit(name)}": bill.figure(hours) for name, hours in work.items()},
-    }
+            line = in_one_unit({at: column[name] for at, column in enumerate(columns) if name in column})
+            texts = [str(line.get(at, "-")) for at in range(len(columns))]
+            yield Line(
+                ["" if number else queue, name, *texts],
+                f"{'first' * (not number)} {'same' * (len(set(texts)) == 1)}",
+                {2 + at: mark for at, mark in rivals.marks(line).items()},
+                [2 + at for at, cell in line.items() if name in _FAILURES and cell.value],
+            )

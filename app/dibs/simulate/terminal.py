@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dibs.printable import printable
+from dibs.simulate.comparison import Mark
 from dibs.simulate.figures import Figures
 from dibs.simulate.remarks import headline, remarks
 from dibs.simulate.replay import Replay
@@ -17,6 +18,7 @@ from dibs.simulate.runs import Run
 from dibs.simulate.tables import tables
 
 _UNWRAPPED = 10_000
+_SIGNS = {Mark.BEST: "*", Mark.FLATTERED: "!"}
 
 
 def play_with_progress(replay: Replay, number: int, of: int) -> list[Run]:
@@ -48,8 +50,15 @@ def show(replays: Sequence[Figures]) -> None:
             heading = _plain(column, " " if compared else "\n")
             drawn.add_column(heading, justify="left" if index < table.labels else "right")
         for line in table.lines:
-            drawn.add_row(*map(_plain, line.cells), style="bold" if "total" in line.style else None)
+            cells = list(line.cells)
+            for at, mark in line.marks.items():
+                cells[at] = f"{_SIGNS[mark]} {cells[at]}"
+            drawn.add_row(*map(_plain, cells), style="bold" if "total" in line.style else None)
         console.print(_plain(""), *[_plain(table.title)] * bool(table.title), drawn, sep="\n")
+        if table.marks:
+            say("")
+        for mark in table.marks:
+            say(f"{_SIGNS[mark]} {mark.value}")
     for figures in replays:
         say("")
         if compared:
