@@ -199,7 +199,8 @@ def _sums(names: list[str], pool: PoolView) -> Iterator[str]:
 
 
 def _room(room: PoolRoom) -> list[str]:
-    return [sizes(room.devices) or "-", f"{sizes(room.largest)} on {room.node}" if room.node else "none"]
+    largest = f"{sizes(room.largest)} on {room.node}{' (tainted)' * room.tainted}"
+    return [sizes(room.devices) or "-", largest if room.node else "none"]
 
 
 def _fractions(names: list[str], used: Mapping[str, float], capacity: Mapping[str, float]) -> list[str]:

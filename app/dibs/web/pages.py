@@ -153,7 +153,9 @@ class Pages:
             children.append(queues.queue_view(views, child, demands[child]))
             yield
         ended = (app for app in views.ended() if applications.within(app, queue.path))
+        windows = sorted(window for window in views.reservations() if window.admits(queue.path))
         return "queue.html", {
+            "reservations": [(window, *views.reserved(window)) for window in windows[:_RUNS]],
             "queue": queues.queue_view(views, queue, demands[queue]),
             "children": Part(_front(children, _FRONT_QUEUES, queues.attention), 1, 1, len(children)),
             **(yield from self._listed(views.applications_in(*queue.walk()), ended)),

@@ -65,12 +65,15 @@ class Views:
         return spending.at(now) if spending else None
 
     def fair_shares(self) -> Iterator[tuple[Queue, dict[str, int]]]:
-        """Of the queues that divide room by shares, while any work waits."""
+        """Of the queues that divide room by shares, while any work waits. Each pool has its own."""
         world = self._world
         queues = [q for q in world.tree.root.walk() if q.parent and q.parent.division is not Division.IN_TURN]
         if queues and world.backlog.lane_of:
             shares = Shares(world.tree, world.nodes, world.ledger, world.backlog, world.now)
-            yield from ((queue, shares.in_full(queue)) for queue in queues)
+            for queue in queues:
+                plain = shares.in_full(queue)
+                pooled = (name + POOL + pool for name in plain for pool in world.nodes.pools if pool)
+                yield queue, plain | {name: share for name in pooled if (share := shares.of(queue, name))}
 
     def line(self, queue: Queue, depth: int) -> list[int]:
         """The arrivals of the applications that have the first `depth` asks of a leaf, in order."""

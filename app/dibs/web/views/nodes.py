@@ -1,6 +1,6 @@
 """Nodes: how they are, who has their room, and for whom it is earmarked."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from math import inf
 from typing import NamedTuple
 
@@ -102,9 +102,14 @@ def _states(views: Views, spec: NodeSpec, now: float) -> list[NodeState]:
         found.add(NodeState.RESERVED)
     if taints.cordoned:
         found.add(NodeState.CORDONED)
-    if any(_ECHOES.get(taint.key) not in found and not _guards_devices(spec, taint) for taint in taints.hard):
+    if _unusual_taints(spec, found):
         found.add(NodeState.TAINTED)
     return [state for state in NodeState if state in found] if found else [NodeState.READY]
+
+
+def _unusual_taints(spec: NodeSpec, states: Container[NodeState | None]) -> list[str]:
+    own = (taint for taint in taints_of(spec).hard if _ECHOES.get(taint.key) not in states)
+    return [taint.key for taint in own if not _guards_devices(spec, taint)]
 
 
 def _guards_devices(spec: NodeSpec, taint: Taint) -> bool:
@@ -162,6 +167,7 @@ def node_view(
         reservations=[_reservation(views, spec.name, each, now) for each in node.reservations],
         reservation_error=spec.reservation_mistake or None,
         free_at=free_at if free_at < inf else None,
+        tainted_by=_unusual_taints(spec, node.states),
     )
 
 

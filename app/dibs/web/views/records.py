@@ -273,6 +273,8 @@ class NodeView:
     reservation_error: str | None = None
     free_at: float | None = None
     """When dibs' work here is expected to have left. None if some has no known end."""
+    tainted_by: list[str] = field(default_factory=list)
+    """The keys of the taints that give it the state Tainted."""
 
     @property
     def used(self) -> Amounts:

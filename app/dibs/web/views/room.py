@@ -40,6 +40,8 @@ class PoolRoom:
     largest: Amounts = field(default_factory=dict)
     """What is free on the node with the most free devices, and of those the most cpu."""
     node: str = ""
+    tainted: bool = False
+    """Whether that node is."""
 
     def add(self, name: str, states: list[NodeState], free: Mapping[str, float]) -> None:
         if not _OPEN.issuperset(states):
@@ -49,7 +51,7 @@ class PoolRoom:
             self.devices[kind] = round(self.devices.get(kind, 0) + amount, 6)
         room = amounts({kind: max(0, free.get(kind, 0)) for kind in (CPU, MEMORY, *devices)})
         if free.get(PODS, 0) >= 1 and _size(room) > _size(self.largest):
-            self.largest, self.node = room, name
+            self.largest, self.node, self.tainted = room, name, NodeState.TAINTED in states
 
 
 def _size(room: Amounts) -> tuple[float, ...]:

@@ -41,7 +41,7 @@ class Search:
         return not self._missing(parts)
 
     def finds_node(self, node: Entry) -> bool:
-        """A word with `=` is a whole label or taint."""
+        """A word with `=` is a whole label or taint, or `reserved=QUEUE`."""
         if not self.words:
             return True
         text, whole = _of_node(node)
@@ -96,6 +96,7 @@ def _of_node(node: Entry) -> tuple[str, set[str]]:
     parts += (f"reserved for {window.queue}" for window in node.reservations)
     parts += ["maintenance"] if node.window else []
     whole = [*node.states, *(f"{key}={value}" for key, value in spec.labels.items())]
+    whole += (f"reserved={window.queue}" for window in node.reservations)
     for taint in taints_shown(spec):
         bare = taint.rpartition(":")[0]
         whole += taint, bare, bare.rpartition("/")[2]
