@@ -314,6 +314,41 @@ def test_a_budget_counts_earlier_days_and_the_time_with_no_leader(site):
     assert (spent(site), late.placed) == ([2], 1)
 
 
+def test_a_budget_stays_spent_for_the_next_leader_though_preempted_time_was_given_back(site):
+    def demoted():
+        return site.core.scheduler.views.tree.by_path["root.team"].spent is not None
+
+    budget = Budget(Period.MONTH, {"cpu": 3.6e6}, Exhausted.BORROW)
+    site.core.reconfigure(config(queue("team", budget=budget)))
+    site.save()
+    site.save(after=2 * 3600)
+    for pod in list(site.core.pods.values()):
+        site.core.stop(pod.uid, expelled=True)
+    site.save(after=60)
+    assert (spent(site), demoted()) == ([0], True)
+
+    for _ in range(2):
+        site.lead()
+        assert (spent(site), demoted()) == ([0], True)
+        site.core.submit(pods(cpu=1).having(runs_at_most=1))
+        site.save(after=60)
+    site.core.now += 31 * DAY
+    site.lead()
+    assert not demoted()
+
+
+def test_a_standby_guesses_ends_by_the_leaders_run_times(site):
+    job = site.core.submit(pods(cpu=1))
+    site.core.advance(100)
+    site.core.finish(job)
+    site.save()
+    standby = Cluster().scheduler
+
+    site.run(accounts.Accounts(site.api, standby).follow_runs())
+
+    assert standby.history.runs.save() == site.core.scheduler.history.runs.save() != []
+
+
 def test_a_budget_whose_days_cannot_be_read_is_not_enforced_until_they_can(site, cluster):
     site.core.reconfigure(budgeted(10))
     site.save(after=2 * DAY)

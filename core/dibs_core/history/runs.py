@@ -88,6 +88,9 @@ class Runs:
                 self._guesses.move_to_end(kind, last=False)
         self._trim()
 
+    def clear(self) -> None:
+        self._guesses.clear()
+
     def _trim(self) -> None:
         while len(self._guesses) > _MOST_KINDS:
             self._guesses.popitem(last=False)

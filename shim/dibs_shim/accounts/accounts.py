@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 
 import structlog
@@ -51,7 +52,7 @@ class Accounts:
         self._history, self._views = scheduler.history, scheduler.views
         self._history.bills = deque()
         self._history.usage.first_count = Count.AWAITED
-        self._stir = stir
+        self._api, self._stir = api, stir
         self._main = ConfigMap(api)
         self._archives = [ConfigMap(api, number) for number in range(ARCHIVES)]
         self._troubles: dict[str, str] = {}
@@ -65,6 +66,7 @@ class Accounts:
         self._first_open_day = 0
         """No archive has this day or a later one."""
         self._today = 0
+        self._reached: packing.Reached = {}
         self._counted: Totals = {}
         self._reported: Totals = {}
         self.departed: Totals = {}
@@ -109,6 +111,13 @@ class Accounts:
             for reported, amounts in zip(self._reported.setdefault(key, new_use()), use, strict=True):
                 reported.update({name: n for name, n in amounts.items() if n > reported.get(name, 0)})
         return {key: add(new_use(), use) for key, use in self._reported.items()}
+
+    async def follow_runs(self) -> None:
+        """A standby's part: its guesses of when work ends should be those of the leader."""
+        with suppress(Trouble):
+            stored = await ConfigMap(self._api).read()
+            self._history.runs.clear()
+            self._history.runs.restore(stored.runs)
 
     async def run(self) -> None:
         """The leader's part."""
@@ -174,10 +183,21 @@ class Accounts:
         await asyncio.to_thread(_spend, fresh, self._rows(days, self._taken))
         # The queue file may have changed meanwhile.
         current = {path: new for path, new in fresh.items() if usage.spendings.get(path) is asked[path]}
+        reached = self._note_reached()
         for path, spending in current.items():
-            spending.budget = asked[path].budget
+            spending.budget, spending.reached = asked[path].budget, reached.get((path, spending.days), {})
         usage.recount(current, clock.now())
         self._stir()
+
+    def _note_reached(self) -> packing.Reached:
+        """What was stored counts too, while its period lasts: the core may have yet to hear of it."""
+        today = int(clock.now() // DAY)
+        reached = {key: limits for key, limits in self._reached.items() if today in key[1]}
+        for path, spending in self._history.usage.spendings.items():
+            if spending.reached:
+                reached[path, spending.days] = {**reached.get((path, spending.days), {}), **spending.reached}
+        self._reached = reached
+        return reached
 
     async def save(self) -> None:
         await self._read_main_once()
@@ -187,6 +207,7 @@ class Accounts:
         self._taken += usage.take(clock.now())
         since, now = usage.since, usage.through
         runs, shares, doomed = history.runs.save(), history.averages.save(now), dict(usage.doomed)
+        reached = self._note_reached()
         self._unsaved |= bool(self._taken or self._apart) or not self._main.exists
         await self._absorb(int(now // DAY))
         if not (self._main.known and (self._unsaved or self._closed_days())):
@@ -196,6 +217,8 @@ class Accounts:
         )
         if doomed:
             others["preempted"] = await asyncio.to_thread(packing.pack_doomed, doomed)
+        if reached:
+            others["spent"] = packing.pack_reached(reached)
         latest = sorted(self._unarchived)[-1 - _UNARCHIVED_DAYS :]
         binary = contents({day: self._days[day] for day in latest}, **others)
         if await self._attempt(self._main, self._main.write(binary, since=since, through=now)):
@@ -275,9 +298,11 @@ class Accounts:
             # If counting has begun, the time since `through` is past making up.
             if usage.since is None:
                 usage.doomed = stored.doomed
+                history.runs.clear()
             usage.since, usage.through = min(stored.since, now), max(usage.through, through)
             history.runs.restore(stored.runs)
             history.averages.restore(stored.shares, through)
+        self._reached = {**stored.reached, **self._reached}
         self._days, self._unarchived = stored.days, set(stored.days)
         self._first_open_day = int((stored.through or now) // DAY)
         self._main.known = True

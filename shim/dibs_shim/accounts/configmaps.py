@@ -20,7 +20,7 @@ LABEL = "dibs/usage"
 DAYS_PER_ARCHIVE, ARCHIVES = 14, 30
 
 _EPOCH = date(1970, 1, 1)
-_RUNS, _SHARES, _DOOMED, _SUFFIX = "runs", "shares", "preempted", ".json.gz"
+_RUNS, _SHARES, _DOOMED, _REACHED, _SUFFIX = "runs", "shares", "preempted", "spent", ".json.gz"
 _TIMES = ("since", "through")
 _READS = 4
 
@@ -37,6 +37,7 @@ class Stored:
     runs: list[tuple[Kind, tuple[float, ...]]] = field(default_factory=list)
     shares: list[Saved] = field(default_factory=list)
     doomed: dict[str, tuple[Span, ...]] = field(default_factory=dict)
+    reached: packing.Reached = field(default_factory=dict)
 
 
 def archive_of(day: int) -> int:
@@ -122,6 +123,8 @@ class ConfigMap:
                     stored.shares = packing.unpack_shares(packed)
                 elif main and key == _DOOMED + _SUFFIX:
                     stored.doomed = packing.unpack_doomed(packed)
+                elif main and key == _REACHED + _SUFFIX:
+                    stored.reached = packing.unpack_reached(packed)
                 else:
                     day = self._day(name if name != key else "")
                     packing.check_day(packed)

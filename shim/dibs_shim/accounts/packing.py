@@ -20,12 +20,16 @@ from dibs_core.resources import Resources, number, part
 
 KIB = 1024
 OPEN_DAY, CLOSED_DAY, RUNS, SHARES, DOOMED = 384 * KIB, 70 * KIB, 192 * KIB, 192 * KIB, 40 * KIB
+REACHED = 5 * KIB
 """The most bytes of each."""
 
 _MOST_UNPACKED = 64 * KIB * KIB
 _MOST_RESOURCES = 100
 _DIGITS = {OPEN_DAY: 10, CLOSED_DAY: 6}
 _NOTHING = 1e-3
+
+Reached = Mapping[tuple[str, range], Mapping[str, float]]
+"""By queue and the days of a period, the limits of a budget that stay spent though time was given back."""
 
 _T = TypeVar("_T")
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -41,6 +45,7 @@ _DOOMED = TypeAdapter(
 _RUNS = TypeAdapter(
     list[tuple[str, str, Basis, str, Annotated[tuple[_Positive, ...], Field(min_length=1)]]], config=_LAZY
 )
+_REACHED = TypeAdapter(list[tuple[str, int, int, _Amounts]], config=_LAZY)
 _SHARES = TypeAdapter(list[tuple[str, str | None, _Positive, _Amounts]], config=_LAZY)
 
 Row = Sequence[Any]
@@ -112,6 +117,15 @@ def unpack_doomed(packed: bytes) -> dict[str, tuple[Span, ...]]:
         size = Resources({name: part(Fraction(amount)) for name, amount in amounts.items()})
         doomed[uid] = (*doomed.get(uid, ()), Span(payer, size, start, inf if end is None else end))
     return doomed
+
+
+def pack_reached(reached: Reached) -> bytes:
+    rows = [(path, days.start, days.stop, dict(limits)) for (path, days), limits in reached.items()]
+    return _fitted(lambda count: rows[:count], len(rows), REACHED)
+
+
+def unpack_reached(packed: bytes) -> Reached:
+    return {(path, range(start, stop)): limits for path, start, stop, limits in _unpack(_REACHED, packed)}
 
 
 def pack_runs(latest_first: Sequence[tuple[Kind, Guess]]) -> bytes:
