@@ -1,6 +1,6 @@
 """The core as others see it. The same facts at the same times give the same decisions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import assert_never
 
 from dibs_core import facts
@@ -12,6 +12,8 @@ from dibs_core.faults import on_behalf
 from dibs_core.history.history import History
 from dibs_core.lifecycle import controls, eviction, nodes, outcomes, placeholders, pods, queues, workloads
 from dibs_core.lifecycle.context import Context
+from dibs_core.lifecycle.discarding import discard
+from dibs_core.lifecycle.standby import Standby
 from dibs_core.mentions import in_full
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.world import World
@@ -29,7 +31,7 @@ class Scheduler:
         self.history = History()
         """It outlasts a reset."""
         self._ctx = Context(World(config, rules, self.history))
-        self._cycle = Cycle(self._ctx)
+        self._cycle, self._standby = Cycle(self._ctx), Standby(self._ctx)
         self._explainer: tuple[int, Explainer] | None = None
         self._candidates = Candidates()
         """For questions. Those of the cycle must not depend on what was asked."""
@@ -38,17 +40,23 @@ class Scheduler:
         self.revision = 0
         """Grows whenever an explanation may have changed."""
 
-    def reset(self, config: Config) -> None:
-        """Forgets every fact, as a restart does. The rules must forget what was placed, too."""
+    def reset(self, config: Config) -> Iterator[None]:
+        """Forgets every fact, as a restart does. The rules must forget what was placed, too.
+
+        Returns the small steps that free the old books. Else they stay until a full garbage collection.
+        """
+        steps = discard(self._ctx)
         self._ctx = Context(World(config, self._ctx.world.rules, self.history))
-        self._cycle = Cycle(self._ctx)
+        self._cycle, self._standby = Cycle(self._ctx), Standby(self._ctx)
         self._explainer, self._candidates, self._playouts = None, Candidates(), Playouts()
         self.views.follow(self._ctx.world, self._ctx.registry)
         self.revision += 1
+        return steps
 
     def apply(self, fact: facts.Fact) -> None:
         ctx = self._ctx
         self.revision += 1
+        self._standby.expect(fact)
         match fact:
             case facts.PodChanged():
                 on_behalf(fact.pod.key, pods.pod_changed, ctx, fact.pod)
@@ -101,6 +109,12 @@ class Scheduler:
         if ctx.registry.recovering:
             ctx.ledger.changes.clear()
 
+    def stand_by(self, now: float, budget: int = 200) -> bool:
+        """Does ahead what the first `decide` would have to, but decides nothing. True if there is more."""
+        ctx = self._ctx
+        ctx.world.now = ctx.world.ends.now = max(now, ctx.now)
+        return ctx.registry.recovering and self._standby.work(budget)
+
     def decide(self, now: float, budget: int = 200) -> list[Decision]:
         """Stops after about `budget` pods' worth of work, and ends with `WakeAt(now)` if there is more."""
         ctx, cycle = self._ctx, self._cycle
@@ -108,6 +122,7 @@ class Scheduler:
         if ctx.registry.recovering:
             ctx.registry.recovering, ctx.registry.began = False, now
             placeholders.rehome(ctx)
+            self._standby.take_over()
         wake_at = now if cycle.run(budget) else cycle.next_at()
         self.revision += cycle.worked
         decisions = [word_decision(ctx.registry, decision) for decision in ctx.outbox]

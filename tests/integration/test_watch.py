@@ -85,6 +85,31 @@ def test_a_watch_that_ends_resumes_without_a_list(cluster, follow, monkeypatch):
     follow(steps)
 
 
+@pytest.mark.parametrize(("proof", "lists"), [("event", 1), ("bookmark", 1), ("restored store", 2)])
+def test_catching_up_ends_at_the_stores_version(cluster, follow, monkeypatch, proof, lists):
+    monkeypatch.setattr(watch, "_FEW", 0)
+    monkeypatch.setattr(watch, "_PROOF_SECONDS", 6)
+    cluster.create(config_map("old"))
+    elsewhere = config_map("elsewhere") | {"metadata": {"name": "elsewhere", "namespace": "default"}}
+
+    def steps(copy, followed):
+        async def fall_behind():
+            cluster.create(config_map("missed"))
+            if proof == "restored store":
+                followed._version = str(10**12)
+            followed.catch_up()
+            assert (followed.current, "missed" in copy.data()) == (False, False)
+
+        asyncio.run_coroutine_threadsafe(fall_behind(), followed._following.get_loop()).result()
+        cluster.wait_for(lambda: "missed" in copy.data())
+        # The sandbox's etcd is too old to tell the server's cache of versions that are another kind's.
+        cluster.create(config_map("new") if proof == "event" else elsewhere)
+        cluster.wait_for(lambda: followed.current)
+        assert (followed.lists, followed.error) == (lists, "")
+
+    follow(steps)
+
+
 def test_a_kind_that_the_server_lacks_has_no_objects(follow):
     def steps(copy, followed):
         assert (copy.data(), followed.error, followed._api.errors) == ({}, "", {})

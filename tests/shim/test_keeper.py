@@ -64,8 +64,7 @@ class Kept:
 
 
 @pytest.fixture
-def kept(monkeypatch):
-    monkeypatch.setattr(keeper, "gc", SimpleNamespace(collect=int))
+def kept():
     with asyncio.Runner() as runner:
         kept = Kept(runner)
         kept.put(node("n", memory="2Gi"))
@@ -121,7 +120,7 @@ def test_what_happens_during_the_replay_is_not_lost(kept, monkeypatch):
     monkeypatch.setattr(keeper, "time", SimpleNamespace(monotonic=lambda: next(ticks) * 0.01))
     leaving = [kept.put(pod(f"old-{n}", nodeName="n", memory="64Mi")) for n in range(32)]
     kept.fault("bad")
-    for _ in range(5):
+    while kept.keeper.scheduler.views.pod_count() < 2:
         kept.turn()
     assert 0 < kept.keeper.scheduler.views.pod_count() < len(leaving)
 
@@ -172,7 +171,7 @@ def test_a_fault_that_stripping_does_not_cure_is_raised(kept, monkeypatch):
 def test_a_namespace_that_keeps_faulting_is_set_aside_until_it_is_calm(kept, monkeypatch):
     break_on(monkeypatch, lambda changed: changed.queue == "bug")
     resets, reset = [], kept.keeper.scheduler.reset
-    monkeypatch.setattr(kept.keeper.scheduler, "reset", lambda config: resets.append(reset(config)))
+    monkeypatch.setattr(kept.keeper.scheduler, "reset", lambda config: resets.append(config) or reset(config))
     for index in range(20):
         kept.put(pod(f"bad-{index}", queue="bug", nodeName="n"))
         assert kept.binds() == {}

@@ -34,8 +34,11 @@ def scrape(replica: Replica, anonymous: bool = False) -> Steps[bytes]:
     shown = public_path(views.tree.config) if anonymous else str
     # Books that are being rebuilt would show work as gone that still runs.
     if sound.is_set():
-        books = [*_nodes(views), _reservations(views, shown), *(yield from _queues(views, shown))]
-        books += (yield from _budgets(views)) if replica.leading else ()
+        books = [*_nodes(views), _reservations(views, shown)]
+        used, pending, *configured = yield from _queues(views, shown)
+        books += configured
+        # A standby has only some applications in their queues, and a sum would count those twice.
+        books += [used, pending, *(yield from _budgets(views))] if replica.leading else ()
         families += books if sound.is_set() else ()
     families += yield from _usage(replica, shown)
     texts = []

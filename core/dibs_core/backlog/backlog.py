@@ -1,6 +1,6 @@
 """All waiting lines together: which ask is tried next."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count, filterfalse, islice
 from operator import attrgetter
@@ -300,6 +300,27 @@ class Backlog:
                 self._activate(senior)
             return senior
         return lane
+
+    def tidy(self) -> None:
+        """Lets go of the lanes and lines that have gone, for one who never asks for the `next`."""
+        self._mend()
+        self._order.next()
+        self._seniors = sorted(entry for entry in self._seniors if entry[2].asks)
+        for line in self.by_queue.values():
+            line.tidy()
+
+    def dismantle(self) -> Iterator[None]:
+        """It is used no more. Its circles of references are cut, and its asks freed, in small steps."""
+        while self.lane_of:
+            self.lane_of.popitem()[1].asks = []
+            yield
+        while self.asks:
+            self.asks.popitem()
+            yield
+        while self.by_queue:
+            self.by_queue.popitem()[1].dismantle()
+            yield
+        del self._order
 
     def _release(self, screen: Screen) -> None:
         """Wakes the lanes that may be able to go. Of thousands of sizes, a few at a time, in order."""

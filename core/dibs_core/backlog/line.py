@@ -201,6 +201,13 @@ class Line:
             ((lane.order[0], not lane.first.ignores_earmarks, duration, lane.order), self._pushes, lane),
         )
 
+    def tidy(self) -> None:
+        if len(self._behind) > 2 * len(self.by_key):
+            self._behind = sorted(entry for entry in self._behind if entry[2].asks)
+
+    def dismantle(self) -> None:
+        self.by_key, self.infeasible, self.apart, self._lanes, self._behind = {}, {}, {}, [], []
+
     def next(self) -> Lane | None:
         if not self.active:
             self._behind.clear()

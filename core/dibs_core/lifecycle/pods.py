@@ -170,12 +170,16 @@ def leave(ctx: Context, task: Task) -> None:
 
 
 def review_rollout(ctx: Context, task: Task) -> None:
-    """Puts its owner on the agenda, unless all its pods are of the newest template and known to be."""
+    if task.revision and rolls_out(ctx, task):
+        ctx.agenda.rollouts[task.pod.namespace, task.revision.owner] = None
+
+
+def rolls_out(ctx: Context, task: Task) -> bool:
+    """False if all the pods of its owner are of the newest template, and known to be."""
     assert task.revision
     owner, workload = (task.pod.namespace, task.revision.owner), ctx.registry.workloads.get(task.pod.key)
     outdated = workload and workload.newest and workload.newest != task.revision.hash
-    if outdated or task.overlay or len(ctx.registry.revisions[owner]) > 1:
-        ctx.agenda.rollouts[owner] = None
+    return bool(outdated or task.overlay or len(ctx.registry.revisions[owner]) > 1)
 
 
 def _leave_revision(ctx: Context, task: Task, revision: Revision) -> None:

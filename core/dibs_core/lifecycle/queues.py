@@ -24,7 +24,7 @@ def route(ctx: Context, app: Application) -> None:
         checkpoints.load(app)
         if app.allocations and (queue := recall.former_queue(tree, app)):
             app.routing_pod = pod
-            _move(ctx, app, queue)
+            move(ctx, app, queue)
     if app.queue is None or (app.tasks and not (app.running or app.allocations)):
         path = tree.route(pod)
         if isinstance(path, Problem) and app.allocations:
@@ -34,7 +34,7 @@ def route(ctx: Context, app: Application) -> None:
         if app.rejection:
             ctx.agenda.mark_dirty(app).redeclared = True
         app.routing_pod, app.rejection = pod, path if isinstance(path, Problem) else None
-        _move(ctx, app, None if isinstance(path, Problem) else tree.open(path))
+        move(ctx, app, None if isinstance(path, Problem) else tree.open(path))
         story.routed(ctx, app)
     if app.queue and app.allocations and app.queue.path != RECOVERY:
         app.pinned |= {tree.route(app.routing_pod), recall.admitted_to(app)} - {""} != {app.queue.path}
@@ -119,7 +119,7 @@ def _sweep_later(ctx: Context) -> None:
     ctx.agenda.timers.at(ctx.now + _SWEEP, Chore.SWEEP_QUEUES)
 
 
-def _move(ctx: Context, app: Application, queue: Queue | None) -> None:
+def move(ctx: Context, app: Application, queue: Queue | None) -> None:
     if app.queue and queue is not app.queue:
         gangs.form(ctx, app, None)
         for task in app.tasks:

@@ -28,6 +28,10 @@ _OBJECTS_PER_TURN = 100
 # Far shorter than usual: a connection that has silently died is noticed only when its time is up.
 _WATCH_SECONDS = (40, 60)
 _UNSERVED_SECONDS = 60
+_FEW = 4 * _PAGE
+"""So many objects are listed sooner than a bookmark comes."""
+_PROOF_SECONDS = 3
+"""The server sends a bookmark about 2 s before a watch's time is up, and none on a shorter watch."""
 _IDENTITY = ("uid", "name", "namespace", "resourceVersion")
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
@@ -99,6 +103,10 @@ class Watch:
         self._known: dict[str, str] = {}
         """From "namespace/name" to "uid version": two strings, as there can be 150,000 of them."""
         self._version = ""
+        self._catching_up = False
+        """Whether it is not `current` only for want of proof that the watch has missed nothing."""
+        self._goal: int | None = None
+        """The version that would prove it."""
         self._heard = time.monotonic()
         self._following: asyncio.Task[None] | None = None
 
@@ -106,6 +114,10 @@ class Watch:
     def silent_for(self) -> float:
         """Seconds since the server last gave a good answer. A healthy watch gets one every minute."""
         return time.monotonic() - self._heard
+
+    @property
+    def few(self) -> bool:
+        return len(self._known) <= _FEW
 
     @cached_property
     def _pages(self) -> Decoder[_Page[ApiObject]]:
@@ -117,7 +129,17 @@ class Watch:
 
     def relist(self) -> None:
         """Makes `current` false until all that was written before now has been seen."""
-        self.current = False
+        self.current = self._catching_up = False
+        self.reconnect()
+
+    def catch_up(self) -> None:
+        """Like `relist`, but many objects are listed again only if the watch cannot show that it has them."""
+        trusted = self.current and not self.few and self._version.isdecimal()
+        self.relist()
+        self._catching_up = trusted
+
+    def reconnect(self) -> None:
+        """Gives up a connection that may have died in silence."""
         if self._following:
             self._following.cancel()
 
@@ -137,10 +159,12 @@ class Watch:
             began, version = time.monotonic(), self._version
             pause: float = 0
             try:
+                if self._catching_up:
+                    await self._prove()
                 if self.lacking or not self.current:
                     await self._list()
                 version = self._version
-                await self._watch()
+                await self._watch(random.randint(*_WATCH_SECONDS))
             except Failed as failure:
                 if self._lacks(failure):
                     self._hear()
@@ -180,6 +204,28 @@ class Watch:
 
     def _resume(self) -> None:
         self.cut_off_at = None
+
+    async def _prove(self) -> None:
+        """A list of one object tells the store's version. Events are in order, so one from there will do."""
+        self._catching_up = False
+        reply = await self._fetch({"limit": "1"})
+        if not reply.ok:
+            raise Failed.of(reply)
+        latest = self._parse_page(reply.body)[0].version
+        # A version that has gone back is that of a restored store.
+        if not latest.isdecimal() or int(latest) < int(self._version):
+            return
+        self._goal = int(latest)
+        try:
+            self._check_goal()
+            await self._watch(_PROOF_SECONDS)
+        finally:
+            self._goal = None
+
+    def _check_goal(self) -> None:
+        if self._goal is not None and self._version.isdecimal() and int(self._version) >= self._goal:
+            self._goal, self.current = None, True
+            self._listed()
 
     async def _list(self) -> None:
         unseen = set(self._known)
@@ -228,8 +274,7 @@ class Watch:
             return Reply(404, await response.read())
         return await self._api.note("GET", response)
 
-    async def _watch(self) -> None:
-        seconds = random.randint(*_WATCH_SECONDS)
+    async def _watch(self, seconds: int) -> None:
         params = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -277,6 +322,7 @@ class Watch:
         elif change != "BOOKMARK":
             self._store(item)
         self._version = item.metadata.resource_version
+        self._check_goal()
 
     def _take_apart(self, line: bytes) -> tuple[str, ApiObject]:
         try:

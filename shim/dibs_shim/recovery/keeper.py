@@ -1,7 +1,6 @@
 """Keeps the core's books sound: after an error it sets an application aside, and builds them anew."""
 
 import asyncio
-import gc
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
@@ -51,6 +50,7 @@ class Keeper:
         self._disown = disown
         self._binds = UnseenBinds(translator.pods)
         self._stamps = Stamps()
+        self._discarding: deque[Iterator[None]] = deque()
         self._replay: Iterator[Fact] = iter(())
         self._held: deque[Fact] = deque()
         """What has happened since the moment that is being replayed."""
@@ -78,6 +78,14 @@ class Keeper:
             if isinstance(decision, Bind):
                 self._binds.add(decision)
         return decisions
+
+    def stand_by(self, now: float) -> bool:
+        """Tells whether there is more to do."""
+        try:
+            return self.sound.is_set() and self.scheduler.stand_by(now)
+        except ApplicationFault as fault:
+            self.set_aside(fault)
+            return False
 
     def explain(self, pod: Pod) -> Wait | None:
         if not (pod.node or pod.placeholder) and (problem := self.isolation.problem(pod)):
@@ -127,7 +135,7 @@ class Keeper:
         self._given_up.set()
         self._old_calls = self._disown()
         self._translator.rules.forget_placements()
-        self.scheduler.reset(self._config)
+        self._discarding.append(self.scheduler.reset(self._config))
         self.isolation.recount()
         self._replay = chain(
             [self._controls], self._translator.surroundings(), map(PodChanged, self._binds.hand_over())
@@ -138,8 +146,7 @@ class Keeper:
         began = time.monotonic()
         while self._given_up.is_set():
             self._given_up.clear()
-            # The old books are full of circles, and there may be no memory for two sets.
-            gc.collect()
+            await self._free_old_books()
             await self._catch_up()
             if self._old_calls and not self._given_up.is_set():
                 # The new core knows nothing of an eviction that is under way, and would choose more victims.
@@ -149,6 +156,15 @@ class Keeper:
         self.isolation.drop_ended()
         self.sound.set()
         log.info("rebuilt the books", seconds=round(time.monotonic() - began, 3))
+
+    async def _free_old_books(self) -> None:
+        """There may be no memory for two sets."""
+        pause_at = 0.0
+        while self._discarding:
+            for _ in self._discarding.popleft():
+                if time.monotonic() > pause_at:
+                    await asyncio.sleep(0)
+                    pause_at = time.monotonic() + _SLICE
 
     async def _catch_up(self) -> None:
         """Returns when the core has heard everything, or has been given up too."""

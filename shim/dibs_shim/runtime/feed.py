@@ -14,7 +14,7 @@ from dibs_shim.api.optional import OptionalWatch
 from dibs_shim.api.watch import Unreadable, Watch
 from dibs_shim.clock import clock
 from dibs_shim.metrics import Metrics
-from dibs_shim.objects.kinds import KINDS, PODS, Kind, Presence
+from dibs_shim.objects.kinds import CLAIMS, DEVICE_CLAIMS, KINDS, PODS, VOLUMES, Kind, Presence
 from dibs_shim.objects.models.base import ApiObject
 from dibs_shim.runtime import gatekeepers
 from dibs_shim.translate import OPTIONAL_KINDS, REVIEWS_PER_TURN, Translator
@@ -23,6 +23,8 @@ from dibs_shim.writes.status import Status
 log = structlog.get_logger()
 
 _UNREAD_SECONDS = 70
+_WRITTEN = [kind.path for kind in (PODS, CLAIMS, VOLUMES, DEVICE_CLAIMS)]
+"""By writing these, a leader gives out room. The watch of any other kind may lag, as it may for a leader."""
 
 Tell = Callable[[Fact | Notice], None]
 
@@ -123,9 +125,14 @@ class Feed:
                 tasks.create_task(watch.run())
             tasks.create_task(self._review())
 
-    def relist(self) -> None:
-        for watch in self.watches:
-            watch.relist()
+    def catch_up(self) -> None:
+        """Makes `current` false until all that an earlier leader has written is seen."""
+        needed = self.watches
+        for watch in (*self._required, *self._optional.values()):
+            if watch in needed and (watch.few or watch.path in _WRITTEN):
+                watch.catch_up()
+            else:
+                watch.reconnect()
 
     def _tell_all(self, news: Sequence[Fact | Notice]) -> None:
         wanted = self._translator.catalog.wanted

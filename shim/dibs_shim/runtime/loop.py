@@ -25,6 +25,7 @@ _LONGEST_HOLD = 5
 """Calls that never get an answer, as behind one namespace's broken webhook, must not stop all others."""
 _BUSY_CALLS = 20
 _PULSE = 0.1
+_STANDBY_REST = 1
 
 
 class Loop:
@@ -97,6 +98,12 @@ class Loop:
 
     def _hears_all(self) -> bool:
         return self.feed.current and not any(watch.cut_off_at for watch in self.feed.watches)
+
+    async def stand_by(self) -> None:
+        """Keeps the books reconciled, so that little is left for the first round."""
+        while True:
+            more = self.feed.current and not self.translator.behind and self.keeper.stand_by(clock.now())
+            await asyncio.sleep(0 if more else _STANDBY_REST)
 
     async def decide(self) -> None:
         """The leader's part. The facts that have come since one round are the next one's batch."""

@@ -9,7 +9,7 @@ import structlog
 
 from dibs_core.scheduler import Scheduler
 from dibs_core.words import listing
-from dibs_shim.accounts.accounts import Accounts
+from dibs_shim.accounts.accounts import SAVE_SECONDS, Accounts
 from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.lease import Lease
 from dibs_shim.clock import clock
@@ -162,15 +162,27 @@ class Replica:
         if self.lease and not self.lease.held:
             await loop.feed.listed.wait()
             log.info("standing by")
-            await self.lease.acquire()
+            async with asyncio.TaskGroup() as group:
+                standing_by = group.create_task(self._stand_by())
+                await self.lease.acquire()
+                standing_by.cancel()
             # A watch may lag, and the last leader's last binds must count before anything is decided.
-            loop.feed.relist()
+            loop.feed.catch_up()
         async with asyncio.TaskGroup() as group:
             if self.lease:
                 log.info("leading", identity=self.lease.identity)
                 group.create_task(self.lease.keep())
             group.create_task(loop.writer.run())
             self._deciding = group.create_task(self._decide())
+
+    async def _stand_by(self) -> None:
+        await self._timekeeper.asked.wait()
+        await self.accounts.follow_runs()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self.loop.stand_by())
+            while True:
+                await asyncio.sleep(SAVE_SECONDS)
+                await self.accounts.follow_runs()
 
     async def _decide(self) -> None:
         await self._timekeeper.asked.wait()
