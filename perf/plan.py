@@ -15,13 +15,13 @@ from dibs_shim.runtime.replica import Settings
 from perf import Sample, require, scaled
 from perf.driver import queue_tree
 from perf.memory import node_texts, pod_texts
-from perf.pauses import _Server
+from perf.server import Server
 
 _PODS_PER_NODE = 10
 _CPU = re.compile(r'"cpu": "[^"]*"')
 
 
-class _Cluster(_Server):
+class _Cluster(Server):
     def __init__(self, node_count: int, queues: int) -> None:
         super().__init__(node_count)
         self._queues = queues

@@ -8,7 +8,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from dibs.collector import tune_collector
-from perf import Sample, churn, core, memory, packing, pinned, plan, replay, viewers
+from perf import Sample, churn, core, memory, packing, pauses, pinned, plan, replay, viewers
 from perf.cluster import OnCluster
 from perf.turns import play
 from perf.turns.parts import PARTS
@@ -41,7 +41,12 @@ def all_runs(cluster: OnCluster, scale: float, trace: Path, swf: Path) -> dict[s
         for kind in ("whole", "shares")
     }
     on_trace["kth"] = partial(replay.trace, swf, scale)
+    on_replica = {"failover": pauses.failover, "pauses": pauses.jobs}
     return {
+        **{
+            name: partial(_in_own_process, partial(pauses.as_dibs_run, run, scale))
+            for name, run in on_replica.items()
+        },
         **{name: partial(_in_loop, run) for name, run in on_cluster.items()},
         **{name: partial(_in_own_process, run) for name, run in (core_runs(scale) | on_trace).items()},
     }

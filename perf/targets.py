@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from perf import Sample, pinned
+from perf.pauses import JOBS
 from perf.turns.parts import PARTS
 from perf.viewers import QUESTIONS
 
@@ -138,6 +139,15 @@ BENCHMARKS = {
     "large-gang": [
         Row("Core: large gang that fits, s", "gang fits: seconds", most=0.5),
         Row("Core: large gang that does not fit, s", "gang waits: seconds", most=0.5),
+    ],
+    "failover": [
+        Row("A standby, from the lease to its first bind, s", "failover: first bind", most=2),
+        Row("Its CPU in that time, s", "failover: cpu"),
+    ],
+    "pauses": [
+        Row("A cold start, CPU, s", "pauses: start", most=20),
+        *(Row(f"{job}: longest turn, ms", f"pauses: {job} turn", most=250) for job in JOBS),
+        *(Row(f"{job}: CPU, s", f"pauses: {job}") for job in JOBS),
     ],
     "memory": [Row("Large cluster, peak RSS, MiB", "memory: peak", most=1024)],
     "plan": [

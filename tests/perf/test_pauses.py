@@ -1,9 +1,9 @@
-import asyncio
+import pytest
 
-from dibs_shim.translate import REVIEWS_PER_TURN
 from perf import pauses
+from perf.targets import BENCHMARKS
 
 
-def test_every_job_ends_and_passes_its_checks_with_more_pods_than_one_turn_takes(capsys):
-    asyncio.run(pauses.main(REVIEWS_PER_TURN // 30 + 2))
-    assert "A rebuild" in capsys.readouterr().out
+@pytest.mark.parametrize(("name", "run"), [("pauses", pauses.jobs), ("failover", pauses.failover)])
+def test_it_passes_its_checks_and_gives_its_figures_with_more_pods_than_one_turn_takes(name, run):
+    assert {f"{name}: {figure}" for figure in run(0)} >= {row.figure for row in BENCHMARKS[name]}
