@@ -15,6 +15,7 @@ from dibs_core.model.application import Allocation, Gang, Step
 from dibs_core.model.states import Backing, Stage, Status
 from dibs_core.planning.world import World
 from dibs_core.queues.quota import ONE_APPLICATION, Account, SharedCharge, cost
+from dibs_core.records import Pod
 from dibs_core.resources import NOTHING, Resources, Tally
 
 
@@ -29,23 +30,33 @@ def audit(world: World, registry: Registry) -> list[str]:
 def _pods(registry: Registry) -> Iterator[str]:
     for task in registry.tasks.values():
         pod, allocation = task.pod, task.allocation
-        name = f"pod {pod.namespace}/{pod.name}"
         if allocation is None:
             if not pod.outcome and (pod.node or task.step >= Step.BINDING):
-                yield f"{name} is bound but not charged"
+                yield f"{_named(pod)} is bound but not charged"
         elif allocation.task is not task or pod.node not in (None, allocation.node.name):
-            yield f"{name} is charged to the wrong place"
+            yield f"{_named(pod)} is charged to the wrong place"
+        elif pod.shape is allocation.shape:
+            continue
         elif pod.node and not pod.placeholder and pod.shape.size != allocation.shape.size:
-            yield f"{name} requests {pod.shape.size} but is charged {allocation.shape.size}"
+            yield f"{_named(pod)} requests {pod.shape.size} but is charged {allocation.shape.size}"
     for app in registry.apps.values():
         if app.likeness != likeness_of(app):
             yield f"the run time of {app} is guessed from other work than it is"
 
 
+def _named(pod: Pod) -> str:
+    return f"pod {pod.namespace}/{pod.name}"
+
+
+def _differ(first: Tally, second: Tally) -> bool:
+    """Zeros do not count."""
+    return first != second and Resources(first) != Resources(second)
+
+
 def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
     found = 0
     for node in world.nodes.by_name.values():
-        allocatable = node.spec.allocatable if node.spec else NOTHING
+        allocatable = node.spec.allocatable.pairs if node.spec else ()
         free, after_finite = Tally(allocatable), Tally(allocatable)
         for allocation in world.ledger.on_node(node):
             found += 1
@@ -54,9 +65,7 @@ def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
             free.subtract(allocation.shape.size)
             if allocation.end == inf:
                 after_finite.subtract(allocation.shape.size)
-        if Resources(free) != Resources(node.free) or Resources(after_finite) != Resources(
-            node.free_after_finite
-        ):
+        if _differ(free, node.free) or _differ(after_finite, node.free_after_finite):
             yield f"node {node.name} has {Resources(free)} free, but the books say {Resources(node.free)}"
     if any(ask.min_resources for ask in world.backlog.lane_of):
         rooms = (Resources({name: max(0, n) for name, n in node.free.items()}) for node in world.nodes)
@@ -65,8 +74,8 @@ def _nodes(world: World, held: set[Allocation]) -> Iterator[str]:
         if sum(rooms, NOTHING) != summed:
             yield "the free room of all nodes is summed wrongly"
     recounted = Stranding(Meter())
-    for allocation in held:
-        recounted.count(allocation.shape, 1)
+    for shape, count in Counter(allocation.shape for allocation in held).items():
+        recounted.count(shape, count)
     if recounted.in_use != world.nodes.stranding.in_use:
         yield "the devices in use are summed wrongly"
     if found < len(held):
@@ -77,13 +86,14 @@ def _accounts(world: World, held: set[Allocation]) -> Iterator[str]:
     used: defaultdict[Account, Tally] = defaultdict(Tally)
     long_running: defaultdict[Account, Tally] = defaultdict(Tally)
     shares: set[tuple[Account, SharedCharge]] = set()
-    for allocation in held:
-        size, charges = allocation.shape.size, allocation.traits.charges
-        own, shared = cost(size, charges, allocation.node.pool, world.nodes.equivalents)
-        for account in allocation.accounts:
+    alike = Counter((a.shape, a.traits.charges, a.node.pool, a.accounts, a.end == inf) for a in held)
+    for (shape, charges, pool, accounts, endless), count in alike.items():
+        own, shared = cost(shape.size, charges, pool, world.nodes.equivalents)
+        own = own * count if count > 1 else own
+        for account in accounts:
             used[account].add(own)
             shares.update((account, share) for share in shared)
-            if allocation.end == inf:
+            if endless:
                 long_running[account].add(own)
     for account, (_, name, amount) in shares:
         used[account].add(Resources({name: amount}))
@@ -94,8 +104,8 @@ def _accounts(world: World, held: set[Allocation]) -> Iterator[str]:
             used[account].add(ONE_APPLICATION)
     for queue in world.tree.root.walk():
         for account in (queue.account, *queue.limits.values()):
-            truth, booked = Resources(used[account]), Resources(account.used)
-            if truth != booked or Resources(long_running[account]) != Resources(account.long_running):
+            if _differ(used[account], account.used) or _differ(long_running[account], account.long_running):
+                truth, booked = Resources(used[account]), Resources(account.used)
                 yield f"{account} uses {dict(truth)}, but the books say {dict(booked)}"
 
 
