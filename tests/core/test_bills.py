@@ -123,6 +123,17 @@ def test_use_goes_by_the_label_of_the_pod_or_else_of_the_first_pod(cluster):
     assert paid == {(("project", "a"),): 30, (("project", "b"),): 10}
 
 
+def test_a_pod_with_a_new_label_is_counted_under_it_from_then_on(cluster):
+    cluster.reconfigure(config(usage_labels=("project",)))
+    cluster.add_nodes(1, cpu=1)
+    job = cluster.submit(pods(cpu=1).having(traits=Labelled(project="a")))
+    cluster.advance(10)
+    cluster.change(job.pods[0], traits=Labelled(project="b"))
+    cluster.advance(30)
+    paid = Counter(core_seconds(take(cluster), lambda entry: entry.payer.labels))
+    assert paid == {(("project", "a"),): 10, (("project", "b"),): 30}
+
+
 def test_a_receipt_is_read_as_it_was_written():
     receipt = Receipt("h100", Resources({DEVICES: part(1, 7)}), (("ml/claim", Resources({DEVICES: 2})),))
     assert read_receipt(receipt_text(receipt)) == receipt

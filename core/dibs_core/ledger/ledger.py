@@ -95,11 +95,24 @@ class Ledger:
             self._nodes.forget_if_unused(allocation.node)
 
     def reshape(self, allocation: Allocation, shape: Shape, traits: Traits) -> None:
-        if allocation.shape.size != shape.size or allocation.traits != traits:
+        differs = allocation.traits != traits
+        takes_other_room = differs and (_takes_room(allocation.traits) or _takes_room(traits))
+        if allocation.shape.size != shape.size or takes_other_room:
             self._strike(allocation)
             allocation.shape, allocation.traits = shape, traits
             self._enter(allocation)
+        elif differs:
+            self._relabel(allocation, traits)
         allocation.shape = shape
+
+    def _relabel(self, allocation: Allocation, traits: Traits) -> None:
+        """Frees no room. Each bind comes to this, as the API server copies the node's zone to the pod."""
+        self._nodes.rules.remove(allocation.traits, allocation.node.name)
+        self._nodes.rules.add(traits, allocation.node.name)
+        self.changes.neighbours += (allocation.traits, traits)
+        self.changes.replan = True
+        allocation.traits = traits
+        self.billing.note(allocation)
 
     def reshape_around(self, allocation: Allocation, shape: Shape, traits: Traits) -> None:
         """Gives a slot's room a new shape, but never less than the placeholder that is on it."""
@@ -304,3 +317,8 @@ class Ledger:
             self.changes.grown[node] = None
         for account in allocation.accounts:
             (account.long_running.add if sign > 0 else account.long_running.subtract)(allocation.charge)
+
+
+def _takes_room(traits: Traits) -> bool:
+    """Whether they may stand for room that the size leaves out, such as a port or a device."""
+    return traits.stateful or bool(traits.charges)
