@@ -16,12 +16,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import aiohttp
+import msgspec
 import structlog
-from pydantic_core import from_json
 
+from dibs_shim.api import nesting
 from dibs_shim.api.call_limits import CallLimits
 from dibs_shim.api.credentials import Credentials
 
@@ -77,7 +78,7 @@ class Reply:
         return " ".join(self.body[:500].decode(errors="replace").split()) or f"HTTP {self.status}"
 
     def json(self) -> Any:
-        return from_json(self.body)
+        return nesting.load(self.body)
 
 
 def backoff(first: float = 0.05, most: float = 3) -> Iterator[float]:
@@ -96,6 +97,16 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> None:
 
 def describe_error(error: BaseException) -> str:
     return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
+
+
+def _encoded(body: object) -> bytes | None:
+    if body is None or isinstance(body, bytes):
+        return body
+    try:
+        return msgspec.json.encode(body)
+    except (UnicodeEncodeError, TypeError):
+        # msgspec writes neither half a surrogate pair nor a subclass of str.
+        return json.dumps(body).encode()
 
 
 class Client:
@@ -183,6 +194,11 @@ class Client:
             if not self._urgent_count:
                 self._calm.set()
 
+    @property
+    def busy(self) -> bool:
+        """Whether more writes that matter are under way than one namespace may send at once."""
+        return self._urgent_count > _URGENT_CALLS
+
     async def settle(self, seconds: float) -> bool:
         """Waits that long for the calls under way. True if no write that matters can land from now on."""
         await wait_for(self._calm, seconds)
@@ -218,8 +234,7 @@ class Client:
         self.credentials.refresh()
         if method != "GET" and not self.may_write():
             return Reply(0, b"not the leader", sent=False)
-        as_it_is = body is None or isinstance(body, bytes)
-        data = cast(bytes | None, body) if as_it_is else json.dumps(body, separators=(",", ":")).encode()
+        data = _encoded(body)
         try:
             async with (
                 asyncio.timeout(timeout or TIMEOUT),

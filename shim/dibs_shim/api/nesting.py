@@ -2,7 +2,10 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 _DEEPEST = 200
 _TEXT_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
@@ -11,6 +14,9 @@ _STEPS = {b"[": 1, b"{": 1, b"]": -1, b"}": -1}
 
 def load(text: bytes) -> Any:
     """Where the whole is too deep to parse, its deepest parts are null. Raises ValueError."""
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(text)
+    # This one is slower, and takes what msgspec refuses: half a surrogate pair, or a number such as 1e999.
     try:
         return json.loads(text)
     except RecursionError:
