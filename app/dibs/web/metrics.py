@@ -3,6 +3,7 @@
 from calendar import timegm
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 
 from prometheus_client import ProcessCollector, disable_created_metrics, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -18,6 +19,8 @@ from dibs_core.report.views import Views
 from dibs_core.resources import CPU, POOL, Tally, plain_name
 from dibs_shim.clock import clock
 from dibs_shim.runtime.replica import Replica
+
+_SAMPLES_AT_ONCE = 500
 
 
 def register_metrics(replica: Replica) -> None:
@@ -43,9 +46,19 @@ def scrape(replica: Replica, anonymous: bool = False) -> Steps[bytes]:
     families += yield from _usage(replica, shown)
     texts = []
     for family in families:
-        yield
-        texts.append(generate_latest(_Family(family)))
+        for text in _texts(family):
+            texts.append(text)
+            yield
     return b"".join(texts)
+
+
+def _texts(family: Metric) -> Iterator[bytes]:
+    """In parts, since thousands of queues would hold up the loop. Only the first keeps HELP and TYPE."""
+    part = copy(family)
+    for at in range(0, len(family.samples) or 1, _SAMPLES_AT_ONCE):
+        part.samples = family.samples[at : at + _SAMPLES_AT_ONCE]
+        text = generate_latest(_Family(part))
+        yield text.split(b"\n", 2)[2] if at else text
 
 
 class _Family(Collector):
