@@ -21,6 +21,7 @@ def devices_in(size: Resources) -> tuple[str, ...]:
     return tuple(name for name in size if is_extended(name) and not _FITTINGS.match(name))
 
 
+@lru_cache(maxsize=4096)
 def only_devices(size: Resources) -> Resources:
     return Resources({name: amount for name, amount in size.pairs if name.endswith(DEVICES)})
 

@@ -106,8 +106,7 @@ class Traits(Protocol):
     def __hash__(self) -> int: ...
 
 
-@dataclass(frozen=True, slots=True)
-class _Plain:
+class _Plain(NamedTuple):
     stateful: bool = False
     exclusion: None = None
     charges: tuple[Charge, ...] = ()
@@ -315,7 +314,7 @@ class Leeway:
         return 2 * began - self.since
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Checkpoint:
     """What a restart could not work out from an application's pods. It is kept where tenants cannot write."""
 

@@ -52,20 +52,26 @@ class Resources(Mapping[str, int]):
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Resources):
+        if type(other) is Resources:
             return self.pairs == other.pairs
         return self._amounts == other
 
     def __add__(self, other: "Resources") -> "Resources":
+        if not self.pairs:
+            return other
         total = Tally(self._amounts)
         total.add(other)
         return Resources(total)
 
     def __mul__(self, count: int) -> "Resources":
+        if count == 1:
+            return self
         return Resources({name: amount * count for name, amount in self.pairs})
 
     def __or__(self, other: "Resources") -> "Resources":
         """The larger figure of each resource."""
+        if other is self or not other.pairs:
+            return self
         return Resources({name: max(self.get(name, 0), other.get(name, 0)) for name in {*self, *other}})
 
     def __repr__(self) -> str:

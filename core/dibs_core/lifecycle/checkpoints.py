@@ -34,6 +34,8 @@ def save(ctx: Context, app: Application) -> None:
     if not (app.tasks and (app.gang or app.pinned or app.carriers or app.reclaimed or app.checkpoint.leeway)):
         return
     checkpoint = app.checkpoint = _current(ctx, app)
+    if checkpoint == NO_CHECKPOINT and not app.carriers:
+        return
     carriers = {task: saved for task, saved in app.carriers if task.live}
     if checkpoint != NO_CHECKPOINT and len(carriers) < _COPIES:
         for task in (next(iter(app.tasks)), next(reversed(app.tasks))):

@@ -149,7 +149,9 @@ def timed_out(ctx: Context, slot: Slot) -> None:
 
 
 def member_bound(ctx: Context, gang: Gang) -> None:
-    if not (gang.unready or gang.missing):
+    _, told = journal_of(gang.app).summaries.get("whole", (0, None))
+    just_told = told is not None and told[0] == ctx.now and told is gang.app.story[-1]
+    if not (gang.unready or just_told or gang.missing):
         members = counted(gang.members, "member")
         _sum_up(ctx, gang.app, "whole", lambda _: f"The gang is whole, with {members}.")
         journal_of(gang.app).summaries.pop(_LOST, None)

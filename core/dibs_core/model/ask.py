@@ -121,9 +121,9 @@ class Ask:
             if traits.charges or counted(shape.size, self.queue.equivalents) != shape.size:
                 self._count_charges()
             return
-        counts: Counter[Shape] = Counter()
+        counts: dict[Shape, int] = {}
         for need, size, _ in batches:
-            counts[need.shape] += size
+            counts[need.shape] = counts.get(need.shape, 0) + size
         pods = [need.task.pod for need, _, _ in batches if need.task]
         limits = [limit for n, _, _ in batches if n.task and (limit := time_limit_of(n.task)) is not None]
         if dict(self.counts) != counts:
