@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, partial
-from heapq import nsmallest
+from itertools import islice
 
 from dibs_core.cluster.eligible import outside
 from dibs_core.cluster.fits import Counts
@@ -63,9 +63,9 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
         trial.place(other.shape, other.traits, node)
     refusals, gaps, too_small, closed = _refusals(world, ask, trial.choice, need, tallies(places), stateful)
     total = sum((shape.size * count for shape, count in rest.items()), NOTHING)
-    closest = nsmallest(
-        rest.total(), gaps.values() or too_small, key=lambda gap: [gap.get(n, 0) for n in total]
-    )
+    kinds = Counter(gaps.values() or too_small)
+    ranked = sorted(kinds, key=lambda gap: [gap.get(n, 0) for n in total])
+    closest = list(islice((gap for gap in ranked for _ in range(kinds[gap])), rest.total()))
     lacking = {name for gap in set(closest) for name in gap}
     short = Tally({name: total[name] - need.shape.size[name] * len(closest) for name in lacking})
     for gap, count in Counter(closest).items():
@@ -83,7 +83,7 @@ def _shortage(world: World, ask: Ask, trial: Trial) -> Shortage:
             [
                 _FILLED,
                 *elsewhere,
-                *map(_lack, set(gaps.values())),
+                *map(_lack, kinds if gaps else ()),
                 *(_lack(gap, True) for gap in set(too_small)),
             ]
         ),
@@ -124,6 +124,11 @@ def _lack(gap: Resources, empty: bool = False) -> str:
     return f"lack {listing(list(gap))}" + " even when empty" * empty
 
 
+def _too_small(size: Resources, offered: Resources) -> tuple[Resources, str]:
+    gap = size.beyond(offered)
+    return gap, _lack(gap, empty=True)
+
+
 def _refusals(
     world: World, ask: Ask, choice: Choice, need: Need, taken: dict[Node, Tally], placed: bool
 ) -> tuple[Counter[str], dict[Node, Resources], list[Resources], dict[str, bool]]:
@@ -134,7 +139,7 @@ def _refusals(
     gaps: dict[Node, Resources] = {}
     too_small: list[Resources] = []
     closed: dict[str, bool] = {}
-    small = cache(size.beyond)
+    small = cache(partial(_too_small, size))
     known: dict[tuple[int, ...], tuple[Resources, str]] = {}
     selector = world.nodes.eligible.near_volumes(need.shape, need.traits).selector
     suited, backfill = world.nodes.eligible.nodes(selector), BackfillFilter(world, ask, ())
@@ -142,8 +147,8 @@ def _refusals(
     for node in suited:
         refusal = f"lack the label {label}" if label and node.label(label) is None else None
         if refusal is None and node.spec and not size.fits(node.spec.allocatable):
-            too_small.append(small(node.spec.allocatable))
-            refusal = _lack(too_small[-1], empty=True)
+            gap, refusal = small(node.spec.allocatable)
+            too_small.append(gap)
         if refusal is None and (pool := choice.pools.get(need.shape, node.pool)) != node.pool:
             refusal = outside(pool)
         if refusal is None and (window := backfill.window_at(node)):
@@ -153,9 +158,9 @@ def _refusals(
         if node in taken and not placed:
             free = Tally({name: amount - taken[node].get(name, 0) for name, amount in free.items()})
         if refusal is None and not size.fits(free):
-            room = tuple([max(0, min(amount, free.get(name, 0))) for name, amount in size.pairs])
+            room = tuple([n if (n := free.get(name, 0)) < amount else amount for name, amount in size.pairs])
             if room not in known:
-                gap = size.beyond(dict(zip(size, room, strict=True)))
+                gap = size.beyond({name: max(0, n) for name, n in zip(size, room, strict=True)})
                 known[room] = (gap, _lack(gap))
             gaps[node], refusal = known[room][0], _FILLED if node in taken else known[room][1]
         if refusal is None and node_filter and node.spec:
