@@ -24,6 +24,11 @@ class Pin:
     """For the selector's other nodes."""
 
 
+CORDONED = "are cordoned"
+UNSELECTED = "do not match"
+"""Begins the refusals that follow from the pod's own choice of nodes."""
+
+
 class Rules:
     """The rules of a cluster that has none. The shim overrides every method, without I/O.
 
@@ -145,6 +150,10 @@ class Rules:
         The member is expected to be `like` that pod otherwise. The placeholder is made for `owner`.
         """
         return size, size
+
+    def owner(self, pod: Pod) -> str | None:
+        """The workload whose template the pod was made from, as in `job/train`."""
+        return None
 
     def needs_preparing(self, traits: Traits, in_gang: bool) -> bool:
         """Whether a `Prepare` must come before the pod's `Bind`."""

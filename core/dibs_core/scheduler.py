@@ -18,11 +18,13 @@ from dibs_core.mentions import in_full
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.world import World
 from dibs_core.records import NodeSpec, Outcome, Pod, Progress
+from dibs_core.report.advice import IN_BRIEF, IN_FULL
 from dibs_core.report.audit import audit
 from dibs_core.report.discretion import tenant_of, word_decision, word_wait
-from dibs_core.report.explain import Explainer, Wait
+from dibs_core.report.explain import Explainer
 from dibs_core.report.playout import Playouts
 from dibs_core.report.views import Views
+from dibs_core.report.wait import Wait
 from dibs_core.rules import Rules
 
 
@@ -144,19 +146,19 @@ class Scheduler:
             )
         return self._explainer[1]
 
-    def explain(self, uid: str, now: float) -> Wait | None:
+    def explain(self, uid: str, now: float, in_a_list: bool = False) -> Wait | None:
         """Why the pod waits, with all names, for viewers. None if it does not, or is about to be bound."""
-        wait = self._wait(uid, now)
+        wait = self._wait(uid, now, IN_BRIEF if in_a_list else IN_FULL)
         return word_wait(wait, in_full) if wait else None
 
     def explain_to_tenant(self, pod: Pod, now: float) -> Wait | None:
-        """The same as it may be written on the pod."""
-        wait = self._wait(pod.uid, now)
+        """The same as it may be written on the pod, which has no place for advice."""
+        wait = self._wait(pod.uid, now, steps=0)
         return word_wait(wait, tenant_of(self._ctx.registry, pod)) if wait else None
 
-    def _wait(self, uid: str, now: float) -> Wait | None:
+    def _wait(self, uid: str, now: float, steps: int) -> Wait | None:
         task = self._ctx.registry.tasks.get(uid)
-        return self._explain_at(now).pod(task) if task else None
+        return self._explain_at(now).pod(task, steps) if task else None
 
     def progress(self, namespace: str, application: str) -> Progress:
         """Costs one pass over the application's pods."""

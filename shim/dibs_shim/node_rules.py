@@ -9,6 +9,7 @@ from dibs_core.resources import NOTHING, Resources
 from dibs_core.rules import Label, NodeFilter, Penalty, Pin, Rules
 from dibs_shim.devices.alternatives import alternatives, narrowed
 from dibs_shim.devices.rules import Devices, declared_uses
+from dibs_shim.objects.owners import owners
 from dibs_shim.rules.affinity import Affinity
 from dibs_shim.rules.binding import out_of_reach
 from dibs_shim.rules.budgets import Budgets
@@ -21,6 +22,7 @@ from dibs_shim.rules.quotas import Quotas
 from dibs_shim.rules.selectors import NodeTerm, Selector, preference_penalty, selector_of
 from dibs_shim.rules.spread import Spreading
 from dibs_shim.rules.taints import taint_penalty, taints_of
+from dibs_shim.rules.templates import pod_template
 from dibs_shim.rules.traits import Neighbours, PodTraits, traits_of
 from dibs_shim.rules.volumes import Volumes
 
@@ -261,6 +263,11 @@ class KubernetesRules(Rules):
 
     def quota_costs(self, size: Resources, like: Pod, owner: Pod) -> tuple[Resources, Resources]:
         return self.quotas.costs(size, like, owner)
+
+    def owner(self, pod: Pod) -> str | None:
+        template = pod_template(pod)
+        found = owners(template.controller_kind, template.controller_name, traits_of(pod.traits).labels)
+        return found[-1] if found else None
 
     def needs_preparing(self, traits: Traits, in_gang: bool) -> bool:
         return (in_gang and self.rehearse_binds) or (

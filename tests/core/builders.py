@@ -112,9 +112,9 @@ class ToyRules(Rules):
         self.placed[getattr(traits, "apart", None), node] -= 1
 
     def static_filter(self, selector, node):
-        if node.taints:
-            return "are cordoned"
-        return None if all(node.labels.get(k) == v for k, v in selector) else "do not match the selector"
+        if not all(node.labels.get(k) == v for k, v in selector):
+            return "do not match the selector"
+        return "are cordoned" if node.taints else None
 
     def filter(self, shape, traits):
         if word := getattr(traits, "apart", None):

@@ -42,12 +42,12 @@ def test_holders_and_the_work_ahead_are_named_within_a_namespace_or_queue_and_to
     colleague = cluster.submit(of("bank", "b", pods(cpu=6)))
     neighbour = cluster.submit(of("lab", "a", pods(cpu=7)))
 
-    assert "Held by 2 applications in root.a and a pod in another namespace." in told(stranger)
+    assert "In use by 2 applications in root.a and a pod in another namespace." in told(stranger)
     assert "when an application in root.a ends" in told(stranger)
-    assert f"Held by bank/merger, bank/layoffs and other/{agent.name}." in stranger.wait.message
+    assert f"In use by bank/merger, bank/layoffs and other/{agent.name}." in stranger.wait.message
     assert [name for name, _ in stranger.wait.holders][:2] == ["bank/merger", "bank/layoffs"]
     for job in (colleague, neighbour):
-        assert "Held by bank/merger, bank/layoffs and a pod in another namespace." in told(job)
+        assert "In use by bank/merger, bank/layoffs and a pod in another namespace." in told(job)
     assert f"behind lab/{stranger.name}" in told(colleague)
 
 

@@ -12,9 +12,10 @@ def test_gang_is_told_what_is_short_what_refuses_it_who_has_the_room_and_when_it
     wait = cluster.submit(gang(5, cpu=2, gpu=1), "train").wait
     assert wait.reason == Reason.UNSCHEDULABLE
     assert wait.message == (
+        "The nodes that suit it are short of gpu. "
         "Gang train needs 5 x (cpu 2, gpu 1); 3 fit now, short by gpu 2. "
         "Of 8 nodes, 3 have room only for the pods that fit now, 2 lack gpu, 2 are cordoned "
-        "and 1 lacks gpu even when empty. Held by team/etl. "
+        "and 1 lacks gpu even when empty. In use by team/etl. "
         "First in root.team; starts by 13:57 UTC, when team/etl ends."
     )
 
@@ -23,6 +24,7 @@ def test_pod_larger_than_any_node_is_told_by_how_much(cluster):
     cluster.add_nodes(1, memory="1Gi")
     cluster.add_nodes(1, memory="2Gi")
     assert cluster.submit(pods(memory="3Gi")).wait.message == (
+        "No node that admits it is large enough. "
         "The pod needs memory 3Gi, short by memory 1Gi. Of 2 nodes, 2 lack memory even when empty. "
         "It could not start even if all finite work ended, so it blocks no one in root.team."
     )
@@ -58,6 +60,6 @@ def test_gang_that_no_node_has_the_label_for_is_not_told_to_ask_for_less(cluster
     cluster.add_nodes(2, cpu=4)
     job = cluster.submit(gang_of(group("workers", 2, cpu=1), topology="rack"))
     assert job.wait.fixes == (
-        "Change its constraints, or the nodes that lack the label rack.",
+        "Change its constraints, so that more nodes suit it.",
         "Add nodes that suit it with one value of rack, with room for 2 x (cpu 1).",
     )

@@ -87,12 +87,13 @@ def test_quota_that_is_freed_opens_room_that_was_free_all_along(cluster):
     assert models(cluster, job) == {"a100": 1}
 
 
-def test_wait_names_the_pool_that_is_short_and_one_that_has_room(cluster):
+def test_wait_names_the_pool_that_is_short_and_none_that_the_pods_have_chosen_against(cluster):
     setup(cluster)
-    job = cluster.submit(gang(3, on=H100, **gpus(4)))
-    assert "in pool h100; 2 fit now" in job.wait.message and "room in pool a100" not in job.wait.message
     cluster.add_nodes(1, {"model": "a100"}, cpu=8, **{GPU: 4})
-    assert "There is room in pool a100" in job.wait.message
+    wait = cluster.submit(gang(3, on=H100, **gpus(4))).wait
+    assert "in pool h100; 2 fit now" in wait.message and "Of 2 nodes that it selects" in wait.message
+    assert "a100" not in wait.message and "selector" not in wait.message
+    assert wait.fixes == (f"Add nodes that suit it in pool h100, with room for 1 x (cpu 1, {GPU} 4).",)
 
 
 def test_group_of_gpus_stays_in_one_pool_but_one_of_cpus_need_not(cluster):

@@ -498,7 +498,7 @@ def test_room_is_not_kept_for_a_gang_that_will_not_restart(cluster, why):
         cluster.finish(job, outcome=Outcome.FAILED, expelled=True)
     else:
         cluster.delete(job)
-        assert f"Held by team/{job.name.partition('~')[0]}" in other.wait.message
+        assert f"In use by team/{job.name.partition('~')[0]}" in other.wait.message
         cluster.describe(job.name, None) if why == "has no owner" else cluster.advance(60)
     assert other.placed == 2
 

@@ -85,7 +85,7 @@ def test_partitions_and_whole_gpus_share_a_node(cluster, claims):
     cluster.create(pod("whole", resources={GPU: 1}))
     cluster.wait_running("whole")
     cluster.create(pod("next", **using("one")))
-    cluster.wait_reason("next", "Unschedulable", "Held by")
+    cluster.wait_reason("next", "Unschedulable", "In use by")
     cluster.finish("g-0", "g-1")
     cluster.wait_running("next")
 

@@ -42,7 +42,7 @@ def test_the_example_runs_whole_and_the_next_gang_gets_its_devices(cluster, clai
     assert books(dibs)["nodes"][GPUS] == 8
 
     cluster.create(*gang("next", 3, resourceClaims=claiming(template="two-h100")))
-    message = cluster.wait_reason("next-2", "Unschedulable", "Held by")
+    message = cluster.wait_reason("next-2", "Unschedulable", "In use by")
     assert f"1 has no devices of class {DRIVER} matching `{HOPPER}`" in message
     assert f"short by {GPUS} 6" in message and "/train" in message
     cluster.finish(*train[:2])

@@ -39,10 +39,12 @@ def test_a_waiting_pod_counts_the_nodes_by_the_rule_that_refused_them(cluster):
     cluster.start_dibs()
     cluster.create(pod("p", nodeSelector=ssd, containers=on_port_80()))
     message = cluster.wait_reason("p", "Unschedulable")
-    assert "3 do not match the node selector (disk=ssd)" in message
+    assert "Of 6 nodes that it selects" in message
     assert "2 are untolerated (taint spot)" in message
     assert "2 are cordoned" in message
     assert "2 have host port 80/TCP in use" in message
+    cluster.create(pod("q", nodeSelector={"disk": "tape"}))
+    cluster.wait_reason("q", "Unschedulable", "9 do not match the node selector (disk=tape)")
 
 
 def test_a_waiting_pod_starts_when_a_node_changes(cluster):

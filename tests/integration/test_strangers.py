@@ -18,9 +18,9 @@ def test_conditions_and_events_give_a_strangers_queue_and_viewers_get_its_name(c
     cluster.wait_running("merger")
 
     cluster.create(pod("patient", memory="1Gi", queue="idle"))
-    cluster.wait_reason("patient", "Unschedulable", "Held by an application in root.borrower.")
+    cluster.wait_reason("patient", "Unschedulable", "In use by an application in root.borrower.")
     why = dibs.get(f"/ws/v1/dibs/why?pod=patient&namespace={cluster.namespace}")
-    assert f"Held by {bank}/merger." in why.data.decode()
+    assert f"In use by {bank}/merger." in why.data.decode()
 
     cluster.create(pod("lawsuit", memory="1Gi", queue="owner"))
     assert "of an application in root.borrower" in cluster.wait_event("lawsuit", "Preempting")["message"]

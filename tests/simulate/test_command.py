@@ -81,10 +81,10 @@ STUCK_ROWS = [
 def test_what_did_not_run_counts_in_its_row_and_under_its_own_name(stuck, tmp_path):
     result = simulate(*stuck, "--csv", tmp_path / "jobs.csv")
     assert [" ".join(row) for row in table(result)] == STUCK_ROWS
-    assert "Job wide never started. Gang wide needs 3 x" in result.stdout
+    assert "Job wide never started. The nodes that suit it are short of" in result.stdout
     unrun = [row for row in rows(tmp_path / "jobs.csv") if not row["wait"]]
     assert [(row["outcome"], row["slowdown"], row["reason"].split()[:2]) for row in unrun] == [
-        ("never started", "", ["Gang", "wide"]),
+        ("never started", "", ["The", "nodes"]),
         ("timed out", "", ["Gang", "hasty"]),
     ]
 

@@ -75,7 +75,7 @@ def _wait(wait: WaitView, no_start: str) -> Iterator[str]:
     yield from _field("Reason", [wait.reason])
     yield from _field("Message", [wait.message])
     yield from _field("Short by", [describe(wait.short)] if wait.short else [])
-    yield from _field("Held by", [f"{holder.name} ({sizes(holder.resources)})" for holder in wait.holders])
+    yield from _field("In use by", [f"{holder.name} ({sizes(holder.resources)})" for holder in wait.holders])
     yield from _field("Ahead", [wait.ahead] if wait.ahead else [])
     yield from _field("Start", ["promised: " * start.promised + start.text if start else no_start])
     yield from _field("To fix", wait.fixes)

@@ -1,71 +1,112 @@
-"""What would end a wait. Each piece of advice is enough, by itself, to remove the cause that it answers."""
+"""What would end a wait in line. Each piece of advice is enough by itself, from the ask's own place."""
 
 from collections.abc import Sequence
 from functools import partial
 
-from dibs_core.model.ask import Ask
-from dibs_core.model.choices import choices
+from dibs_core.model.ask import Ask, Places
+from dibs_core.model.choices import Choice, choices
 from dibs_core.placement.topology import find_places
 from dibs_core.planning.earmarks.backfill import BackfillFilter, Earmark
 from dibs_core.planning.earmarks.earliest import closing
-from dibs_core.planning.earmarks.plan import search_steps
+from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.shortage import Shortage
+from dibs_core.planning.verdict import Cause
 from dibs_core.planning.world import World
-from dibs_core.queues.quota import APPLICATIONS
-from dibs_core.report import phrases
-from dibs_core.resources import Resources, describe
+from dibs_core.report.causes import rule_in_the_way, unsuited
+from dibs_core.report.finding import Finding
+from dibs_core.report.growth import Growth
+from dibs_core.rules import CORDONED
+from dibs_core.words import listing
 
+IN_FULL, IN_BRIEF = 400_000, 1000
+"""The steps for counting the work ahead: for a question about one application, and for a row of a list."""
 _START_SLACK = 2
 
 
-def raise_quotas(ask: Ask, charge: Resources) -> str:
-    raises = []
-    for account in ask.limited:
-        excess = dict(account.excess(charge, account.used))
-        if more := excess.pop(APPLICATIONS, 0):
-            raises.append(f"maxapplications of {account} by {more}")
-        if excess:
-            raises.append(
-                f"{account if account.holder else f'the maximum of {account}'} by {describe(excess)}"
-            )
-    return f"Raise {' and '.join(raises)}."
+def advice(world: World, plan: Plan, ask: Ask, found: Finding, more: Growth) -> tuple[str, ...]:
+    verdict, grow = found.verdict, [more.advice] * bool(more.advice)
+    if account := verdict.account:
+        too_large = not account.allows(ask.total | verdict.choice.charge(ask), {})
+        return (*grow, *["Ask for less, or use another queue."] * too_large)
+    if verdict.cause is Cause.TOTAL:
+        return (*grow, *["Lower the PodGroup's minResources."] * more.alone)
+    if found.lack:
+        too_large = bool(found.lack.short) and not (
+            found.possible or world.nodes.eligible.pools(ask.first.shape)
+        )
+        return (
+            *_other_nodes(world, ask, verdict.choice, found.lack, more),
+            *grow,
+            *["Ask for less."] * too_large,
+        )
+    if verdict.cause is Cause.STRICT:
+        return (*_out_of_turn(world, ask, verdict.choice, plan.ahead_of(ask)), *grow)
+    if verdict.cause is Cause.EARMARK and verdict.earmark and not verdict.earmark.joining:
+        return (*_backfill(world, ask, plan.ahead_of(ask)), *grow)
+    return tuple(grow)
 
 
-def find_room(world: World, ask: Ask, lack: Shortage, feasible: bool, pool: str) -> tuple[str, ...]:
-    """Whole pods, since the room that is left over on several nodes does not add up to one."""
-    label = ask.app.gang.spec.topology if ask.app.gang else None
-    where = f" with {label}={lack.domain}" if lack.domain else f" with one value of {label}" if label else ""
-    apart = ask.exclusion and ask.size > 1 and f", each in a new {ask.exclusion[0] or 'node'}"
-    apart = apart or phrases.slices(ask)
-    backlog = world.backlog
-    behind = not ask.ignores_earmarks and bool(backlog.head_before(ask) or backlog.heads.before(ask))
-    room = phrases.pods(lack.rest or ask.counts) + (apart or "") + ", besides the work ahead of it" * behind
-    fixes = [f"Add nodes that suit it{pool.replace(' and ', ' or ')}{where}, with room for {room}."]
-    if lack.looks_free:
-        fixes[0] += " An autoscaler adds none while a closed node looks free to it, unless that is cordoned."
-    if barred := [phrase for phrase, _ in lack.refusals if phrase not in lack.for_room]:
-        change = f"Change its constraints, or the nodes that {barred[0]}."
-        fixes.insert(bool(lack.short), change)
-    fixes[:0] = _before_maintenance(world, ask) if ask.finite and not behind else ()
-    if lack.short and not feasible:
-        fixes.append("Ask for less.")
-    return tuple(fixes)
+def _out_of_turn(world: World, ask: Ask, choice: Choice, ahead: Sequence[Earmark]) -> tuple[str, ...]:
+    """Only for the first work behind the head, since any before it would pass first."""
+    change = f"Set dibs.order to backfill on {ask.queue.path}"
+    if world.backlog.lane_of[ask].line.first_asks(2)[-1] is not ask:
+        return ()
+    if _places(ask, BackfillFilter(world, ask, ahead, choice)):
+        return (f"{change}.",)
+    fits = _places(ask, BackfillFilter(world, ask, (), choice))
+    deadlines = _backfill(world, ask, ahead) if fits and ahead else ()
+    return tuple(f"{change}, and {deadline[0].lower()}{deadline[1:]}" for deadline in deadlines)
+
+
+def _places(ask: Ask, backfill: BackfillFilter) -> Places | None:
+    if not backfill.within_quota(ask.charge):
+        return None
+    with backfill.trial() as trial:
+        return trial.attempt(search_steps(ask), partial(find_places, trial, ask))
+
+
+def _other_nodes(world: World, ask: Ask, choice: Choice, lack: Shortage, more: Growth) -> list[str]:
+    """A pod that some nodes admit has its constraints on purpose, unless they alone keep it from room."""
+    fixes = [*_uncordon(world, ask, choice, lack), *_before_maintenance(world, ask)] if more.alone else []
+    unmet = unsuited(world, ask) and CORDONED not in dict(lack.refusals)
+    if not fixes and (unmet or (not lack.short and rule_in_the_way(world, ask, lack))):
+        fixes.append("Change its constraints, so that more nodes suit it.")
+    return fixes
+
+
+def _uncordon(world: World, ask: Ask, choice: Choice, lack: Shortage) -> list[str]:
+    """Only where counting shows that it then fits."""
+    if (
+        ask.stateful
+        or ask.topological
+        or len(ask.counts) > 1
+        or not lack.rest
+        or CORDONED not in dict(lack.refusals)
+    ):
+        return []
+    ((shape, _),), missing, names = choice.counts(ask), lack.rest[0][1], []
+    for node in world.nodes:
+        closed = node.lost or node in world.windows
+        if not closed and world.nodes.refusal(shape, node) == CORDONED and shape.size.fits(node.free):
+            names.append(node.name)
+            missing -= shape.size.copies(node.free)
+        if missing <= 0:
+            return [f"Uncordon {listing(names)}."]
+    return []
 
 
 def _before_maintenance(world: World, ask: Ask) -> tuple[str, ...]:
     """If it would fit now, with the nodes whose windows are yet to begin."""
     coming = any(window.start > world.now for windows in world.windows.values() for window in windows)
-    for choice in choices(world.nodes, ask) if coming and ask.within_quota(ask.charge) else ():
+    for choice in choices(world.nodes, ask) if coming and ask.finite else ():
         brief = BackfillFilter(world, ask, (), choice)
         brief.duration = brief.stay = 0
-        with brief.trial() as trial:
-            places = trial.attempt(search_steps(ask), partial(find_places, trial, ask))
-        if windows := closing(world, ask, (node for _, node in places or ())):
+        if windows := closing(world, ask, (node for _, node in _places(ask, brief) or ())):
             return _deadline(world, ask, min(windows).start)
     return ()
 
 
-def backfill(world: World, ask: Ask, ahead: Sequence[Earmark]) -> tuple[str, ...]:
+def _backfill(world: World, ask: Ask, ahead: Sequence[Earmark]) -> tuple[str, ...]:
     return _deadline(world, ask, min(mark.gap_ends for mark in ahead))
 
 

@@ -8,7 +8,7 @@ from dibs_core.decisions import Decision, Evict, Fail, NodeWarning, Notice
 from dibs_core.lifecycle.registry import Registry
 from dibs_core.mentions import as_seen_from, in_full
 from dibs_core.records import Pod
-from dibs_core.report.explain import Wait
+from dibs_core.report.wait import Wait
 
 Reader = Callable[[str], str]
 

@@ -63,12 +63,12 @@ def pods(counts: Counts) -> str:
     return listing([f"{count} x ({size})" for size, count in sizes.items()])
 
 
-def refusals(counts: Sequence[tuple[str, int]]) -> str:
+def refusals(counts: Sequence[tuple[str, int]], which: str = "") -> str:
     """As in "Of 12 nodes, 8 lack cpu and 4 are cordoned"."""
     total = sum(count for _, count in counts)
     parts = [f"{count} {_of_one(phrase) if count == 1 else phrase}" for phrase, count in counts]
     text = "; ".join(parts[:6]) if any(" and " in part for part in parts) else listing(parts, 6)
-    return f"Of {total} node{'s' * (total != 1)}, {text}."
+    return f"Of {total} node{'s' * (total != 1)}{which}, {text}."
 
 
 def _of_one(phrase: str) -> str:

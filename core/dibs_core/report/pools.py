@@ -32,15 +32,10 @@ def elsewhere(world: World, ask: Ask, verdict: Verdict) -> str:
         return ""
     others = [_standing(world, ask, other) for other in verdict.others[:_SHOWN]]
     tried = {pool for each in (verdict, *verdict.others) for pool in tried_in(world, ask, each)}
-    unsuited = []
     for pool in (pool for pool in _with_room(world, ask) if pool not in tried):
         charge = ask.charge_in({shape: pool for shape, _ in ask.counts})
         if account := next((a for a in ask.limited if not a.allows(charge, a.used)), None):
             others.append(f"There is room in pool {pool}, but {_exceeding(account, charge)}.")
-        else:
-            unsuited.append(pool)
-    if unsuited:
-        others.append(f"There is room in {_pools(unsuited)}, but not on nodes that it may use.")
     if ask.size > 1 and any(other.cause is Cause.ROOM for other in verdict.others) and ask.first.extended:
         others.append("A group with extended resources or devices stays in one pool.")
     return " ".join(others)
@@ -65,12 +60,15 @@ def _exceeding(account: Account, charge: Resources) -> str:
 
 
 def _with_room(world: World, ask: Ask) -> list[str]:
-    """By sizes and maintenance alone."""
+    """On nodes that admit it, by sizes and maintenance alone."""
+    if not any(account.in_pools for account in ask.limited):
+        return []
     backfill = BackfillFilter(world, ask, ())
     lacking = {pool: dict(ask.counts) for pool in world.nodes.pools}
-    for node in (node for node in world.nodes.by_name.values() if node.pool and not backfill.window_at(node)):
-        for shape in lacking[node.pool]:
-            lacking[node.pool][shape] -= shape.size.copies(node.free)
+    for shape, _ in ask.counts:
+        for node in world.nodes.eligible.nodes(shape.selector):
+            if node.pool and not backfill.window_at(node):
+                lacking[node.pool][shape] -= shape.size.copies(node.free)
     return [pool for pool, counts in lacking.items() if max(counts.values()) <= 0]
 
 

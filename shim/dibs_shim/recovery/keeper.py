@@ -13,7 +13,7 @@ from dibs_core.decisions import Bind, Decision, WakeAt
 from dibs_core.facts import ConfigReplaced, ControlsChanged, Fact, PodChanged
 from dibs_core.faults import ApplicationFault
 from dibs_core.records import Pod
-from dibs_core.report.explain import Wait
+from dibs_core.report.wait import Wait
 from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import wait_for
 from dibs_shim.clock import clock

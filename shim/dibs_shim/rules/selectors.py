@@ -6,16 +6,16 @@ from typing import NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from dibs_core.records import NodeSpec
-from dibs_core.rules import Penalty
+from dibs_core.rules import UNSELECTED, Penalty
 from dibs_shim.rules.device_requests import ClaimSpec
 from dibs_shim.rules.labels import Requirement, Requirements, meets
 from dibs_shim.rules.taints import Tolerations, taint_refusal, taints_of
 
-NO_AFFINITY = "do not match the node affinity"
+NO_AFFINITY = f"{UNSELECTED} the node affinity"
 
 
 def mismatch(requirement: Requirement) -> str:
-    return f"do not match the node selector ({requirement.key}={''.join(requirement.values)})"
+    return f"{UNSELECTED} the node selector ({requirement.key}={''.join(requirement.values)})"
 
 
 class NodeTerm(NamedTuple):
@@ -89,9 +89,9 @@ class Selector:
         return Selector.of(self.demands, self.tolerations, self.preferences, self.features, devices)
 
     def refusal(self, node: NodeSpec) -> str | None:
-        """The static rules, but for devices."""
+        """The static rules, but for devices. A taint matters only on a node that the pod selects."""
         return (
-            taint_refusal(self.tolerations, node) or self.demands.refusal(node) or self.feature_refusal(node)
+            self.demands.refusal(node) or self.feature_refusal(node) or taint_refusal(self.tolerations, node)
         )
 
     def feature_refusal(self, node: NodeSpec) -> str | None:

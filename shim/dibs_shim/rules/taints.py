@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, cast
 
 from dibs_core.records import NodeSpec
-from dibs_core.rules import Penalty
+from dibs_core.rules import CORDONED, Penalty
 
 COMPARISONS = ("Gt", "Lt")
 
@@ -72,11 +72,12 @@ def untolerated(tolerations: tuple[Tolerations, ...], taints: Iterable[Taint]) -
 
 def taint_refusal(tolerations: tuple[Tolerations, ...], node: NodeSpec) -> str | None:
     taints = taints_of(node)
-    if taints.cordoned and untolerated(tolerations, [_CORDON]):
-        return "are cordoned"
-    if taints.hard and (left := untolerated(tolerations, taints.hard)):
-        return f"are untolerated (taint {left[0].key})"
-    return None
+    left = untolerated(tolerations, taints.hard) if taints.hard else []
+    for taint in left:
+        # A cordon comes last, so that it is named only where lifting it would do.
+        if taint.key != _CORDON.key or not taints.cordoned:
+            return f"are untolerated (taint {taint.key})"
+    return CORDONED if taints.cordoned and (left or untolerated(tolerations, [_CORDON])) else None
 
 
 def taint_penalty(tolerations: tuple[Tolerations, ...], nodes: Iterable[NodeSpec]) -> Penalty | None:

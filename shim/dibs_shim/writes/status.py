@@ -12,7 +12,7 @@ from typing import NamedTuple
 import structlog
 
 from dibs_core.records import Pod, Reason
-from dibs_core.report.explain import Wait
+from dibs_core.report.wait import Wait
 from dibs_shim.api import pods
 from dibs_shim.api.client import STRATEGIC_PATCH, Client, wait_for
 from dibs_shim.api.times import timestamp

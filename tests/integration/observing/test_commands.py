@@ -45,7 +45,7 @@ def test_why_says_what_is_short_who_holds_it_when_it_starts_and_what_would_fix_i
     for label, start in [
         ("Reason", "QuotaExceeded\n"),
         ("Short by", "cpu 2\n"),
-        ("Held by", "data/report (cpu 10)\n"),
+        ("In use by", "data/report (cpu 10)\n"),
         ("Start", "estimated to start about"),
         ("To fix", "Raise the maximum of queue root.data.adhoc by cpu 2."),
     ]:

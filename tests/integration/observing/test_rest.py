@@ -127,7 +127,7 @@ def test_an_application_shows_its_allocations_and_placeholders(busy, dibs):
 def test_a_waiting_application_shows_its_requests_and_why_they_wait(dibs):
     app = read(dibs, f"{P}/application/pretrain")
     assert (len(app["requests"]), app["pendingResource"][GPU], app["hasReserved"]) == (6, 24, True)
-    assert app["requests"][0]["allocationLog"][0]["message"].startswith("Gang pretrain needs 6 x")
+    assert "Gang pretrain needs 6 x" in app["requests"][0]["allocationLog"][0]["message"]
 
 
 def test_a_node_tells_our_pods_from_others_and_shows_earmarks(dibs):

@@ -237,7 +237,7 @@ def test_a_device_that_any_claim_lists_is_taken(rig, consumer, finalizers):
     rig.create(device_claim("theirs"), device_claim("ours"))
     allocate(rig, "theirs", "a/gpu-0", consumer, finalizers)
     rig.create(pod("p", resourceClaims=claiming("ours")))
-    assert f"has too few free devices of class {DRIVER}. Held by claim ml/theirs." in rig.why("p").message
+    assert f"has too few free devices of class {DRIVER}. In use by claim ml/theirs." in rig.why("p").message
     rig.delete("ResourceClaim", "theirs")
     assert rig.placed == {"p": "a"}
 
@@ -247,7 +247,7 @@ def test_a_wait_names_the_selector_that_is_short_and_who_holds_its_devices(rig):
     rig.create(claim_template("hopper", request(selector=HOPPER)), pod("first", **using("hopper")))
     rig.create(pod("second", **using("hopper")))
     message = rig.why("second").message
-    assert f"too few free devices of class {DRIVER} matching `{HOPPER}`. Held by pod ml/first." in message
+    assert f"too few free devices of class {DRIVER} matching `{HOPPER}`. In use by pod ml/first." in message
     rig.finish("first")
     assert rig.held == {"second": ["a/gpu-0"]}
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from dibs_core.records import Pod, Reason
-from dibs_core.report.explain import Wait
+from dibs_core.report.wait import Wait
 from dibs_shim.api.client import Reply
 from dibs_shim.writes.status import Status
 from tests.core.builders import shape

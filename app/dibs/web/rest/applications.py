@@ -47,7 +47,7 @@ def allocation_logs(views: Views, run: Run, waits: Waits, now: float) -> Steps[d
     logs = {}
     detail = views.detail(run)
     for pod in detail.waiting[:_MOST_EXPLAINED] if detail else ():
-        if wait := waits.of_pod(pod.uid):
+        if wait := waits.of_pod(pod.uid, in_a_list=True):
             logs[pod.uid] = {"message": wait.message, "lastOccurrence": nanoseconds(now), "count": 1}
         yield
     return logs

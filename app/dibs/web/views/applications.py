@@ -73,7 +73,7 @@ def described(
     for run, view in sorted(waiting, key=lambda pair: pair[1].place or 1):
         if (brief or waits.spent) and (reason := waits.reason_shown(run)):
             view.reason, view.start = reason, waits.start(run)
-        elif wait := waits.of_application(run):
+        elif wait := waits.of_application(run, in_a_list=len(apps) > 1):
             view.wait, view.reason, view.start = wait, wait.reason, wait.start
         yield
     return found

@@ -25,11 +25,11 @@ class Waits:
     def spent(self) -> bool:
         return self._left <= 0
 
-    def of_pod(self, uid: str) -> WaitView | None:
+    def of_pod(self, uid: str, in_a_list: bool = False) -> WaitView | None:
         if self.spent:
             return None
         began = time.thread_time()
-        wait = self._scheduler.explain(uid, self._now)
+        wait = self._scheduler.explain(uid, self._now, in_a_list)
         start = self._start(uid) if wait else None
         self._left -= time.thread_time() - began
         if wait is None:
@@ -44,10 +44,11 @@ class Waits:
             list(wait.fixes),
         )
 
-    def of_application(self, run: Run) -> WaitView | None:
+    def of_application(self, run: Run, in_a_list: bool = True) -> WaitView | None:
         if self.spent:
             return None
-        return next(filter(None, map(self.of_pod, self._scheduler.views.speakers(run, _PODS_TRIED))), None)
+        waits = (self.of_pod(uid, in_a_list) for uid in self._scheduler.views.speakers(run, _PODS_TRIED))
+        return next(filter(None, waits), None)
 
     def reason_shown(self, run: Run) -> str:
         """The one in its pods' conditions, which takes no explanation. Empty until that is written."""
