@@ -11,6 +11,8 @@ from dibs.plan.reading import Reading
 from dibs.plan.records import Effect, Excess, Move, Plan, QueuePlan
 from dibs.plan.rehearsal import Key, Rehearsal, Step
 from dibs.web.views import budgets
+from dibs.web.views.absent import overpromised
+from dibs.web.views.queues import quota_capacity
 from dibs_core.queues.tree import Queue, Tree
 from dibs_core.records import Pod
 from dibs_core.report.rows import AppRow
@@ -67,6 +69,8 @@ class _Review:
             self._section_of(key).starts.append(self._effect(key, steps))
         self._explain()
         self._notes += budgets.alerts(self._views, cluster.now)
+        promises = overpromised(self._views.tree.root, quota_capacity(self._views))
+        self._notes += [f"{text[0].upper()}{text[1:]}." for text in promises]
         if not complete:
             self._notes.append(cut_short(cluster))
         if not self._pods:
@@ -145,7 +149,7 @@ def why(cluster: Rehearsal, isolation: Isolation, pod: Pod) -> tuple[str, tuple[
     views = cluster.scheduler.views
     row = views.application(pod.key)
     uid = next(iter(views.speakers(row.run, 1) if row else ()), pod.uid)
-    wait = isolation.problem(pod) or cluster.scheduler.explain(uid, cluster.now)
+    wait = isolation.problem(pod) or cluster.scheduler.explain(uid, cluster.now, in_a_list=True)
     return uid, (wait.reason.value, wait.message) if wait else (
         "",
         "Its turn had not come when the plan ended.",

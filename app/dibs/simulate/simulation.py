@@ -13,7 +13,7 @@ from dibs.simulate.spreadsheet import spreadsheet
 from dibs.simulate.strays import stray_warnings
 from dibs.simulate.swf import read_swf
 from dibs.simulate.workload import TraceError
-from dibs.web.views.absent import Absent
+from dibs.web.views.absent import Absent, overpromised
 from dibs_shim import queuefile
 
 
@@ -41,6 +41,7 @@ def run_simulation(
             capacities[path] = replay.scheduler.views.capacity()
             if files:
                 doubts = [*Absent(config).warnings(capacities[path]), *stray_warnings(workload.jobs, config)]
+                doubts += overpromised(replay.scheduler.views.tree.root, capacities[path])
                 warnings += _warn(f"{path}: {doubt}" for doubt in doubts)
             played[path] = terminal.play_with_progress(replay, number, len(configs))
         compared = list(played.values())

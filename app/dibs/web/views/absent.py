@@ -1,10 +1,12 @@
-"""Warnings about what a queue file names and the nodes do not have."""
+"""Warnings about what a queue file names or promises and the nodes do not have."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from dibs.web.views.amounts import is_claimed
+from dibs.web.views.amounts import beside, is_claimed
 from dibs_core.config import Config, QueueConfig
 from dibs_core.devices import DEVICES
+from dibs_core.queues.tree import Queue
 from dibs_core.resources import PODS, POOL, is_extended, plain_name
 from dibs_core.words import listing
 from dibs_shim.queuefile.source import quoted
@@ -54,6 +56,27 @@ class Absent:
         for name, queues in unknown.items():
             where = listing(list(queues), 2)
             yield f"there is no DeviceClass {quoted(name)}, which is in the quota of {where}{known}"
+
+
+def overpromised(root: Queue, capacity: Mapping[str, int]) -> list[str]:
+    """By the tree as it is, since each queue that a rule has made may have a guarantee too."""
+    return [
+        f"the guarantees add up to {name} {beside(name, total, most)}, but the nodes have "
+        f"{beside(name, most, total)}, so they cannot all be kept; lower them, or add nodes"
+        for name, total in sorted(_guaranteed(root).items())
+        if 0 < (most := capacity.get(name, 0)) < total
+    ][:_MOST]
+
+
+def _guaranteed(queue: Queue) -> Mapping[str, int]:
+    """A parent's guarantee covers those of its children."""
+    if not queue.children:
+        return queue.guaranteed
+    below: Counter[str] = Counter()
+    for child in queue.children.values():
+        if promised := _guaranteed(child):
+            below.update(promised)
+    return below | Counter(queue.guaranteed)
 
 
 def _named(queue: QueueConfig) -> Iterator[str]:

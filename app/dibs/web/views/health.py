@@ -3,7 +3,7 @@
 import time
 
 from dibs.web.views import budgets
-from dibs.web.views.absent import Absent
+from dibs.web.views.absent import Absent, overpromised
 from dibs.web.views.queues import quota_capacity
 from dibs.web.views.records import Alerts
 from dibs_shim.clock import clock
@@ -55,7 +55,9 @@ class Health:
         if self._absent.config is not views.tree.config:
             self._absent = Absent(views.tree.config)
         classes = self._replica.loop.translator.devices.device_classes
-        warnings = self._replica.queue_file.warnings + self._absent.warnings(quota_capacity(views), classes)
+        capacity = quota_capacity(views)
+        warnings = self._replica.queue_file.warnings + self._absent.warnings(capacity, classes)
+        warnings += overpromised(views.tree.root, capacity)
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
         controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
         as_of = clock.now() - cut_off[0] if cut_off else None
