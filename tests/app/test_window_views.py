@@ -50,3 +50,25 @@ def test_window_shows_until_it_is_over_with_the_work_that_overruns(
             assert label in text and "no known end" in text and "by 15:47 UTC" in text
     else:
         assert views[0].maintenance is None and "maintenance" not in (page + table).lower()
+
+
+@pytest.mark.parametrize("queue", ["", "root.ml"])
+@pytest.mark.parametrize("deadline", [None, 120])
+def test_only_deadlines_give_an_all_clear(monkeypatch, queue, deadline):
+    cluster = Cluster()
+    (node,) = cluster.add_nodes(1, cpu=1)
+    earlier = cluster.submit(pods(cpu=1))
+    cluster.advance(60)
+    cluster.finish(earlier)
+    cluster.submit(pods(cpu=1).having(runs_at_most=deadline))
+    window = Window(cluster.now + 300, cluster.now + HOUR, queue)
+    cluster.change_node(node, **({"reservations": (window,)} if queue else {"window": window}))
+
+    own, page = (
+        text for _, _, text in look(monkeypatch, cluster, ["/ws/v1/dibs/nodes", f"/?node={node}"], Pace())
+    )
+    (view,) = TypeAdapter(list[NodeView]).validate_json(own)
+    shown, guessed = view.reservations[0] if queue else view.maintenance, deadline is None
+    assert (shown.overruns, len(shown.may_overrun), view.free_at_bounded) == ([], guessed, not guessed)
+    assert ("only a guess" in page, "has a deadline before then" in page) == (guessed, not (guessed or queue))
+    assert ("0-1" in "\n".join(node_table([view]))) is guessed

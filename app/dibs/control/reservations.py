@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from dibs.control import targets
 from dibs.observe.connection import ROUTES, SECONDS, Connection, NoAnswer
@@ -54,6 +54,11 @@ class Request:
     server: str | None
 
 
+class _Free(NamedTuple):
+    time: float
+    guessed: bool
+
+
 async def reserve(api: Client, request: Request) -> list[str]:
     await Timekeeper(clock).ask(api)
     now, path = clock.now(), targets.queue_path(request.queue)
@@ -70,13 +75,21 @@ async def reserve(api: Client, request: Request) -> list[str]:
         await _write(api, list(chosen), window, now)
     verb = "Would reserve" if request.dry_run else "Reserved"
     lines = [f"{verb} {counted(len(chosen), 'node')} {_told(window)}."]
-    for name, free_at in chosen.items():
-        when = "has work with no known end" if free_at == inf else f"free about {clock_time(free_at, now)}"
-        overruns = ", so it overruns" * (free_at > max(window.start, now + 1))
-        lines.append(f"  {name}  {'free now' if free_at <= now + 1 else when}{overruns}")
+    lines += [f"  {name}  {_outlook(free, window, now)}" for name, free in chosen.items()]
     if not request.dry_run:
         lines.append(f"Autoscalers will not remove them until you run: dibs reserve {path} --cancel")
     return lines
+
+
+def _outlook(free: _Free, window: Window, now: float) -> str:
+    if free.time == inf:
+        return "has work with no known end, so it overruns"
+    if free.time <= now + 1:
+        return "free now"
+    when, late = clock_time(free.time, now), free.time > window.start
+    if free.guessed:
+        return f"free about {when} (guess), so it {'is expected to' if late else 'may'} overrun"
+    return f"free by {when}" + ", so it overruns" * late
 
 
 async def cancel(api: Client, queue: str, dry_run: bool) -> list[str]:
@@ -101,7 +114,7 @@ async def cancel(api: Client, queue: str, dry_run: bool) -> list[str]:
 
 def _pick(
     request: Request, window: Window, shown: list[dict[str, Any]], annotations: dict[str, Annotations]
-) -> dict[str, float]:
+) -> dict[str, _Free]:
     """The nodes that will be free soonest, each with that time."""
     if request.pool and not any(node.get("pool") == request.pool for node in shown):
         raise Trouble(f"no node is in pool {request.pool}")
@@ -112,7 +125,8 @@ def _pick(
         if cause := _unfit(request, node) or _clash(annotations[node["name"]], window):
             causes[cause] += 1
         else:
-            free_at[node["name"]] = inf if node.get("free_at") is None else node["free_at"]
+            time = inf if node.get("free_at") is None else node["free_at"]
+            free_at[node["name"]] = _Free(time, not node.get("free_at_bounded"))
     if len(free_at) < request.nodes:
         why = "".join(
             f"; {count} {'is' if count == 1 else 'are'} {cause}" for cause, count in causes.most_common(6)

@@ -1,10 +1,10 @@
 """What `dibs nodes` says of maintenance windows and reservations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dibs.observe.printing import Cell, table
 from dibs.printable import printable
-from dibs.web.views.records import NodeView, ReservationView
+from dibs.web.views.records import NodeView, ReservationView, WindowView
 from dibs.web.views.times import end_label, window_label
 from dibs_core.words import listing
 
@@ -13,7 +13,7 @@ def maintenance_tables(nodes: list[NodeView], now: float) -> Iterator[str]:
     windows = [(node.name, node.maintenance) for node in nodes if node.maintenance]
     if windows:
         rows: Iterator[list[Cell]] = (
-            [name, window_label(window, now), str(len(window.overruns))] for name, window in windows
+            [name, window_label(window, now), _overruns([window])] for name, window in windows
         )
         yield from ("", *table(("NODE", "MAINTENANCE", "OVERRUNS"), rows))
     reserved = [(node.name, each) for node in nodes for each in node.reservations]
@@ -25,9 +25,9 @@ def maintenance_tables(nodes: list[NodeView], now: float) -> Iterator[str]:
     if overruns := [
         [name, work.pod or "-", work.application or "-", end_label(work, now)]
         for name, window in (*windows, *reserved)
-        for work in window.overruns
+        for work in (*window.overruns, *window.may_overrun)
     ]:
-        yield from ("", *table(("NODE", "POD THAT OVERRUNS", "APPLICATION", "ENDS"), overruns))
+        yield from ("", *table(("NODE", "POD THAT MAY OVERRUN", "APPLICATION", "ENDS"), overruns))
     mistakes = (
         (node.name, each) for node in nodes for each in (node.maintenance_error, node.reservation_error)
     )
@@ -41,6 +41,13 @@ def _reserved(reserved: list[tuple[str, ReservationView]], now: float) -> Iterat
         parts.setdefault((each.start, each.end, each.queue, each.nodes), {})[name] = each
     for _, by_node in sorted(parts.items()):
         first = next(iter(by_node.values()))
-        overruns = sum(len(each.overruns) for each in by_node.values())
+        overruns = _overruns(list(by_node.values()))
         lost = f"{first.lost} of {first.nodes}" if first.lost else "-"
-        yield [first.queue, window_label(first, now), listing(list(by_node), 4), lost, str(overruns)]
+        yield [first.queue, window_label(first, now), listing(list(by_node), 4), lost, overruns]
+
+
+def _overruns(windows: Sequence[WindowView]) -> str:
+    """A range, where some work ends in time only by a guess."""
+    expected = sum(len(window.overruns) for window in windows)
+    guessed = sum(len(window.may_overrun) for window in windows)
+    return f"{expected}-{expected + guessed}" if guessed else str(expected)

@@ -338,7 +338,7 @@ class Views:
     def overruns(
         self, name: str, now: float, reservation: Window | None = None
     ) -> list[tuple[AllocationRow, float, bool]]:
-        """The work that is expected to be on the node within its maintenance, or against that reservation.
+        """The work that no deadline keeps out of the node's maintenance, or out of that reservation.
 
         Each comes with its end, which may be infinite, and whether that is a bound.
         """
@@ -350,7 +350,8 @@ class Views:
         return [
             (freeze.allocation(held, held.task, world.backlog), ends.expected(held), ends.is_bound(held))
             for held in world.ledger.on_node(node)
-            if ends.expected(held) > window.start and not (held.task and held.task.pod.daemon)
+            if ends.expected(held) > window.start or not ends.is_bound(held)
+            if not (held.task and held.task.pod.daemon)
             if not (held.app and window.admits(held.app.queue_path))
         ]
 
@@ -362,12 +363,13 @@ class Views:
         """Those that are not over."""
         return list(self._world.reserved)
 
-    def free_at(self, name: str, now: float) -> float:
-        """When the last of dibs' work on the node is expected to have left. That may be never."""
+    def free_at(self, name: str, now: float) -> tuple[float, bool]:
+        """When the last of dibs' work on the node is expected to have left, and whether that is a bound."""
         node, world = self._world.nodes.by_name.get(name), self._world
         ends = world.ends.at(max(now, world.now))
-        staying = (held for held in world.ledger.on_node(node) if held.app) if node else ()
-        return max((ends.expected(a) for a in staying if not (a.task and a.task.pod.daemon)), default=now)
+        ours = (held for held in world.ledger.on_node(node) if held.app) if node else ()
+        staying = [held for held in ours if not (held.task and held.task.pod.daemon)]
+        return max(map(ends.expected, staying), default=now), all(map(ends.is_bound, staying))
 
     def capacity(self) -> dict[str, int]:
         return dict(self._world.nodes.capacity)

@@ -143,7 +143,7 @@ def node_view(
     views: Views, node: Entry, allocations: list[AllocationRow], marks: Earmarks, now: float
 ) -> NodeView:
     spec = node.spec
-    window, free_at = node.window, views.free_at(spec.name, now)
+    free_at, bounded = views.free_at(spec.name, now)
     shapes: dict[Occupant, list[Shape]] = {kind: [] for kind in Occupant}
     for allocation in allocations:
         shapes[allocation.kind].append(allocation.shape)
@@ -162,20 +162,30 @@ def node_view(
             for mark in marks.get(spec.name, ())
         ],
         pool=node.pool or None,
-        maintenance=WindowView(*window[:2], _overruns(views, spec.name, window, now)) if window else None,
+        maintenance=_window(views, spec.name, node.window, now) if node.window else None,
         maintenance_error=spec.mistake or None,
         reservations=[_reservation(views, spec.name, each, now) for each in node.reservations],
         reservation_error=spec.reservation_mistake or None,
         free_at=free_at if free_at < inf else None,
+        free_at_bounded=bounded,
         tainted_by=_unusual_taints(spec, node.states),
     )
 
 
 def _reservation(views: Views, name: str, window: Window, now: float) -> ReservationView:
     ready, wanted = views.reserved(window)
+    times = _window(views, name, window, now)
     return ReservationView(
-        *window[:2], _overruns(views, name, window, now), window.queue, wanted, wanted - ready
+        *window[:2], times.overruns, window.queue, wanted, wanted - ready, may_overrun=times.may_overrun
     )
+
+
+def _window(views: Views, name: str, window: Window, now: float) -> WindowView:
+    view = WindowView(window.start, window.end, [])
+    for work in _overruns(views, name, window, now):
+        in_time = work.end is not None and work.end <= window.start
+        (view.may_overrun if in_time else view.overruns).append(work)
+    return view
 
 
 def _overruns(views: Views, name: str, window: Window, now: float) -> list[Overrun]:

@@ -240,6 +240,8 @@ class WindowView:
     start: float
     end: float
     overruns: list[Overrun]
+    may_overrun: list[Overrun] = field(default_factory=list, kw_only=True)
+    """The work that only a guess at its run time puts before the start."""
 
 
 @dataclass(slots=True)
@@ -273,6 +275,8 @@ class NodeView:
     reservation_error: str | None = None
     free_at: float | None = None
     """When dibs' work here is expected to have left. None if some has no known end."""
+    free_at_bounded: bool = False
+    """Whether deadlines see to that. If not, it is a guess."""
     tainted_by: list[str] = field(default_factory=list)
     """The keys of the taints that give it the state Tainted."""
 
