@@ -65,11 +65,11 @@ def _packing(pods: str, with_shares: float) -> list[Row]:
 
 BENCHMARKS = {
     "backlog": [
-        Row("Backlog, pods/s", "backlog dibs: rate", "backlog peer: rate", least=1.5),
+        Row("Backlog, pods/s", "backlog dibs: rate", "backlog peer: rate", least=3),
         Row("Backlog, pods/s", "backlog dibs: rate", "backlog limit: rate", least=0.5),
         Row("Backlog from process start, pods/s", "backlog dibs: from start", "backlog peer: from start"),
         Row("Process start to first bind, s", "backlog dibs: first bind", "backlog peer: first bind", most=3),
-        Row("Backlog, scheduler's CPU, s", "backlog dibs: cpu", "backlog peer: cpu"),
+        Row("Backlog, scheduler's CPU, s", "backlog dibs: cpu", "backlog peer: cpu", most=0.26),
         Row("Backlog, peak RSS, MiB", "backlog dibs: peak", "backlog peer: peak", most=1),
     ],
     "gangs": [
