@@ -196,7 +196,7 @@ class Client:
 
     @property
     def busy(self) -> bool:
-        """Whether more writes that matter are under way than one namespace may send at once."""
+        """Whether more calls that matter are under way than one namespace may send of a kind."""
         return self._urgent_count > _URGENT_CALLS
 
     async def settle(self, seconds: float) -> bool:

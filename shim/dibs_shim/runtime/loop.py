@@ -23,6 +23,8 @@ from dibs_shim.writes.writer import Writer
 _MOST_CALLS = 300
 _LONGEST_HOLD = 5
 """Calls that never get an answer, as behind one namespace's broken webhook, must not stop all others."""
+_RECHECK = 0.02
+"""Waking for each call that ends would cost more, and there are enough left to keep the server busy."""
 _BUSY_CALLS = 20
 _PULSE = 0.1
 _STANDBY_REST = 1
@@ -124,10 +126,8 @@ class Loop:
 
     async def _wait_for_the_api(self) -> None:
         """A decision that is made long before it can be carried out rests on old facts."""
-        writer = self.writer
-        while len(writer.binds) >= _MOST_CALLS and self.stalled_for < _LONGEST_HOLD:
-            writer.progress.clear()
-            await wait_for(writer.progress, _LONGEST_HOLD - self.stalled_for)
+        while len(self.writer.binds) >= _MOST_CALLS and self.stalled_for < _LONGEST_HOLD:
+            await asyncio.sleep(_RECHECK)
 
     def _round(self) -> float | None:
         began, now = time.perf_counter(), clock.now()

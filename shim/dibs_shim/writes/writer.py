@@ -63,7 +63,6 @@ class Writer:
         """The writes that have no definite answer yet. Waits for volumes are not among them."""
         self.binds: set[Task] = set()
         """The calls that bind or allocate. Only these hold up decisions: others can be slow for one gang."""
-        self.progress = asyncio.Event()
         self._api = api
         self._rules = translator.rules
         self._events = events
@@ -149,7 +148,6 @@ class Writer:
     def _done(self, task: Task) -> None:
         self.calls.discard(task)
         self.binds.discard(task)
-        self.progress.set()
 
     def _in_turn(self, decision: _Write, name: str, work: _Work) -> None:
         """Writes under one name, or one uid, must reach the server in the order of their decisions."""
