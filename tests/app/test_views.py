@@ -20,6 +20,7 @@ from dibs.web.views.health import Health
 from dibs.web.views.records import Why
 from dibs_core.config import Limit
 from dibs_core.records import User
+from dibs_shim.clock import clock
 from tests.core.builders import Needs, config, pods, queue
 from tests.core.cluster import Cluster
 from tests.core.machines.base import Machine
@@ -45,6 +46,8 @@ class Stirring(pace.Pace):
 def look(monkeypatch, cluster, paths, pace, accounts=None, conditions=None):
     """The status and the text of each answer. `paths` may be a generator that changes the cluster."""
     monkeypatch.setattr(time, "time", lambda: cluster.now)
+    # A command that an earlier test ran in this process may have set the clock.
+    monkeypatch.setattr(clock, "_epoch", None)
     monkeypatch.setattr(Needs, "labels", {}, raising=False)
     replica = SimpleNamespace(
         scheduler=cluster.scheduler,

@@ -14,7 +14,9 @@ from tests.integration.observing.scene import GPU, data
 
 def test_queues_are_a_tree_with_use_against_guarantee_and_maximum(dibs):
     table = output(dibs, "queues")
-    assert row(table, "adhoc") == ["adhoc", "1/5", "1", "cpu", "10", "-", "12", "4", "█████████░ 83%"]
+    *figures, note = row(table, "adhoc")
+    assert figures == ["adhoc", "1/5", "1", "cpu", "10", "-", "12", "4", "█████████░ 83%"]
+    assert note == "blocked by maximum"
     assert row(table, "etl")[-1] == "over guarantee, 96 max of root.data"
     assert row(table, "etl")[:7] == ["etl", "1", "0", "cpu", "66", "48", "-"]
     assert "\n│  └─ etl" in table

@@ -22,8 +22,8 @@ def width(tile, kind):
 def test_the_overview_has_the_tree_the_lines_and_the_map(dibs, page):
     page.goto(dibs.url)
     adhoc = page.locator('#queues [data-key="root.data.adhoc"]')
-    expect(adhoc).to_contain_text("10 / 12 max")
-    assert width(adhoc, "pod") == 100 * 10 / 12
+    expect(adhoc).to_contain_text("10 / 12 max blocked by maximum")
+    assert width(adhoc, "full") == 100 * 10 / 12
 
     line = page.locator('#lines [data-key="root.research.language"] li')
     expect(line.locator(".title a")).to_have_text(["ml/pretrain", "ml/finetune"])

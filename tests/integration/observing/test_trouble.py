@@ -115,7 +115,7 @@ def test_a_misspelt_queue_gets_an_event(busy, dibs, page):
 def test_the_overview_of_a_large_cluster_begins_with_what_needs_attention(dibs, page):
     page.goto(dibs.url)
     paths = ["", ".default", ".work.capped", ".work", ".work.owner", ".work.roomy"]
-    expect(page.locator("#queues th a")).to_have_text([f"root{path}" for path in paths])
+    expect(page.locator("#queues .branch > div > a")).to_have_text([f"root{path}" for path in paths])
     expect(page.locator(".tile b").first).to_have_text("z-down")
     expect(page.locator('.tile[data-key="z-gpu"] .resource')).to_have_text(["cpu", "memory", *troubled.GPUS])
     page.get_by_role("link", name="1 NotReady").click()
