@@ -1,6 +1,6 @@
 """What an ask lacks on the nodes: how many of its pods fit, what refuses the rest, and who has the room."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
@@ -104,13 +104,14 @@ def _first_without_place(ask: Ask, places: Places) -> Need:
 
 def holders(allocations: list[Allocation], short: Resources) -> list[tuple[str, Resources]]:
     """Who has how much of what is short, the largest first."""
-    amounts: dict[str, Counter[str]] = {}
+    amounts: defaultdict[str, Tally] = defaultdict(Tally)
+    named, wanted = cache(str), set(short)
     for allocation in allocations:
-        name = str(allocation.app or allocation.task or "")
+        name = named(allocation.app or allocation.task or "")
         for resource, amount in (*allocation.charge.pairs, *(share[1:] for share in allocation.shares)):
-            if resource in short:
-                amounts.setdefault(name, Counter())[resource] += amount
-    ranked = sorted(amounts.items(), key=lambda pair: [-pair[1][resource] for resource in short])
+            if resource in wanted:
+                amounts[name][resource] = amounts[name].get(resource, 0) + amount
+    ranked = sorted(amounts.items(), key=lambda pair: [-pair[1].get(resource, 0) for resource in short])
     return [(name, Resources(held)) for name, held in ranked]
 
 

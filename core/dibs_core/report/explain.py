@@ -33,7 +33,7 @@ from dibs_core.report import losses, phrases, reservations
 from dibs_core.report.advice import advice
 from dibs_core.report.causes import opening
 from dibs_core.report.deadlock import Deadlock, Deadlocks
-from dibs_core.report.finding import Finding, find
+from dibs_core.report.finding import Finding, Findings
 from dibs_core.report.forecast import Forecast, Start
 from dibs_core.report.fragmentation import Fragmentation, fragmentation
 from dibs_core.report.growth import Growth, growth
@@ -64,7 +64,7 @@ class Explainer:
         self._reserved = reservations.ReservedStarts(world)
         self._deadlocks = Deadlocks(world, registry)
         self._growth: dict[tuple[Application, Lane, int], Growth] = {}
-        self._findings: dict[Lane, Finding] = {}
+        self._findings = Findings(world, self._plan, candidates)
         self._fragmented: dict[Ask, Fragmentation | None] = {}
         self._waits: dict[tuple[Ask, int], Wait | None] = {}
         places = (place for kept in world.nominations.by_ask.values() for place in kept.places)
@@ -112,7 +112,7 @@ class Explainer:
     def _outlook(self, ask: Ask) -> Outlook | None:
         """That of its lane, unless those before it use up the guarantee, or its room comes sooner anyway."""
         lane = self._world.backlog.lane_of.get(ask)
-        if lane is None or ask.nominated or not (prospect := self._finding(lane).outlook):
+        if lane is None or ask.nominated or not (prospect := self._findings.of(lane).outlook):
             return None
         entitlement = prospect.entitlement
         demand = entitlement.choice.charge(ask) * (bisect_left(lane.asks, (ask.order,)) + 1)
@@ -126,18 +126,13 @@ class Explainer:
     def _fragmentation(self, ask: Ask) -> Fragmentation | None:
         """Only for the first of a lane: the free room may not be enough for the others too."""
         lane = self._world.backlog.lane_of.get(ask)
-        if lane is None or lane.first is not ask or not (lack := (found := self._finding(lane)).lack):
+        if lane is None or lane.first is not ask or not (lack := (found := self._findings.of(lane)).lack):
             return None
         if ask not in self._fragmented:
             self._fragmented[ask] = fragmentation(
                 self._world, self._plan, self._candidates, ask, found.verdict, lack
             )
         return self._fragmented[ask]
-
-    def _finding(self, lane: Lane) -> Finding:
-        if lane not in self._findings:
-            self._findings[lane] = find(self._world, self._plan, self._candidates, lane.first)
-        return self._findings[lane]
 
     def earmarks(self) -> list[Earmark]:
         """The places that are kept for waiting work, the first in rank first."""
@@ -152,7 +147,7 @@ class Explainer:
     def _question(self) -> Iterator[None]:
         """Each gets the same credit, beyond which it makes do with rough answers or none."""
         self._world.credit = Credit()
-        with self._world.nodes.scratch():
+        with self._world.nodes.question():
             yield
 
     def ask_of(self, task: Task) -> Ask | None:
@@ -235,7 +230,7 @@ class Explainer:
         if ask not in self._starts:
             head = self._world.backlog.head_before(ask)
             start = self._forecast.start(ask) or (self._forecast.start(head) if head else None)
-            found = self._findings.get(self._world.backlog.lane_of[ask])
+            found = self._findings.known.get(self._world.backlog.lane_of[ask])
             time = inf if found and not found.possible else start.time if start else -inf
             reserved = self._reserved.start(ask)
             self._starts[ask] = min(time, reserved.time) if reserved else time
@@ -258,7 +253,7 @@ class Explainer:
             occupant, node = slot.allocation.task.pod.name, slot.allocation.node.name
             message = f"It waits for {occupant} to leave {node}. {need}."
             return Wait(Reason.WAITING_IN_QUEUE, message, "occupied")
-        found = self._finding(lane)
+        found = self._findings.of(lane)
         if found.verdict.cause is None:
             return None
         if found.verdict.cause is Cause.OBSTACLE:
@@ -305,7 +300,7 @@ class Explainer:
     def _fixes(
         self, ask: Ask, lane: Lane, prospect: Outlook | None, deadlock: Deadlock | None, steps: int
     ) -> tuple[str, ...]:
-        found, pieces, key = self._finding(lane), self._fragmentation(ask), (ask.app, lane, steps)
+        found, pieces, key = self._findings.of(lane), self._fragmentation(ask), (ask.app, lane, steps)
         if key not in self._growth:
             self._growth[key] = growth(self._world, ask, found, steps)
         usual = advice(self._world, self._plan, ask, found, self._growth[key])

@@ -1,5 +1,6 @@
 """What a wait says about preemption: when it will come and whom it will hit, or why it will not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -48,7 +49,12 @@ class Outlook:
 
 
 def outlook(
-    world: World, plan: Plan, candidates: Candidates, ask: Ask, verdict: Verdict, holders: list[Allocation]
+    world: World,
+    plan: Plan,
+    candidates: Candidates,
+    ask: Ask,
+    verdict: Verdict,
+    holders: Sequence[Allocation],
 ) -> Outlook | None:
     def search(grounds: list[Entitlement]) -> Found | Miss:
         time = max(world.now, ask.preempts_at)

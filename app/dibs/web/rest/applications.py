@@ -49,7 +49,7 @@ def allocation_logs(views: Views, run: Run, waits: Waits, now: float) -> Steps[d
     for pod in detail.waiting[:_MOST_EXPLAINED] if detail else ():
         if wait := waits.of_pod(pod.uid, in_a_list=True):
             logs[pod.uid] = {"message": wait.message, "lastOccurrence": nanoseconds(now), "count": 1}
-        yield
+        yield from waits.pause()
     return logs
 
 

@@ -75,7 +75,7 @@ def described(
             view.reason, view.start = reason, waits.start(run)
         elif wait := waits.of_application(run, in_a_list=len(apps) > 1):
             view.wait, view.reason, view.start = wait, wait.reason, wait.start
-        yield
+        yield from waits.pause()
     return found
 
 

@@ -30,5 +30,5 @@ def pod_views(rows: Iterable[PodRow], waits: Waits) -> Steps[list[PodView]]:
                 waits.of_pod(pod.uid),
             )
         )
-        yield
+        yield from waits.pause()
     return found

@@ -2,6 +2,7 @@
 
 import time
 
+from dibs.web.pace import Steps
 from dibs.web.views.amounts import amounts
 from dibs.web.views.records import Holder, StartView, WaitView
 from dibs_core.report.rows import Run
@@ -10,6 +11,7 @@ from dibs_shim.runtime.replica import Replica
 THOROUGH, BRIEF = 1.0, 0.25
 """Seconds for one answer's explanations."""
 _PODS_TRIED = 4
+_WITHOUT_PAUSE = 0.03
 
 
 class Waits:
@@ -19,11 +21,17 @@ class Waits:
         self._scheduler = replica.scheduler
         self._status = replica.loop.status
         self._now = now
-        self._left = seconds
+        self._left = self._left_at_pause = seconds
 
     @property
     def spent(self) -> bool:
         return self._left <= 0
+
+    def pause(self) -> Steps[None]:
+        """Not after each explanation: on a busy cluster, the next one would have to begin from nothing."""
+        if not 0 < self._left_at_pause - self._left < _WITHOUT_PAUSE or self.spent:
+            self._left_at_pause = self._left
+            yield
 
     def of_pod(self, uid: str, in_a_list: bool = False) -> WaitView | None:
         if self.spent:
