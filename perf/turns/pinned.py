@@ -58,7 +58,7 @@ PINNINGS: dict[str, Pinning] = {
 
 def pinned_to_free_nodes(scene: Scene, number: int, ways: Sequence[Pinning]) -> None:
     _, _, pods = _pin(scene, number, ways)
-    scene.must_start += scene.arrive(pods)
+    scene.must_start += scene.arrive(_shuffled(pods))
 
 
 def pinned_to_full_nodes(scene: Scene, number: int, ways: Sequence[Pinning]) -> None:
@@ -67,16 +67,15 @@ def pinned_to_full_nodes(scene: Scene, number: int, ways: Sequence[Pinning]) -> 
     template = scene.template(_CPUS, queue)
     for node in nodes:
         scene.run(scene.single(template), node.name)
-    scene.must_start += scene.arrive(pods)
-    ending = Random(0).sample(scene.running[-len(nodes) :], len(nodes))
-    scene.batches += [[PodGone(pod.uid)] for pod in ending]
+    scene.must_start += scene.arrive(_shuffled(pods))
+    scene.batches += [[PodGone(pod.uid)] for pod in _shuffled(scene.running[-len(nodes) :], seed=1)]
 
 
 def pinned_to_absent_nodes(scene: Scene, number: int, ways: Sequence[Pinning]) -> None:
     """The nodes then join, one in each round."""
     _, nodes, pods = _pin(scene, number, ways)
     del scene.nodes[-len(nodes) :]
-    scene.must_start += scene.arrive(pods)
+    scene.must_start += scene.arrive(_shuffled(pods))
     scene.batches += [[NodeChanged(node)] for node in nodes]
 
 
@@ -87,9 +86,15 @@ def pinned_pods(scene: Scene) -> None:
     for node in nodes[1::4] + nodes[2::4]:
         scene.run(scene.single(template), node.name)
     scene.batches.append([NodeGone(node.name) for node in leaving])
-    scene.questions += scene.arrive(pods)[1:6:4]
+    scene.arrive(_shuffled(pods))
+    scene.questions += pods[1:6:4]
     scene.batches += [[NodeChanged(node)] for node in leaving[::2]]
     scene.must_start += [pod for pod in pods[3::4] if pod.traits.stateful]
+
+
+def _shuffled(pods: list[Pod], seed: int = 0) -> list[Pod]:
+    """In the nodes' order, each pod would find its own node first."""
+    return Random(seed).sample(pods, len(pods))
 
 
 def _pin(scene: Scene, number: int, ways: Sequence[Pinning]) -> tuple[str, list[NodeSpec], list[Pod]]:
