@@ -273,6 +273,11 @@ def test_harm_is_within_a_tenth_of_the_best_set_of_victims():
     assert len(total) > 20 and max(fmean(gravest), fmean(total)) <= 1.1
 
 
+def test_no_application_goes_because_the_first_node_has_used_up_what_a_queue_borrows():
+    (applications, outages, _), best = reclaiming.Lone(7101).run()
+    assert [applications, outages] == best[:2] == [0, 0]
+
+
 @pytest.mark.parametrize(
     ("complaint", "owner", "name", "broken"),
     [

@@ -36,7 +36,7 @@ class Selection:
         """How many more steps may be forgiven."""
         self.victims = VictimSet(goal, field.appraiser, borrowing)
         self.count = FitCount.of(goal.trial, goal.ask)
-        self.barred: Task | Application | None = None
+        self.barred: frozenset[Task | Application] = frozenset()
         self.passed_over: set[Breach] = set()
         """The breaches that have kept victims from being taken."""
 
@@ -73,9 +73,15 @@ class Selection:
                 seen.add(node)
                 yield node, loss
 
+    def freed_first(self) -> list[Node]:
+        """The nodes that have room by count, beginning with those of the victims."""
+        roomy = self.count.nodes
+        freed = (room.node for taken in self.victims.taken.values() for room in taken.rooms)
+        return list(dict.fromkeys(chain(filter(roomy.__contains__, freed), roomy)))
+
     def judge(self, victim: Victim) -> Taken | None:
         """None if it may not be taken now."""
-        if (victim.task or victim.app) is self.barred:
+        if (victim.task or victim.app) in self.barred:
             return None
         taken = self.victims.judge(victim)
         if taken and taken.loss.breach > self.breach:

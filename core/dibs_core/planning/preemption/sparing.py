@@ -58,7 +58,15 @@ def _still_do(goal: Goal, places: Places) -> bool:
 
 
 def _spare_by_counting(goal: Goal, victims: VictimSet, some: Collection[Victim], places: Places) -> None:
-    """Those that fit beside the places as they are. The rules are asked once, for all of them together."""
+    """If a rule wants some of them gone, those are most likely on the nodes of the places."""
+    if not _spare_together(goal, victims, some, places):
+        used = {node for _, node in places}
+        elsewhere = [v for v in some if used.isdisjoint(room.node for room in victims.taken[v].rooms)]
+        _spare_together(goal, victims, elsewhere, places)
+
+
+def _spare_together(goal: Goal, victims: VictimSet, some: Collection[Victim], places: Places) -> bool:
+    """Those that fit beside the places as they are. Tells whether the rules, asked once for all, agree."""
     trial, spared = goal.trial, []
     taken = tallies(places)
     slack = {node: goal.room(node) for node in taken}
@@ -92,6 +100,7 @@ def _spare_by_counting(goal: Goal, victims: VictimSet, some: Collection[Victim],
                 slack[room.node].add(room.shape.size)
     if spared and (goal.ruled() or trial.affords) and not _still_do(goal, places):
         trial.rollback(start)
-        return
+        return False
     for victim in spared:
         victims.spare(victim)
+    return True

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
+from heapq import nsmallest
 from itertools import chain
 from math import inf
 from operator import attrgetter
@@ -12,7 +13,7 @@ from dibs_core.cluster.meter import GaveUp
 from dibs_core.cluster.node import Node
 from dibs_core.decisions import Ground
 from dibs_core.ledger.ends import USUAL_GRACE
-from dibs_core.model.application import Allocation
+from dibs_core.model.application import Allocation, Application, Task
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
 from dibs_core.planning.earmarks.backfill import BackfillFilter
@@ -125,14 +126,29 @@ class _Plan(NamedTuple):
     way: Way
 
 
+_PRICE = attrgetter("price")
+
+
 def _second_thoughts(plans: list[_Plan]) -> Iterator[Way]:
-    """A cheap victim can use up what a guarantee or an owner allows, so that a grave one must follow it."""
-    if not plans:
-        return
-    _, found, way = min(plans, key=attrgetter("price"))
-    if len(found.victims) > 1 and any(t.loss.harm > Harm.REPLACEABLE for t in found.victims.values()):
-        for victim in found.victims:
-            yield way._replace(refines=True, barred=victim.task or victim.app)
+    """A cheap victim can use up what a guarantee or an owner allows, so that a grave one must follow it.
+
+    So each victim is barred in turn. Another may take its part, and is barred as well in the plan that
+    comes of that. The caller adds those plans to the list.
+    """
+    tried: set[frozenset[Task | Application]] = set()
+    pending, known = nsmallest(1, plans, key=_PRICE), len(plans)
+    while pending and _could_be_milder(min(plans, key=_PRICE).found):
+        _, found, way = pending.pop(0)
+        for victim, taken in found.victims.items():
+            barred = way.barred | {victim.task or victim.app}
+            if barred not in tried and (taken.loss.harm is Harm.REPLACEABLE or not way.barred):
+                tried.add(barred)
+                yield way._replace(refines=True, barred=barred)
+        pending, known = sorted(pending + plans[known:], key=_PRICE), len(plans)
+
+
+def _could_be_milder(found: Found) -> bool:
+    return len(found.victims) > 1 and any(t.loss.harm > Harm.REPLACEABLE for t in found.victims.values())
 
 
 class _Paused(Exception):
@@ -257,7 +273,7 @@ class Search:
             breaches |= selection.passed_over
             self._useful_steps = selection.useful_steps
             self._trial.rollback(self._mark)
-        return min(plans, key=attrgetter("price")).found if plans else miss
+        return min(plans, key=_PRICE).found if plans else miss
 
     def _follow(
         self, way: Way, selection: Selection, may_pause: bool
@@ -286,18 +302,20 @@ class Search:
 
     def _moves(self, way: Way, selection: Selection) -> Iterator[Places | int]:
         """Ends with the places, if there are any. Before that, how many steps it is about to take."""
-        count, failures = selection.count, 0
-        packing = _STEPS_PER_MEMBER * self._ask.size
+        count, size, failures = selection.count, self._ask.size, 0
+        packing = _STEPS_PER_MEMBER * size
         for _ in way.follow(selection):
             if not (count.enough and self.goal.within_quota() and count.worth_packing()):
                 yield 0
                 continue
             yield packing
-            if places := self._pack(selection, _STEPS // 4 * self._effort + packing):
+            steps, before = _STEPS // 4 * self._effort + packing, self._fruitless
+            if places := self._pack(selection, steps):
                 yield places
-            # Each packing of a large gang is costly, and victims that prove needless are spared later.
+            # Few long packings may fail, and victims that prove needless are spared later.
             failures += 1
-            count.rest_for(self._ask.size // 16 << min(failures, 20))
+            long = before - self._fruitless > steps // 2
+            count.rest_for((max(1, size // 8) if long else size // 16) << min(failures, 20))
         if count.enough and selection.victims.taken:
             yield packing
             last_steps = packing + (search_steps(self._ask) if self._fruitless > 0 else 0)
@@ -305,11 +323,9 @@ class Search:
 
     def _pack(self, selection: Selection, steps: int) -> Places | None:
         trial, began = self._trial, self._trial.meter.steps
-        places = trial.attempt(steps, self.goal.places)
-        if not places and self._ask.size == 1 and trial.meter.steps > began + steps:
-            # Nodes that have room, and that a rule refuses, can use up the steps before the victims' turn.
-            freed = {room.node: None for taken in selection.victims.taken.values() for room in taken.rooms}
-            places = trial.attempt(steps, partial(self.goal.places, list(freed)))
+        # Nodes that have room, and that a rule refuses, could use up the steps before the victims' turn.
+        among = selection.freed_first() if self.goal.ruled() else None
+        places = trial.attempt(steps, partial(self.goal.places, among))
         if not places:
             self._fruitless -= trial.meter.steps - began
             if self._fruitless < 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 from dibs_core.cluster.node import Node
@@ -16,6 +16,8 @@ from dibs_core.planning.preemption.victims import Victim
 from dibs_core.queues.quota import Account
 
 _DOMAINS_COMPARED = 12
+_PLACES_PER_MEMBER = 2
+"""Where only packings tell how many places lack, about so many may be made before the one that succeeds."""
 
 
 class Way(NamedTuple):
@@ -26,8 +28,8 @@ class Way(NamedTuple):
     """It gets somewhere without a look at all the victims."""
     thorough: bool = True
     """If it gives up, there may be a plan that no other way finds."""
-    barred: Task | Application | None = None
-    """A victim that it must do without."""
+    barred: frozenset[Task | Application] = frozenset()
+    """The victims that it must do without."""
 
 
 def ways(goal: Goal) -> Iterator[Way]:
@@ -82,7 +84,12 @@ def _cheapest_first(domain: Collection[Node] | None, selection: Selection) -> It
     if not goal.within_quota():
         yield from _in_order(selection)
     # Counting knows neither the rules nor that two kinds of pod want the same room.
-    while offers[largest_first[-1]].take_best(1):
+    for made in count():
+        began = selection.meter.steps
+        if not offers[largest_first[-1]].take_best(1):
+            return
+        if made < _PLACES_PER_MEMBER * goal.ask.size:
+            selection.forgive(began)
         yield None
 
 
