@@ -1,6 +1,6 @@
 """Fair shares: how much of each resource each queue would hold if all that waits had come at once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from math import inf, lcm
 
@@ -26,32 +26,34 @@ class Shares:
         self._used = {queue: dict(queue.account.used) for queue in tree.root.walk()}
         self._waiting: defaultdict[Queue, Tally] = defaultdict(Tally)
         self._whole = Tally(tree.root.account.used)
-        self._by_name: dict[str, dict[Queue, int]] = {}
+        self._wanted: dict[str, dict[Queue, int]] = {}
+        self._divided: dict[tuple[Queue, str], dict[Queue, int]] = {}
+        """By parent and resource, the children's shares."""
         self._selectors: set[Hashable] = set()
         self._pieces: dict[str, int] = {}
         """For the devices of which waiting work asks for parts, their common denominator."""
         self._shortest = inf
         self._reserved = _held_on_reserved_nodes(nodes, ledger, now)
-        for queue, line in backlog.by_queue.items():
-            for lane in line.by_key.values():
-                self._waiting[queue].add(self._demand(lane.first) * len(lane.asks))
-            nodes.meter.count(15 * len(line.by_key))
+        self._add_waiting(backlog)
         # Room that is cordoned or closed, or that other schedulers have filled, is not there to be divided.
         suited = set[Node]().union(*map(nodes.eligible.nodes, self._selectors))
         for node, windows in nodes.eligible.windows.items():
             if any(window.bars(now, self._shortest) for window in windows):
                 suited.discard(node)
-        for node in suited:
-            self._whole.add(
-                with_pool(Resources({name: max(0, n) for name, n in node.free.items()}), node.pool)
-            )
-        nodes.meter.count(6 * len(suited) + 2 * len(self._used))
+        alike = Counter((node.pool, tuple(node.free.items())) for node in suited)
+        for (pool, free), count in alike.items():
+            self._whole.add(with_pool(Resources({name: count * max(0, n) for name, n in free}), pool))
+        nodes.meter.count(len(suited) + 6 * len(alike) + 2 * len(self._used))
 
     def of(self, queue: Queue, name: str) -> int:
         """Never more than the queue uses and asks for."""
-        if name not in self._by_name:
-            self._by_name[name] = self._divide(name)
-        return self._by_name[name].get(queue, 0)
+        if queue not in self._used:
+            return 0
+        if queue.parent is None:
+            return self._whole.get(name, 0)
+        if (queue.parent, name) not in self._divided:
+            self._divided[queue.parent, name] = self._divide(queue.parent, name)
+        return self._divided[queue.parent, name].get(queue, 0)
 
     def in_full(self, queue: Queue) -> dict[str, int]:
         """Of the resources that decide for the work in and below it."""
@@ -59,6 +61,21 @@ class Shares:
         for leaf in filter(self._waiting.__contains__, queue.walk()):
             names.update(self._waiting[leaf])
         return {name: self.of(queue, name) for name in deciding(sorted(names))}
+
+    def _add_waiting(self, backlog: Backlog) -> None:
+        demands: dict[Hashable, Resources] = {}
+        for queue, line in backlog.by_queue.items():
+            waiting: Counter[Resources] = Counter()
+            for lane in line.by_key.values():
+                ask = lane.first
+                like = ask.counts, ask.total, ask.limited, ask.time_limit, ask.finite
+                if like not in demands:
+                    demands[like] = self._demand(ask)
+                waiting[demands[like]] += len(lane.asks)
+            for demand, count in waiting.items():
+                self._waiting[queue].add(demand * count if count > 1 else demand)
+            self._nodes.meter.count(2 * len(line.by_key) + 2 * len(waiting))
+        self._nodes.meter.count(12 * len(demands))
 
     def _demand(self, ask: Ask) -> Resources:
         """Nothing for work that is too large for its quotas or the nodes: it would keep a share idle."""
@@ -77,23 +94,27 @@ class Shares:
             demand |= with_pool(ask.total, pool)
         return demand
 
-    def _divide(self, name: str) -> dict[Queue, int]:
-        wanted: dict[Queue, int] = {}
-        for queue, used in reversed(self._used.items()):
-            below = list(self._children(queue))
-            own = used.get(name, 0) - sum(self._used[child].get(name, 0) for child in below)
-            more = self._waiting[queue].get(name, 0) if queue in self._waiting else 0
-            total = own + more + sum(wanted[child] for child in below)
-            wanted[queue] = min(total, queue.account.limit.get(name, total))
-        shares = {self._root: self._whole.get(name, 0)}
-        pieces = self._pieces.get(plain_name(name), 1)
-        for queue in self._used:
-            if rivals := {child: wanted[child] for child in self._children(queue) if wanted[child]}:
-                owed = {child: self._owed(child, name) for child in rivals}
-                whole = self._within_reach(queue, name, shares.get(queue, 0))
-                shares |= divide(name, whole, rivals, owed, pieces)
-        self._nodes.meter.count(8 * len(wanted))
-        return shares
+    def _divide(self, parent: Queue, name: str) -> dict[Queue, int]:
+        wanted = self._wanted_of(name)
+        rivals = {child: wanted[child] for child in self._children(parent) if wanted[child]}
+        self._nodes.meter.count(6 * len(parent.children))
+        if not rivals:
+            return {}
+        owed = {child: self._owed(child, name) for child in rivals}
+        whole = self._within_reach(parent, name, self.of(parent, name))
+        return divide(name, whole, rivals, owed, self._pieces.get(plain_name(name), 1))
+
+    def _wanted_of(self, name: str) -> dict[Queue, int]:
+        if name not in self._wanted:
+            wanted = self._wanted[name] = {}
+            beyond_use: Counter[Queue | None] = Counter()
+            for queue, used in reversed(self._used.items()):
+                own = used.get(name, 0)
+                total = own + beyond_use.get(queue, 0) + self._waiting.get(queue, NOTHING).get(name, 0)
+                wanted[queue] = min(total, queue.account.limit.get(name, total))
+                beyond_use[queue.parent] += wanted[queue] - own
+            self._nodes.meter.count(2 * len(wanted))
+        return self._wanted[name]
 
     def _within_reach(self, parent: Queue, name: str, share: int) -> int:
         """One that may not evict for its share divides only what it has, is owed, or finds free."""

@@ -57,16 +57,17 @@ class World:
         """How often room has been gained, and lost, for good."""
         self.meter = self.nodes.meter
         self.credit = Credit()
-        self.shares = LatestShares(self.tree, self.nodes, self.ledger, self.backlog, LISTING_SECONDS_PER_STEP)
+        self.shares, self._shares_for_questions = (
+            LatestShares(self.tree, self.nodes, self.ledger, self.backlog, LISTING_SECONDS_PER_STEP)
+            for _ in range(2)
+        )
 
     def at(self, now: float) -> "World":
         """The same world as seen from a later time, for questions only."""
         later = copy(self)
         later.now, later.ends = now, self.ends.at(now)
         later.credit = Credit()
-        later.shares = LatestShares(
-            self.tree, self.nodes, self.ledger, self.backlog, LISTING_SECONDS_PER_STEP
-        )
+        later.shares = self._shares_for_questions
         return later
 
     def reservations_of(self, queue: Queue) -> list[Window]:
