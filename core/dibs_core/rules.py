@@ -90,6 +90,14 @@ class Rules:
         """The stateful rules, good until the next `add` or `remove`. None if they refuse no node."""
         return None
 
+    def closed_to(self, traits: Traits) -> Collection[str]:
+        """Nodes that `filter` is known to refuse, where asking it is costly. It may refuse others too."""
+        return ()
+
+    def is_local(self, traits: Traits) -> bool:
+        """Whether a filter's verdict on a node is known to rest on the pods of that node alone."""
+        return False
+
     def static_penalty(self, selector: Hashable) -> Penalty | None:
         """The part of `penalty` that changes only with the nodes. If that is all, `penalty` returns this."""
         return None

@@ -81,8 +81,7 @@ class KubernetesRules(Rules):
             self._pins.remove(old)
         self._softly_tainted.discard(name)
         self._layouts.forget()
-        self.devices_by_claim.inventory.node_changed(name)
-        self.devices_by_claim.caps.node_changed()
+        self.devices_by_claim.node_changed(name)
         self._node_penalties.cache_clear()
 
     def add(self, traits: Traits, node: str) -> None:
@@ -147,6 +146,16 @@ class KubernetesRules(Rules):
             return None
 
         return first_refusal
+
+    def closed_to(self, traits: Traits) -> Collection[str]:
+        pod = traits_of(traits)
+        return self.devices_by_claim.closed_to(pod) if pod.devices else ()
+
+    def is_local(self, traits: Traits) -> bool:
+        pod = traits_of(traits)
+        if pod.claims or pod.neighbours.attractions or pod.neighbours.spreads:
+            return False
+        return self._affinity.repulsions_are_local(pod) and self.devices_by_claim.are_local(pod)
 
     def static_penalty(self, selector: Hashable) -> Penalty | None:
         own = selector_of(selector)

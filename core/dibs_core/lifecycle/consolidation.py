@@ -15,6 +15,7 @@ from dibs_core.planning.preemption.moves import (
     find_moves,
     fragmented,
     may_move,
+    meets_movable_pods,
     starts_soon,
     with_berths,
 )
@@ -37,6 +38,7 @@ def consider(
         # Room that is freed in pieces wakes no one, so the ask comes back by itself.
         attempts.look_for_moves(now + min(_LONGEST_RETRY, max(_RETRY, (now - ask.since) / 10)))
         choices = fragmented(world, ask, verdict)
+        choices = choices if choices and meets_movable_pods(world, searches.candidates, ask) else []
         if choices and (searches.paused or not may_search):
             attempts.look_for_moves(world.credit.next_slot(now))
         elif choices and not starts_soon(world, plan, ask):

@@ -39,7 +39,7 @@ def pack(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None = Non
         return places
     if len(runs) == 1 and not trial.refused_by_rule:
         return None
-    nodes = trial.usable(run[0].shape for run in runs) if among is None else among
+    nodes = _open(trial, needs, trial.usable(run[0].shape for run in runs) if among is None else among)
     if not _enough(trial, runs, nodes):
         return None
     for filler in (_by_room(trial, runs, nodes, 1), _evenly(trial, nodes), _by_room(trial, runs, nodes, -1)):
@@ -62,6 +62,14 @@ def repack(trial: Trial, places: Places) -> bool:
         trial.place(need.shape, need.traits, node)
     trial.rollback(mark)
     return fits
+
+
+def _open(trial: Trial, needs: Sequence[Need], nodes: Sequence[Node]) -> Sequence[Node]:
+    """Without those that the rules are known to close to all the needs."""
+    closed = {id(names): names for names in (trial.rules.closed_to(need.traits) for need in needs)}
+    if not all(closed.values()):
+        return nodes
+    return [node for node in nodes if not all(node.name in names for names in closed.values())]
 
 
 def _hardest_first(trial: Trial, needs: Sequence[Need], among: Sequence[Node] | None) -> list[_Run]:
@@ -106,7 +114,8 @@ def _first_attempt(trial: Trial, runs: list[_Run], among: Sequence[Node] | None,
     def by_policy(run: _Run) -> Iterator[Node]:
         began, most = trial.meter.steps, max(_FEW, _SCORED // sum(map(len, runs)))
         for at, need in enumerate(run):
-            if trial.meter.steps > began + _SCANNED + 3 * _SCORED + 80 * at:
+            over = trial.meter.steps - began - _SCANNED - 80 * at
+            if over > 3 * _SCORED or (over > 0 and not trial.rules.penalty(need.shape, need.traits)):
                 yield from _next_fit(trial, run[at:], trial.usable([need.shape]))
                 return
             if (node := trial.choose(need.shape, need.traits, _near_volumes(trial, need), most)) is None:

@@ -1,7 +1,8 @@
 """Every "what if": place and vacate on the real nodes, look, and roll back."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import islice
 from math import inf
 from typing import Self, TypeVar
 
@@ -26,6 +27,7 @@ _Post = tuple[tuple[Account, ...], Resources, tuple[SharedCharge, ...], bool]
 _MOVE = 20
 """The steps of putting a pod on a node or taking it off, and of undoing that."""
 _MOVE_AMONG_MANY = 8
+_MANY_CLOSED = 16
 
 
 class Trial:
@@ -160,6 +162,9 @@ class Trial:
         here = self.choice.shapes.get(shape, shape)
         if among is None and not (node_filter or penalty or self.limit or self.affords):
             return self.nodes.best(here)
+        closed = self.rules.closed_to(traits) if node_filter and among is None else ()
+        if len(closed) > _MANY_CLOSED and len(found := self._first_two(shape, node_filter, closed)) < 2:
+            return next(iter(found), None)
         allows = self._allows if among is None else self.accepts
         sharing = self.rules.sharing(traits) if node_filter else ()
         if sharing and among is not None:
@@ -175,6 +180,17 @@ class Trial:
                     return best
                 self.meter.spend(2)
         return best
+
+    def _first_two(self, shape: Shape, node_filter: NodeFilter | None, closed: Collection[str]) -> list[Node]:
+        """Of the nodes that accept the pod, in no order. With fewer there is nothing to choose."""
+        here = self.confine(shape)
+        suited = self.nodes.eligible.nodes(here.selector)
+        self.meter.spend(len(suited) // 16)
+        others = (node for node in suited if node.name not in closed)
+        found = list(islice((node for node in others if self.accepts(shape, node_filter, node)), 2))
+        if not self.refused_by_rule:
+            self.refused_by_rule = any(n.name in closed and shape.size.fits(n.free) for n in suited)
+        return found
 
     def _allows(self, shape: Shape, node_filter: NodeFilter | None, node: Node) -> bool:
         if node_filter and node.spec and node_filter(node.spec) is not None:

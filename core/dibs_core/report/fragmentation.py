@@ -16,6 +16,7 @@ from dibs_core.planning.preemption.moves import (
     find_moves,
     fragmented,
     may_move,
+    meets_movable_pods,
     starts_soon,
 )
 from dibs_core.planning.preemption.victim_search import TO_EXPLAIN
@@ -51,7 +52,8 @@ def fragmentation(
         found = find_moves(world, plan, candidates, ask, choices, purpose, scope, among)
         return [room.task for room in found.berths if room.task] if isinstance(found, Moves) else []
 
-    moving = may_move(world, ask) and not starts_soon(world, plan, ask)
+    movable_near = may_move(world, ask) and meets_movable_pods(world, candidates, ask)
+    moving = movable_near and not starts_soon(world, plan, ask)
     if moving and (pods := search(Scope.ENABLED, None)):
         time = max(world.now, ask.moves_at)
         when = f"at {phrases.second(time, world.now)}" if time > world.now else "now"

@@ -57,6 +57,8 @@ class Holds:
         """By holder, whether for good or as a seat."""
         self.reshared: set[DeviceId] = set()
         """An inbox of the devices whose shares have changed."""
+        self.stirred: set[tuple[str, str]] = set()
+        """An inbox of the pools whose `state` may have changed."""
         self._states: dict[tuple[str, str], tuple[Pool, Hashable]] = {}
         self._inventory = inventory
         self._reservations = reservations
@@ -132,7 +134,7 @@ class Holds:
 
     def pool_changed(self, pool: Pool) -> None:
         """Seats whose devices may no longer suit, as after a taint, move if they can."""
-        self._states.pop(pool.key, None)
+        self._stir(pool.key)
         self.reshared.update(device for device in pool.devices if device in self.shares)
         for holder in self._seated(pool.devices.values()) if self._seats else ():
             need = self._seats[holder][0]
@@ -267,9 +269,13 @@ class Holds:
         elif key in self._specs:
             self._seat(key, Need(self._specs[key], tuple(self.users[key])))
 
+    def _stir(self, pool: tuple[str, str]) -> None:
+        if self._states.pop(pool, None):
+            self.stirred.add(pool)
+
     def _book(self, key: str, results: Iterable[Result], by: int) -> None:
         for result in results:
-            self._states.pop(result.device[:2], None)
+            self._stir(result.device[:2])
             if result.share is None:
                 bump(self.taken, result.device, by)
             else:
@@ -296,7 +302,7 @@ class Holds:
         for each, picks in found.items():
             self._seats[each] = needs[each], picks
             for result in _taken(picks):
-                self._states.pop(result.device[:2], None)
+                self._stir(result.device[:2])
                 if result.share is None:
                     self.lent[result.device] = each
                 else:
@@ -306,7 +312,7 @@ class Holds:
         for holder in holders:
             seat = self._seats.pop(holder, None)
             for result in _taken(seat[1]) if seat else ():
-                self._states.pop(result.device[:2], None)
+                self._stir(result.device[:2])
                 if result.share is None:
                     del self.lent[result.device]
                 else:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from math import ceil
 
@@ -106,6 +106,26 @@ class Devices:
         specs = (use.spec for use in pod.devices if use.spec and not self.reservations.grant(use.claim))
         return self.openings.nodes_for(option for spec in specs for option in spec.options)
 
+    def closed_to(self, pod: PodTraits) -> Collection[str]:
+        """Nodes that have been found to lack its devices, and are as they were then."""
+        if not all(use.spec and self._is_new(use) for use in pod.devices):
+            return ()
+        specs = {use.claim or at: use.spec for at, use in enumerate(pod.devices)}
+        return self._misses.standing(tuple(specs.values()))
+
+    def are_local(self, pod: PodTraits) -> bool:
+        """Whether its claims are its own, and ask only for devices that are one node's."""
+        own = all(use.template or use.extended or not use.claim for use in pod.devices)
+        return own and all(map(self.inventory.is_local, classes_of(pod.devices)))
+
+    def _is_new(self, use: DeviceUse) -> bool:
+        return use.claim not in self.holds.users and not self.reservations.grant(use.claim)
+
+    def node_changed(self, name: str) -> None:
+        self.inventory.node_changed(name)
+        self.caps.node_changed()
+        self._misses.node_changed(name)
+
     def slow(self, pod: PodTraits) -> bool:
         """Whether it may have to wait for a device's binding conditions."""
         for use in pod.devices:
@@ -198,26 +218,29 @@ class Devices:
                 what = f"claim {name}" if name else f"template {use.template.partition('/')[2]}"
                 return _always(f"cannot give a member its devices while {what} does not exist")
         caps = [cap for use in pod.devices if not self.reservations.grant(use.claim) for cap in use.caps]
-        judge = Judge(self._misses, needs)
-        narrowed = any(need.spec.whole for need in needs.values())
-        closed = " (a quota rules out the claim's other alternatives)" if narrowed else ""
+        judge = Judge(self._misses, needs, partial(self._word, needs))
 
         def node_filter(node: NodeSpec) -> str | None:
             self._spend(4)
             for name, grant in grants:
                 if not grant.reaches(node):
                     return f"cannot reach the devices of claim {name}"
-            if not (needs and (found := judge.miss(node))):
-                for option, cap in caps:
-                    if self._exceeds(option, cap, node):
-                        return f"have more devices {option} than the pod has been counted for"
-                return None
-            for holder, need in needs.items():
-                if need.nodes and node.name not in need.nodes and found.request in need.spec.requests:
-                    return f"cannot reach the devices of claim {str(holder).partition('/')[2]}"
-            return _refusal(found) + self._proviso(found.request, node) + closed
+            if needs and (refusal := judge.refusal(node)):
+                return refusal
+            for option, cap in caps:
+                if self._exceeds(option, cap, node):
+                    return f"have more devices {option} than the pod has been counted for"
+            return None
 
         return node_filter
+
+    def _word(self, needs: Mapping[Hashable, Need], miss: Miss, node: NodeSpec) -> str:
+        for holder, need in needs.items():
+            if need.nodes and node.name not in need.nodes and miss.request in need.spec.requests:
+                return f"cannot reach the devices of claim {str(holder).partition('/')[2]}"
+        narrowed = any(need.spec.whole for need in needs.values())
+        closed = " (a quota rules out the claim's other alternatives)" if narrowed else ""
+        return _refusal(miss) + self._proviso(miss.request, node) + closed
 
     def _exceeds(self, option: Option, cap: Cap, node: NodeSpec) -> bool:
         """The core hears of a node that would give more before the pod's charge has grown."""

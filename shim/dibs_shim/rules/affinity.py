@@ -62,6 +62,12 @@ class Affinity:
 
         return node_filter if barred else None
 
+    def repulsions_are_local(self, pod: PodTraits) -> bool:
+        """Whether its own terms, and those of others that match it, have a domain for each node."""
+        theirs = (t for t in self._carried.candidates(pod.labels) if self._census.matches(t.pods, pod))
+        layouts = (self._layouts.of(Topology(term.key)) for term in (*pod.neighbours.repulsions, *theirs))
+        return all(layout.domains == len(layout.domain_of) for layout in layouts)
+
     def penalty(self, weight: int, term: Term) -> Penalty | None:
         """From 0 for the domains that a preferred term likes best to 1 for those it likes least."""
         counts = self._matching(term.pods, term.key)

@@ -15,6 +15,8 @@ from dibs_core.queues.tree import Queue
 
 _FRESH = 2.0
 """Seconds for which a listing that is worth keeping serves at least."""
+_PATIENCE = 300.0
+"""Seconds for which one that is not complete is kept. Among many preemptors, the next turn can be far off."""
 _WORTH_KEEPING = 2000
 _MOST_LISTED = 10_000
 """Of one leaf. The others are found node by node."""
@@ -49,6 +51,10 @@ def as_shown(entry: Entry, leaf: Queue, top: Queue | None) -> Entry:
     return entry if priority == loss.priority else entry._replace(loss=loss._replace(priority=priority))
 
 
+def _fresh_until(world: World, steps: int) -> float:
+    return world.now + _FRESH + steps * LISTING_SECONDS_PER_STEP if steps > _WORTH_KEEPING else -inf
+
+
 class Listing:
     """What runs on some nodes, by leaf. It serves for a while, so a victim is looked at again when taken."""
 
@@ -79,9 +85,10 @@ class Listing:
                         self._sorted(leaf)
         world.meter.count(spent)
         self._steps += spent
-        if spent and self._steps > _WORTH_KEEPING:
-            self.fresh_until = world.now + _FRESH + self._steps * LISTING_SECONDS_PER_STEP
-        return self._listed == len(self.nodes)
+        complete = self._listed == len(self.nodes)
+        if spent:
+            self.fresh_until = _fresh_until(world, self._steps) if complete else world.now + _PATIENCE
+        return complete
 
     def below(self, world: World, parent: Queue) -> list[tuple[int, Queue, Queue]]:
         """For each leaf below: its lowest priority as the parent sees it, the child above it, and it."""
@@ -116,15 +123,34 @@ class Candidates:
 
     def __init__(self) -> None:
         self._listings: dict[frozenset[Node] | None, Listing] = {}
+        self._movable: set[Node] = set()
+        self._movable_until = -inf
         self._config: object = None
+
+    def with_movable_pods(self, world: World) -> set[Node]:
+        """The nodes that run work of the queues whose pods may be moved."""
+        self._follow_config(world)
+        if world.now >= self._movable_until:
+            queues = world.tree.by_path.values()
+            apps = (app for q in queues if q.policy.consolidate for app in world.ledger.in_queue(q))
+            nodes = [room.node for app in apps for room in app.allocations]
+            steps = len(queues) + len(nodes)
+            world.meter.count(steps)
+            self._movable, self._movable_until = set(nodes), _fresh_until(world, steps)
+        return self._movable
+
+    def _follow_config(self, world: World) -> None:
+        if self._config is not world.tree.config:
+            self._config, self._listings, self._movable_until = world.tree.config, {}, -inf
 
     def on(self, world: World, nodes: frozenset[Node] | None) -> Listing:
         """With no nodes given, on all."""
+        self._follow_config(world)
         listing = self._listings.get(nodes)
-        if listing is None or world.now >= listing.fresh_until or self._config is not world.tree.config:
-            kept = self._listings.items() if self._config is world.tree.config else ()
-            self._listings = {key: other for key, other in kept if world.now < other.fresh_until}
-            self._config = world.tree.config
+        if listing is None or world.now >= listing.fresh_until:
+            self._listings = {
+                key: kept for key, kept in self._listings.items() if world.now < kept.fresh_until
+            }
             listing = self._listings[nodes] = Listing(
                 sorted(world.nodes if nodes is None else nodes, key=attrgetter("arrival"))
             )

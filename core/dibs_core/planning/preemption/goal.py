@@ -13,6 +13,17 @@ from dibs_core.planning.world import World
 from dibs_core.resources import NOTHING, Tally
 
 
+def is_local(world: World, ask: Ask) -> bool:
+    """Whether only what runs on a node can keep the ask off it, quotas aside."""
+    if ask.stateful or _ruled(world, ask):
+        return all(map(world.rules.is_local, ask.sample_traits()))
+    return True
+
+
+def _ruled(world: World, ask: Ask) -> bool:
+    return any(world.rules.filter(need.shape, need.traits) for need, _, _ in ask.batches)
+
+
 class Goal:
     def __init__(
         self, world: World, ask: Ask, entitlement: Entitlement, backfill: BackfillFilter, time: float
@@ -59,7 +70,7 @@ class Goal:
 
     def ruled(self) -> bool:
         """Whether more than room decides where it fits, as the trial stands."""
-        return any(self.trial.rules.filter(need.shape, need.traits) for need, _, _ in self.ask.batches)
+        return _ruled(self.world, self.ask)
 
     def room(self, node: Node) -> Tally:
         """What it may use of the node, as the trial stands."""

@@ -16,7 +16,7 @@ from dibs_core.placement.trial import Trial
 from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.preemption.candidates import Candidates, Listing
-from dibs_core.planning.preemption.goal import Goal
+from dibs_core.planning.preemption.goal import Goal, is_local
 from dibs_core.planning.preemption.grounds import Entitlement
 from dibs_core.planning.preemption.harm import Breach, Harm, Loss
 from dibs_core.planning.preemption.leaving import SOON, Borrowing
@@ -59,6 +59,13 @@ def may_move(world: World, ask: Ask) -> bool:
     """Whether pods may be moved for it."""
     config = world.tree.config
     return config.consolidates and config.preemption and ask.pod.preempts and not ask.nominated
+
+
+def meets_movable_pods(world: World, candidates: Candidates, ask: Ask) -> bool:
+    """If not, moves cannot help it. That is far cheaper to tell than an earmark or a search."""
+    movable = candidates.with_movable_pods(world)
+    suited = (world.nodes.eligible.nodes(shape.selector) for shape, _ in ask.counts)
+    return not all(map(movable.isdisjoint, suited)) or (bool(movable) and not is_local(world, ask))
 
 
 def starts_soon(world: World, plan: Plan, ask: Ask) -> bool:

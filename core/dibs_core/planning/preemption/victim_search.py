@@ -19,7 +19,7 @@ from dibs_core.placement.count import FitCount
 from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.preemption.candidates import Candidates, Listing
-from dibs_core.planning.preemption.goal import Goal
+from dibs_core.planning.preemption.goal import Goal, is_local
 from dibs_core.planning.preemption.grounds import Entitlement
 from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Price
 from dibs_core.planning.preemption.leaving import SOON, Borrowing, gone_by, is_coming
@@ -179,7 +179,7 @@ class Search:
     def begin(self, candidates: Candidates, terms: _TermsOf = terms) -> "Found | Miss | Search":
         goal, ask, world = self.goal, self._ask, self._world
         # Work on any node may be in the way of a rule, or fill a quota.
-        self._nodes = None if ask.stateful or goal.ruled() or not goal.within_quota() else goal.suited()
+        self._nodes = goal.suited() if is_local(world, ask) and goal.within_quota() else None
         reservation = goal.entitlement.reservation
         listing = candidates.on(world, frozenset(world.reserved[reservation]) if reservation else self._nodes)
         if not listing.extend(world, 2 * _STEPS):
