@@ -84,6 +84,10 @@ class Needs:
         return self.apart and (None, self.apart)
 
 
+ANY_NODE = frozenset()
+"""A selector that tolerates cordons too, as those are judged after a pin."""
+
+
 class ToyRules(Rules):
     def __init__(self, allowed_evictions):
         self.placed = Counter()
@@ -97,7 +101,7 @@ class ToyRules(Rules):
         self.labels.pop(name, None)
 
     def pin(self, selector):
-        return Pin((), frozenset(selector[:1]), "do not match the selector") if selector else None
+        return Pin(ANY_NODE, frozenset(selector[:1]), "do not match the selector") if selector else None
 
     def labelled(self, labels):
         return [name for name, own in self.labels.items() if not labels.isdisjoint(own.items())]
@@ -112,6 +116,8 @@ class ToyRules(Rules):
         self.placed[getattr(traits, "apart", None), node] -= 1
 
     def static_filter(self, selector, node):
+        if selector is ANY_NODE:
+            return None
         if not all(node.labels.get(k) == v for k, v in selector):
             return "do not match the selector"
         return "are cordoned" if node.taints else None

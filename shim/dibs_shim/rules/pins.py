@@ -6,8 +6,11 @@ from dibs_core.records import NodeSpec
 from dibs_core.rules import NODE_NAME, Label, Pin
 from dibs_shim.rules.labels import Requirement, Requirements
 from dibs_shim.rules.selectors import NO_AFFINITY, NodeDemands, NodeTerm, Selector, mismatch
+from dibs_shim.rules.taints import Toleration
 
 _MOST_KEYS = 256
+_ANY_TAINT = (frozenset([Toleration("", "Exists", "", "")]),)
+"""Taints are judged after the demands."""
 _Names = dict[str, dict[str, None]]
 """By a label's value."""
 
@@ -55,7 +58,7 @@ class Pins:
         if best is None:
             return None
         labels, refusal, earlier = best
-        rest = Selector.of(NodeDemands(earlier), selector.tolerations, ())
+        rest = Selector.of(NodeDemands(earlier), _ANY_TAINT, ())
         return Pin(rest, labels, refusal)
 
     def needed(self, terms: Iterable[NodeTerm]) -> frozenset[Label] | None:
