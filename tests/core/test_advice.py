@@ -69,7 +69,7 @@ class Operator:
         return resources or applications
 
     def add_nodes(self, fix, _):
-        if not re.search("[Aa]dd nodes", fix):
+        if not re.search("[Aa]dd (or uncordon )?nodes", fix):
             return False
         rack, pool = re.search(r"rack=(\w+)", fix), re.search(r"in pools? (\w+)", fix)
         labels = {"rack": rack[1] if rack else "z", "disk": "ssd", "model": pool[1] if pool else "new"}
@@ -109,7 +109,7 @@ class Operator:
             wait, asked = job.wait, job.pending[0].uid
             rounds.append(next(filter(None, (self.follow(fix, job) for fix in wait.fixes)), None))
             assert rounds[-1], f"there is no advice to follow: {wait}"
-            if rounds[-1] <= {"shorten", "let_pass"} and self.cluster.pods[asked].node:
+            if rounds[-1] <= {"shorten", "let_pass", "uncordon"} and self.cluster.pods[asked].node:
                 # The gap that a pod gets into need not hold the rest of its application.
                 break
         return rounds

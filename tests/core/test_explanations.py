@@ -1,5 +1,7 @@
-from dibs_core.records import Reason
-from tests.core.builders import gang, gang_of, group, pods
+import pytest
+
+from dibs_core.records import Reason, Window
+from tests.core.builders import Needs, gang, gang_of, group, pods
 
 
 def test_gang_is_told_what_is_short_what_refuses_it_who_has_the_room_and_when_it_starts(cluster):
@@ -26,7 +28,7 @@ def test_pod_larger_than_any_node_is_told_by_how_much(cluster):
     assert cluster.submit(pods(memory="3Gi")).wait.message == (
         "No node that admits it is large enough. "
         "The pod needs memory 3Gi, short by memory 1Gi. Of 2 nodes, 2 lack memory even when empty. "
-        "It could not start even if all finite work ended, so it blocks no one in root.team."
+        "It blocks no one in root.team."
     )
 
 
@@ -63,3 +65,31 @@ def test_gang_that_no_node_has_the_label_for_is_not_told_to_ask_for_less(cluster
         "Change its constraints, so that more nodes suit it.",
         "Add nodes that suit it with one value of rack, with room for 2 x (cpu 1).",
     )
+
+
+@pytest.mark.parametrize(
+    ("work", "cause", "advice"),
+    [
+        (pods(1, {"rack": "z"}, cpu=1), "No node admits it.", ["Change", "Add"]),
+        (pods(1, {"rack": "cordoned"}, cpu=1), "No node admits it.", ["Uncordon", "Add"]),
+        (pods(2, {"rack": "closing"}, cpu=1), "Nodes that have room are closed to it.", ["Set", "Add"]),
+        (pods(2, {"rack": "a"}, cpu=4), "The nodes that suit it are short of cpu.", ["Add"]),
+        (gang(2, on={"rack": "a"}, cpu=4), "The nodes that suit it are short of cpu.", ["Add", "Ask"]),
+        (gang_of(group("w", 2, cpu=3), topology="rack"), "Nodes that have room are closed to it.", ["Add"]),
+        (gang_of(group("w", 2, {"disk": "ssd"}, cpu=3), topology="rack"), "No single rack has room", ["Add"]),
+        (
+            pods(2, {"rack": "a"}, cpu=1).having(traits=Needs(apart="db")),
+            "The nodes that it could use have a pod that it avoids.",
+            ["Change", "Add"],
+        ),
+    ],
+)
+def test_wait_opens_with_its_cause_and_advises_only_what_can_help(cluster, work, cause, advice):
+    for rack in "ab":
+        cluster.add_nodes(1, {"rack": rack, "disk": "ssd"}, cpu=4)
+    cluster.change_node(*cluster.add_nodes(1, {"rack": "cordoned"}, cpu=4), taints="cordon")
+    window = Window(cluster.now + 600, cluster.now + 9000)
+    cluster.change_node(*cluster.add_nodes(1, {"rack": "closing"}, cpu=4), window=window)
+    wait = cluster.submit(work).wait
+    assert wait.message.startswith(cause)
+    assert [fix.split()[0] for fix in wait.fixes] == advice

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import Choice, choices
@@ -18,7 +19,7 @@ from dibs_core.report.growth import Growth
 from dibs_core.rules import CORDONED
 from dibs_core.words import listing
 
-IN_FULL, IN_BRIEF = 400_000, 1000
+IN_FULL, IN_BRIEF = 150_000, 1000
 """The steps for counting the work ahead: for a question about one application, and for a row of a list."""
 _START_SLACK = 2
 
@@ -31,19 +32,24 @@ def advice(world: World, plan: Plan, ask: Ask, found: Finding, more: Growth) -> 
     if verdict.cause is Cause.TOTAL:
         return (*grow, *["Lower the PodGroup's minResources."] * more.alone)
     if found.lack:
-        too_large = bool(found.lack.short) and not (
-            found.possible or world.nodes.eligible.pools(ask.first.shape)
-        )
-        return (
-            *_other_nodes(world, ask, verdict.choice, found.lack, more),
-            *grow,
-            *["Ask for less."] * too_large,
-        )
+        others = _other_nodes(world, ask, verdict.choice, found.lack, more)
+        too_large = bool(found.lack.short) and not found.possible and _exceeds_its_nodes(world, ask)
+        return (*others, *grow, *["Ask for less."] * too_large)
     if verdict.cause is Cause.STRICT:
         return (*_out_of_turn(world, ask, verdict.choice, plan.ahead_of(ask)), *grow)
     if verdict.cause is Cause.EARMARK and verdict.earmark and not verdict.earmark.joining:
         return (*_backfill(world, ask, plan.ahead_of(ask)), *grow)
     return tuple(grow)
+
+
+def _exceeds_its_nodes(world: World, ask: Ask) -> bool:
+    """Even if they were empty."""
+    for shape, count in ask.counts:
+        suited = world.nodes.eligible.nodes(shape.selector)
+        copies = accumulate(shape.size.copies(node.spec.allocatable) for node in suited if node.spec)
+        if not any(total >= count for total in copies):
+            return True
+    return False
 
 
 def _out_of_turn(world: World, ask: Ask, choice: Choice, ahead: Sequence[Earmark]) -> tuple[str, ...]:
@@ -67,7 +73,8 @@ def _places(ask: Ask, backfill: BackfillFilter) -> Places | None:
 
 def _other_nodes(world: World, ask: Ask, choice: Choice, lack: Shortage, more: Growth) -> list[str]:
     """A pod that some nodes admit has its constraints on purpose, unless they alone keep it from room."""
-    fixes = [*_uncordon(world, ask, choice, lack), *_before_maintenance(world, ask)] if more.alone else []
+    first = more.alone and ask is world.backlog.lane_of[ask].first
+    fixes = [*_uncordon(world, ask, choice, lack), *_before_maintenance(world, ask)] if first else []
     unmet = unsuited(world, ask) and CORDONED not in dict(lack.refusals)
     if not fixes and (unmet or (not lack.short and rule_in_the_way(world, ask, lack))):
         fixes.append("Change its constraints, so that more nodes suit it.")
@@ -76,15 +83,10 @@ def _other_nodes(world: World, ask: Ask, choice: Choice, lack: Shortage, more: G
 
 def _uncordon(world: World, ask: Ask, choice: Choice, lack: Shortage) -> list[str]:
     """Only where counting shows that it then fits."""
-    if (
-        ask.stateful
-        or ask.topological
-        or len(ask.counts) > 1
-        or not lack.rest
-        or CORDONED not in dict(lack.refusals)
-    ):
+    countable = len(ask.counts) == 1 and not (ask.stateful or ask.topological)
+    if not (countable and lack.rest and CORDONED in dict(lack.refusals)):
         return []
-    ((shape, _),), missing, names = choice.counts(ask), lack.rest[0][1], []
+    shape, missing, names = choice.counts(ask)[0][0], lack.rest[0][1], []
     for node in world.nodes:
         closed = node.lost or node in world.windows
         if not closed and world.nodes.refusal(shape, node) == CORDONED and shape.size.fits(node.free):

@@ -1,12 +1,12 @@
-"""The waiting work that may get new quota or new nodes before an ask does. It is counted lane by lane.
+"""The waiting work that may get new quota or new nodes before an ask does. Like asks are counted together.
 
 Where the order is not settled, as among queues that go by shares, all that might go first is counted.
 """
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from functools import reduce
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial, reduce
 from operator import attrgetter, or_
 
 from dibs_core.backlog.line import Lane, Line
@@ -19,26 +19,45 @@ from dibs_core.records import Shape
 from dibs_core.resources import Resources, Tally, is_extended
 from dibs_core.rules import UNSELECTED
 
-_LANE_STEPS = 25
+_KIND_STEPS = 60
 
 
 def work_ahead(world: World, ask: Ask, choice: Choice) -> "Ahead":
-    """Spends on the meter. Work that is too large counts only if the room for the rest lets it start."""
+    """Spends on the meter."""
+    nodes = _NewNodes(world, ask, choice)
     lanes = dict([*_in_other_leaves(world, ask), *_in_its_leaf(world, ask)])
-    nodes, known = _NewNodes(world, ask, choice), set[Lane]()
-    ahead = Ahead(world, ask, choice, nodes)
+    anew = partial(Ahead, world, ask, choice, nodes)
+    ahead = _add_up(world, anew, _by_kind(world, ask, lanes))
+    if ahead.in_order:
+        return ahead
+    return _add_up(world, anew, _by_kind(world, ask, lanes | dict(_passers(world, ask))))
+
+
+def _add_up(world: World, anew: Callable[[], "Ahead"], kinds: list[list[Ask]]) -> "Ahead":
+    """Work that is too large counts only if the room for the rest would let it start too."""
+    ahead, known = anew(), set[Ask]()
     while True:
-        passers = {} if ahead.in_order else dict(_passers(world, ask))
-        longer = any(count > lanes.get(lane, 0) for lane, count in passers.items())
-        lanes |= passers
-        fitting = {lane for lane in lanes if lane not in known and ahead.makes_room_for(lane.first)}
-        if not (fitting or longer):
+        world.meter.spend(_KIND_STEPS * len(kinds))
+        fitting = {asks[0] for asks in kinds if asks[0] not in known and ahead.makes_room_for(asks[0])}
+        if not fitting:
             return ahead
         known |= fitting
-        ahead = Ahead(world, ask, choice, nodes)
-        for lane, count in lanes.items():
-            if count and lane in known:
-                ahead.add(lane, count)
+        ahead = anew()
+        for asks in kinds:
+            if asks[0] in known:
+                ahead.add(asks)
+
+
+def _by_kind(world: World, ask: Ask, lanes: dict[Lane, int]) -> list[list[Ask]]:
+    """The first so many asks of each lane. Many lanes differ in nothing that bears on room."""
+    own, kinds = world.backlog.lane_of[ask], dict[Hashable, list[Ask]]()
+    for lane, count in lanes.items():
+        world.meter.spend(2 + count // 4)
+        first = lane.first
+        apart = lane if lane is own or first.replaces else None
+        kind = lane.line, first.counts, first.total, first.limited, first.kind, first.app.running, apart
+        kinds.setdefault(kind, []).extend([each for _, each in lane.asks[:count]])
+    return list(filter(None, kinds.values()))
 
 
 def _in_its_leaf(world: World, ask: Ask) -> Iterator[tuple[Lane, int]]:
@@ -46,7 +65,8 @@ def _in_its_leaf(world: World, ask: Ask) -> Iterator[tuple[Lane, int]]:
     place = _place(own, ask.order)
     for lane in _lanes(world, own.line):
         if lane.order <= place:
-            yield lane, _up_to(lane, place) - (lane is own)
+            count = len(lane.asks) if len(lane.asks) == 1 else _up_to(lane, place)
+            yield lane, count - (lane is own)
 
 
 def _place(lane: Lane, order: SortKey) -> SortKey:
@@ -85,7 +105,7 @@ def _in_other_leaves(world: World, ask: Ask) -> Iterator[tuple[Lane, int]]:
 
 
 def _lanes(world: World, line: Line) -> list[Lane]:
-    world.meter.spend(3 * len(line.by_key))
+    world.meter.spend(2 * len(line.by_key))
     return sorted(line.by_key.values(), key=attrgetter("order"))
 
 
@@ -146,7 +166,6 @@ class Ahead:
 
     def makes_room_for(self, rival: Ask) -> bool:
         """Whether it could start, given what is added for this much, once finite work has left."""
-        self._world.meter.spend(_LANE_STEPS)
         least = self._charges_of(rival)[0]
         for account in filter(self.charges.__contains__, rival.limited):
             lacking = account.excess(least, account.long_running)
@@ -154,10 +173,10 @@ class Ahead:
                 return False
         return rival.total.beyond(self._world.nodes.summed_after_finite()).fits(self._size)
 
-    def add(self, lane: Lane, count: int) -> None:
-        """As many of its first asks as their other quotas and their nodes let start."""
-        self._world.meter.spend(_LANE_STEPS + count // 4)
-        rival, wanted = lane.first, [ask for _, ask in lane.asks[:count]]
+    def add(self, wanted: list[Ask]) -> None:
+        """As many of these like asks as their other quotas and their nodes let start."""
+        rival, count = wanted[0], len(wanted)
+        lane = self._world.backlog.lane_of[rival]
         pods = {shape: n for shape, n in rival.counts if self._new_nodes.take(shape)}
         least, most = self._charges_of(rival)
         asks = self._within_other_quotas(lane, wanted[: self._with_room(rival, pods, count)], least)

@@ -43,16 +43,20 @@ def unsuited(world: World, ask: Ask) -> bool:
 
 def rule_in_the_way(world: World, ask: Ask, lack: Shortage) -> str | None:
     """The commonest refusal, other than for room or a window, of the nodes that pass the static rules."""
+    return next((phrase for phrase in _of_suited(world, ask, lack) if phrase not in lack.for_room), None)
+
+
+def _of_suited(world: World, ask: Ask, lack: Shortage) -> list[str]:
     static = {phrase for shape, _ in ask.counts for phrase in world.nodes.eligible.refused(shape.selector)}
-    others = (phrase for phrase, _ in lack.refusals if phrase not in lack.for_room and phrase not in static)
-    return next(others, None)
+    return [phrase for phrase, _ in lack.refusals if phrase not in static]
 
 
 def _of_quota(ask: Ask, account: Account, found: Finding) -> Opening:
     need = phrases.demand(ask)
     if list(found.short) == [APPLICATIONS]:
         most = account.limit[APPLICATIONS]
-        return Opening(f"Too many applications run: {account} is at its maxapplications of {most}.", "")
+        who, where = (account.holder, f" in {account.path}") if account.holder else (account, "")
+        return Opening(f"Too many applications run: {who} is at its maxapplications of {most}{where}.", "")
     limit = describe({name: account.limit[name] for name in found.short})
     if not account.allows(ask.total | found.verdict.choice.charge(ask), {}):
         return Opening("It is too large for its quota.", f"{need}, more than {account} allows ({limit}).")
@@ -73,11 +77,12 @@ def _on_nodes(world: World, ask: Ask, lack: Shortage) -> str:
         return "No node that admits it is large enough."
     if lack.looks_free:
         return "Nodes that have room are closed to it."
+    if lack.nodes and (label := ask.app.gang and ask.app.gang.spec.topology):
+        return f"No single {label} has room for it."
     if lack.nodes:
         return f"The nodes that suit it are short of {listing(list(lack.short))}."
-    if rule := rule_in_the_way(world, ask, lack):
-        return f"The nodes that it could use {rule}."
-    return "The nodes that suit it cannot take it now."
+    commonest = next(iter(_of_suited(world, ask, lack)), "have no room for it")
+    return f"The nodes that it could use {rule_in_the_way(world, ask, lack) or commonest}."
 
 
 def _room(world: World, ask: Ask, verdict: Verdict, lack: Shortage) -> str:

@@ -281,7 +281,7 @@ class Explainer:
             reservations.remark(world, ask),
             precedence(world, ask, head) if found.possible and not deadlock else "",
             prospect.text(ask, world.now) if prospect else beyond_guarantee(world, ask, verdict, found.short),
-            None if evicting or deadlock else self._place_in_line(ask, head, found.possible),
+            None if evicting or deadlock else self._place_in_line(ask, head, found),
         )
         cause = f"{reason} {verdict.cause} {found.possible} {head is None} {prospect and prospect.kind}"
         cause += " demoted" * bool(ask.queue.demoted_by) + " deadlock" * bool(deadlock)
@@ -310,12 +310,14 @@ class Explainer:
         evictions = prospect.fixes if prospect and ask.app is lane.first.app else ()
         return *evictions, *(pieces.fixes if pieces else ()), *usual
 
-    def _place_in_line(self, ask: Ask, head: Ask | None, possible: bool) -> str:
-        path = ask.queue.path
+    def _place_in_line(self, ask: Ask, head: Ask | None, found: Finding) -> str:
+        path, possible = ask.queue.path, found.possible
         if not possible and any(mark.ask is ask for mark in self._plan.joining()):
             return f"It waits in {path} for more nodes, and those that have just joined are kept for it."
         if not possible and (start := self._reserved.start(ask)):
             return f"It is {start.text}."
+        if not possible and not found.holders:
+            return f"It blocks no one in {path}."
         if not possible:
             return f"It could not start even if all finite work ended, so it blocks no one in {path}."
         if head:

@@ -6,7 +6,6 @@ from operator import or_
 from typing import NamedTuple
 
 from dibs_core.cluster.meter import GaveUp
-from dibs_core.model.application import Application
 from dibs_core.model.ask import Ask
 from dibs_core.placement.topology import find_places
 from dibs_core.placement.trial import Trial
@@ -21,6 +20,7 @@ from dibs_core.report import phrases, pools
 from dibs_core.report.ahead import Ahead, work_ahead
 from dibs_core.report.finding import Finding
 from dibs_core.resources import NOTHING, Resources, describe
+from dibs_core.rules import CORDONED
 from dibs_core.words import counted, listing
 
 
@@ -28,7 +28,7 @@ class Growth(NamedTuple):
     advice: str
     """Empty if neither quota nor nodes are short."""
     alone: bool
-    """Whether it is known that nothing else is short, and that no other work would get the nodes first."""
+    """Whether it is known that no quota is short, and that no other application would get the nodes first."""
 
 
 def growth(world: World, ask: Ask, found: Finding, steps: float) -> Growth:
@@ -56,19 +56,19 @@ def _counted(world: World, first: Ask, found: Finding, steps: float) -> Growth:
     own = [ask for _, ask in lane.asks if ask.app is first.app]
     ask = own[-1]
     ahead = work_ahead(world, ask, found.verdict.choice)
+    rivals = {rival.app for rival in ahead.on_nodes} - {ask.app}
     quotas = _quotas(ahead)
     nodes = _nodes(world, ask, found, ahead, steps)
     changes = [quotas, nodes, _in_total(world, ask, ahead)]
     if ask.queue.policy.order is Discipline.STRICT and not ahead.in_order:
         changes.append(f"set dibs.order to backfill on {ask.queue.path}")
     if not (text := ", and ".join(filter(None, changes))):
-        return Growth("", not ahead.on_nodes)
-    others: set[Application] = {rival.app for rival in ahead.on_nodes if nodes}
-    others |= ahead.on_quota if quotas else set()
+        return Growth("", not rivals)
+    others = (rivals if nodes else set()) | (ahead.on_quota if quotas else set())
     text = f"{text[0].upper()}{text[1:]}.{_whom(len(own), len(others - {ask.app}))}"
     if found.lack and found.lack.looks_free:
         text += " An autoscaler adds none while a closed node looks free to it, unless that is cordoned."
-    return Growth(text, not (quotas or ahead.on_nodes))
+    return Growth(text, not (quotas or rivals))
 
 
 def _whom(pods: int, others: int) -> str:
@@ -117,7 +117,8 @@ def _nodes(world: World, ask: Ask, found: Finding, ahead: Ahead, steps: float) -
             lack = lack or shortage(world, ask, choice)
             room = phrases.pods(lack.rest if lack and lack.rest else ask.counts) + _apart(ask)
     pool = pools.where(world, ask, found.verdict).replace(" and ", " or ")
-    return f"add nodes that suit it{pool}{_domain(ask, lack)}, with room for {room}" if room else ""
+    add = "add or uncordon" if found.lack and CORDONED in dict(found.lack.refusals) else "add"
+    return f"{add} nodes that suit it{pool}{_domain(ask, lack)}, with room for {room}" if room else ""
 
 
 def _all_fit(trial: Trial, asks: list[Ask]) -> bool:

@@ -77,7 +77,7 @@ def _other_queue(world: World, pod: Pod, problem: Problem) -> tuple[str, ...]:
 def _edit(world: World, change: str, pod: Pod) -> str:
     """Says where to make it. A change to a pod alone is lost on those that its owner makes next."""
     name = f"{'driver pod' if pod.driver else 'pod'} {pod.name}"
-    owner = world.rules.owner(pod)
+    owner = world.rules.owner(pod) if pod.template else None
     if owner is None:
         return f"{change} on {name}. It need not be created again."
     then = "Its rollout replaces the pods." if pod.revision else "Then submit that again."
