@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
+from dibs.collector import kept_for_good
 from dibs.plan.progress import Progress
 from dibs.plan.reading import Reading, read
 from dibs.plan.review import review
@@ -44,7 +45,9 @@ def large_plan(scale: float) -> Sample:
         async with _Cluster(nodes, queues) as server:
             return await read(server, queue_tree(queues), Settings(("dibs",), "pause", False), progress)
 
-    plan = review(asyncio.run(reading()), ("dibs",), time.time(), progress)
+    with kept_for_good():
+        cluster = asyncio.run(reading())
+    plan = review(cluster, ("dibs",), time.time(), progress)
     require(plan.complete and len(list(lines(plan))) > len(plan.queues), "the plan is not whole")
     seconds, counts = time.perf_counter() - began, (plan.summary["starts"], plan.summary["waits"])
     require(counts == (nodes // 5, nodes // 10), f"{counts[0]} Jobs start and {counts[1]} wait")

@@ -1,14 +1,13 @@
 """`dibs run`."""
 
-import gc
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from dibs.collector import kept_for_good
 
 PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 
@@ -83,7 +82,8 @@ def run(
     if len(placeholder_image.split()) != 1:
         raise typer.BadParameter(f"{placeholder_image!r} is not an image", param_hint="--placeholder-image")
 
-    with _quick_imports():
+    # Imports are much of the time to the first bind.
+    with kept_for_good():
         from dibs.daemon import run_daemon
         from dibs_shim.runtime.replica import Settings
 
@@ -104,14 +104,3 @@ def check_scheduler_name(name: str) -> None:
             f"no pod can have the schedulerName {name!r}: use a-z, 0-9, - and .",
             param_hint="--scheduler-name",
         )
-
-
-@contextmanager
-def _quick_imports() -> Iterator[None]:
-    """Imports are much of the time to the first bind. They make no garbage worth looking for."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -12,6 +12,7 @@ import typer
 
 from dibs.check.files import Files, read_files
 from dibs.check.findings import Findings
+from dibs.collector import kept_for_good
 from dibs.plan.manifests import Manifests, Submitted
 from dibs.plan.progress import Progress
 from dibs.plan.prospects import prospects
@@ -49,7 +50,8 @@ def run_plan(question: Question, as_json: bool) -> int:
         file = QueueFile(question.queues, settings.trust_user_annotation) if question.queues else None
         files = _read_files(question.manifests)
         config = file.loaded.config if file else next(iter(files.configs.values()), None)
-        reading, submitted = asyncio.run(_read(question, config, files, progress))
+        with kept_for_good():
+            reading, submitted = asyncio.run(_read(question, config, files, progress))
     except* (QueueFileError, KubeconfigError, CannotRead) as group:
         typer.echo("\n".join(map(printable, f"dibs: {group.exceptions[0]}".split("\n"))), err=True)
     if reading is None:
