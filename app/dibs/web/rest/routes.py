@@ -22,7 +22,7 @@ from dibs.web.views.nodes import earmarks
 from dibs.web.views.period import BadQuestion, period
 from dibs.web.views.room import least_free, most_free
 from dibs.web.views.usage_csv import spreadsheet
-from dibs.web.views.waits import BRIEF, THOROUGH, Waits
+from dibs.web.views.waits import ONLY_STARTS, THOROUGH, Waits
 from dibs.web.views.why import Unknown, why
 from dibs_core.queues.routing import ROOT, is_full_path
 from dibs_core.queues.tree import Queue
@@ -191,7 +191,7 @@ class Rest:
             views, (app for app in apps if namespace in (None, app.run.key[0]))
         )
         brief = _flag(request, "brief") and views.pod_count() > _FEW_PODS
-        waits = Waits(self._replica, clock.now(), BRIEF if brief else THOROUGH)
+        waits = Waits(self._replica, clock.now(), ONLY_STARTS if brief else THOROUGH)
         found = yield from application_views.described(views, apps, place, waits, brief)
         return (view for view in found)
 

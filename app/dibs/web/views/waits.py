@@ -8,7 +8,7 @@ from dibs.web.views.records import Holder, StartView, WaitView
 from dibs_core.report.rows import Run
 from dibs_shim.runtime.replica import Replica
 
-THOROUGH, BRIEF = 1.0, 0.25
+THOROUGH, BRIEF, ONLY_STARTS = 1.0, 0.25, 0.15
 """Seconds for one answer's explanations."""
 _PODS_TRIED = 4
 _WITHOUT_PAUSE = 0.03
