@@ -39,6 +39,7 @@ from dibs_core.queues.policy import Discipline
 
 _STEPS_PER_POD = 80
 _BILLED_AT_ONCE, _BILLED_PER_POD = 200, 8
+_ASKS_FIRST = 2.0
 _REVIEWED_AT_ONCE, _REVIEWED_PER_POD = 200, 4
 _RECHECK_EVERY = 1.0
 """Other schedulers' pods come all the time, so heads are asked this seldom whether they still could start."""
@@ -67,6 +68,7 @@ class Cycle:
         self._rechecked_at = -inf
         self._new_heads = False
         self._begun = False
+        self._asks_first_until = -inf
         self._search = _Search.FREE
         self.age_nodes_at = 0.0
         self.worked = False
@@ -85,7 +87,7 @@ class Cycle:
         while budget > 0:
             began = meter.steps
             if not (spent := self._reconcile() or self._budgets.review() or self._review()):
-                budget -= self._world.ledger.billing.catch_up(_BILLED_AT_ONCE) // _BILLED_PER_POD
+                budget -= self._bill()
                 self._wake()
                 if (paused := self._searches.paused) and self._search is _Search.FREE:
                     moves = paused.goal.entitlement.ground is Ground.CONSOLIDATION
@@ -113,6 +115,7 @@ class Cycle:
         backlog.keep_time()
         if not self._begun:
             self._begun, registry = True, self._ctx.registry
+            self._asks_first_until = world.now + _ASKS_FIRST
             arrears.make_up(world.history, world.tree, world.nodes, registry.finished, registry.apps)
             agenda.lost_nodes = {node: None for node in world.nodes.by_name.values() if node.lost}
         for subject in agenda.timers.due(self._world.now):
@@ -179,6 +182,13 @@ class Cycle:
         if not self._backlog.heads.outdated:
             return 0
         return 1 + self._backlog.review(_REVIEWED_AT_ONCE) // _REVIEWED_PER_POD
+
+    def _bill(self) -> int:
+        """At a start there is all that runs to be counted, and for a moment the asks go first."""
+        world = self._world
+        if not world.history.usage.complete and world.now < self._asks_first_until:
+            return 0
+        return world.ledger.billing.catch_up(_BILLED_AT_ONCE) // _BILLED_PER_POD
 
     def _wake(self) -> None:
         world, changes = self._world, self._world.ledger.changes
@@ -299,6 +309,7 @@ class Cycle:
     def _wrap_up(self) -> bool:
         """What is left for when no lane is active. Tells whether that woke one."""
         world, backlog, timers = self._world, self._backlog, self._ctx.agenda.timers
+        self._asks_first_until = -inf
         if world.ledger.billing.behind or backlog.heads.outdated or self._budgets.due:
             return True
         if self.plan.may_move() or self._new_heads:
