@@ -62,12 +62,17 @@ class Failovers:
 
     def standby(self, cluster, works):
         core, random = Scheduler(self.first_config, ToyRules(cluster.allowed_evictions)), Random(0)
+        controls = [fact for _, fact in self.heard if isinstance(fact, facts.ControlsChanged)]
         for now, fact in self.heard:
-            core.apply(fact)
+            if not isinstance(fact, facts.ControlsChanged):
+                core.apply(fact)
             if works and random.random() < 0.3:
                 core.stand_by(now, random.choice([1, 200]))
         while works and core.stand_by(cluster.now):
             pass
+        # Only a leader reads them.
+        for fact in controls[-1:]:
+            core.apply(fact)
         return core
 
     def fail_over(self, cluster):

@@ -45,9 +45,12 @@ RunKeys = tuple[Kind, ...]
 _UNKNOWN = Guess(FIRST_GUESS, FIRST_GUESS, Basis.NONE)
 
 
+_described = lru_cache(1024)(str)
+
+
 @lru_cache(maxsize=8192)
 def likeness(queue: str, user: str, series: str, size: Resources, members: int) -> RunKeys:
-    names = ((Basis.SERIES, series), (Basis.SIZE, f"{members} x ({size})"), (Basis.USER, "any"))
+    names = ((Basis.SERIES, series), (Basis.SIZE, f"{members} x ({_described(size)})"), (Basis.USER, "any"))
     return tuple(Kind(queue, user, basis, name) for basis, name in names if name)
 
 

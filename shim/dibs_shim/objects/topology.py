@@ -17,7 +17,7 @@ _SLICE_SIZE = (names.SLICE_SIZE, _KUEUE + "slice-size")
 KEYS = (*_REQUIRED, *_PREFERRED, *_SLICE_LABEL, *_SLICE_SIZE)
 OURS = tuple(key for key in KEYS if not key.startswith(_KUEUE))
 
-_INDEXES = (
+INDEXES = (
     "training.kubeflow.org/replica-index",
     "batch.kubernetes.io/job-completion-index",
     "apps.kubernetes.io/pod-index",
@@ -57,7 +57,7 @@ def read_topology(annotations: Labels, operators: Topology) -> Topology:
 
 def index_of(meta: Metadata) -> int | None:
     """Its number among the pods of its role and controller."""
-    for key in _INDEXES:
+    for key in INDEXES:
         if text := meta.labels.get(key) or meta.annotations.get(key):
             return whole_number(text)
     return None

@@ -18,9 +18,11 @@ from dibs_shim.objects.request import effective_limits, effective_request, porti
 from dibs_shim.objects.series import series
 from dibs_shim.objects.topology import index_of
 from dibs_shim.objects.traits import UNCONSTRAINED, read_constraints, read_traits
-from dibs_shim.rules.templates import PodTemplate
+from dibs_shim.rules.templates import PodTemplate, pod_template
+from dibs_shim.rules.traits import traits_of
 from dibs_shim.workloads.drivers import is_driver
 from dibs_shim.workloads.membership import membership
+from dibs_shim.workloads.siblings import Sample, amended, differ_only_in_their_own
 
 UNKNOWN_SIZE = Resources({PODS: 1})
 OUTCOMES = {outcome.value: outcome for outcome in Outcome}
@@ -42,9 +44,35 @@ class PodReader:
         self._trust_user_annotation = trust_user_annotation
         self.spared_classes: set[str] = set()
         """The PriorityClasses with `allow-preemption: "false"`."""
+        self._sample: Sample | None = None
 
     def read(self, pod: PodObject, implied: Source | None = None) -> Pod:
         """Never raises: what is wrong becomes its `problem`. `implied` stands in for operators' labels."""
+        sample = self._sample
+        if sample and not implied and differ_only_in_their_own(pod, sample.model):
+            return self._read_sibling(pod, sample) or self._read(pod, implied)
+        return self._read(pod, implied)
+
+    def _read_sibling(self, pod: PodObject, sample: Sample) -> Pod | None:
+        meta, status, like = pod.metadata, pod.status, sample.record
+        traits = read_traits(pod, like.namespace, meta.controller(), sample.constraints)
+        if traits.neighbours != traits_of(like.traits).neighbours:
+            # Its gang is made in its image.
+            return None
+        return amended(
+            like,
+            uid=meta.uid,
+            name=meta.name,
+            traits=traits,
+            created=meta.created(),
+            node=intern(pod.spec.node_name) or None,
+            index=index_of(meta) if sample.indexed else like.index,
+            admitted_at=annotations.admitted_at(meta) if like.node else None,
+            started=status.start_time.timestamp() if status.start_time else None,
+            evict_last=self.spares(pod_template(like)),
+        )
+
+    def _read(self, pod: PodObject, implied: Source | None) -> Pod:
         meta, spec, status = pod.metadata, pod.spec, pod.status
         ours = spec.scheduler_name in self.scheduler_names
         namespace, node = intern(meta.namespace), intern(spec.node_name) or None
@@ -80,11 +108,12 @@ class PodReader:
         # A person's pod that posed as one would run in the slot of a colleague's gang.
         placeholder = annotations.is_placeholder(meta) and (not user or user.name.startswith("system:"))
         member = membership(meta, controller, spec.scheduling_group, spec.priority)
-        implied = member.implied or implied
+        source = member.implied or implied
         gang, group = read_gang(
-            meta.annotations, implied, member.topology, namespace, shape, constraints, traits.neighbours
+            meta.annotations, source, member.topology, namespace, shape, constraints, traits.neighbours
         )
-        index = index_of(meta) if member.number is None and (gang or group) else member.number
+        indexed = member.number is None and bool(gang or group)
+        index = index_of(meta) if indexed else member.number
         if placeholder:
             gang, group = None, meta.annotations[names.TASK_GROUP_NAME]
         # On a bound pod a problem would close the node, and none of these is a reason to.
@@ -110,7 +139,7 @@ class PodReader:
         )
         deadline = spec.active_deadline_seconds
         grace = min(spec.termination_grace_period_seconds, LONGEST_SECONDS)
-        return Pod(
+        record = Pod(
             *basics,
             application=member.application,
             queue=annotations.requested_queue(meta),
@@ -124,7 +153,7 @@ class PodReader:
             gang=gang if isinstance(gang, GangSpec) else None,
             role=None if placeholder else member.role,
             index=None if placeholder else index,
-            typical=not placeholder and bool(controller or implied or names.MIN_MEMBER in meta.annotations),
+            typical=not placeholder and bool(controller or source or names.MIN_MEMBER in meta.annotations),
             problem=problem,
             placeholder=placeholder,
             slot=annotations.slot_index(meta) if placeholder else None,
@@ -151,6 +180,8 @@ class PodReader:
             daemon=daemon,
             template=template,
         )
+        self._sample = None if placeholder or implied else Sample(pod, record, constraints, indexed)
+        return record
 
     def spares(self, template: PodTemplate) -> bool:
         if template.allow_preemption is None:
