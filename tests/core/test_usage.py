@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -107,7 +106,7 @@ def test_relabelled_node_and_resized_pod_are_counted_from_then_on(cluster):
 
 
 def test_shared_claim_is_paid_for_once_by_whoever_still_has_it(cluster):
-    claim = replace(PLAIN, charges=(("claim", pods(**{DEVICES: 2}).pods[0][1].size),))
+    claim = PLAIN._replace(charges=(("claim", pods(**{DEVICES: 2}).pods[0][1].size),))
     cluster.add_nodes(1, cpu=4)
     jobs = [cluster.submit(pods(cpu=1).having(traits=claim, user=user)) for user in ("ann", "bo")]
     for job in jobs:
