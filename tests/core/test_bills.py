@@ -1,7 +1,7 @@
 """The bill is what ran, whenever the leader changes."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
 
@@ -44,7 +44,7 @@ def test_devices_by_claim_are_billed_for_a_pod_that_finished_with_no_leader(clus
 
 @pytest.mark.parametrize("finished", [1, 2, 3])
 def test_a_shared_claim_is_billed_once_across_a_failover(cluster, finished):
-    claim = replace(PLAIN, charges=(("team/claim", Resources({DEVICES: 2})),))
+    claim = PLAIN._replace(charges=(("team/claim", Resources({DEVICES: 2})),))
     cluster.add_nodes(1, cpu=4)
     jobs = [cluster.submit(pods(cpu=1).having(traits=claim)) for _ in range(3)]
 
@@ -152,7 +152,7 @@ def test_a_receipt_for_more_than_a_pod_can_have_counts_for_nothing(text):
 
 
 def test_a_receipt_cannot_take_over_the_claim_of_another_namespace(cluster):
-    claim = replace(PLAIN, charges=(("team/claim", Resources({DEVICES: 2})),))
+    claim = PLAIN._replace(charges=(("team/claim", Resources({DEVICES: 2})),))
     cluster.add_nodes(1, cpu=4)
     stranger = cluster.submit(pods(cpu=1).having(namespace="lab"))
     cluster.advance(10)
