@@ -1,6 +1,7 @@
 """What marks a node or a queue, and what does not."""
 
 import json
+import re
 
 import pytest
 
@@ -70,3 +71,16 @@ def test_the_queue_whose_quota_keeps_work_waiting_is_marked(monkeypatch, parent,
     jobs = [cluster.submit(pods(cpu=size).having(queue="root.org.a")) for size in (3, cpus)]
     assert [job.placed for job in jobs] == [1, 0]
     assert [view["standing"] for view in answer(monkeypatch, cluster, "queues")[1:]] == marks
+
+
+def test_a_mark_is_searched_for_as_a_whole(monkeypatch):
+    cluster = Cluster(config(queue("data"), queue("full", max={"cpu": 2})))
+    cluster.add_nodes(1, cpu=8)
+    for leaf in ("data", "full"):
+        cluster.submit(pods(cpu=2).having(queue=leaf))
+    cluster.reconfigure(config(queue("data", max={"cpu": 1}), queue("full", max={"cpu": 2})))
+    paths = ["/?view=queues&q=at+maximum", "/?view=queues&q=over+maximum"]
+    found = [
+        re.findall('<tr data-key="(.*?)"', text) for _, _, text in look(monkeypatch, cluster, paths, Pace())
+    ]
+    assert found == [["root.full"], ["root.data"]]
