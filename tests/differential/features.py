@@ -105,8 +105,8 @@ class FeatureScenario(ClaimScenario):
             count -= 1
         self.incomplete |= count > 0
 
-    def models(self):
-        return [self.random.choice([H100, A100]) for _ in range(self.random.randint(1, 4))]
+    def models(self, least=1):
+        return [self.random.choice([H100, A100]) for _ in range(self.random.randint(least, 4))]
 
     def whole(self, node):
         piece = gpu_slice(node, *self.models())
@@ -117,7 +117,8 @@ class FeatureScenario(ClaimScenario):
         return [piece]
 
     def shared(self, node):
-        piece = shared_slice(node, *self.models())
+        # No plain request is for more, since dibs counts each as whole devices.
+        piece = shared_slice(node, *self.models(least=2))
         for device in piece["spec"]["devices"]:
             device["capacity"]["memory"]["requestPolicy"] = self.random.choice(POLICIES)
             cores = {"cores": "30"} if self.chance(0.4) else {}

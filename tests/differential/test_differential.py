@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from dibs.sandbox.cluster import open_sandbox
-from dibs.sandbox.gpus import H100, gpu, gpu_slice
+from dibs.sandbox.gpus import DRIVER, H100, gpu, gpu_class, gpu_slice, shared_slice
 from dibs.sandbox.programs import kubernetes_minor
 from dibs_core.config import Config
 from dibs_core.decisions import Bind, Prepare
@@ -23,7 +23,7 @@ from tests.differential.expressions import ALWAYS
 from tests.differential.features import FeatureScenario
 from tests.differential.scenario import CAREFREE, Scenario
 from tests.differential.stock import suitable_nodes
-from tests.integration.devices import AMPERE, claiming, first_available, option, request
+from tests.integration.devices import AMPERE, GPU, claiming, first_available, option, request
 
 FIRST, _, LAST = os.environ.get("SEEDS", "0-2").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
@@ -203,6 +203,29 @@ def test_only_dibs_takes_all_to_mean_all_in_a_later_alternative(frozen):
     scenario.remove()
     assert suitable == set()
     assert stock in stock_answers(wrong={"a"}, right=suitable)
+
+
+def test_only_dibs_needs_two_devices_for_two_plain_gpus(frozen):
+    """kube-scheduler gives the two containers a default share each of the one device."""
+    if kubernetes_minor() < 37:
+        pytest.skip("It is compared on the newest version")
+    scenario = ClaimScenario(frozen.api, 0)
+    scenario.begin()
+    frozen.api.patch("DeviceClass", DRIVER, {"spec": gpu_class(extended=True)["spec"]})
+    for node, count in {"one": 1, "two": 2}.items():
+        scenario.create("Node", node, status={"allocatable": {"pods": "9"}})
+        piece = shared_slice(node, *[H100] * count)
+        for device in piece["spec"]["devices"]:
+            device["capacity"]["memory"]["requestPolicy"]["default"] = "10Gi"
+        frozen.api.create(piece)
+    containers = [{"name": name, "image": "busybox", "resources": {"limits": {GPU: 1}}} for name in "ab"]
+    spec = CAREFREE | {"schedulerName": "dibs", "containers": containers}
+    scenario.create("Pod", "waiting", {"namespace": "red"}, spec=spec)
+
+    stock, _ = suitable_nodes(frozen)["waiting"]
+    [(_, suitable, _)] = ask_dibs(frozen.api, 0, set(), (*KINDS, *DEVICE_KINDS))
+    scenario.remove()
+    assert (suitable, stock) == ({"two"}, {"one", "two"})
 
 
 def test_selectors_mean_the_same(frozen):
