@@ -43,12 +43,12 @@ partitions:
           # A team may borrow idle room up to its max. While it is below its guarantee, it evicts borrowers.
           - name: team-a
             resources:
-              guaranteed: {cpu: 8, memory: 32Gi}
+              guaranteed: {cpu: 8}
               max: {cpu: 64, memory: 256Gi}
 
           - name: team-b
             resources:
-              guaranteed: {cpu: 8, memory: 32Gi}
+              guaranteed: {cpu: 8}
               # A resource that is left out has no limit. Zero forbids it.
               max: {cpu: 64, memory: 256Gi, nvidia.com/gpu: 0}
             limits:

@@ -1,11 +1,13 @@
 """Guarantees that add up to more than the nodes have draw a warning."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from dibs.web.views.absent import overpromised
 from dibs_core.config import PlacementRule, Pool, Template
+from dibs_shim.queuefile import load
 from tests.core.builders import config, pods, queue
 from tests.core.cluster import Cluster
 
@@ -53,3 +55,9 @@ def test_queues_that_rules_make_count_as_they_come():
     assert warnings(cluster) == []
     cluster.submit(pods().having(queue="root.org.b"))
     assert f"{GPU} 40," in warnings(cluster)[0]
+
+
+def test_starting_file_draws_none_on_the_sandboxs_nodes():
+    cluster = Cluster(load(Path(__file__).parents[2] / "queues.yaml").config)
+    cluster.add_nodes(4, cpu=4, memory="1Gi")
+    assert warnings(cluster) == []

@@ -109,5 +109,9 @@ def remembered(scheduler):
 
 
 def unexplained(cluster):
-    pending = (p for p in cluster.pods.values() if not (p.node or p.outcome or p.placeholder or p.leaves_by))
-    return [pod.uid for pod in pending if cluster.scheduler.explain(pod.uid, cluster.now) is None]
+    """Only the last gets the advice that counts all the work ahead, which is costly for every one."""
+    pending = [p for p in cluster.pods.values() if not (p.node or p.outcome or p.placeholder or p.leaves_by)]
+    scheduler, now = cluster.scheduler, cluster.now
+    waits = [scheduler.explain_to_tenant(pod, now) for pod in pending[:-1]]
+    waits += [scheduler.explain(pod.uid, now) for pod in pending[-1:]]
+    return [pod.uid for pod, wait in zip(pending, waits, strict=True) if wait is None]

@@ -73,7 +73,7 @@ def test_a_wait_names_each_kind_of_node_and_ends_when_one_suits(cluster):
     cluster.start_dibs()
     cluster.create(pod("picky", nodeSelector=ssd))
     message = cluster.wait_reason("picky", "Unschedulable")
-    assert all(words in message for words in ("3 nodes", "spot", "cordon", "selector")), message
+    assert all(words in message for words in ("2 nodes that it selects", "spot", "cordon")), message
     assert scheduled_condition(cluster.pod("picky"))["status"] == "False"
     assert cluster.wait_event("picky", "Unschedulable")["type"] == "Warning"
 

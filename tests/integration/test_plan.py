@@ -234,7 +234,8 @@ def test_a_manifest_that_cannot_be_planned_is_refused_with_the_cause(cluster, pl
 
 def test_a_budget_is_planned_from_the_accounts_and_outlasts_a_kill(cluster, plan):
     file = queue_file(
-        queue("default", budget={"period": "quarter", "hours": {"cpu": 0.01}, "exhausted": "wait"})
+        queue("default", budget={"period": "quarter", "hours": {"cpu": 0.01}, "exhausted": "wait"}),
+        queue("greedy", guaranteed={"cpu": 99}),
     )
     cluster.add_nodes(1, cpu=64)
     dibs = cluster.start_dibs(file)
@@ -250,6 +251,7 @@ def test_a_budget_is_planned_from_the_accounts_and_outlasts_a_kill(cluster, plan
     report = parsed(plan(file, "-o", "json", "--dibs-namespace", NAMESPACE))
     assert (pods_that(report, "starts"), pods_that(report, "waits")) == ([], ["late"])
     assert any("has spent this quarter's budget" in note for note in report["notes"])
+    assert any("guarantees add up to cpu 99, but the nodes have 64" in note for note in report["notes"])
     cluster.start_dibs(file)
     cluster.wait_reason("late", "QuotaExceeded", "has spent this quarter's budget")
 

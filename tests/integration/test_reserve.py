@@ -56,6 +56,7 @@ def test_nodes_that_are_free_soonest_are_reserved_taken_missed_and_given_back(cl
     assert "3 can be had; 1 is under maintenance from" in error(reserve("ml", "--nodes", "4", *soon))
     tried = reserve("ml", "--nodes", "2", *soon, "--dry-run").stdout.splitlines()
     assert ([line.split()[0] for line in tried], marks(cluster)) == (["Would", "node-2", "node-3"], before)
+    assert "free by" in tried[1] and tried[1].endswith("so it overruns")
 
     assert reserve("ml", "--nodes", "2", *soon).stdout.startswith("Reserved 2 nodes for root.ml")
     assert marks(cluster)["node-3"][KEEP] == "true"
