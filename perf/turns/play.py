@@ -25,6 +25,8 @@ _PATIENCE = 600
 _COMPLETIONS = 21
 _PROBE_EVERY = 0.5
 _FACTS_PER_TURN = 200
+_QUESTIONS_SHARE = 0.2
+"""Of the time, while the core has more to do. A replica gives viewers and explanations that much together."""
 
 
 class Play(VirtualCluster):
@@ -66,8 +68,7 @@ class Play(VirtualCluster):
             self.now += 0.002
         for pod in scene.questions:
             for question in (self.scheduler.explain, self.scheduler.views.start):
-                self._turn(partial(question, pod.uid, self.now))
-                self._round()
+                self._ask(partial(question, pod.uid, self.now))
         self._pass(self._seconds)
         self._await(scene.must_start, every=10)
         running = [pod for pod in scene.running if pod.uid in self.pods]
@@ -107,6 +108,14 @@ class Play(VirtualCluster):
             max(self.longest_turn, took),
         )
         return result
+
+    def _ask(self, question: Callable[[], object]) -> None:
+        asked_at = self.now
+        self._turn(question)
+        next_at = asked_at + (self.now - asked_at) / _QUESTIONS_SHARE
+        self._round()
+        while not self.at_rest and self.now < next_at:
+            self._round()
 
     def _round(self) -> None:
         if self.now >= self._probe_at:

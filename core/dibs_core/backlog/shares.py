@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from functools import reduce
 from math import inf, lcm
+from operator import or_
 
 from dibs_core.backlog.backlog import Backlog
 from dibs_core.cluster.index import Nodes
@@ -63,36 +65,35 @@ class Shares:
         return {name: self.of(queue, name) for name in deciding(sorted(names))}
 
     def _add_waiting(self, backlog: Backlog) -> None:
-        demands: dict[Hashable, Resources] = {}
+        known: dict[Hashable, frozenset[str]] = {}
         for queue, line in backlog.by_queue.items():
-            waiting: Counter[Resources] = Counter()
+            by_pools: defaultdict[frozenset[str], Tally] = defaultdict(Tally)
             for lane in line.by_key.values():
-                ask = lane.first
+                ask, count = lane.first, len(lane.asks)
                 like = ask.counts, ask.total, ask.limited, ask.time_limit, ask.finite
-                if like not in demands:
-                    demands[like] = self._demand(ask)
-                waiting[demands[like]] += len(lane.asks)
-            for demand, count in waiting.items():
-                self._waiting[queue].add(demand * count if count > 1 else demand)
-            self._nodes.meter.count(2 * len(line.by_key) + 2 * len(waiting))
-        self._nodes.meter.count(12 * len(demands))
+                if (pools := known.get(like)) is None:
+                    pools = known[like] = self._pools(ask)
+                if pools:
+                    by_pools[pools].add(ask.total * count if count > 1 else ask.total)
+            for pools, total in by_pools.items():
+                demand = Resources(total)
+                self._waiting[queue].add(reduce(or_, (with_pool(demand, pool) for pool in pools)))
+            self._nodes.meter.count(3 * len(line.by_key) + 8 * len(by_pools))
+        self._nodes.meter.count(8 * len(known))
 
-    def _demand(self, ask: Ask) -> Resources:
-        """Nothing for work that is too large for its quotas or the nodes: it would keep a share idle."""
+    def _pools(self, ask: Ask) -> frozenset[str]:
+        """None for work that is too large for its quotas or the nodes: it would keep a share idle."""
         nodes = self._nodes
         suited = [nodes.eligible.pools(shape) for shape, _ in ask.counts]
         possible = all(amount <= nodes.capacity.get(name, amount) for name, amount in ask.total.pairs)
         if not (all(suited) and possible and all(account.allows(ask.total, {}) for account in ask.limited)):
-            return Resources()
+            return frozenset()
         self._selectors.update(shape.selector for shape, _ in ask.counts)
         self._shortest = min(self._shortest, ask.time_limit or (0 if ask.finite else inf))
         for name, amount in ask.total.pairs:
             if amount.denominator > 1:
                 self._pieces[name] = lcm(self._pieces.get(name, 1), amount.denominator)
-        demand = ask.total
-        for pool in set[str]().union(*suited):
-            demand |= with_pool(ask.total, pool)
-        return demand
+        return frozenset[str]().union(*suited)
 
     def _divide(self, parent: Queue, name: str) -> dict[Queue, int]:
         wanted = self._wanted_of(name)

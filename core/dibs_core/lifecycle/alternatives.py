@@ -6,6 +6,7 @@ An ask is charged for whichever of them it may get, so a wrong choice here only 
 from collections.abc import Hashable
 from itertools import chain, islice, product
 from math import inf
+from typing import NamedTuple
 
 from dibs_core.faults import on_behalf
 from dibs_core.lifecycle import placeholders, pods
@@ -14,11 +15,25 @@ from dibs_core.model.application import Group, Step
 from dibs_core.model.ask import Ask, Kind, Subject
 from dibs_core.model.choices import choices
 from dibs_core.planning.credit import REVIEW_PAUSE_PER_HOLDER
+from dibs_core.queues.quota import Account
 from dibs_core.records import AllowedAlternatives, Shape
 from dibs_core.resources import NOTHING
 
 _MOST_TRIED = 32
 _FEW = 100
+_CALM_PAUSES = 10
+
+
+class _Calm(NamedTuple):
+    """After a review that has changed nothing. Until the quotas' use changes, another seldom would."""
+
+    until: float
+    holders: int
+    used: dict[Account, dict[str, int]]
+
+    def lasts(self, ctx: Context) -> bool:
+        same = len(ctx.registry.kept) == self.holders and all(a.used == was for a, was in self.used.items())
+        return same and ctx.now < self.until
 
 
 class Reviews:
@@ -27,6 +42,7 @@ class Reviews:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._next = -inf
+        self._calm: _Calm | None = None
         self.owed = False
 
     @property
@@ -38,19 +54,30 @@ class Reviews:
         ctx = self._ctx
         if (due_at := self.due_at) is None or ctx.now < due_at:
             return False
-        if len(ctx.registry.kept) > _FEW:
-            self._next = ctx.now + REVIEW_PAUSE_PER_HOLDER * len(ctx.registry.kept)
-        self.owed = _review(ctx)
+        holders = len(ctx.registry.kept)
+        pause = REVIEW_PAUSE_PER_HOLDER * holders if holders > _FEW else 0
+        self._next = ctx.now + pause
+        if self._calm and self._calm.lasts(ctx):
+            return False
+        waiting = _waiting(ctx)
+        self.owed, self._calm = _review(ctx, waiting), None
+        if pause and not self.owed:
+            accounts = {account for ask in waiting for account in ask.limited}
+            self._calm = _Calm(ctx.now + _CALM_PAUSES * pause, holders, {a: dict(a.used) for a in accounts})
         return self.owed
 
 
-def _review(ctx: Context) -> bool:
+def _waiting(ctx: Context) -> dict[Ask, list[str | Group]]:
     holders: dict[Ask, list[str | Group]] = {}
     for holder, kept in list(ctx.registry.kept.items()):
         for ask in filter(None, map(ctx.backlog.in_line, _subjects(ctx, holder))):
             if (kept or ask.limited) and not ask.nominated:
                 holders.setdefault(ask, []).append(holder)
                 break
+    return holders
+
+
+def _review(ctx: Context, holders: dict[Ask, list[str | Group]]) -> bool:
     known: dict[Hashable, AllowedAlternatives] = {}
     changed = (on_behalf(ask.app.key, _narrow, ctx, ask, each, known) for ask, each in holders.items())
     return bool(list(islice(filter(None, changed), _FEW)))

@@ -38,7 +38,9 @@ def consider(
         # Room that is freed in pieces wakes no one, so the ask comes back by itself.
         attempts.look_for_moves(now + min(_LONGEST_RETRY, max(_RETRY, (now - ask.since) / 10)))
         choices = fragmented(world, ask, verdict)
-        choices = choices if choices and meets_movable_pods(world, searches.candidates, ask) else []
+        if choices and not meets_movable_pods(world, searches.candidates, ask):
+            ctx.agenda.timers.at(now + _LONGEST_RETRY, ask)
+            return False
         if choices and (searches.paused or not may_search):
             attempts.look_for_moves(world.credit.next_slot(now))
         elif choices and not starts_soon(world, plan, ask):

@@ -334,6 +334,6 @@ def could_start(world: World, ask: Ask, verdict: Verdict, thorough: bool = True)
     if not world.credit.allows(world.now):
         return None
     # What is too hard to judge is given its chance.
-    with suppress(GaveUp), world.meter.at_most(search_steps(ask)):
+    with world.paying(), suppress(GaveUp), world.meter.at_most(search_steps(ask)):
         return earliest(world, ask, (), reserved=False) is not None
     return True

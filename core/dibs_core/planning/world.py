@@ -1,6 +1,7 @@
 """All that planning may read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 
 from dibs_core.backlog.backlog import Backlog
@@ -69,6 +70,13 @@ class World:
         later.credit = Credit()
         later.shares = self._shares_for_questions
         return later
+
+    @contextmanager
+    def paying(self) -> Iterator[None]:
+        """The steps within it are drawn on the credit."""
+        reading = self.credit.unpaid(self.meter)
+        yield
+        self.credit.settle(self.now, self.meter, reading)
 
     def reservations_of(self, queue: Queue) -> list[Window]:
         return [window for window in self.reserved if window.admits(queue.path)]

@@ -22,7 +22,7 @@ from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.grounds import may_preempt
-from dibs_core.planning.preemption.moves import may_move
+from dibs_core.planning.preemption.moves import may_move, meets_movable_pods
 from dibs_core.planning.verdict import Cause
 from dibs_core.planning.world import World
 from dibs_core.queues.guarantee import within_guarantee
@@ -82,7 +82,8 @@ class Explainer:
         return replace(start, text=in_full(start.text)) if start else None
 
     def _start(self, ask: Ask) -> Start | None:
-        if may_move(self._world, ask) and (pieces := self._fragmentation(ask)) and pieces.start:
+        moves = may_move(self._world, ask) and meets_movable_pods(self._world, self._candidates, ask)
+        if moves and (pieces := self._fragmentation(ask)) and pieces.start:
             when = phrases.clock(pieces.start, self._world.now)
             return Start(pieces.start, False, f"estimated to start about {when}, by consolidation")
         preempts = may_preempt(ask) or self._world.reserved_now(ask.queue)

@@ -7,6 +7,7 @@ from dibs_core.cluster.node import Node
 from dibs_core.ledger.ends import USUAL_GRACE
 from dibs_core.model.application import Task
 from dibs_core.model.ask import Ask
+from dibs_core.planning.credit import FIRST_HEAD
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.moves import (
@@ -49,7 +50,10 @@ def fragmentation(
 
     def search(scope: Scope, among: frozenset[Node] | None) -> list[Task]:
         purpose = TO_EXPLAIN if scope is Scope.ANY else TO_FORESEE
-        found = find_moves(world, plan, candidates, ask, choices, purpose, scope, among)
+        if scope is not Scope.ENABLED and not world.credit.allows(world.now, FIRST_HEAD):
+            return []
+        with world.paying():
+            found = find_moves(world, plan, candidates, ask, choices, purpose, scope, among)
         return [room.task for room in found.berths if room.task] if isinstance(found, Moves) else []
 
     movable_near = may_move(world, ask) and meets_movable_pods(world, candidates, ask)

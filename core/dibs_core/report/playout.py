@@ -83,6 +83,7 @@ class Playout:
         self._most: dict[Meter, int] = {}
         """What is free once all finite work has left."""
         self._selected: dict[Hashable, frozenset[Node]] = {}
+        self._summed: dict[Hashable, tuple[Counter[str], Counter[str]]] = {}
         self._by_lane: dict[Lane, Amounts] = {}
         self._starts: dict[Ask, float] = {}
         self._places: dict[Line, dict[Ask, int]] = {}
@@ -136,9 +137,8 @@ class Playout:
                 for scope in (_ALL_NODES, shape.selector) if suited else (_ALL_NODES,):
                     amounts[scope, name] += amount * number
                     if (scope, name) not in self._free:
-                        among = list(nodes) if scope is _ALL_NODES else suited
-                        self._free[scope, name] = sum(node.free.get(name, 0) for node in among)
-                        self._most[scope, name] = sum(node.free_after_finite.get(name, 0) for node in among)
+                        free, most = self._rooms(scope)
+                        self._free[scope, name], self._most[scope, name] = free[name], most[name]
         for account in ask.limited:
             for name, amount in (settled.charge(ask) if settled else ask.charge).pairs:
                 if (limit := account.limit.get(name)) is not None:
@@ -146,6 +146,13 @@ class Playout:
                     self._free[account, name] = limit - account.used.get(name, 0)
                     self._most[account, name] = limit - account.long_running.get(name, 0)
         return amounts
+
+    def _rooms(self, scope: Hashable) -> tuple[Counter[str], Counter[str]]:
+        """What its nodes have free, now and once all finite work has left."""
+        if scope not in self._summed:
+            among = list(self._world.nodes) if scope is _ALL_NODES else self._selected[scope]
+            self._summed[scope] = _sum(n.free for n in among), _sum(n.free_after_finite for n in among)
+        return self._summed[scope]
 
     def _narrowed(self, selector: Hashable) -> frozenset[Node]:
         """Its nodes, or none if they are not counted apart."""
@@ -284,6 +291,14 @@ class Playout:
             )
             seconds = max(seconds, (self._running_area.get(meter, 0) + served) / max(1, self._most[meter]))
         return max(self._reached, self.began + seconds)
+
+
+def _sum(rooms: Iterable[Mapping[str, int]]) -> Counter[str]:
+    """Most nodes have one of a few amounts free."""
+    total: Counter[str] = Counter()
+    for room, nodes in Counter(tuple(room.items()) for room in rooms).items():
+        total.update({name: amount * nodes for name, amount in room})
+    return total
 
 
 def _fits(amounts: Amounts, room: Mapping[Meter, int]) -> bool:

@@ -1,6 +1,6 @@
 """Running work in the order in which it is evicted."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from heapq import merge
 from math import inf
 from operator import attrgetter, itemgetter
@@ -124,11 +124,12 @@ class Candidates:
     def __init__(self) -> None:
         self._listings: dict[frozenset[Node] | None, Listing] = {}
         self._movable: set[Node] = set()
+        self._movable_for: dict[Hashable, bool] = {}
         self._movable_until = -inf
         self._config: object = None
 
-    def with_movable_pods(self, world: World) -> set[Node]:
-        """The nodes that run work of the queues whose pods may be moved."""
+    def any_movable(self, world: World, selectors: Collection[Hashable] | None) -> bool:
+        """Whether a queue whose pods may be moved has work on these selectors' nodes or, with none, on any."""
         self._follow_config(world)
         if world.now >= self._movable_until:
             queues = world.tree.by_path.values()
@@ -137,7 +138,12 @@ class Candidates:
             steps = len(queues) + len(nodes)
             world.meter.count(steps)
             self._movable, self._movable_until = set(nodes), _fresh_until(world, steps)
-        return self._movable
+            self._movable_for = {}
+        if selectors is None:
+            return bool(self._movable)
+        for selector in set(selectors).difference(self._movable_for):
+            self._movable_for[selector] = not self._movable.isdisjoint(world.nodes.eligible.nodes(selector))
+        return any(map(self._movable_for.get, selectors))
 
     def _follow_config(self, world: World) -> None:
         if self._config is not world.tree.config:

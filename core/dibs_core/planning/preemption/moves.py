@@ -63,9 +63,8 @@ def may_move(world: World, ask: Ask) -> bool:
 
 def meets_movable_pods(world: World, candidates: Candidates, ask: Ask) -> bool:
     """If not, moves cannot help it. That is far cheaper to tell than an earmark or a search."""
-    movable = candidates.with_movable_pods(world)
-    suited = (world.nodes.eligible.nodes(shape.selector) for shape, _ in ask.counts)
-    return not all(map(movable.isdisjoint, suited)) or (bool(movable) and not is_local(world, ask))
+    selectors = [shape.selector for shape, _ in ask.counts]
+    return candidates.any_movable(world, selectors if is_local(world, ask) else None)
 
 
 def starts_soon(world: World, plan: Plan, ask: Ask) -> bool:
