@@ -78,6 +78,8 @@ class Cycle:
         self.worked = False
         self._search = _Search.BARRED if self._search is _Search.MADE else _Search.FREE
         self._keep_time()
+        if self._search is _Search.FREE:
+            self._searches.call_next(self._world)
         if self._world.nodes.catch_up():
             return True
         # Quotas may have changed since the last round, and the asks should know before they are tried.
@@ -106,7 +108,7 @@ class Cycle:
 
     def next_at(self) -> float | None:
         """When it must run again, if no fact comes."""
-        times = self._ctx.agenda.timers.next(), self._alternatives.due_at
+        times = self._ctx.agenda.timers.next(), self._alternatives.due_at, self._searches.due_at(self._world)
         return min((time for time in times if time is not None), default=None)
 
     def _keep_time(self) -> None:

@@ -42,12 +42,14 @@ def consider(
             ctx.agenda.timers.at(now + _LONGEST_RETRY, ask)
             return False
         if choices and (searches.paused or not may_search):
-            attempts.look_for_moves(world.credit.next_slot(now))
+            attempts.look_for_moves(now)
+            searches.put_off(ask)
         elif choices and not starts_soon(world, plan, ask):
-            searched, searches.steps = True, 0
+            searched = True
+            searches.begin()
             find = partial(find_moves, world, plan, searches.candidates, ask, choices, TO_MOVE)
             _search(ctx, searches, ask, find)
-    ctx.agenda.timers.at(ask.moves_at, ask)
+    preemption.come_back(ctx, ask, ask.moves_at)
     return searched
 
 
@@ -56,7 +58,7 @@ def resume(ctx: Context, searches: preemption.Searches, search: Search) -> None:
     goal, searches.paused = search.goal, None
     if goal.stands():
         _search(ctx, searches, goal.ask, lambda: with_berths(goal, search.resume()))
-        ctx.agenda.timers.at(goal.ask.moves_at, goal.ask)
+        preemption.come_back(ctx, goal.ask, goal.ask.moves_at)
 
 
 def _search(
@@ -71,7 +73,8 @@ def _search(
     elif isinstance(found, Moves):
         _move(ctx, ask, found)
     elif found is Miss.LISTING:
-        attempts.look_for_moves(ctx.world.credit.next_slot(ctx.now))
+        attempts.look_for_moves(ctx.now)
+        searches.put_off(ask, first=True)
     else:
         attempts.victims_missed(attempts.no_victims, gave_up=found is Miss.GAVE_UP)
         attempts.look_for_moves(max(attempts.next_move, ctx.now + searches.steps * VICTIM_PAUSE_PER_STEP))

@@ -1,5 +1,6 @@
 """Evicting on one of the grounds. The whole ask is planned in one trial, or nobody is evicted."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 
@@ -8,7 +9,7 @@ from dibs_core.lifecycle import asks, eviction
 from dibs_core.lifecycle.context import Context
 from dibs_core.model.ask import Ask, Places
 from dibs_core.model.choices import covered
-from dibs_core.planning.credit import VICTIM_PAUSE_PER_STEP
+from dibs_core.planning.credit import NEXT_SEARCH, VICTIM_PAUSE_PER_STEP
 from dibs_core.planning.earmarks.backfill import BackfillFilter
 from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
@@ -17,6 +18,7 @@ from dibs_core.planning.preemption.grounds import entitlements, may_preempt
 from dibs_core.planning.preemption.leaving import SOON, gone_by, is_coming
 from dibs_core.planning.preemption.victim_search import TO_EVICT, Found, Miss, Search, find_victims
 from dibs_core.planning.verdict import Cause, Verdict
+from dibs_core.planning.world import World
 from dibs_core.resources import Resources, Tally
 from dibs_core.words import counted, listing
 
@@ -37,6 +39,31 @@ class Searches:
         """No other begins until it is done, so no one else takes its victims."""
         self.steps = 0
         """Of the latest search, in all its turns."""
+        self._line: OrderedDict[Ask, None] = OrderedDict()
+        """The asks whose search waits for credit, or for a round in which one may be made."""
+        self._called: Ask | None = None
+
+    def put_off(self, ask: Ask, first: bool = False) -> None:
+        """One that is in line keeps its place, and so does one that was called in vain."""
+        self._line.setdefault(ask)
+        if first or ask is self._called:
+            self._line.move_to_end(ask, last=False)
+
+    def begin(self) -> None:
+        self.steps, self._called = 0, None
+
+    def due_at(self, world: World) -> float | None:
+        return max(world.now, world.credit.back_at(NEXT_SEARCH)) if self._line else None
+
+    def call_next(self, world: World) -> None:
+        lane_of = world.backlog.lane_of
+        while not self.paused and self.due_at(world) == world.now:
+            ask, _ = self._line.popitem(last=False)
+            if ask in lane_of:
+                self._called = ask
+                ask.attempts.call()
+                world.backlog.wake(lane_of[ask])
+                return
 
 
 def consider(
@@ -53,11 +80,12 @@ def consider(
     if ctx.now >= ask.preempts_at:
         grounds = [entitlement for entitlement in entitlements(world, ask, verdict) if not entitlement.behind]
         if searched := bool(grounds) and may_search and not searches.paused:
-            searches.steps = 0
+            searches.begin()
             find = partial(find_victims, world, plan, searches.candidates, ask, grounds, TO_EVICT, ctx.now)
             _search(ctx, searches, ask, grounds[0].ground, find)
         elif grounds:
-            ask.attempts.put_off(world.credit.next_slot(ctx.now))
+            searches.put_off(ask)
+            return False
         elif verdict.cause in _FOR_ROOM and covered(world.nodes, ask):
             # What keeps it from its entitlement can end without any room being freed.
             ask.attempts.search_again(ctx.now + _RETRY)
@@ -67,8 +95,14 @@ def consider(
             return False
         else:
             return False
-    ctx.agenda.timers.at(ask.preempts_at, ask)
+    come_back(ctx, ask, ask.preempts_at)
     return searched
+
+
+def come_back(ctx: Context, ask: Ask, time: float) -> None:
+    """One whose time has come already is in line for a search, and will be called."""
+    if time > ctx.now:
+        ctx.agenda.timers.at(time, ask)
 
 
 def _lengthening_pause(ctx: Context, ask: Ask) -> float:
@@ -80,7 +114,7 @@ def resume(ctx: Context, searches: Searches, search: Search) -> None:
     goal, searches.paused = search.goal, None
     if goal.stands():
         _search(ctx, searches, goal.ask, goal.entitlement.ground, search.resume)
-        ctx.agenda.timers.at(goal.ask.preempts_at, goal.ask)
+        come_back(ctx, goal.ask, goal.ask.preempts_at)
 
 
 def _search(
@@ -103,7 +137,8 @@ def _search(
     attempts.victims_missed(none_exist=miss in (Miss.NOBODY, Miss.IN_VAIN), gave_up=miss is Miss.GAVE_UP)
     if miss is Miss.LISTING or (miss is Miss.GAVE_UP and attempts.searches_given_up <= _PROMPT_RETRIES):
         # One that was cut short goes on soon, unless that has happened often.
-        attempts.put_off(world.credit.next_slot(now))
+        attempts.search_again(now)
+        searches.put_off(ask, first=miss is Miss.LISTING)
     elif miss is Miss.NOBODY and ground is Ground.PRIORITY:
         attempts.search_again(now + min(_LONGEST_RETRY, max(_RETRY, (now - ask.since) / 10)))
     else:

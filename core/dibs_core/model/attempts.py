@@ -40,9 +40,9 @@ class Attempts:
     def look_for_moves(self, time: float) -> None:
         self.next_move = time
 
-    def put_off(self, until: float) -> None:
-        """The search for victims waits for credit."""
-        self.was_put_off, self.next_search = True, until
+    def call(self) -> None:
+        """Its search has waited for credit, and its turn has come."""
+        self.was_put_off = True
 
     def earmark_gave_up(self, rough_until: float) -> None:
         self.rough_until = rough_until

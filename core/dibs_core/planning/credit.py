@@ -7,8 +7,9 @@ from dibs_core.cluster.meter import Meter
 STEPS_PER_SECOND = 250_000
 MOST = 80_000
 FIRST_HEAD = MOST
+NEXT_SEARCH = 2 * MOST
 PUT_OFF = 4 * MOST
-"""Overdrafts. Earmarks stop short of the last, so they cannot keep what was put off waiting for good."""
+"""Overdrafts. Each stops short of the next, so earmarks starve no search for victims, nor those a packing."""
 _SLOT = 0.05
 
 STALE_PLAN_SECONDS_PER_STEP = 8e-6
@@ -34,6 +35,10 @@ class Credit:
     def allows(self, now: float, overdraft: float = 0) -> bool:
         return self.left(now) + overdraft > 0
 
+    def back_at(self, overdraft: float) -> float:
+        """When no more than so much will be overdrawn."""
+        return self._free_at - (MOST + overdraft) / STEPS_PER_SECOND
+
     def unpaid(self, meter: Meter) -> int:
         """A reading to take before a search."""
         return meter.steps - self._paid
@@ -47,5 +52,5 @@ class Credit:
 
     def next_slot(self, now: float) -> float:
         """When to come back. Those who were turned away first come back first."""
-        self._last_slot = max(self._last_slot, now, self._free_at - MOST / STEPS_PER_SECOND) + _SLOT
+        self._last_slot = max(self._last_slot, now, self.back_at(0)) + _SLOT
         return self._last_slot

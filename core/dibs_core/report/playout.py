@@ -128,7 +128,7 @@ class Playout:
         return inf if guess.basis is Basis.NONE else guess.longest
 
     def _demand(self, ask: Ask) -> Amounts:
-        nodes, options = self._world.nodes, choices(self._world.nodes, ask)
+        options = choices(self._world.nodes, ask)
         settled = options[0] if len(options) == 1 else None
         amounts: Counter[Meter] = Counter()
         for shape, number in settled.counts(ask) if settled else ask.counts:

@@ -129,7 +129,7 @@ class Candidates:
         self._config: object = None
 
     def any_movable(self, world: World, selectors: Collection[Hashable] | None) -> bool:
-        """Whether a queue whose pods may be moved has work on these selectors' nodes or, with none, on any."""
+        """Whether a queue whose pods may be moved has work on these selectors' nodes, or else on any."""
         self._follow_config(world)
         if world.now >= self._movable_until:
             queues = world.tree.by_path.values()
