@@ -78,7 +78,7 @@ def test_gang_that_no_node_has_the_label_for_is_not_told_to_ask_for_less(cluster
         (gang_of(group("w", 2, cpu=3), topology="rack"), "Nodes that have room are closed to it.", ["Add"]),
         (gang_of(group("w", 2, {"disk": "ssd"}, cpu=3), topology="rack"), "No single rack has room", ["Add"]),
         (
-            pods(2, {"rack": "a"}, cpu=1).having(traits=Needs(apart="db")),
+            pods(2, {"rack": "a"}, cpu=1).having(traits=Needs(apart="db"), finite=False),
             "The nodes that it could use have a pod that it avoids.",
             ["Change", "Add"],
         ),

@@ -32,7 +32,7 @@ def advice(world: World, plan: Plan, ask: Ask, found: Finding, more: Growth) -> 
     if verdict.cause is Cause.TOTAL:
         return (*grow, *["Lower the PodGroup's minResources."] * more.alone)
     if found.lack:
-        others = _other_nodes(world, ask, verdict.choice, found.lack, more)
+        others = _other_nodes(world, ask, found, found.lack, more)
         too_large = bool(found.lack.short) and not found.possible and _exceeds_its_nodes(world, ask)
         return (*others, *grow, *["Ask for less."] * too_large)
     if verdict.cause is Cause.STRICT:
@@ -71,14 +71,15 @@ def _places(ask: Ask, backfill: BackfillFilter) -> Places | None:
         return trial.attempt(search_steps(ask), partial(find_places, trial, ask))
 
 
-def _other_nodes(world: World, ask: Ask, choice: Choice, lack: Shortage, more: Growth) -> list[str]:
-    """A pod that some nodes admit has its constraints on purpose, unless they alone keep it from room."""
-    first = more.alone and ask is world.backlog.lane_of[ask].first
-    fixes = [*_uncordon(world, ask, choice, lack), *_before_maintenance(world, ask)] if first else []
+def _other_nodes(world: World, ask: Ask, found: Finding, lack: Shortage, more: Growth) -> list[str]:
+    """A pod that some nodes admit has its constraints on purpose, unless they alone keep it out for good."""
+    if more.alone and ask is world.backlog.lane_of[ask].first:
+        fixes = [*_uncordon(world, ask, found.verdict.choice, lack), *_before_maintenance(world, ask)]
+        if fixes:
+            return fixes
     unmet = unsuited(world, ask) and CORDONED not in dict(lack.refusals)
-    if not fixes and (unmet or (not lack.short and rule_in_the_way(world, ask, lack))):
-        fixes.append("Change its constraints, so that more nodes suit it.")
-    return fixes
+    barred = not (found.possible or found.holders or lack.short) and rule_in_the_way(world, ask, lack)
+    return ["Change its constraints, so that more nodes suit it."] if unmet or barred else []
 
 
 def _uncordon(world: World, ask: Ask, choice: Choice, lack: Shortage) -> list[str]:
