@@ -153,7 +153,7 @@ class KubernetesRules(Rules):
 
     def is_local(self, traits: Traits) -> bool:
         pod = traits_of(traits)
-        if pod.claims or pod.neighbours.attractions or pod.neighbours.spreads:
+        if pod.neighbours.attractions or pod.neighbours.spreads or not self.volumes.are_local(pod):
             return False
         return self._affinity.repulsions_are_local(pod) and self.devices_by_claim.are_local(pod)
 

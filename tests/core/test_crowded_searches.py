@@ -3,7 +3,7 @@
 from dibs_core.lifecycle import consolidation
 from dibs_core.planning import credit
 from dibs_core.planning.preemption.candidates import Candidates
-from tests.core.builders import config, pods, queue
+from tests.core.builders import Needs, config, gang, pods, queue
 from tests.core.cluster import Cluster
 
 
@@ -73,3 +73,16 @@ def test_preemptor_that_is_woken_all_the_time_keeps_its_turn_while_earmarks_use_
         overdraw(cluster, credit.FIRST_HEAD)
         cluster.advance(0.1)
     assert preemptors(cluster) == ["a"]
+
+
+def test_head_is_explained_although_an_earlier_question_had_no_credit_left_for_it(monkeypatch):
+    cluster = Cluster(config(queue("team", guaranteed={"cpu": 1})))
+    cluster.add_nodes(1, cpu=8)
+    cluster.add_nodes(1, cpu=1)
+    cluster.submit(pods(cpu=1).having(node=list(cluster.nodes)[1]))
+    head, behind = (cluster.submit(gang(2, cpu=1).having(traits=Needs(apart=word))) for word in "ab")
+    told = head.wait.message
+    cluster.advance(60)
+    monkeypatch.setattr(credit, "MOST", 1)
+    assert behind.wait
+    assert head.wait.message.split(". ")[0] == told.split(". ")[0]

@@ -27,6 +27,7 @@ _LONGEST_RETRY = 300.0
 """For the many that wait with nothing of lower priority running, or beyond their fair share."""
 _REFUSED_PAUSE = 300.0
 _PROMPT_RETRIES = 8
+_LONG_STEPS = 60_000
 _FOR_ROOM = Cause.ROOM, Cause.TOTAL, Cause.EARMARK
 
 
@@ -78,7 +79,10 @@ def consider(
     if not (entitled and world.tree.config.preemption and ask.pod.preempts):
         return False
     if ctx.now >= ask.preempts_at:
+        began = world.meter.steps
         grounds = [entitlement for entitlement in entitlements(world, ask, verdict) if not entitlement.behind]
+        # Fair shares that were costly to work out are kept, so the search can have a turn of its own.
+        may_search &= world.meter.steps < began + _LONG_STEPS
         if searched := bool(grounds) and may_search and not searches.paused:
             searches.begin()
             find = partial(find_victims, world, plan, searches.candidates, ask, grounds, TO_EVICT, ctx.now)

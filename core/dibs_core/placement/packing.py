@@ -23,6 +23,8 @@ _SCORED = 20_000
 _FEW = 8
 _SCANNED = 30_000
 """After so many steps more than its members need, a run goes round the nodes instead of seeking the best."""
+_LARGE = 500
+"""Members, whose placing alone takes as many steps."""
 
 
 _Run = list[Need]
@@ -113,8 +115,9 @@ def _fill(trial: Trial, runs: list[_Run], filler: _Filler, partial: bool = False
 def _first_attempt(trial: Trial, runs: list[_Run], among: Sequence[Node] | None, partial: bool) -> Places:
     def by_policy(run: _Run) -> Iterator[Node]:
         began, most = trial.meter.steps, max(_FEW, _SCORED // sum(map(len, runs)))
+        spare = _SCANNED if len(run) < _LARGE else _SCANNED // 4
         for at, need in enumerate(run):
-            over = trial.meter.steps - began - _SCANNED - 80 * at
+            over = trial.meter.steps - began - spare - 80 * at
             if over > 3 * _SCORED or (over > 0 and not trial.rules.penalty(need.shape, need.traits)):
                 yield from _next_fit(trial, run[at:], trial.usable([need.shape]))
                 return

@@ -23,7 +23,8 @@ REVIEW_PAUSE_PER_HOLDER = 60e-6
 
 
 class Credit:
-    def __init__(self) -> None:
+    def __init__(self, most_overdraft: float = inf) -> None:
+        self._most_overdraft = most_overdraft
         self._free_at = -inf
         """When all that has been spent will have been earned back."""
         self._paid = 0
@@ -33,7 +34,7 @@ class Credit:
         return MOST - max(0, self._free_at - now) * STEPS_PER_SECOND
 
     def allows(self, now: float, overdraft: float = 0) -> bool:
-        return self.left(now) + overdraft > 0
+        return self.left(now) + min(overdraft, self._most_overdraft) > 0
 
     def back_at(self, overdraft: float) -> float:
         """When no more than so much will be overdrawn."""

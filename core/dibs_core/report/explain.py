@@ -16,7 +16,7 @@ from dibs_core.mentions import in_full
 from dibs_core.model.application import Application, Gang, Task
 from dibs_core.model.ask import Ask, Kind
 from dibs_core.model.states import Stage
-from dibs_core.planning.credit import Credit
+from dibs_core.planning.credit import FIRST_HEAD, Credit
 from dibs_core.planning.earmarks.backfill import Earmark
 from dibs_core.planning.earmarks.earliest import tallies
 from dibs_core.planning.earmarks.plan import Plan
@@ -147,7 +147,7 @@ class Explainer:
     @contextmanager
     def _question(self) -> Iterator[None]:
         """Each gets the same credit, beyond which it makes do with rough answers or none."""
-        self._world.credit = Credit()
+        self._world.credit = Credit(most_overdraft=FIRST_HEAD)
         with self._world.nodes.question():
             yield
 

@@ -55,7 +55,9 @@ class Findings:
         self._on_nodes: dict[Hashable, _Lack] = {}
 
     def of(self, lane: Lane) -> Finding:
-        if lane not in self.known:
+        known, world = self.known.get(lane), self._world
+        # An earlier question may have come to this lane with no credit left.
+        if known is None or (known.verdict.cause is Cause.PUT_OFF and world.credit.allows(world.now)):
             self.known[lane] = self._find(lane.first)
         return self.known[lane]
 
@@ -74,7 +76,7 @@ class Findings:
     def _verdict(self, ask: Ask) -> Verdict:
         world, waits = self._world, self._world.backlog.waits
         # It may lack both a total and places, and which is told must not depend on earlier questions.
-        with world.nodes.scratch() if ask.min_resources else nullcontext():
+        with world.paying(), world.nodes.scratch() if ask.min_resources else nullcontext():
             verdict = assess(world, self._plan, ask)
         held_back = verdict.cause is None and waits.blocker_of.get(world.backlog.lane_of[ask]) in waits.held
         if held_back and (ahead := self._plan.ahead_of(ask)):

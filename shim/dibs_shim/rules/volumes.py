@@ -92,6 +92,11 @@ class Volumes:
             if claim and claim.bound and claim.volume in self._storage.volumes:
                 yield claim, self._storage.volumes[claim.volume]
 
+    def are_local(self, pod: PodTraits) -> bool:
+        """Whether each claim has its volume, and is open to it whatever pods on other nodes mount."""
+        claims = [claim for claim, _ in self.bound(pod)]
+        return len(claims) == len(pod.claims) and not single_pod_refusal(claims, {c.key for c in claims})
+
     def obstacle(self, pod: PodTraits) -> str | None:
         return next(filter(None, (self._fault(use) or self._delay(use) for use in _named(pod))), None)
 

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.integration.manifests import claim
 from tests.shim.rules.test_node_rules import X, away, four_nodes, near, spread, term
+from tests.shim.rules.test_volume_rules import bound, user
 from tests.shim.world import HOST, ZONE
 
 
@@ -14,7 +16,6 @@ from tests.shim.world import HOST, ZONE
         ({"affinity": away(term("x"), term("y", ZONE))}, False),
         ({"affinity": near(term("x"))}, False),
         ({"topologySpreadConstraints": spread(HOST)}, False),
-        ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}, False),
     ],
 )
 def test_its_own_rules(fields, local):
@@ -28,6 +29,16 @@ def test_anti_affinity_of_others(key, local):
     world.place("a", affinity=away(term("x", key)))
     assert world.rules.is_local(world.pod(labels=X).traits) is local
     assert world.rules.is_local(world.pod().traits)
+
+
+@pytest.mark.parametrize(
+    ("objects", "local"),
+    [(bound("c"), True), (bound("c", modes=["ReadWriteOncePod"]), False), ([claim("c", "ebs")], False)],
+)
+def test_volumes(objects, local):
+    world = four_nodes()
+    world.put(*objects)
+    assert world.rules.is_local(user(world, "c").traits) is local
 
 
 def test_two_nodes_with_one_host_name():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from dibs_core.model.application import Task
 from dibs_core.planning.world import World
@@ -9,12 +10,17 @@ from dibs_core.planning.world import World
 
 class Disruptions:
     def __init__(self, world: World) -> None:
-        self._rules = world.rules
+        self._world, self._rules = world, world.rules
         self._evictions: Counter[str] = Counter()
         self._allowed: dict[str, int] = {}
-        # A budget learns of an eviction only a moment after it was decided.
-        tasks = (allocation.task for allocation in world.ends.leaving)
-        self._count([task for task in tasks if task and task.live and not task.pod.placeholder], 1)
+
+    @cached_property
+    def _under_way(self) -> Counter[str]:
+        """A budget learns of an eviction only a moment after it was decided."""
+        self._world.meter.count(len(self._world.ends.leaving))
+        tasks = (allocation.task for allocation in self._world.ends.leaving)
+        unanswered = (task for task in tasks if task and task.live and not task.pod.placeholder)
+        return Counter(name for task in unanswered for name in self._rules.budgets(task.pod.traits))
 
     def take(self, tasks: Sequence[Task]) -> list[str]:
         """Counts the pods as evicted, or else none of them, and returns the budgets that forbid it."""
@@ -24,7 +30,8 @@ class Disruptions:
 
     def count(self, tasks: Sequence[Task]) -> list[str]:
         """Counts the pods as evicted, and returns the budgets that this exceeds."""
-        return sorted(name for name in self._count(tasks, 1) if self._evictions[name] > self._allowed[name])
+        names = self._count(tasks, 1)
+        return sorted(n for n in names if self._evictions[n] + self._under_way[n] > self._allowed[n])
 
     def give_back(self, tasks: Sequence[Task]) -> None:
         self._count(tasks, -1)

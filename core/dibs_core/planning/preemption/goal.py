@@ -16,7 +16,7 @@ from dibs_core.resources import NOTHING, Tally
 def is_local(world: World, ask: Ask) -> bool:
     """Whether only what runs on a node can keep the ask off it, quotas aside."""
     if ask.stateful or _ruled(world, ask):
-        return all(map(world.rules.is_local, ask.sample_traits()))
+        return all(world.rules.is_local(need.traits) for need, _, _ in ask.batches)
     return True
 
 

@@ -176,7 +176,6 @@ class VictimSet:
         self._admits = goal.admits
         self._surplus = Surplus(world, entitlement.claim) if entitlement.claim else None
         self._disruptions = Disruptions(world)
-        world.meter.count(len(world.ends.leaving))
         self._appraiser, self._borrowing = appraiser, borrowing
         self._siblings: Counter[tuple[Application, str | None]] = Counter()
         """How many single pods of each controller are taken."""
