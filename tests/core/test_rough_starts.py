@@ -1,7 +1,7 @@
 import pytest
 
 from dibs_core.report.playout import Playout
-from tests.core.builders import config, gang, pods, queue
+from tests.core.builders import Needs, config, gang, pods, queue
 
 
 def waits(cluster, jobs):
@@ -55,3 +55,24 @@ def test_long_line_is_not_played_again_for_each_arrival(cluster, monkeypatch):
     monkeypatch.setattr(Playout, "_play", lambda self: plays.append(self) or play(self))
     found = [waits(cluster, [cluster.submit(work)])[0] for _ in range(3)]
     assert len(plays) == 1 and found == pytest.approx([210_000] * 3, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [pods(cpu=3), gang(3, cpu=2), pods(1, {"disk": "tape"}, cpu=1), pods(cpu=1, memory="3Gi")],
+    ids=["larger than a node", "larger than the nodes", "on no node", "larger than its quota"],
+)
+def test_work_that_can_never_start_gets_no_start_and_delays_no_estimate(cluster, mistake):
+    cluster.reconfigure(config(queue("team", max={"memory": "2Gi"})))
+    cluster.add_nodes(2, cpu=2, memory="9Gi")
+    usual = pods(cpu=2)
+    works = [usual] * 4 + [mistake, usual, usual]
+    jobs = [cluster.submit(work.having(runs_at_most=100, queue="root.team")) for work in works]
+    assert waits(cluster, jobs[2:]) == [100, 100, None, 200, 200]
+
+
+def test_gang_whose_members_need_more_nodes_than_there_are_gets_no_start(cluster):
+    cluster.add_nodes(2, cpu=2)
+    works = pods(2, cpu=2), pods(cpu=2), gang(3, cpu=1).having(traits=Needs(apart="db"))
+    *_, job = (cluster.submit(work.having(runs_at_most=100)) for work in works)
+    assert ("blocks no one" in job.wait.message, waits(cluster, [job])) == (True, [None])

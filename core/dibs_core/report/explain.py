@@ -99,8 +99,13 @@ class Explainer:
         if ask in world.backlog.heads or ask.nominated:
             return self._expected(ask)
         # Where sums tell enough, they do better than earmarks, which go by deadlines and keep to the order.
-        exact = self._expected(ask) if world.windows or ask.stateful or ask.topological else None
-        return exact or self._playout.start(ask, world.now)
+        ruled = ask.stateful or ask.topological
+        if (world.windows or ruled) and (exact := self._expected(ask)):
+            return exact
+        lane = world.backlog.lane_of.get(ask)
+        if lane and ruled and not self._findings.of(lane).possible:
+            return None
+        return self._playout.start(ask, world.now)
 
     @cached_property
     def _playout(self) -> Playout:

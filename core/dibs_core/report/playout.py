@@ -18,6 +18,7 @@ from dibs_core.history.runs import Basis
 from dibs_core.model.application import Allocation, Application
 from dibs_core.model.ask import Ask
 from dibs_core.model.choices import choices
+from dibs_core.planning.earmarks.earliest import could_hold
 from dibs_core.planning.world import World
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS
@@ -91,7 +92,9 @@ class Playout:
         lines = [line for line in world.backlog.by_queue.values() if line.front]
         lines.sort(key=lambda line: heads.rank(line.firsts(1)[0].first))
         depth = max(_LEAST_OF_A_LINE, _MOST_PLAYED // max(1, len(lines)))
-        self._fronts = {line: [self._work(ask) for ask in line.first_asks(depth)] for line in lines}
+        self._hopes: dict[Lane, bool] = {}
+        fronts = {line: list(filter(self._has_hope, line.first_asks(depth))) for line in lines}
+        self._fronts = {line: list(map(self._work, asks)) for line, asks in fronts.items() if asks}
         self._ends = self._running()
         self.size = len(world.backlog.lane_of) + len(self._ends)
         self._running_area = _area((end.amounts, end.expected - self.began) for end in self._ends)
@@ -101,7 +104,7 @@ class Playout:
 
     def start(self, ask: Ask, now: float) -> Start | None:
         lane = self._world.backlog.lane_of.get(ask)
-        if lane is None or lane.state is LaneState.INFEASIBLE:
+        if lane is None or lane.state is LaneState.INFEASIBLE or not self._has_hope(ask):
             return None
         time = self._starts[ask] if ask in self._starts else self._behind_the_front(ask, lane.line)
         if time == inf:
@@ -113,6 +116,13 @@ class Playout:
         return Start(
             time, False, f"estimated to start roughly {phrases.clock(time, now)} (by {how})", rough=True
         )
+
+    def _has_hope(self, ask: Ask) -> bool:
+        """Work that no wait would start stays in the line's order until it comes to the front."""
+        world, lane = self._world, self._world.backlog.lane_of[ask]
+        if lane not in self._hopes:
+            self._hopes[lane] = any(could_hold(world, ask, choice) for choice in choices(world.nodes, ask))
+        return self._hopes[lane]
 
     def _work(self, ask: Ask) -> _Work:
         lane, limit = self._world.backlog.lane_of[ask], self._world.ends.duration(ask)
