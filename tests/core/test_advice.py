@@ -267,3 +267,42 @@ def test_gang_with_missing_members_is_not_told_to_set_a_deadline(cluster):
     cluster.submit(gang(3, cpu=1))
     job = cluster.submit(gang(2, present=1, cpu=1))
     assert "would delay" in job.wait.message and "activeDeadlineSeconds" not in " ".join(job.wait.fixes)
+
+
+def full_pools(most):
+    operator = Operator(most, pools=POOLS)
+    for model in ("old", "new"):
+        operator.cluster.add_nodes(1, {"model": model}, **{GPU: 1})
+        operator.cluster.submit(pods(1, {"model": model}, **{GPU: 1}).having(runs_at_most=9000))
+    return operator
+
+
+def test_work_whose_quota_closes_a_pool_does_not_count_for_new_nodes_there():
+    operator = full_pools({B: {f"{GPU}@new": 0}})
+    cluster = operator.cluster
+    line_of(cluster, 3, pods(**{GPU: 1}).having(queue="root.org.b"))
+    *_, job = line_of(cluster, 2, pods(1, {"model": "new"}, **{GPU: 1}).having(queue="root.org.a"))
+    assert job.wait.fixes == (
+        f"Add nodes that suit it in pool new, with room for 2 x ({GPU} 1). "
+        "That counts 1 application that may go first.",
+    )
+    assert operator.follow_all(job) == [{"add_nodes"}]
+
+
+def test_quota_in_a_pool_that_it_cannot_use_is_not_raised():
+    operator = full_pools({A: {f"{GPU}@old": 1, f"{GPU}@new": 0}})
+    cluster = operator.cluster
+    line_of(cluster, 3, pods(**{GPU: 1}).having(queue="root.org.a"))
+    job = cluster.submit(pods(1, {"model": "new"}, **{GPU: 1}).having(queue="root.org.a"))
+    assert job.wait.fixes[0].startswith(f"Raise the maximum of {A} by {GPU}@new 4, and add nodes")
+    assert operator.follow_all(job) == [{"lift", "add_nodes"}]
+
+
+def test_like_pods_are_given_whole_beside_others():
+    operator = Operator()
+    cluster = operator.cluster
+    cluster.add_nodes(1, cpu=2)
+    works = pods(cpu=2), pods(cpu=2), pods(4, cpu=1)
+    *_, job = (cluster.submit(work.having(queue="root.org.a")) for work in works)
+    assert "with room for 4 x (cpu 1), and for cpu 2 besides." in job.wait.fixes[0]
+    assert operator.follow_all(job) == [{"add_nodes"}]

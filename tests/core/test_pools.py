@@ -93,7 +93,8 @@ def test_wait_names_the_pool_that_is_short_and_none_that_the_pods_have_chosen_ag
     wait = cluster.submit(gang(3, on=H100, **gpus(4))).wait
     assert "in pool h100; 2 fit now" in wait.message and "Of 2 nodes that it selects" in wait.message
     assert "a100" not in wait.message and "selector" not in wait.message
-    assert wait.fixes == (f"Add nodes that suit it in pool h100, with room for 1 x (cpu 1, {GPU} 4).",)
+    more_nodes = f"Add nodes that suit it in pool h100, with room for 1 x (cpu 1, {GPU} 4)."
+    assert wait.fixes == (more_nodes, "Ask for less.")
 
 
 def test_group_of_gpus_stays_in_one_pool_but_one_of_cpus_need_not(cluster):

@@ -139,8 +139,9 @@ class _NewNodes:
 class Ahead:
     def __init__(self, world: World, ask: Ask, choice: Choice, nodes: _NewNodes) -> None:
         self._world, self._ask, self._choice, self._new_nodes = world, ask, choice, nodes
-        charge = choice.charge(ask) | self._charges_of(ask)[1]
-        self.charges = {account: Tally(charge) for account in ask.limited}
+        self.own = choice.charge(ask) | self._charges_of(ask)[1]
+        """The most that the ask itself is charged."""
+        self.charges = {account: Tally(self.own) for account in ask.limited}
         """What all of it, with the ask, adds to each of the ask's quotas."""
         self.on_quota: set[Application] = set()
         self.on_nodes: list[Ask] = []
@@ -177,7 +178,7 @@ class Ahead:
         """As many of these like asks as their other quotas and their nodes let start."""
         rival, count = wanted[0], len(wanted)
         lane = self._world.backlog.lane_of[rival]
-        pods = {shape: n for shape, n in rival.counts if self._new_nodes.take(shape)}
+        pods = self._on_new_nodes(rival)
         least, most = self._charges_of(rival)
         asks = self._within_other_quotas(lane, wanted[: self._with_room(rival, pods, count)], least)
         self._charge(lane, asks, most)
@@ -189,6 +190,18 @@ class Ahead:
             self._stopped.add(lane.line)
             if not self._replaces_others(lane, least):
                 self._charge(lane, [wanted[len(asks)]], most, head=True)
+
+    def _on_new_nodes(self, rival: Ask) -> dict[Shape, int]:
+        """None of its pods, if quotas that are not the ask's close those nodes' pools to it."""
+        pods = {shape: n for shape, n in rival.counts if self._new_nodes.take(shape)}
+        by_pool = [account for account in self._others(rival) if account.in_pools]
+        if not (pods and by_pool):
+            return pods
+        for pool in self._new_nodes.pools:
+            charge = rival.charge_in(dict.fromkeys(pods, pool)).beyond(ONE_APPLICATION)
+            if all(account.allows(charge, account.long_running) for account in by_pool):
+                return pods
+        return {}
 
     def _charges_of(self, rival: Ask) -> tuple[Resources, Resources]:
         """The least and the most, as it may have a choice of pools. Neither counts it as an application."""

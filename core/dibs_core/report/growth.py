@@ -19,7 +19,7 @@ from dibs_core.records import Shape
 from dibs_core.report import phrases, pools
 from dibs_core.report.ahead import Ahead, work_ahead
 from dibs_core.report.finding import Finding
-from dibs_core.resources import NOTHING, Resources, describe
+from dibs_core.resources import NOTHING, POOL, Resources, describe
 from dibs_core.rules import CORDONED
 from dibs_core.words import counted, listing
 
@@ -57,7 +57,7 @@ def _counted(world: World, first: Ask, found: Finding, steps: float) -> Growth:
     ask = own[-1]
     ahead = work_ahead(world, ask, found.verdict.choice)
     rivals = {rival.app for rival in ahead.on_nodes} - {ask.app}
-    quotas = _quotas(ahead)
+    quotas = _quotas(ask, ahead)
     nodes = _nodes(world, ask, found, ahead, steps)
     changes = [quotas, nodes, _in_total(world, ask, ahead)]
     if ask.queue.policy.order is Discipline.STRICT and not ahead.in_order:
@@ -83,10 +83,12 @@ def _limit(account: Account, of_applications: bool) -> str:
     return str(account) if account.holder else f"the maximum of {account}"
 
 
-def _quotas(ahead: Ahead) -> str:
-    raises = []
+def _quotas(ask: Ask, ahead: Ahead) -> str:
+    """Work that waits for quota in another pool is in its way only under strict order."""
+    raises, strict = [], ask.queue.policy.order is Discipline.STRICT
     for account, charge in ahead.charges.items():
-        excess = dict(account.excess(Resources(charge), account.used))
+        lacking = account.excess(Resources(charge), account.used)
+        excess = {name: n for name, n in lacking.pairs if strict or POOL not in name or name in ahead.own}
         if more := excess.pop(APPLICATIONS, 0):
             raises.append(f"{_limit(account, True)} by {more}")
         if excess:
@@ -146,8 +148,11 @@ def _beside_others(trial: Trial, ask: Ask, ahead: Ahead) -> str:
     if len(sizes) == 1:
         return phrases.pods(((ask.first.shape, everyone.total() - free),)) + _apart(ask)
     smallest = Resources({name: min(size.get(name, 0) for size in sizes) for name in ask.total})
-    rest = _sum(ahead.pods).beyond(smallest * free)
-    return phrases.pods(ask.counts) + _apart(ask) + f", and for {rest} besides" * bool(rest)
+    # Free room may go to any of those ahead, so with some it is not known how many like pods are left.
+    alike = Counter({shape: 0 if free else ahead.pods[shape] for shape, _ in ask.counts})
+    whole = tuple((shape, count + alike[shape]) for shape, count in ask.counts)
+    rest = _sum(ahead.pods - alike).beyond(smallest * free)
+    return phrases.pods(whole) + _apart(ask) + f", and for {rest} besides" * bool(rest)
 
 
 def _sum(pods: Counter[Shape]) -> Resources:
