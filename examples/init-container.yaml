@@ -16,7 +16,7 @@ spec:
   podFailurePolicy:
     rules:
       - action: Ignore
-        onPodConditions: [{type: DisruptionTarget}]
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     metadata:
       annotations:

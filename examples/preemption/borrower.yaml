@@ -10,7 +10,7 @@ spec:
   podFailurePolicy:
     rules:
       - action: Ignore
-        onPodConditions: [{type: DisruptionTarget}]
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     metadata:
       labels:
@@ -39,7 +39,7 @@ spec:
   podFailurePolicy:
     rules:
       - action: Ignore
-        onPodConditions: [{type: DisruptionTarget}]
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     metadata:
       labels:

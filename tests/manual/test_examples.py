@@ -74,6 +74,19 @@ def test_manifests_are_ok(text):
     notes(text, ROOT / "queues.yaml")
 
 
+def test_failure_policies_name_the_status_that_clients_require():
+    """The API server fills it in, but kubectl refuses a List without it."""
+    texts = [path.read_text() for path in (ROOT / "examples").rglob("*.yaml")]
+    fragile = yaml.safe_load(blocks(DOCS / "run" / "jobs.md")[0].text)
+    del fragile["spec"]["podFailurePolicy"]
+    texts.append(dibs("check", ROOT / "queues.yaml", "-", stdin=yaml.safe_dump(fragile)))
+    patterns = [re.findall(r"onPodConditions: \[(.*?)\]", text) for text in texts]
+    assert patterns[-1]
+    assert {pattern for found in patterns for pattern in found} == {
+        '{type: DisruptionTarget, status: "True"}'
+    }
+
+
 @each_yaml("annotations")
 def test_annotations_are_ok_on_a_job(text):
     job = yaml.safe_load(blocks(DOCS / "run" / "jobs.md")[0].text)

@@ -8,7 +8,7 @@ _ENDLESS = 2**31 - 1
 _DEFAULT_LIMIT = 6
 _STOPPED = (137, 143)
 """The exit codes of a container that SIGKILL or SIGTERM ends."""
-_RULE = "{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}"
+_RULE = '{action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}'
 
 
 class _Pattern(Model):
