@@ -34,9 +34,16 @@ class Control:
             f"application {self.namespace}/{shown_id(self.name)}" if self.namespace else f"queue {self.name}"
         )
 
+    @property
+    def notice(self) -> str:
+        """For a list of controls, where nothing else names the subject."""
+        return f"{self.subject}: {self._sentence()}"
+
     def __str__(self) -> str:
+        return self._sentence("" if self.namespace else f" with queue {self.name}")
+
+    def _sentence(self, scope: str = "") -> str:
         done = "Held" if self.action is Action.HOLD else "Boosted"
-        scope = "" if self.namespace else f" with queue {self.name}"
         since = datetime.fromtimestamp(self.since, UTC).strftime("%Y-%m-%d %H:%M UTC")
         return f"{done}{scope} since {since}{': ' * bool(self.reason)}{self.reason.rstrip('.')}."
 

@@ -32,7 +32,7 @@ UNSELECTED = "do not match"
 class Rules:
     """The rules of a cluster that has none. The shim overrides every method, without I/O.
 
-    A refusal is a phrase that completes "4 nodes ...", such as "are untolerated (taint spot)".
+    A refusal is a phrase that completes "4 nodes ...", such as "have the untolerated taint spot".
     Nodes with the same phrase are counted together.
     """
 

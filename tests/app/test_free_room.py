@@ -9,6 +9,7 @@ from dibs.observe.tables import node_table
 from dibs.web.pace import Pace
 from dibs.web.views.records import NodeView
 from dibs_core.records import Window
+from dibs_shim.rules.taints import NodeTaints, Taint
 from tests.app.test_views import look
 from tests.core.cluster import Cluster
 
@@ -35,6 +36,16 @@ def test_largest_pod_is_on_an_open_node_that_has_cpu_left(monkeypatch, cluster):
         assert f"{GPU} 12" in text
     assert f">0 {GPU} free" in page
     assert "pod-eni free" not in page
+
+
+@pytest.mark.parametrize("broken", [0, 1])
+def test_of_equal_nodes_the_largest_pod_is_on_an_untainted_one(monkeypatch, broken):
+    cluster = Cluster()
+    nodes = cluster.add_nodes(2, cpu=64, memory="64Gi", **{GPU: 8})
+    cluster.change_node(nodes[broken], taints=NodeTaints((Taint("broken", "", "NoSchedule"),)))
+    ((_, _, own),) = look(monkeypatch, cluster, ["/ws/v1/dibs/nodes"], Pace())
+    table = "\n".join(node_table(TypeAdapter(list[NodeView]).validate_json(own)))
+    assert f"{GPU} 8 on {nodes[1 - broken]}" in table
 
 
 @pytest.mark.parametrize(("least", "found"), [("", 4), ("1", 3), ("6", 2), ("9", 0)])

@@ -40,7 +40,7 @@ def test_a_waiting_pod_counts_the_nodes_by_the_rule_that_refused_them(cluster):
     cluster.create(pod("p", nodeSelector=ssd, containers=on_port_80()))
     message = cluster.wait_reason("p", "Unschedulable")
     assert "Of 6 nodes that it selects" in message
-    assert "2 are untolerated (taint spot)" in message
+    assert "2 have the untolerated taint spot" in message
     assert "2 are cordoned" in message
     assert "2 have host port 80/TCP in use" in message
     cluster.create(pod("q", nodeSelector={"disk": "tape"}))

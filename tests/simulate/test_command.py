@@ -306,5 +306,5 @@ def test_selectors_and_taints_are_judged_by_the_node_rules(tmp_path, taint):
     jobs = {row["job"]: row for row in rows(tmp_path / "jobs.csv")}
     starts = [round(float(jobs[name]["start"]), -1) for name in ("plain-1", "plain-2", "let-1", "let-2")]
     assert starts == [0, 100, 0, 100]
-    assert "untolerated (taint gpu)" in jobs["barred"]["reason"]
+    assert "untolerated taint gpu" in jobs["barred"]["reason"]
     assert "do not match the node selector (model=a100)" in jobs["astray"]["reason"]

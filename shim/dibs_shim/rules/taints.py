@@ -76,7 +76,7 @@ def taint_refusal(tolerations: tuple[Tolerations, ...], node: NodeSpec) -> str |
     for taint in left:
         # A cordon comes last, so that it is named only where lifting it would do.
         if taint.key != _CORDON.key or not taints.cordoned:
-            return f"are untolerated (taint {taint.key})"
+            return f"have the untolerated taint {taint.key}"
     return CORDONED if taints.cordoned and (left or untolerated(tolerations, [_CORDON])) else None
 
 

@@ -171,6 +171,7 @@ def test_notices_leave_a_phone_its_screen_and_lead_to_their_whole_text(dibs, pag
     for notice in page.locator("#alerts a").all():
         expect(notice).to_be_in_viewport(ratio=1)
     page.get_by_role("link", name="Holds and boosts (2)").click()
+    expect(page.locator(".notices li", has_text="migration")).to_contain_text("queue root.paused: Held since")
     for words in ("board demo", "storage migration", "root.lavish has spent", "'cpus'"):
         expect(page.locator(".notices li", has_text=words)).to_be_visible()
 

@@ -59,7 +59,7 @@ class Health:
         warnings = self._replica.queue_file.warnings + self._absent.warnings(capacity, classes)
         warnings += overpromised(views.tree.root, capacity)
         latest = sorted(self._replica.loop.controls.controls.values(), key=lambda control: -control.since)
-        controls = [f"{c.subject}: {c}" if c.namespace else str(c) for c in latest]
+        controls = [control.notice for control in latest]
         as_of = clock.now() - cut_off[0] if cut_off else None
         spent = list(budgets.alerts(views, clock.now()))
         return Alerts(failing, warnings, as_of, controls, spent, views.history_begins())

@@ -38,7 +38,7 @@ class PoolRoom:
 
     devices: Amounts = field(default_factory=dict)
     largest: Amounts = field(default_factory=dict)
-    """What is free on the node with the most free devices, and of those the most cpu."""
+    """What is free on the node with the most free devices, then the most cpu, then no taint."""
     node: str = ""
     tainted: bool = False
     """Whether that node is."""
@@ -50,8 +50,9 @@ class PoolRoom:
         for kind, amount in devices.items():
             self.devices[kind] = round(self.devices.get(kind, 0) + amount, 6)
         room = amounts({kind: max(0, free.get(kind, 0)) for kind in (CPU, MEMORY, *devices)})
-        if free.get(PODS, 0) >= 1 and _size(room) > _size(self.largest):
-            self.largest, self.node, self.tainted = room, name, NodeState.TAINTED in states
+        tainted = NodeState.TAINTED in states
+        if free.get(PODS, 0) >= 1 and (_size(room), not tainted) > (_size(self.largest), not self.tainted):
+            self.largest, self.node, self.tainted = room, name, tainted
 
 
 def _size(room: Amounts) -> tuple[float, ...]:
