@@ -234,13 +234,16 @@ class Ledger:
     def _post_all(self, app: Application, sign: int) -> None:
         if app.running:
             self._count(app, sign)
-        for allocation in app.allocations:
-            size = allocation.charge * sign
-            for account in allocation.accounts:
+        alike = Counter((held.accounts, held.charge, held.end == inf) for held in app.allocations)
+        for (accounts, charge, endless), count in alike.items():
+            size = charge * (count * sign)
+            for account in accounts:
                 account.used.add(size)
-                account.share(allocation.shares, sign)
-                if allocation.end == inf:
+                if endless:
                     account.long_running.add(size)
+        for allocation in (held for held in app.allocations if held.shares):
+            for account in allocation.accounts:
+                account.share(allocation.shares, sign)
         self.changes.relieved.update(dict.fromkeys(app.accounts))
         self.changes.apps[app] = None
 

@@ -154,7 +154,8 @@ def cannot_complete(ctx: Context, gang: Gang) -> None:
     if gang.stage is Stage.RECOVERING:
         gang.move(Stage.RUNNING)
         asks.withdraw(ctx, gang)
-        gang.dirty.update(dict.fromkeys(gang.slots))
+        unsettled = (slot for slot in gang.slots if not (slot.member and slot.member.step is Step.BOUND))
+        gang.dirty.update(dict.fromkeys(unsettled))
         ctx.agenda.mark_dirty(gang.app)
 
 
@@ -390,7 +391,7 @@ def _run(ctx: Context, gang: Gang, stage: Stage) -> None:
             # Found at a start, and made after the others expired: it stands for a lost member.
             slot.kept_until = slot.placeholder.pod.created + REPAIR
         gang.dirty[slot] = None
-    ctx.agenda.mark_dirty(gang.app, (task for task in gang.app.tasks if not task.slot))
+    ctx.agenda.mark_dirty(gang.app, (task for task in gang.app.tasks if not (task.slot or task.pod.node)))
 
 
 def _time_out(ctx: Context, gang: Gang) -> None:
