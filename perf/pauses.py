@@ -18,6 +18,7 @@ from typing import Any
 import structlog
 
 from dibs.collector import tune_collector
+from dibs.daemon import run_replica
 from dibs.web.metrics import scrape
 from dibs.web.pace import Pace
 from dibs_core.faults import ApplicationFault
@@ -138,7 +139,7 @@ async def _run(nodes: int, play: Callable[[Server, Replica], Awaitable[Sample]],
     async with Server(nodes) as server:
         server.holder, lease = "the leader", Lease(server, "") if standby else None
         replica = Replica(server, lease, queue_file, Settings(("dibs",), "pause", False))
-        running = asyncio.create_task(replica.run(asyncio.Event()))
+        running = asyncio.create_task(run_replica(replica, asyncio.Event()))
         playing = asyncio.ensure_future(play(server, replica))
         playing.add_done_callback(lambda _: running.cancel())
         with suppress(asyncio.CancelledError):

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import structlog
 
+from dibs.collector import kept_for_good
 from dibs.process import CannotListen, address_of, configure_logs, listen_on
 from dibs.web.server import serving
-from dibs_shim.api.client import Client
+from dibs_shim.api.client import Client, wait_for
 from dibs_shim.api.credentials import Credentials, KubeconfigError
 from dibs_shim.api.lease import LeadershipLost, Lease
 from dibs_shim.queuefile import QueueFileError
@@ -20,6 +21,7 @@ from dibs_shim.runtime.replica import Replica, Settings
 log = structlog.get_logger()
 
 _FIRST_CONTACT_SECONDS = 10
+_FIRST_LISTS_SECONDS = 60
 
 
 def run_daemon(
@@ -66,7 +68,20 @@ async def _run(
         async with serving(replica, listener, auth):
             log.info("started", server=credentials.server, http=f"http://{address}")
             queue_file.log_warnings()
-            await replica.run(stop)
+            await run_replica(replica, stop)
+
+
+async def run_replica(replica: Replica, stop: asyncio.Event) -> None:
+    async def spare_the_first_lists() -> None:
+        # Attempts that fail do make garbage, and could go on for hours.
+        with kept_for_good():
+            await wait_for(replica.loop.feed.listed, _FIRST_LISTS_SECONDS)
+
+    sparing = asyncio.create_task(spare_the_first_lists())
+    try:
+        await replica.run(stop)
+    finally:
+        sparing.cancel()
 
 
 async def _first_contact(api: Client) -> None:

@@ -107,11 +107,15 @@ def slot_index(meta: Metadata) -> int | None:
 
 def admitted_at(meta: Metadata) -> float | None:
     """The pod's owner can write this too, so a time at which no dibs can have bound it counts as none."""
-    if text := meta.annotations.get(names.ADMITTED_AT):
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            if moment.tzinfo and 0 <= moment.timestamp() <= clock.now() + _CLOCK_SKEW:
-                return moment.timestamp()
+    moment = _moment(meta.annotations.get(names.ADMITTED_AT, ""))
+    return moment if moment is not None and 0 <= moment <= clock.now() + _CLOCK_SKEW else None
+
+
+@lru_cache(maxsize=16)
+def _moment(text: str) -> float | None:
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.timestamp() if moment.tzinfo else None
     return None
 
 

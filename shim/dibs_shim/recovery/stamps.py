@@ -79,7 +79,7 @@ def _known(corrections: _Corrections, subject: Hashable, field: Hashable, writte
 
 def _latest(pod: Pod) -> float:
     times = pod.admitted_at, pod.started, pod.finished, pod.checkpoint.turn_at, pod.checkpoint.moved_at
-    return max(pod.created, *(time or 0 for time in times))
+    return max(pod.created, 0, *filter(None, times))
 
 
 def _restamped(fact: Fact, restamp: _Restamp) -> Fact:

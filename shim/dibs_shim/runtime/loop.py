@@ -1,8 +1,10 @@
 """The scheduling loop: facts go into the core as they come, and decisions are drawn when there is cause."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable, Collection
+from itertools import count
 
 from dibs_core.config import Config
 from dibs_core.decisions import Bind, Notice, WakeAt
@@ -27,6 +29,8 @@ _RECHECK = 0.02
 """Waking for each call that ends would cost more, and there are enough left to keep the server busy."""
 _BUSY_CALLS = 20
 _PULSE = 0.1
+_FACTS_PER_COLLECTION = 20_000
+"""Python counts new objects less freed ones, so records that replace others would pile up for a long run."""
 _STANDBY_REST = 1
 
 
@@ -44,6 +48,7 @@ class Loop:
     ) -> None:
         self._metrics = metrics
         self._leading = leading
+        self._facts = count(1)
         self._stirred = asyncio.Event()
         self._round_done = asyncio.Event()
         self._owed_since: float | None = None
@@ -87,6 +92,8 @@ class Loop:
         else:
             self.keeper.apply(news)
             self._stirred.set()
+            if next(self._facts) % _FACTS_PER_COLLECTION == 0 and gc.isenabled():
+                gc.collect(1)
 
     def stir(self) -> None:
         """Asks for a round of decisions."""

@@ -22,7 +22,7 @@ from dibs_shim.rules.templates import PodTemplate, pod_template
 from dibs_shim.rules.traits import traits_of
 from dibs_shim.workloads.drivers import is_driver
 from dibs_shim.workloads.membership import membership
-from dibs_shim.workloads.siblings import Sample, amended, differ_only_in_their_own
+from dibs_shim.workloads.siblings import Sample, amended
 
 UNKNOWN_SIZE = Resources({PODS: 1})
 OUTCOMES = {outcome.value: outcome for outcome in Outcome}
@@ -49,7 +49,7 @@ class PodReader:
     def read(self, pod: PodObject, implied: Source | None = None) -> Pod:
         """Never raises: what is wrong becomes its `problem`. `implied` stands in for operators' labels."""
         sample = self._sample
-        if sample and not implied and differ_only_in_their_own(pod, sample.model):
+        if sample and not implied and sample.stands_for(pod):
             return self._read_sibling(pod, sample) or self._read(pod, implied)
         return self._read(pod, implied)
 

@@ -1,8 +1,8 @@
 """A controller's pods come one after another and differ in little, so most of one's record holds for all."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
+from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,7 +17,8 @@ _POSITIONS = {field.name: position for position, field in enumerate(fields(Pod))
 _values = attrgetter(*_POSITIONS)
 
 
-class Sample(NamedTuple):
+@dataclass
+class Sample:
     """The last pod that was read in full."""
 
     model: PodObject
@@ -26,16 +27,15 @@ class Sample(NamedTuple):
     indexed: bool
     """Whether its index is the one of `index_of`."""
 
+    def stands_for(self, pod: PodObject) -> bool:
+        """Whether they differ at most in name, uid, index, node, volumes, and when they came and started."""
+        meta = pod.metadata
+        same_owners = meta.owner_references == self.model.metadata.owner_references
+        return same_owners and self.record.controller is not None and _shared(pod) == self._shared
 
-def differ_only_in_their_own(one: PodObject, other: PodObject) -> bool:
-    """A pod's own are its name, uid, index, node, volumes, and when it was made, admitted and started."""
-    meta = one.metadata
-    if meta.owner_references != other.metadata.owner_references or meta.controller() is None:
-        return False
-    # An id can be made from the uid.
-    return _shared(one) == _shared(other) and annotations.given_id(meta) == annotations.given_id(
-        other.metadata
-    )
+    @cached_property
+    def _shared(self) -> object:
+        return _shared(self.model)
 
 
 def amended(pod: Pod, **changes: object) -> Pod:
@@ -49,6 +49,8 @@ def amended(pod: Pod, **changes: object) -> Pod:
 def _shared(pod: PodObject) -> object:
     meta, spec = pod.metadata, pod.spec
     return (
+        # An id can be made from the uid.
+        annotations.given_id(meta),
         meta.namespace,
         meta.deletion_timestamp,
         meta.labels | _OWN_KEYS,
