@@ -312,7 +312,8 @@ class Cycle:
         """What is left for when no lane is active. Tells whether that woke one."""
         world, backlog, timers = self._world, self._backlog, self._ctx.agenda.timers
         self._asks_first_until = -inf
-        if world.ledger.billing.behind or backlog.heads.outdated or self._budgets.due:
+        uncounted = world.ledger.billing.behind or not world.history.usage.complete
+        if uncounted or backlog.heads.outdated or self._budgets.due:
             return True
         if self.plan.may_move() or self._new_heads:
             self._new_heads = False
