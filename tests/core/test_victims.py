@@ -273,9 +273,10 @@ def test_harm_is_within_a_tenth_of_the_best_set_of_victims():
     assert len(total) > 20 and max(fmean(gravest), fmean(total)) <= 1.1
 
 
-def test_no_application_goes_because_the_first_node_has_used_up_what_a_queue_borrows():
-    (applications, outages, _), best = reclaiming.Lone(7101).run()
-    assert [applications, outages] == best[:2] == [0, 0]
+@pytest.mark.parametrize("seed", [7101, 7961, 8030, 8182, 8875])
+def test_first_node_does_not_use_up_what_a_queue_borrows_where_the_next_needs_it(seed):
+    ours, best = reclaiming.Lone(seed).run()
+    assert list(map(bool, ours[:2])) == list(map(bool, best[:2]))
 
 
 @pytest.mark.parametrize(

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from enum import IntEnum, auto
 from functools import partial
-from heapq import nsmallest
 from itertools import chain
 from math import inf
-from operator import attrgetter
+from operator import itemgetter
 from typing import NamedTuple
 
 from dibs_core.cluster.meter import GaveUp
 from dibs_core.cluster.node import Node
 from dibs_core.decisions import Ground
 from dibs_core.ledger.ends import USUAL_GRACE
-from dibs_core.model.application import Allocation, Application, Task
+from dibs_core.model.application import Allocation
 from dibs_core.model.ask import Ask, Places
 from dibs_core.placement.count import FitCount
 from dibs_core.planning.earmarks.backfill import BackfillFilter
@@ -21,9 +20,10 @@ from dibs_core.planning.earmarks.plan import Plan, search_steps
 from dibs_core.planning.preemption.candidates import Candidates, Listing
 from dibs_core.planning.preemption.goal import Goal, is_local
 from dibs_core.planning.preemption.grounds import Entitlement
-from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Price
+from dibs_core.planning.preemption.harm import Appraiser, Breach, Price
 from dibs_core.planning.preemption.leaving import SOON, Borrowing, gone_by, is_coming
 from dibs_core.planning.preemption.padding import padded
+from dibs_core.planning.preemption.second_thoughts import SecondThoughts
 from dibs_core.planning.preemption.selection import Field, Selection
 from dibs_core.planning.preemption.sparing import spare_the_needless
 from dibs_core.planning.preemption.victims import Taken, Terms, Victim, terms
@@ -118,37 +118,6 @@ def find_victims(
 
 
 _TermsOf = Callable[[Goal, Listing, Borrowing, Breach], dict[Queue, Terms]]
-
-
-class _Plan(NamedTuple):
-    price: Price
-    found: Found
-    way: Way
-
-
-_PRICE = attrgetter("price")
-
-
-def _second_thoughts(plans: list[_Plan]) -> Iterator[Way]:
-    """A cheap victim can use up what a guarantee or an owner allows, so that a grave one must follow it.
-
-    So each victim is barred in turn. Another may take its part, and is barred as well in the plan that
-    comes of that. The caller adds those plans to the list.
-    """
-    tried: set[frozenset[Task | Application]] = set()
-    pending, known = nsmallest(1, plans, key=_PRICE), len(plans)
-    while pending and _could_be_milder(min(plans, key=_PRICE).found):
-        _, found, way = pending.pop(0)
-        for victim, taken in found.victims.items():
-            barred = way.barred | {victim.task or victim.app}
-            if barred not in tried and (taken.loss.harm is Harm.REPLACEABLE or not way.barred):
-                tried.add(barred)
-                yield way._replace(refines=True, barred=barred)
-        pending, known = sorted(pending + plans[known:], key=_PRICE), len(plans)
-
-
-def _could_be_milder(found: Found) -> bool:
-    return len(found.victims) > 1 and any(t.loss.harm > Harm.REPLACEABLE for t in found.victims.values())
 
 
 class _Paused(Exception):
@@ -252,9 +221,9 @@ class Search:
         self, field: Field, miss: Miss, breaches: set[Breach]
     ) -> Generator[None, None, Found | Miss]:
         """The cheapest plan. Adds the breaches of those that it passed over."""
-        plans: list[_Plan] = []
-        for way in chain(ways(self.goal), _second_thoughts(plans)):
-            if plans and self._world.meter.steps > self._began + _REFINING:
+        plans, again = list[tuple[Price, Found]](), SecondThoughts()
+        for way in chain(ways(self.goal), again.ways()):
+            if (plans or way.barred) and self._world.meter.steps > self._began + _REFINING:
                 break
             if (plans and not way.refines) or (miss is Miss.GAVE_UP and not way.local):
                 continue
@@ -267,13 +236,17 @@ class Search:
                 found = Found(self.goal.entitlement, places, victims, self._leaving, self._breach)
                 if not plans and self._world.meter.steps > self._began + _REFINING:
                     return found
-                plans.append(_Plan(selection.victims.price(self.goal.places_of_use()), found, way))
-            elif places is None and (way.thorough or self._fruitless < 0):
+                price = selection.victims.price(self.goal.places_of_use())
+                plans.append((price, found))
+                again.succeeded(way, price, victims)
+            elif places is not None:
+                again.failed(way, selection.victims.taken)
+            elif way.thorough or self._fruitless < 0:
                 miss = Miss.GAVE_UP
             breaches |= selection.passed_over
             self._useful_steps = selection.useful_steps
             self._trial.rollback(self._mark)
-        return min(plans, key=_PRICE).found if plans else miss
+        return min(plans, key=itemgetter(0))[1] if plans else miss
 
     def _follow(
         self, way: Way, selection: Selection, may_pause: bool
