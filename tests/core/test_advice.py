@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from dibs_core.config import Limit, Pool
+from dibs_core.config import Config, Limit, PlacementRule, Pool
 from dibs_core.records import PLAIN
 from tests.core.builders import Needs, amounts, config, gang, gang_of, group, pods, queue
 from tests.core.cluster import Cluster
@@ -306,3 +306,10 @@ def test_like_pods_are_given_whole_beside_others():
     *_, job = (cluster.submit(work.having(queue="root.org.a")) for work in works)
     assert "with room for 4 x (cpu 1), and for cpu 2 besides." in job.wait.fixes[0]
     assert operator.follow_all(job) == [{"add_nodes"}]
+
+
+@pytest.mark.parametrize(("asked", "advice"), [("", "Name a queue on"), ("root.b", "Name another queue on")])
+def test_rejected_pod_is_told_which_queue_to_name(asked, advice):
+    cluster = Cluster(Config(config(queue("a")).root, (PlacementRule("provided"),)))
+    job = cluster.submit(pods(cpu=1).having(queue=asked))
+    assert job.wait.fixes[0].startswith(advice)

@@ -159,6 +159,8 @@ def test_waits_say_when_it_preempts_what_protects_and_where_the_share_ends(clust
     assert "fair share of root.b (x/gpu 32), so it preempts at" in job.wait.message
     settle(cluster, first, job)
     assert "It would take root.b past its fair share (x/gpu 32)" in job.wait.message
+    too_large = submit(cluster, "b", 1, gpus=99).wait.message
+    assert "large enough" in too_large and "fair share" not in too_large
 
 
 def test_higher_priority_is_not_evicted_for_a_share(cluster):

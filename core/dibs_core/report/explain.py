@@ -276,6 +276,8 @@ class Explainer:
         prospect = None if moving else self._outlook(ask)
         evicting = moving or bool(prospect and prospect.victims)
         deadlock = None if evicting else self._deadlocks.of(ask)
+        # A right to evict would not help where nobody has what it lacks.
+        unentitled = beyond_guarantee(world, ask, verdict, found.short) if found.holders else ""
         parts = (
             deadlock.cause if deadlock else pieces.text if pieces else lead,
             figures,
@@ -286,7 +288,7 @@ class Explainer:
             found.elsewhere,
             reservations.remark(world, ask),
             precedence(world, ask, head) if found.possible and not deadlock else "",
-            prospect.text(ask, world.now) if prospect else beyond_guarantee(world, ask, verdict, found.short),
+            prospect.text(ask, world.now) if prospect else unentitled,
             None if evicting or deadlock else self._place_in_line(ask, head, found),
         )
         cause = f"{reason} {verdict.cause} {found.possible} {head is None} {prospect and prospect.kind}"

@@ -71,7 +71,8 @@ def _own_mistake(world: World, task: Task, problem: Problem) -> tuple[str, ...]:
 def _other_queue(world: World, pod: Pod, problem: Problem) -> tuple[str, ...]:
     if problem.reason is not Reason.QUEUE_REJECTED:
         return ()
-    return _edit(world, "Name another queue", pod), "Change the placement rules."
+    change = "Name another queue" if pod.queue else "Name a queue"
+    return _edit(world, change, pod), "Change the placement rules."
 
 
 def _edit(world: World, change: str, pod: Pod) -> str:
