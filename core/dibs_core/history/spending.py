@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import accumulate
 from math import inf
 
@@ -20,9 +21,10 @@ class Count(Enum):
     UNREADABLE = auto()
 
 
-def covering(queue: str) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def covering(queue: str) -> tuple[str, ...]:
     """The paths whose budgets this queue spends."""
-    return accumulate(queue.split("."), "{}.{}".format)
+    return tuple(accumulate(queue.split("."), "{}.{}".format))
 
 
 def budgeted(budget: Budget, pool: str, amounts: Mapping[str, float]) -> Iterator[tuple[str, float]]:
