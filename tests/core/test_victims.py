@@ -273,8 +273,8 @@ def test_harm_is_within_a_tenth_of_the_best_set_of_victims():
     assert len(total) > 20 and max(fmean(gravest), fmean(total)) <= 1.1
 
 
-@pytest.mark.parametrize("seed", [7101, 7961, 8030, 8182, 8875])
-def test_first_node_does_not_use_up_what_a_queue_borrows_where_the_next_needs_it(seed):
+@pytest.mark.parametrize("seed", [7101, 7961, 8030, 8182, 8875, 9946, 10454])
+def test_first_victims_do_not_use_up_what_a_queue_borrows_where_later_ones_need_it(seed):
     ours, best = reclaiming.Lone(seed).run()
     assert list(map(bool, ours[:2])) == list(map(bool, best[:2]))
 

@@ -87,6 +87,7 @@ class Offers:
         for loss, victim, *_ in offer.options:
             judged = selection.judge(victim)
             if judged is None or judged.loss.rank > loss.rank:
+                selection.in_vain += taken
                 selection.give_back(taken)
                 self._worse[victim.task or victim.app] = judged.loss if judged else None
                 del self._options[node]

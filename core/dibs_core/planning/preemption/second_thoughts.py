@@ -15,7 +15,8 @@ from dibs_core.planning.preemption.ways import Way
 
 _MOST_SUSPECTS = 6
 """Among more victims under a guarantee, the choice of one hardly makes a way fail."""
-_MOST_AFTER_FAILURES = 16
+_MOST_WITHOUT_A_PLAN = 16
+"""Tries. A search that finds nothing is repeated for as long as its ask waits."""
 
 
 class _Plan(NamedTuple):
@@ -39,25 +40,32 @@ class SecondThoughts:
             self._best = plan
 
     def failed(self, way: Way, victims: Collection[Victim]) -> None:
+        """With these victims, on one node or on all."""
         suspects = [victim for victim in victims if victim.terms.guarantees]
-        if way.local and way.refines and len(suspects) <= _MOST_SUSPECTS:
+        if way.local and way.refines and 0 < len(suspects) <= _MOST_SUSPECTS:
             self._failures.append((way, suspects))
 
     def ways(self) -> Iterator[Way]:
         """Another victim may take a barred one's part, and is then barred as well."""
-        while self._failures and len(self._tried) < _MOST_AFTER_FAILURES and self._could_be_better():
-            yield from self._without_each(*self._failures.popleft())
-        self._plans = [self._best] if self._best else []
-        while self._plans and self._could_be_better():
-            self._plans.sort(key=attrgetter("price"))
-            plan = self._plans.pop(0)
-            cheap = [victim for victim, taken in plan.victims.items() if not _grave(taken)]
-            yield from self._without_each(plan.way, plan.victims if plan is self._best else cheap)
+        while self._could_be_better():
+            if self._failures:
+                yield from self._without_each(*self._failures.popleft())
+            elif self._plans:
+                self._plans.sort(key=attrgetter("price"))
+                plan = self._plans.pop(0)
+                yield from self._without_each(plan.way, self._doubtful(plan))
+            else:
+                return
 
     def _could_be_better(self) -> bool:
         if self._best is None:
-            return True
-        return len(self._best.victims) > 1 and any(map(_grave, self._best.victims.values()))
+            return len(self._tried) < _MOST_WITHOUT_A_PLAN
+        return any(map(_grave, self._best.victims.values()))
+
+    def _doubtful(self, plan: _Plan) -> list[Victim]:
+        if len(plan.victims) == 1:
+            return []
+        return [victim for victim, taken in plan.victims.items() if plan is self._best or not _grave(taken)]
 
     def _without_each(self, way: Way, victims: Collection[Victim]) -> Iterator[Way]:
         for victim in victims:

@@ -37,6 +37,8 @@ class Selection:
         self.victims = VictimSet(goal, field.appraiser, borrowing)
         self.count = FitCount.of(goal.trial, goal.ask)
         self.barred: frozenset[Task | Application] = frozenset()
+        self.in_vain: list[Victim] = []
+        """Those that it gave back because, after them, another on their node could not go as cheaply."""
         self.passed_over: set[Breach] = set()
         """The breaches that have kept victims from being taken."""
 

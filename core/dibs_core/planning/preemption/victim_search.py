@@ -243,6 +243,7 @@ class Search:
                 again.failed(way, selection.victims.taken)
             elif way.thorough or self._fruitless < 0:
                 miss = Miss.GAVE_UP
+            again.failed(way, selection.in_vain)
             breaches |= selection.passed_over
             self._useful_steps = selection.useful_steps
             self._trial.rollback(self._mark)
