@@ -76,7 +76,7 @@ def test_manifests_are_ok(text):
 
 def test_failure_policies_name_the_status_that_clients_require():
     """The API server fills it in, but kubectl refuses a List without it."""
-    texts = [path.read_text() for path in (ROOT / "examples").rglob("*.yaml")]
+    texts = [path.read_text() for path in (*PAGES, *(ROOT / "examples").rglob("*.yaml"))]
     fragile = yaml.safe_load(blocks(DOCS / "run" / "jobs.md")[0].text)
     del fragile["spec"]["podFailurePolicy"]
     texts.append(dibs("check", ROOT / "queues.yaml", "-", stdin=yaml.safe_dump(fragile)))
