@@ -194,11 +194,6 @@ class Client:
             if not self._urgent_count:
                 self._calm.set()
 
-    @property
-    def busy(self) -> bool:
-        """Whether more calls that matter are under way than one namespace may send of a kind."""
-        return self._urgent_count > _URGENT_CALLS
-
     async def settle(self, seconds: float) -> bool:
         """Waits that long for the calls under way. True if no write that matters can land from now on."""
         await wait_for(self._calm, seconds)

@@ -28,9 +28,6 @@ _OBJECTS_PER_TURN = 100
 # Far shorter than usual: a connection that has silently died is noticed only when its time is up.
 _WATCH_SECONDS = (40, 60)
 _UNSERVED_SECONDS = 60
-_GATHER_SECONDS = 0.02
-"""While calls queue, each comes back as an event. Those are much cheaper to read in batches."""
-_FULL_CHUNK = 2**17
 _FEW = 4 * _PAGE
 """So many objects are listed sooner than a bookmark comes."""
 _PROOF_SECONDS = 3
@@ -309,8 +306,7 @@ class Watch:
                 if count % _OBJECTS_PER_TURN == 0:
                     await asyncio.sleep(0)
             self._hear()
-            gather = self._api.busy and len(chunk) < _FULL_CHUNK
-            await asyncio.sleep(_GATHER_SECONDS if gather else 0)
+            await asyncio.sleep(0)
 
     def _take(self, line: bytes) -> None:
         try:

@@ -47,9 +47,7 @@ def seen_by_a_watch(listed, added):
     )
 
     async def follow():
-        watch = Watch(
-            SimpleNamespace(stream=stream, note=note, busy=False), "/api/v1/pods", reader, lambda: None
-        )
+        watch = Watch(SimpleNamespace(stream=stream, note=note), "/api/v1/pods", reader, lambda: None)
         tasks = [asyncio.create_task(watch.run()), asyncio.create_task(done.wait())]
         finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finished.pop().result()
