@@ -11,10 +11,7 @@ from dibs_core.model.ask import Ask
 from dibs_core.planning.earmarks.plan import Plan
 from dibs_core.planning.preemption.candidates import Candidates
 from dibs_core.planning.preemption.fairness import exceeded_share
-from dibs_core.planning.preemption.grounds import (
-    Entitlement,
-    entitlements,
-)
+from dibs_core.planning.preemption.grounds import Entitlement, entitlements
 from dibs_core.planning.preemption.leaving import SOON, gone_by
 from dibs_core.planning.preemption.victim_search import TO_EXPLAIN, Found, Miss, find_victims
 from dibs_core.planning.preemption.victims import Protection, Shield, Victim
