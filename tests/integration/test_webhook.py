@@ -242,7 +242,7 @@ def test_the_certificate_outlasts_an_upgrade_and_a_new_one_needs_no_restart(webh
     webhook.mount(webhook.secret)
 
 
-@pytest.mark.parametrize(("body", "cause"), [("{", "the body"), ('{"request": {}}', "request.uid")])
+@pytest.mark.parametrize(("body", "cause"), [("{", "truncated"), ('{"request": {}}', "field `uid`")])
 def test_what_is_no_review_is_a_bad_request(webhook, body, cause):
     for path in ("/mutate", "/validate"):
         reply = webhook.call("POST", path, body)

@@ -23,9 +23,10 @@ def asking_for_nodes(cluster, app):
 def test_a_gang_that_lacks_nodes_shows_each_slot_once(cluster, start, nodes, present):
     cluster.add_nodes(nodes)
     cluster.add_node(memory="100Mi")
-    start()
-
+    # Before the start, or a member that came a moment late would rightly have had a placeholder.
     cluster.create(*gang("train", 3)[:present])
+
+    start()
 
     cluster.wait_for(lambda: len(asking_for_nodes(cluster, "train")) == 3)
     assert len(cluster.history.placeholders()) == 3 - present
