@@ -20,10 +20,10 @@ RECIPES = {
     "notebooks": ["no gang"],
     "ray": ["a gang of 5"],
     # The first gang here and the third of training are declared by operators, which the check cannot see.
-    "spark": ["no gang", "a gang of 5", "a gang of 3"],
+    "spark": ["its operator declares", "a gang of 5", "a gang of 3"],
     "spot": ["a gang of 2"],
     "sweeps": ["no gang", "a gang of 4"],
-    "training": ["a gang of 4", "a gang of 8", "no gang", "a gang of 2"],
+    "training": ["a gang of 4", "a gang of 8", "its operator declares", "a gang of 2"],
 }
 
 
@@ -105,7 +105,9 @@ def test_scenarios_run_every_job(text, tmp_path):
 def test_each_recipe_is_the_gang_that_its_page_describes(page):
     manifests = [block.text for block in blocks(page) if block.text.startswith("apiVersion:")]
     said = [note for text in manifests for note in notes(text)]
-    assert re.findall(r"no gang|a gang of \d+", "\n".join(said)) == RECIPES.get(page.stem, [])
+    assert re.findall(r"no gang|its operator declares|a gang of \d+", "\n".join(said)) == RECIPES.get(
+        page.stem, []
+    )
 
 
 def test_commands_have_only_options_that_exist():

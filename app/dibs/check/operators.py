@@ -78,7 +78,8 @@ def _spark(item: Spot) -> Iterator[Site]:
         )
         labels = entries(conf, f"{prefix}label.") | labels
         annotations = entries(conf, f"{prefix}annotation.") | annotations
-        yield Site(assembled(role, labels, annotations, fields), sized=False, around=(item,))
+        spot = assembled(role, labels, annotations, fields)
+        yield Site(spot, sized=False, around=(item,), declared_later=bool(batch.value))
 
 
 def _flink(item: Spot) -> Iterator[Site]:
@@ -152,10 +153,12 @@ def _dask(item: Spot) -> Iterator[Site]:
     return _inheriting(item, labels, annotations, replace(item, value=None))
 
 
-def _job(item: Spot) -> Iterator[Site]:
-    """Volcano's Job names the scheduler once for all its tasks."""
-    named = item.at("spec", "schedulerName")
-    return _inheriting(item, {}, {}, named if item.at("spec", "tasks").value else replace(named, value=None))
+def _job(item: Spot) -> list[Site]:
+    """Volcano's Job names the scheduler once for all its tasks, and its controller makes a PodGroup."""
+    if not item.at("spec", "tasks").value:
+        return templates(item)
+    found = _inheriting(item, {}, {}, item.at("spec", "schedulerName"))
+    return [replace(site, declared_later=True) for site in found]
 
 
 _READERS: dict[str, Callable[[Spot], Iterable[Site]]] = {

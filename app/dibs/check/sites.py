@@ -19,6 +19,8 @@ class Site:
     """From the object to the template, unless that is put together from several places."""
     step: str = ""
     """Its name, in a workflow."""
+    declared_later: bool = False
+    """Whether its operator will declare a gang, which the files cannot show."""
 
 
 def walk(spot: Spot, around: tuple[Spot, ...] = (), path: Path = ()) -> Iterator[Site]:

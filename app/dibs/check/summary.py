@@ -31,6 +31,8 @@ def summary(
         parts.append(f"queue {queue.path}")
     if gangs:
         parts.append(f"{_sizes(gangs)}, by {_SOURCES[gangs[0].source]}")
+    elif first.site.declared_later:
+        parts.append("the gang that its operator declares")
     elif inferred := gangs_of(members, workload, infer=True):
         parts.append(f"no gang, but with the queue property dibs.gang.infer: enabled, {_sizes(inferred)}")
     else:
