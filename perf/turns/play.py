@@ -119,6 +119,8 @@ class Play(VirtualCluster):
 
     def _round(self) -> None:
         if self.now >= self._probe_at:
+            for pod in [pod for pod in self.pods.values() if pod.leaves_by and pod.leaves_by <= self.now]:
+                self.remove(pod.uid)
             self.store(self._scene.single(self._probe, created=self._probe_at))
             self._probe_at = self.now + _PROBE_EVERY
         while self.unheard:
@@ -129,7 +131,7 @@ class Play(VirtualCluster):
 
     def _rest(self) -> None:
         self._round()
-        give_up = self.now + _SECONDS
+        give_up = self.now + _PATIENCE
         while not self.at_rest:
             require(self.now < give_up, "the core does not come to rest")
             self._round()
@@ -138,9 +140,6 @@ class Play(VirtualCluster):
         end = self.now + seconds
         while self.now < end:
             self.now = max(self.now, min(end, self._probe_at, self.wake_at or end))
-            if self.now >= self._probe_at:
-                for pod in [pod for pod in self.pods.values() if pod.leaves_by and pod.leaves_by <= self.now]:
-                    self.remove(pod.uid)
             self._rest()
 
     def _await(self, pods: list[Pod], every: float) -> None:
