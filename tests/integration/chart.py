@@ -65,6 +65,7 @@ class Release:
     def forget_history(self):
         api = self._sandbox.api
         api.call("DELETE", api.path("ConfigMap", "", NAMESPACE) + "?labelSelector=dibs/usage")
+        api.delete("ConfigMap", "dibs-controls", NAMESPACE)
 
 
 @cache

@@ -40,8 +40,7 @@ def operator(cluster):
 
     order.kubeconfig = account(cluster, "operator", "ClusterRole", "Role")
     cluster.wait_for(lambda: "no pod none waits" in error(order("hold", "none")))
-    yield order
-    cluster.delete("ConfigMap", NAME, namespace=NAMESPACE)
+    return order
 
 
 def entries(cluster):

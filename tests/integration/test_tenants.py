@@ -3,7 +3,6 @@
 import pytest
 
 from dibs.sandbox.api import MERGE
-from tests.integration.chart import NAMESPACE
 from tests.integration.manifests import YK, container, group, job, pod, queue, queue_file
 from tests.integration.observing.command import run
 from tests.integration.tenants import Person, move_in, owned, refusal
@@ -23,8 +22,7 @@ def order(cluster):
         done = run(*arguments, "-n", cluster.namespace, kubeconfig=cluster.control_plane.kubeconfig)
         assert done.exit_code == 0, done.output
 
-    yield order
-    cluster.delete("ConfigMap", "dibs-controls", namespace=NAMESPACE)
+    return order
 
 
 def teams(acl):
