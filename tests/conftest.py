@@ -2,6 +2,9 @@ import pkgutil
 from dataclasses import FrozenInstanceError
 from importlib import import_module
 
+import pytest
+import structlog
+
 import dibs_core
 
 # These tests compile Go programs, so they run only when they are named, as by `make operators`.
@@ -13,6 +16,13 @@ def pytest_configure():
     for module in pkgutil.walk_packages(dibs_core.__path__, "dibs_core."):
         for record in filter(_is_record, vars(import_module(module.name)).values()):
             record.__setattr__, record.__delattr__ = _set_once, _refuse
+
+
+@pytest.fixture(autouse=True)
+def _default_logs():
+    """A command that a test runs in this process points the log at a stream that is closed afterwards."""
+    yield
+    structlog.reset_defaults()
 
 
 def _is_record(value):

@@ -145,7 +145,22 @@ class Cluster:
         for manifest in objects:
             stored = self.api.create(manifest, self.namespace)
             self._created.append(stored)
+            if stored["kind"] == "PriorityClass":
+                self._wait_until_admission_knows(name_of(stored))
         return stored
+
+    def _wait_until_admission_knows(self, priority_class):
+        """The API server looks a pod's class up in a cache, which may be behind."""
+        spec = {"priorityClassName": priority_class, "containers": [{"name": "main", "image": "busybox"}]}
+
+        def known():
+            try:
+                path = self.api.path("Pod", "", self.namespace) + "?dryRun=All"
+                return self.api.call("POST", path, {"metadata": {"name": "probe"}, "spec": spec})
+            except ApiError as error:
+                return "no PriorityClass" not in str(error)
+
+        self.wait_for(known)
 
     def get(self, kind, name, namespace=None):
         """None if there is no such object."""
