@@ -50,13 +50,14 @@ class Search:
 
     def run(self, spare_tries: int) -> list[Picks] | Miss:
         """Beyond a few tries for each request, it may use the spare ones."""
-        requests = self._requests
-        for claim, request in requests:
+        for claim, request in self._requests:
             offers = [(option, self._wants[claim].offer(option)) for option in request]
             self.steps += sum(5 + len(devices) for _, devices in offers)
             self._offers.append([offer for offer in offers if len(offer[1]) >= (offer[0].count or 1)])
             if not self._offers[-1]:
                 return Miss(request)
+        self._put_the_forced_first()
+        requests = self._requests
         self.tries = -16 - 2 * len(requests)
         stack: list[Iterator[bool]] = []
         furthest, fits = 0, True
@@ -79,6 +80,18 @@ class Search:
                 (option, device) for key, device in devices.items() if self._owners.get(key) == at
             ]
         return picks
+
+    def _put_the_forced_first(self) -> None:
+        """Or a request with a choice might try every way to take what a later one cannot do without."""
+
+        def has_a_choice(at: int) -> bool:
+            (option, offered), *others = self._offers[at]
+            return bool(others) or len(offered) > (option.count or len(offered))
+
+        if len(self._requests) > 1:
+            order = sorted(range(len(self._requests)), key=has_a_choice)
+            self._requests = [self._requests[at] for at in order]
+            self._offers = [self._offers[at] for at in order]
 
     def _miss(self, at: int) -> Miss:
         claim, request = self._requests[at]

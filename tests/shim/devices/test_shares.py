@@ -29,6 +29,7 @@ from tests.integration.devices import (
     partition,
     request,
     share,
+    taint_rule,
 )
 from tests.integration.manifests import gang, group, node, pod, queue, queue_file
 from tests.shim.devices.rig import Rig
@@ -255,6 +256,14 @@ def test_a_gangs_partitions_are_arranged_so_that_all_fit(rig):
     small = [pod(f"s-{n}", app="g", min_member=5, **using("small")) for n in range(4)]
     rig.create(*small, pod("l", app="g", min_member=5, **using("large")))
     assert rig.held["l"] == ["a/gpu-0-mig-3g40gb-4"]
+
+
+def test_partitions_leave_the_only_gpu_that_a_later_request_can_take(rig):
+    add_mig(rig, "a", 2)
+    requests = partition("1g.10gb", 4, name="parts"), request(1, name="whole")
+    rig.create(taint_rule("broken", driver=DRIVER, device="gpu-1"), device_claim("both", *requests))
+    rig.create(pod("p", resourceClaims=claiming("both")))
+    assert [name[:7] for name in sorted(rig.held["p"])] == ["a/gpu-0", *["a/gpu-1"] * 4]
 
 
 def test_a_pool_gives_nothing_until_it_has_all_its_slices(rig):
