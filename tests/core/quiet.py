@@ -78,7 +78,7 @@ def _polled(cluster, ask):
 
 def _fresh_core(cluster, verdicts):
     for pod in _first_starts(cluster) if _books_follow_from_facts(cluster) else ():
-        app = cluster.scheduler._ctx.registry.apps[pod.key]
+        app = cluster.scheduler._ctx.registry.tasks[pod.uid].app
         held_back = any(_remembered(verdict) for ask, verdict in verdicts.items() if ask.app is app)
         excused = held_back or _pauses(app, cluster.now) or _has_a_choice_of_members(app)
         assert excused, f"a wake-up is lost: a fresh core starts {pod.name}"
