@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 
 from dibs_core.decisions import Ground, Notice
 from dibs_core.lifecycle import asks, eviction
@@ -155,7 +156,10 @@ def _watch(ctx: Context, ask: Ask) -> None:
     own = nominations.by_ask[ask]
     # Preemptors on one node share what is freed there, so its own victims' room may have gone to another.
     beside = (a for _, node in own.places for a in on_node(node) if a in nominations.awaited)
-    soon = (a for a in beside if gone_by(world, a) <= ctx.now + SOON)
+    # Under one quota, another's victims count beside what is kept for it, until they have gone.
+    sharing = (other for other in nominations.by_ask.values() if set(other.accounts) & set(own.accounts))
+    charged = (a for other in sharing for a in other.awaited if a in on_node(a.node))
+    soon = (a for a in chain(beside, charged) if gone_by(world, a) <= ctx.now + SOON)
     awaited = [a for a in own.awaited if a in on_node(a.node)] or list(soon)
     if awaited and all(is_coming(world, a) for a in awaited) and _will_serve(ctx, ask, own.places):
         ctx.agenda.timers.at(ctx.now + _RETRY, ask)

@@ -267,9 +267,10 @@ class BackfillFilter:
                 self.obstacle = mark
                 return False
         for account in self._ask.limited:
-            kept = self._reserved.quota.get(account)
-            if kept and not account.allows(charge + Resources(kept), account.used):
-                return False
+            if kept := self._reserved.quota.get(account):
+                contested = Resources({name: kept.get(name, 0) for name in charge})
+                if not account.allows(charge + contested, account.used):
+                    return False
             here = [mark for mark in self.earmarks if account in mark.staying and mark.end > self.start]
             self._world.meter.steps += len(here) * (10 + len(here))
             for mark in here:
