@@ -157,7 +157,7 @@ def _watch(ctx: Context, ask: Ask) -> None:
     # Preemptors on one node share what is freed there, so its own victims' room may have gone to another.
     beside = (a for _, node in own.places for a in on_node(node) if a in nominations.awaited)
     # Under one quota, another's victims count beside what is kept for it, until they have gone.
-    sharing = (other for other in nominations.by_ask.values() if set(other.accounts) & set(own.accounts))
+    sharing = (other for other in nominations.by_ask.values() if set(other.accounts) & set(ask.limited))
     charged = (a for other in sharing for a in other.awaited if a in on_node(a.node))
     soon = (a for a in chain(beside, charged) if gone_by(world, a) <= ctx.now + SOON)
     awaited = [a for a in own.awaited if a in on_node(a.node)] or list(soon)

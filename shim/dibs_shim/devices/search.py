@@ -56,7 +56,7 @@ class Search:
             self._offers.append([offer for offer in offers if len(offer[1]) >= (offer[0].count or 1)])
             if not self._offers[-1]:
                 return Miss(request)
-        self._put_the_forced_first()
+        order = self._put_the_forced_first()
         requests = self._requests
         self.tries = -16 - 2 * len(requests)
         stack: list[Iterator[bool]] = []
@@ -74,24 +74,24 @@ class Search:
                     return self._miss(furthest)
             fits = bool(choice)
         picks: list[Picks] = [[] for _ in self._wants]
-        for at, (claim, _) in enumerate(requests):
-            option, devices = self._chosen[at]
+        for at in map(order.index, range(len(order))):
+            (claim, _), (option, devices) = requests[at], self._chosen[at]
             picks[claim] += [
                 (option, device) for key, device in devices.items() if self._owners.get(key) == at
             ]
         return picks
 
-    def _put_the_forced_first(self) -> None:
+    def _put_the_forced_first(self) -> list[int]:
         """Or a request with a choice might try every way to take what a later one cannot do without."""
 
         def has_a_choice(at: int) -> bool:
             (option, offered), *others = self._offers[at]
             return bool(others) or len(offered) > (option.count or len(offered))
 
-        if len(self._requests) > 1:
-            order = sorted(range(len(self._requests)), key=has_a_choice)
-            self._requests = [self._requests[at] for at in order]
-            self._offers = [self._offers[at] for at in order]
+        order = sorted(range(len(self._requests)), key=has_a_choice)
+        self._requests = [self._requests[at] for at in order]
+        self._offers = [self._offers[at] for at in order]
+        return order
 
     def _miss(self, at: int) -> Miss:
         claim, request = self._requests[at]

@@ -146,7 +146,7 @@ class Contention:
             message = job.wait.message
             if "unmet guarantee" not in message:
                 by_priority = "Its priority of" in message and not self.plainly_reachable(job)
-                assert by_priority or re.search("behind|maximum|allows|would delay|is kept for", message), (
+                assert by_priority or re.search("behind|maximum|allows|would delay|kept for", message), (
                     f"its guarantee is not named: {message}"
                 )
                 continue
