@@ -83,8 +83,8 @@ def _preemptions(row: Row, seen: set[str]) -> Cells:
     times = Counter(loss.reason for run in row.preempted for loss in run.lost)
     return {
         "Jobs preempted": Cell(len(row.preempted)),
-        "Times for guarantee": Cell(times["Preempted"]),
-        "Times by priority": Cell(times["PreemptedByPriority"]),
+        "Times for guarantee": Cell(times[Ground.GUARANTEE]),
+        "Times by priority": Cell(times[Ground.PRIORITY]),
         **{title: Cell(times[reason]) for reason, title in _RARER_GROUNDS.items() if reason in seen},
     }
 

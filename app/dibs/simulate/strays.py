@@ -44,9 +44,9 @@ def _astray(config: Config, asked: str, user: User, namespace: str) -> tuple[str
         return (path, "the file has no such queue, so it is created") if misspelt else None
     if asked.lower() in (path, path.rpartition(".")[2]):
         return None
-    return path, misses[0].removesuffix(
-        "."
-    ) if misses else "an earlier placement rule than 'provided' applies"
+    if misses:
+        return path, misses[0].removesuffix(".")
+    return path, "an earlier placement rule than 'provided' applies"
 
 
 def _reads_queue(rule: PlacementRule) -> bool:

@@ -198,14 +198,12 @@ class Plan:
         for_room = heads.wants_room(head) or head.queue.policy.order is Discipline.SKIP
         overdraft = FIRST_HEAD if heads.first is head else 0
         if world.now >= head.attempts.rough_until and world.credit.allows(world.now, overdraft):
-            reading = world.credit.unpaid(world.meter)
-            try:
-                with world.meter.at_most(search_steps(head)):
-                    return self._exact(head, ahead, leads, for_room)
-            except GaveUp:
-                self._gave_up(head)
-            finally:
-                world.credit.settle(world.now, world.meter, reading)
+            with world.paying():
+                try:
+                    with world.meter.at_most(search_steps(head)):
+                        return self._exact(head, ahead, leads, for_room)
+                except GaveUp:
+                    self._gave_up(head)
         elif for_room and not head.earmarked:
             # A first rough one looks at every suited node, and a small head's real one is far cheaper.
             with (
