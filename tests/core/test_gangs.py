@@ -136,6 +136,18 @@ def test_gang_with_a_rejected_member_holds_nothing_until_the_setting_changes(clu
     assert job.placed == 2
 
 
+@pytest.mark.parametrize("before", ["reject", "adjust", "release"])
+@pytest.mark.parametrize(("after", "placed"), [("reject", 0), ("adjust", 0), ("release", 1)])
+def test_waiting_gang_follows_the_mismatch_setting_of_now(cluster, before, after, placed):
+    cluster.reconfigure(config(properties={"dibs.gang.mismatch": before}))
+    job = cluster.submit(gang(2, present=1, memory="1Gi"))
+    job.add("workers", shape(memory="8Gi"))
+    cluster.reconfigure(config(properties={"dibs.gang.mismatch": after}))
+    cluster.add_nodes(3, memory="2Gi")
+    cluster.advance(5)
+    assert job.placed == placed
+
+
 def test_slot_moves_to_a_node_that_suits_its_member_even_in_a_full_queue(cluster):
     cluster.reconfigure(config(queue("team", max={"memory": "2Gi"})))
     cluster.add_nodes(2, memory="1Gi")

@@ -125,11 +125,71 @@ def test_late_head_keeps_its_quota_too(cluster):
     assert cluster.submit(one.having(runs_at_most=MINUTE)).placed == 0
 
 
-def test_driver_that_a_late_head_waits_for_still_gets_its_workers(cluster):
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("finite", [False, True])
+def test_driver_that_a_late_head_waits_for_still_gets_its_workers(cluster, finite, restarts):
     _, driver = passed_on_a_guess(cluster)
     cluster.advance(DAY)
-    driver.add(size=shape(cpu=1), controller="the driver")
+    if restarts:
+        cluster.restart()
+    driver.add(size=shape(cpu=1), controller="the driver", finite=finite)
     assert driver.placed == 2
+
+
+class Dispatcher:
+    """It runs a worker on the one free node, and always has another one waiting."""
+
+    def __init__(self, cluster, **fields):
+        self.cluster = cluster
+        cluster.add_nodes(1, cpu=1)
+        self.job = cluster.submit(pods(memory=0).having(**fields))
+        self.running, self.next = self.ask(), self.ask()
+
+    def ask(self):
+        return self.job.add(size=shape(cpu=1), finite=True, controller="the driver")
+
+    def work(self, seconds):
+        for _ in range(seconds // (10 * MINUTE)):
+            self.cluster.advance(10 * MINUTE)
+            if self.cluster.pods[self.running.uid].node:
+                self.cluster.finish(self.cluster.pods[self.running.uid])
+                self.running, self.next = self.next, self.ask()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("runs", [False, True])
+def test_service_that_asks_without_end_passes_its_queues_later_work_for_an_hour(cluster, runs, restarts):
+    dispatcher = Dispatcher(cluster, finite=False)
+    dispatcher.work(5 * HOUR)
+    later = cluster.submit(pods(memory=0) if runs else pods(cpu=1))
+    if runs:
+        later.add(size=shape(cpu=1), controller="the driver")
+    dispatcher.work(HOUR)
+    assert later.pending
+
+    if restarts:
+        cluster.restart()
+    assert "A service's workers do not go before work that has waited" in dispatcher.job.wait.message
+    dispatcher.work(10 * MINUTE)
+    assert not later.pending
+
+
+def test_batch_driver_keeps_its_place_in_line_for_all_its_workers(cluster):
+    dispatcher = Dispatcher(cluster)
+    later = cluster.submit(pods(cpu=1))
+    dispatcher.work(5 * HOUR)
+    assert later.pending
+
+
+@pytest.mark.parametrize(("finite", "age"), [(True, MINUTE), (False, DAY)])
+def test_first_workers_and_replicas_of_a_service_go_before_drivers_that_waited_with_it(cluster, finite, age):
+    service, other = (cluster.submit(pods(cpu=1).having(finite=False)) for _ in range(2))
+    cluster.advance(DAY)
+    cluster.add_nodes(1, cpu=1)
+    cluster.advance(age)
+    service.add(size=shape(cpu=1), finite=finite, controller="the driver")
+    cluster.add_nodes(1, cpu=1)
+    assert (service.placed, other.placed) == (2, 0)
 
 
 def test_overdue_head_keeps_pods_that_it_must_avoid_off_all_nodes(cluster):

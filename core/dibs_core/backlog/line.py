@@ -11,7 +11,7 @@ from itertools import islice
 
 from dibs_core.backlog.standing import NO_PLACE, Place, Standing
 from dibs_core.model.application import Application
-from dibs_core.model.ask import Ask, Kind, SortKey
+from dibs_core.model.ask import SERVICE_LEAD, Ask, Kind, SortKey
 from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS
 from dibs_core.queues.tree import Queue
@@ -40,9 +40,11 @@ class Lane:
 def order_of(ask: Ask) -> SortKey:
     """Two parts, between which goes its lane's place by shares and expected work."""
     app, unpromised = ask.app, ask.promise is None
-    created, arrival = (
-        (ask.since, ask.serial) if ask.next_pod or ask.scales_up else (app.created, app.arrival)
-    )
+    created, arrival = app.created, app.arrival
+    if ask.next_pod or ask.scales_up:
+        created, arrival = ask.since, ask.serial
+    elif ask.dispatched:
+        created, arrival = ask.since - SERVICE_LEAD, ask.serial
     tier = 0 if ask.kind.urgent else 1 if ask.boosted else 2
     if ask.kind.urgent:
         return (tier, -ask.priority * ask.queue.policy.priority_first, unpromised), ask.urgency

@@ -49,8 +49,7 @@ def follow(ctx: Context, gang: Gang, task: Task) -> bool:
     else:
         gang.troubled.pop(task, None)
     if slot := task.slot:
-        unfit = pending and (group is not slot.group or pod.problem or _rejected(task, slot.group))
-        if task.live and not (unfit and slot.keeps_room) and not (pending and group is not slot.group):
+        if task.live and not (pending and _must_leave(task, slot, group)):
             ctx.agenda.mark_slot(slot)
             slot.group.file(slot)
             slot.group.started |= task.step >= Step.BINDING
@@ -210,8 +209,15 @@ def _setting(group: Group) -> Mismatch:
     return group.gang.app.queue.policy.mismatch
 
 
-def _rejected(task: Task, group: Group) -> bool:
-    return _setting(group) is Mismatch.REJECT and not _matches(task, group)
+def _must_leave(task: Task, slot: Slot, group: Group | None) -> bool:
+    """For a pending member. It, or the queue's setting for pods that differ, may have changed."""
+    if group is not slot.group or (task.pod.problem and slot.keeps_room):
+        return True
+    if _matches(task, group):
+        return False
+    if slot.keeps_room:
+        return _setting(group) is not Mismatch.ADJUST
+    return _setting(group) is not Mismatch.RELEASE and not group.gang.running
 
 
 def _matches(task: Task, group: Group) -> bool:

@@ -26,6 +26,9 @@ SortKey = tuple[Any, ...]
 Places = list[tuple[Need, Node]]
 Subject = Task | Slot | Gang
 
+SERVICE_LEAD = 3600.0
+"""Seconds. A service may ask for workers without end, so its age puts them ahead by no more than this."""
+
 
 class Kind(Enum):
     POD = "an ordinary pod", False, False
@@ -274,6 +277,13 @@ class Ask:
         return self.kind is Kind.POD and self.ignores_earmarks and not self.nominated
 
     @property
+    def dispatched(self) -> bool:
+        """Whether it is a service's finite worker. The first ones must not wait behind other drivers."""
+        app = self.app
+        late = app.started_at is not None and self.since > app.started_at + SERVICE_LEAD
+        return late and self.kind is Kind.POD and self.finite and not app.routing_pod.ends
+
+    @property
     def scales_up(self) -> bool:
         """Whether it adds to groups that run, and so is new work. A later stage is not."""
         return self.kind is Kind.ADDITION and all(n.slot and n.slot.group.slots for n, _, _ in self.batches)
@@ -318,7 +328,8 @@ class Ask:
         )
 
     def respects(self, head: "Ask") -> bool:
-        return not self.ignores_earmarks or (head.seniority or 0) < self.yields_before
+        # The seniority of a head from before a restart is negative.
+        return not self.ignores_earmarks or max(0, head.seniority or 0) < self.yields_before
 
     @property
     def topological(self) -> bool:

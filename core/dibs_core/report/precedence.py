@@ -3,7 +3,7 @@
 from dibs_core.backlog.standing import Contest
 from dibs_core.durations import span
 from dibs_core.history.runs import Basis
-from dibs_core.model.ask import Ask
+from dibs_core.model.ask import SERVICE_LEAD, Ask
 from dibs_core.planning.world import World
 from dibs_core.queues.order import share_of
 from dibs_core.queues.policy import Discipline
@@ -20,6 +20,8 @@ _BASES = {
 
 def precedence(world: World, ask: Ask, head: Ask | None) -> str:
     """`head` is that of the ask's own leaf, if the ask is behind it."""
+    if ask.dispatched and head and head.app.created > ask.app.created and head.order[0] == ask.order[0]:
+        return f"A service's workers do not go before work that has waited for {span(SERVICE_LEAD)}."
     if ask.ignores_earmarks:
         return ""
     rivals = world.backlog.heads.before(head or ask)

@@ -73,8 +73,7 @@ class Machine:
             if stream == "sweep":
                 work = work.having(independent=True)
             if stream == "dispatcher":
-                # Within one queue, an older application is itself the first in line.
-                work = work.having(finite=False, namespace="other")
+                work = work.having(finite=False)
             job = cluster.submit(work)
             if stream in ("sweep", "dispatcher"):
                 self.owners[stream] = job
