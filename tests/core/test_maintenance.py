@@ -181,3 +181,14 @@ def test_mistake_in_the_annotation_is_told_once(cluster):
     assert [call for call in cluster.decided if isinstance(call, NodeWarning)] == [
         NodeWarning(node, "InvalidMaintenance", "no zone")
     ]
+
+
+def test_node_that_joins_is_kept_for_a_gang_only_while_that_could_end_before_its_window(cluster):
+    cluster.submit(gang(3, cpu=1).having(runs_at_most=HOUR))
+    cluster.advance(1)
+    plan(cluster, cluster.add_nodes(1, cpu=1), HOUR + 100)
+    small = cluster.submit(pods(cpu=1).having(runs_at_most=60))
+    cluster.advance(99)
+    assert small.placed == 0
+    cluster.advance(2)
+    assert small.placed == 1

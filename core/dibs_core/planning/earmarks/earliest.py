@@ -191,6 +191,13 @@ def on_joining_nodes(world: World, ask: Ask, ahead: Sequence[Earmark]) -> Earmar
     return Earmark(ask, world.now, end, places, joining=True)
 
 
+def too_late_from(world: World, mark: Earmark) -> list[float]:
+    """When a gang that has yet to start can no longer end before the windows of its joining nodes."""
+    stay = BackfillFilter(world, mark.ask, ()).stay
+    times = (window.last_start(stay) for window in closing(world, mark.ask, mark.places))
+    return [time for time in times if time > world.now]
+
+
 def _spare(ask: Ask, summed: Tally, ahead: Sequence[Earmark], time: float) -> Tally:
     """What all nodes together have free at that time, beyond the ask's `minResources`."""
     taken = [ask.min_resources, *(other.ask.total for other in ahead if other.places and other.end > time)]

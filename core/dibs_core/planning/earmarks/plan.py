@@ -12,7 +12,7 @@ from dibs_core.ledger.ends import LEAST_OVERRUN
 from dibs_core.model.ask import Ask, Places
 from dibs_core.planning.credit import FIRST_HEAD, STALE_PLAN_SECONDS_PER_STEP
 from dibs_core.planning.earmarks.backfill import Earmark
-from dibs_core.planning.earmarks.earliest import JOINING, earliest, on_joining_nodes
+from dibs_core.planning.earmarks.earliest import JOINING, earliest, on_joining_nodes, too_late_from
 from dibs_core.planning.earmarks.leeway import close_gaps, in_force
 from dibs_core.planning.earmarks.rough import rough_earmark
 from dibs_core.planning.world import World
@@ -111,6 +111,8 @@ class Plan:
         times += map(self._next_round, self._earmarks)
         if world.needs_nodes:
             times += [node.spec.created + JOINING for node in world.new_nodes if node.spec]
+            for mark in filter(None, self._joining.values()):
+                times += too_late_from(world, mark)
         return min(times)
 
     def _next_round(self, head: Ask) -> float:
