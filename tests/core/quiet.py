@@ -62,12 +62,12 @@ def _second_look(cluster):
         for ask in world.backlog.lane_of:
             world.credit = Credit()
             verdict = verdicts[ask] = assess(world, plan, ask)
-            could = verdict.places is not None and not _polled(cluster, ask)
+            could = verdict.places is not None and not polled(cluster, ask)
             assert not could, f"a wake-up is lost: {ask.app} could start"
     return verdicts
 
 
-def _polled(cluster, ask):
+def polled(cluster, ask):
     """Work that is overdue moves the earmarks all the time. Unless a pod ends, a timer follows that."""
     ctx = cluster.scheduler._ctx
     waits = ctx.backlog.waits

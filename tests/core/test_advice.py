@@ -179,6 +179,18 @@ def test_one_piece_of_advice_starts_the_work(scene):
     assert all(kind in changes for kind in ({"lift"}, {"add_nodes"}, {"lift", "add_nodes"}))
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(735, id="new nodes are kept for a later gang"),
+        pytest.param(1002, id="work ahead waits for a pool's quota, and others pass it"),
+        pytest.param(1162, id="no deadline gets two pods past maxapplications"),
+    ],
+)
+def test_one_piece_of_advice_is_enough_in_these_rare_cases(seed):
+    assert len(anywhere_in_line(seed)) == 1
+
+
 def line_of(cluster, count, work):
     return [cluster.submit(work) for _ in range(count)]
 

@@ -74,7 +74,7 @@ class Shares:
                 if (pools := known.get(like)) is None:
                     pools = known[like] = self._pools(ask)
                 if pools:
-                    by_pools[pools].add(ask.total * count if count > 1 else ask.total)
+                    by_pools[pools].add(ask.total * count)
             for pools, total in by_pools.items():
                 demand = Resources(total)
                 self._waiting[queue].add(reduce(or_, (with_pool(demand, pool) for pool in pools)))

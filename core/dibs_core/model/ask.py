@@ -359,7 +359,7 @@ def _sum(
     for share in shares:
         if not (payers and all(share in account.shares for account in payers)):
             costs[Resources({share[1]: share[2]})] += 1
-    return reduce(add, (own if count == 1 else own * count for own, count in costs.items()))
+    return reduce(add, (own * count for own, count in costs.items()))
 
 
 def _summary(ask: Ask) -> Hashable:

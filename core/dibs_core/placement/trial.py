@@ -226,9 +226,7 @@ class Trial:
             move(allocation.traits, allocation.node.name)
             posts += self._posts(allocation)
         for (node, shape), count in Counter([(a.node, a.shape) for a in batch]).items():
-            (node.free.add if vacated else node.free.subtract)(
-                shape.size * count if count > 1 else shape.size
-            )
+            (node.free.add if vacated else node.free.subtract)(shape.size * count)
             node.tried += count if vacated else -count
             self.nodes.touched[node] = None
         for (accounts, charge, shares, flips), count in Counter(posts).items():

@@ -110,7 +110,12 @@ def _before_maintenance(world: World, ask: Ask) -> tuple[str, ...]:
 
 
 def _backfill(world: World, ask: Ask, ahead: Sequence[Earmark]) -> tuple[str, ...]:
-    return _deadline(world, ask, min(mark.gap_ends for mark in ahead))
+    """No deadline helps an application that would go on counting against the head's `maxapplications`."""
+    brief = BackfillFilter(world, ask, ahead)
+    brief.duration, brief.bounded = 0, True
+    return (
+        _deadline(world, ask, min(mark.gap_ends for mark in ahead)) if brief.allows_quota(ask.charge) else ()
+    )
 
 
 def _deadline(world: World, ask: Ask, end: float) -> tuple[str, ...]:

@@ -14,9 +14,10 @@ from dibs_core.model.application import Application
 from dibs_core.model.ask import Ask, SortKey
 from dibs_core.model.choices import Choice, choices
 from dibs_core.planning.world import World
+from dibs_core.queues.policy import Discipline
 from dibs_core.queues.quota import APPLICATIONS, ONE_APPLICATION, Account
 from dibs_core.records import Shape
-from dibs_core.resources import Resources, Tally, is_extended
+from dibs_core.resources import POOL, Resources, Tally, is_extended
 from dibs_core.rules import UNSELECTED
 
 _KIND_STEPS = 60
@@ -25,7 +26,7 @@ _KIND_STEPS = 60
 def work_ahead(world: World, ask: Ask, choice: Choice) -> "Ahead":
     """Spends on the meter."""
     nodes = _NewNodes(world, ask, choice)
-    lanes = dict([*_in_other_leaves(world, ask), *_in_its_leaf(world, ask)])
+    lanes = dict([*_awaiting_nodes(world, ask), *_in_other_leaves(world, ask), *_in_its_leaf(world, ask)])
     anew = partial(Ahead, world, ask, choice, nodes)
     ahead = _add_up(world, anew, _by_kind(world, ask, lanes))
     if ahead.in_order:
@@ -58,6 +59,15 @@ def _by_kind(world: World, ask: Ask, lanes: dict[Lane, int]) -> list[list[Ask]]:
         kind = lane.line, first.counts, first.total, first.limited, first.kind, first.app.running, apart
         kinds.setdefault(kind, []).extend([each for _, each in lane.asks[:count]])
     return list(filter(None, kinds.values()))
+
+
+def _awaiting_nodes(world: World, ask: Ask) -> Iterator[tuple[Lane, int]]:
+    """Nodes that join are kept for these gangs, wherever they stand in their lines."""
+    backlog = world.backlog
+    world.meter.spend(2 * len(world.needs_nodes))
+    for gang in world.needs_nodes:
+        if gang.app is not ask.app and backlog.heads.rank(gang) < backlog.heads.rank(ask):
+            yield backlog.lane_of[gang], 1
 
 
 def _in_its_leaf(world: World, ask: Ask) -> Iterator[tuple[Lane, int]]:
@@ -163,14 +173,23 @@ class Ahead:
             if account in contested:
                 contested[account].add(Resources(taken))
         fit = (account.allows(Resources(taken), account.used) for account, taken in contested.items())
-        return own not in self._stopped and all(fit)
+        all_raised = all(self.to_raise(account) == self._excess(account) for account in self.charges)
+        return own not in self._stopped and all(fit) and all_raised
+
+    def to_raise(self, account: Account) -> Resources:
+        """Work that waits for quota in another pool is in its way only under strict order."""
+        strict, excess = self._ask.queue.policy.order is Discipline.STRICT, self._excess(account).pairs
+        return Resources({name: n for name, n in excess if strict or POOL not in name or name in self.own})
+
+    def _excess(self, account: Account) -> Resources:
+        return account.excess(Resources(self.charges[account]), account.used)
 
     def makes_room_for(self, rival: Ask) -> bool:
         """Whether it could start, given what is added for this much, once finite work has left."""
         least = self._charges_of(rival)[0]
         for account in filter(self.charges.__contains__, rival.limited):
             lacking = account.excess(least, account.long_running)
-            if lacking and not lacking.fits(account.excess(Resources(self.charges[account]), account.used)):
+            if lacking and not lacking.fits(self._excess(account)):
                 return False
         return rival.total.beyond(self._world.nodes.summed_after_finite()).fits(self._size)
 

@@ -89,7 +89,7 @@ def _accounts(world: World, held: set[Allocation]) -> Iterator[str]:
     alike = Counter((a.shape, a.traits.charges, a.node.pool, a.accounts, a.end == inf) for a in held)
     for (shape, charges, pool, accounts, endless), count in alike.items():
         own, shared = cost(shape.size, charges, pool, world.nodes.equivalents)
-        own = own * count if count > 1 else own
+        own *= count
         for account in accounts:
             used[account].add(own)
             shares.update((account, share) for share in shared)

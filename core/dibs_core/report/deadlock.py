@@ -18,6 +18,8 @@ from dibs_core.records import Shape
 from dibs_core.resources import NOTHING, Resources, Tally
 from dibs_core.words import counted, listing
 
+DEADLOCK = "Deadlock"
+"""What the message opens with."""
 _STEPS = 100_000
 
 
@@ -206,7 +208,7 @@ class _Drivers:
 def _deadlock(apps: list[Application], what: str, growth: str, cap: str) -> Deadlock:
     drivers = counted(len(apps), "driver")
     cause = (
-        f"Deadlock: {what} left beside {drivers} whose workers cannot start. "
+        f"{DEADLOCK}: {what} left beside {drivers} whose workers cannot start. "
         f"It lasts until drivers are stopped, or {growth}."
     )
     stop = f"Stop drivers until a worker starts, the newest first: {listing(list(map(str, apps)), 3)}."

@@ -77,8 +77,7 @@ class Forecast:
             world = self._world
             if not world.credit.allows(world.now):
                 return None
-            self._marks[ask], reading = None, world.credit.unpaid(world.meter)
-            with suppress(GaveUp), world.meter.at_most(search_steps(ask)):
+            self._marks[ask] = None
+            with world.paying(), suppress(GaveUp), world.meter.at_most(search_steps(ask)):
                 self._marks[ask] = earliest(world, ask, ahead)
-            world.credit.settle(world.now, world.meter, reading)
         return self._marks.get(ask)

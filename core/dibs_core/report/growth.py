@@ -19,7 +19,7 @@ from dibs_core.records import Shape
 from dibs_core.report import phrases, pools
 from dibs_core.report.ahead import Ahead, work_ahead
 from dibs_core.report.finding import Finding
-from dibs_core.resources import NOTHING, POOL, Resources, describe
+from dibs_core.resources import NOTHING, Resources, describe
 from dibs_core.rules import CORDONED
 from dibs_core.words import counted, listing
 
@@ -57,7 +57,7 @@ def _counted(world: World, first: Ask, found: Finding, steps: float) -> Growth:
     ask = own[-1]
     ahead = work_ahead(world, ask, found.verdict.choice)
     rivals = {rival.app for rival in ahead.on_nodes} - {ask.app}
-    quotas = _quotas(ask, ahead)
+    quotas = _quotas(ahead)
     nodes = _nodes(world, ask, found, ahead, steps)
     changes = [quotas, nodes, _in_total(world, ask, ahead)]
     if ask.queue.policy.order is Discipline.STRICT and not ahead.in_order:
@@ -83,12 +83,10 @@ def _limit(account: Account, of_applications: bool) -> str:
     return str(account) if account.holder else f"the maximum of {account}"
 
 
-def _quotas(ask: Ask, ahead: Ahead) -> str:
-    """Work that waits for quota in another pool is in its way only under strict order."""
-    raises, strict = [], ask.queue.policy.order is Discipline.STRICT
-    for account, charge in ahead.charges.items():
-        lacking = account.excess(Resources(charge), account.used)
-        excess = {name: n for name, n in lacking.pairs if strict or POOL not in name or name in ahead.own}
+def _quotas(ahead: Ahead) -> str:
+    raises = []
+    for account in ahead.charges:
+        excess = dict(ahead.to_raise(account))
         if more := excess.pop(APPLICATIONS, 0):
             raises.append(f"{_limit(account, True)} by {more}")
         if excess:

@@ -141,9 +141,10 @@ class Status:
         self._stale.pop(uid, None)
         self._rewordings.pop(uid, None)
 
-    def reason(self, uid: str) -> str:
-        """What the pod's condition gives, if anything."""
-        return self._shown[uid].reason if uid in self._shown else ""
+    def condition(self, uid: str) -> tuple[str, str]:
+        """The reason and the message that the pod has, or empty ones."""
+        shown = self._shown.get(uid)
+        return (shown.reason, shown.message) if shown else ("", "")
 
     def stir(self) -> None:
         if self._shown and self._scheduler.revision != self._revision:

@@ -5,7 +5,7 @@ from math import log
 from random import Random
 
 from dibs_core.history.runs import FIRST_GUESS
-from tests.core import promises
+from tests.core import promises, quiet
 from tests.core.builders import gang, pods, shape
 from tests.core.cluster import Cluster
 
@@ -108,8 +108,11 @@ class Machine:
     def check(self):
         cluster = self.cluster
         promises.no_node_is_overcommitted(cluster)
-        assert not promises.unexplained(cluster), "a wait is not explained"
-        if head := cluster.scheduler._ctx.backlog.heads.first:
+        ctx = cluster.scheduler._ctx
+        for uid in promises.unexplained(cluster):
+            ask = ctx.backlog.in_line(ctx.registry.tasks[uid])
+            assert ask and quiet.polled(cluster, ask), "a wait is not explained"
+        if head := ctx.backlog.heads.first:
             self.first_since.setdefault(head.pod.uid, cluster.now)
         for uid, since in list(self.first_since.items()):
             if uid not in cluster.pods or cluster.pods[uid].node:

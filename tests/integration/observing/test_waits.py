@@ -113,6 +113,8 @@ def test_twelve_drivers_that_fill_their_queue_are_a_deadlock_with_a_remedy(busy,
         "the newest first: lab/etl-11" in fixes[0]
         and "maxapplications of queue root.spark to 11" in fixes[-1]
     )
+    page.goto(f"{dibs.url}/?view=apps&q=deadlock")
+    expect(page.locator("#apps tbody th")).to_have_text([f"lab/etl-{n:02}" for n in range(12)])
 
     busy.delete("Pod", "executor-11", "driver-11", gracePeriodSeconds=0)
     busy.wait_bound("executor-00")

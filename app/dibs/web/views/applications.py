@@ -71,7 +71,7 @@ def described(
         view.last_run = last[view.namespace, view.name] if view.started is None else None
     # The front of every line comes first, in case the time for explanations runs out.
     for run, view in sorted(waiting, key=lambda pair: pair[1].place or 1):
-        if (brief or waits.spent) and (reason := waits.reason_shown(run)):
+        if (brief or waits.spent) and (reason := waits.condition(run)[0]):
             view.reason, view.start = reason, waits.start(run)
         elif wait := waits.of_application(run, in_a_list=len(apps) > 1):
             view.wait, view.reason, view.start = wait, wait.reason, wait.start

@@ -13,6 +13,7 @@ from dibs.web.views.records import NEARLY_SPENT, QueueView, Standing
 from dibs.web.views.waits import Waits
 from dibs.web.views.why import owners_of
 from dibs_core.records import Pod, Reason
+from dibs_core.report.deadlock import DEADLOCK
 from dibs_core.report.rows import AppRow
 from dibs_core.report.views import Views
 
@@ -75,18 +76,19 @@ class Search:
         reasons = _reasons(words)
         if not (reasons and app.pods and views.has_waiting_pod(app.run)):
             return False
-        if shown := waits.reason_shown(app.run):
-            return shown in reasons
-        self.unsearched += waits.spent
-        wait = waits.of_application(app.run)
-        return wait is not None and wait.reason in reasons
+        reason, message = waits.condition(app.run)
+        if not reason:
+            self.unsearched += waits.spent
+            if wait := waits.of_application(app.run):
+                reason, message = wait.reason, wait.message
+        return reason in reasons or (DEADLOCK in reasons and message.startswith(DEADLOCK))
 
 
 @lru_cache(256)
-def _reasons(words: frozenset[str]) -> list[Reason]:
+def _reasons(words: frozenset[str]) -> list[str]:
     if min(map(len, words)) < _SHORTEST_REASON:
         return []
-    return [reason for reason in Reason if all(word in reason.lower() for word in words)]
+    return [reason for reason in (*Reason, DEADLOCK) if all(word in reason.lower() for word in words)]
 
 
 def _of_node(node: Entry) -> tuple[str, set[str]]:

@@ -58,10 +58,10 @@ class Waits:
         waits = (self.of_pod(uid, in_a_list) for uid in self._scheduler.views.speakers(run, _PODS_TRIED))
         return next(filter(None, waits), None)
 
-    def reason_shown(self, run: Run) -> str:
-        """The one in its pods' conditions, which takes no explanation. Empty until that is written."""
+    def condition(self, run: Run) -> tuple[str, str]:
+        """The reason and the message on its pods, which take no explanation. Empty until they are written."""
         speakers = self._scheduler.views.speakers(run, 1)
-        return self._status.reason(speakers[0]) if speakers else ""
+        return self._status.condition(speakers[0]) if speakers else ("", "")
 
     def start(self, run: Run) -> StartView | None:
         """For most work this takes no look at the nodes, unlike an explanation."""

@@ -113,7 +113,7 @@ class BackfillFilter:
         self.duration = world.ends.duration(ask) if limit is None else limit
         self.stay = ask.members_limit if limit is None and ask.members_limit else self.duration
         """The run time that windows go by."""
-        self._bounded = limit is not None
+        self.bounded = limit is not None
         self.delay = 0.0
         """How much later than `start` it may begin, as when victims have to leave."""
         # As with a cordon: maintenance may need the node's own daemons.
@@ -293,7 +293,7 @@ class BackfillFilter:
 
     def _overlaps(self, mark: Earmark) -> bool:
         """A promise rests on bounds alone, so a guess does not get work past it."""
-        return (self.start + self.duration if self._bounded or not mark.promised else inf) > mark.gap_ends
+        return (self.start + self.duration if self.bounded or not mark.promised else inf) > mark.gap_ends
 
     def _clashes_with(self, other: Ask) -> bool:
         if other not in self._clashes:
