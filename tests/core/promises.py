@@ -46,7 +46,9 @@ def nominees_keep_their_room(cluster):
     assert cluster.usurpers == [], "a nominee's room is taken"
 
 
-def no_quota_is_exceeded(cluster):
+def no_quota_is_exceeded(cluster, replaced=()):
+    """`replaced` are the uids of terminating pods that were stuck, and whose nodes have come back."""
+
     def pool(node):
         return cluster.config.pool_of(cluster.nodes[node].labels) if node in cluster.nodes else ""
 
@@ -54,7 +56,7 @@ def no_quota_is_exceeded(cluster):
         inside = [
             p for p in bound_pods(cluster) if not p.placeholder and f"{p.queue}.".startswith(f"{path}.")
         ]
-        inside = [pod for pod in inside if not is_stuck(cluster, pod)]
+        inside = [pod for pod in inside if not (is_stuck(cluster, pod) or pod.uid in replaced)]
         quotas = [(queue.max, inside)]
         for limit in queue.limits:
             quotas += [(limit.max, [pod for pod in inside if pod.user.name == user]) for user in limit.users]

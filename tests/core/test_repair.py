@@ -4,7 +4,7 @@ import pytest
 
 from dibs_core.decisions import Evict
 from dibs_core.records import NodeCondition, Reason, Source
-from tests.core.builders import Needs, config, gang, pods, queue
+from tests.core.builders import Needs, config, gang, pods, queue, shape
 from tests.core.owners import Owner, role
 
 FRAGILE = {"fragility": "It has no policy.", "retries": 0}
@@ -51,6 +51,38 @@ def test_drained_members_slots_are_kept_while_the_job_controller_pauses(cluster,
     cluster.advance(pause / 2)
     replace_lost(train)
     assert (train.placed, other.placed, requeued(cluster)) == (16, 0, [])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_gang_whose_node_goes_while_it_is_bound_gives_its_room_back(cluster, restart):
+    nodes = cluster.add_nodes(2, cpu=1)
+    cluster.manual = True
+    train, other = job(cluster, 2), cluster.submit(pods(cpu=1))
+    cluster.hear()
+    cluster.decide()
+    cluster.lose_node(nodes[0])
+    cluster.manual = False
+    cluster.settle()
+    cluster.advance(100)
+    if restart:
+        cluster.restart()
+    assert (train.placed, other.placed) == (1, 0)
+    assert "it is requeued where that helps" in train.wait.message
+    cluster.advance(300)
+    assert (train.placed, other.placed) == (0, 1)
+
+
+def test_gang_whose_later_role_outgrows_its_room_gives_its_room_back(cluster):
+    cluster.add_nodes(2, cpu=1)
+    roles = role("leader", 1, cpu=1), role("w", 1, cpu=1)
+    train = Owner(cluster, *roles, source=Source.ALL, lockstep=True, wanted=2)
+    train.make("leader", 1)
+    cluster.advance(10)
+    other = cluster.submit(pods(cpu=1))
+    train.make("w", 1, size=shape(cpu=2))
+    assert (train.placed, other.placed) == (1, 0)
+    cluster.advance(400)
+    assert (train.placed, other.placed) == (0, 1)
 
 
 def test_slot_is_given_up_once_its_owner_no_longer_owes_the_pod(cluster):

@@ -72,6 +72,7 @@ def reconcile(ctx: Context, slot: Slot, left: Tally | None) -> bool:
         if expired:
             drop_room(ctx, slot)
         gang.unready[slot] = None
+        _fall_short(ctx, slot)
         return False
     ready = _swap(ctx, slot, member, slot.allocation) if member else _back(ctx, slot, left)
     if not ready:
@@ -139,6 +140,8 @@ def follow_growth(ctx: Context, gang: Gang) -> list[Slot]:
             group.growing = bool(outgrown)
             for slot in group.slots:
                 ctx.agenda.mark_slot(slot)
+        for slot in outgrown:
+            _fall_short(ctx, slot)
         found += outgrown
     return found
 
@@ -210,6 +213,13 @@ def suits(ctx: Context, allocation: Allocation, need: Need) -> bool:
         return ctx.world.rules.obstacle(need.traits) is None and trial.accepts(
             need.shape, ctx.world.rules.filter(need.shape, need.traits), allocation.node
         )
+
+
+def _fall_short(ctx: Context, slot: Slot) -> None:
+    """It lacks room. In lockstep, a member that cannot join those that run is as good as lost."""
+    gang = slot.group.gang
+    if gang.running and slot.member and slot.state is SlotState.HELD and losses.lockstep(ctx.registry, gang):
+        slot.move(SlotState.REPLACING)
 
 
 def _unwanted(slot: Slot) -> bool:

@@ -18,6 +18,8 @@ MODES = ("punctual", "busy", "stormy", "stormy")
 
 
 class Machine:
+    once_stuck = frozenset()
+
     def __init__(self, seed, explain=True, cluster=Cluster):
         self.random = Random(seed)
         self.mode = MODES[seed % len(MODES)]
@@ -76,7 +78,7 @@ class Machine:
         promises.nominees_keep_their_room(cluster)
         promises.rules_hold(cluster)
         if not self.reloaded:
-            promises.no_quota_is_exceeded(cluster)
+            promises.no_quota_is_exceeded(cluster, self.once_stuck)
         if self.mode == "punctual":
             self.rest()
             if promise := cluster.scheduler.views.promise():

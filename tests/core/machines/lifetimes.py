@@ -168,6 +168,9 @@ class LifetimeMachine(Machine):
 
     def mend_node(self):
         for node in self.pick(node for node in self.cluster.nodes.values() if node.taints):
+            self.once_stuck |= {
+                uid for uid, p in self.cluster.pods.items() if promises.is_stuck(self.cluster, p)
+            }
             self.cluster.change_node(node.name, taints=None, conditions=())
             self.cluster.reap()
 
