@@ -267,7 +267,8 @@ class Cluster(VirtualCluster):
             self.unheard.append(facts.BindFailed(pod.uid, call.node, "denied by policy"))
             return
         used, allocatable = self.used(call.node), self.nodes[call.node].allocatable
-        if any(used.get(name, 0) + n > allocatable.get(name, 0) for name, n in pod.shape.size.pairs):
+        size = () if pod.outcome else pod.shape.size.pairs
+        if any(used.get(name, 0) + n > allocatable.get(name, 0) for name, n in size):
             self.overcommitted.append(pod.uid)
         super().bind(call)
 

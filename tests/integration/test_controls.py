@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+import yaml
 
 from dibs.control.orders import Order, _carry_out
 from dibs_core.controls import Action
@@ -125,6 +126,23 @@ def test_operators_at_once_lose_no_write_and_a_tenant_can_write_none(cluster, op
     assert "no pod of job none" in error(operator("boost", "job/none"))
     assert "no hold or boost" in error(operator("release", "app/none"))
     assert entries(cluster) == names
+    cluster.create(job("p9", 1))
+    cluster.wait_pods("p9", 1)
+    assert operator("hold", "job/p9").exit_code == 0
+    assert "did you mean app/p9?" in error(operator("release", "statefulset/p9"))
+
+
+def test_an_administrator_who_impersonates_has_the_rights_of_that_user(cluster, operator, tmp_path):
+    def hold_as(user):
+        document = yaml.safe_load(cluster.control_plane.kubeconfig.read_text())
+        impersonated = {"as": user, "as-groups": ["a", "b"], "as-user-extra": {"x/y": ["1", "2"]}}
+        document["users"][0]["user"] |= impersonated
+        (tmp_path / "config").write_text(yaml.safe_dump(document))
+        return run("hold", "mine", "-n", cluster.namespace, kubeconfig=tmp_path / "config")
+
+    cluster.create(pod("mine"))
+    assert 'User "nobody" cannot' in error(hold_as("nobody"))
+    assert hold_as(f"system:serviceaccount:{cluster.namespace}:operator").exit_code == 0
 
 
 def test_under_the_last_releases_rights_dibs_warns_and_schedules(cluster):

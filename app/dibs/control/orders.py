@@ -92,7 +92,7 @@ async def _release(
     elif order.kind == "app":
         names = here & {order.name} or {name for name in here if targets.is_called(name, order.name)}
     else:
-        names = set(await targets.applications(api, namespace, order.kind, order.name))
+        names = await _named_by_pods(api, order, namespace, here)
     lifted = {key: c for key, c in controls.items() if c.namespace == namespace and c.name in names}
     if not lifted:
         where = f" in namespace {namespace}" if namespace else ""
@@ -100,6 +100,16 @@ async def _release(
         hint = f"; these queues are held: {', '.join(queues)}" if queues else ""
         raise Trouble(f"{order.kind}/{order.name}{where} has no hold or boost of its own{hint}")
     return dict.fromkeys(lifted), [f"Released {control.subject}." for control in lifted.values()]
+
+
+async def _named_by_pods(api: Client, order: Order, namespace: str, controlled: set[str]) -> set[str]:
+    """A Job has no pod between its retries, and its control stays."""
+    try:
+        return set(await targets.applications(api, namespace, order.kind, order.name))
+    except Trouble as trouble:
+        if any(targets.is_called(name, order.name) for name in controlled):
+            raise Trouble(f"{trouble}; did you mean app/{order.name}?") from None
+        raise
 
 
 async def _create(api: Client, namespace: str) -> None:

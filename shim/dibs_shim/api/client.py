@@ -261,7 +261,7 @@ class Client:
             credentials.server + path,
             params=params,
             data=data,
-            headers=headers,
+            headers=[*headers.items(), *credentials.impersonation],
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
             allow_redirects=False,

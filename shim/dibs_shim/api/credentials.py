@@ -63,6 +63,10 @@ class Credentials:
     def authorization(self) -> str | None:
         return self._login.authorization
 
+    @property
+    def impersonation(self) -> tuple[tuple[str, str], ...]:
+        return self._login.impersonation
+
     def refresh(self, *, refused: bool = False) -> None:
         """Takes up a rotated login: once a minute, or sooner after the server has refused the present one.
 

@@ -8,6 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 from dibs_shim.api.kubeconfig import Context, Entry
 
@@ -23,6 +24,8 @@ class Login:
     key: bytes | None
     expires: float = 0
     """0 if no one has said."""
+    impersonation: tuple[tuple[str, str], ...] = ()
+    """Headers."""
 
 
 async def log_in(context: Context) -> Login:
@@ -34,7 +37,16 @@ async def log_in(context: Context) -> Login:
         (status.get("clientCertificateData") or "").encode() or user.pem("client-certificate"),
         (status.get("clientKeyData") or "").encode() or user.pem("client-key"),
         datetime.fromisoformat(expires).timestamp() if expires else 0,
+        _impersonation(fields),
     )
+
+
+def _impersonation(fields: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    headers = [("User", fields.get("as")), ("Uid", fields.get("as-uid"))]
+    headers += (("Group", group) for group in fields.get("as-groups") or ())
+    for key, values in (fields.get("as-user-extra") or {}).items():
+        headers += ((f"Extra-{quote(key, safe='')}", value) for value in values)
+    return tuple((f"Impersonate-{name}", str(value)) for name, value in headers if value not in (None, ""))
 
 
 async def _authorization(user: Entry) -> str | None:
