@@ -148,6 +148,18 @@ def test_waiting_gang_follows_the_mismatch_setting_of_now(cluster, before, after
     assert job.placed == placed
 
 
+def test_gang_holds_nothing_if_another_scheduler_takes_a_members_room_before_the_barrier_opens(cluster):
+    cluster.add_nodes(2, cpu=1)
+    cluster.slow_placeholders = True
+    job = cluster.submit(gang(2, present=1, cpu=1))
+    cluster.advance(2)
+    (task,) = cluster.scheduler._ctx.registry.unbound
+    cluster.foreign(task.slot.allocation.node.name, cpu=1)
+    cluster.slow_placeholders = False
+    cluster.settle()
+    assert (job.placed, job.held) == (0, 0)
+
+
 def test_slot_moves_to_a_node_that_suits_its_member_even_in_a_full_queue(cluster):
     cluster.reconfigure(config(queue("team", max={"memory": "2Gi"})))
     cluster.add_nodes(2, memory="1Gi")

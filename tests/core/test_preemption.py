@@ -8,6 +8,8 @@ from dibs_core.records import Source, Style
 from dibs_core.resources import Resources
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
+from tests.core.machines.contention import Contention
+from tests.core.machines.sharing import Hungry
 from tests.core.owners import Owner
 
 
@@ -289,6 +291,14 @@ def test_three_queues_that_are_guaranteed_different_things_do_not_evict_in_a_rin
             cluster.restart()
         jobs = [job if job.pods else cluster.submit(job.work) for job in jobs]
     assert len(evictions(cluster)) == 1
+
+
+def test_two_guarantees_and_a_priority_do_not_evict_in_a_ring():
+    assert Contention(7181).run().seen["evictions"] < 10
+
+
+def test_later_preemptors_on_a_node_do_not_leave_an_earlier_one_to_wait_for_their_victims():
+    assert Hungry(7012).run().seen["evictions"]
 
 
 @pytest.mark.parametrize("work", [gang(4, **{GPU: 8}), pods(**{GPU: 32})], ids=["gang", "pod"])

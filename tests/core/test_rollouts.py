@@ -206,6 +206,19 @@ def test_an_old_pod_that_is_terminating_at_a_restart_stays_charged_to_its_old_qu
     assert charged(cluster) == [3, 3]
 
 
+def test_an_old_pod_that_terminates_while_a_start_lists_stays_charged_to_its_old_queue():
+    cluster = cluster_of(6)
+    web = running(Deployment, cluster)
+    web.apply(queue="root.b")
+    for _ in range(3):
+        web.make()
+    cluster.manual = True
+    cluster.restart()
+    cluster.terminate(*web.old)
+    cluster.settle()
+    assert charged(cluster) == [3, 3]
+
+
 def test_a_gang_that_loses_all_in_the_middle_of_a_move_starts_whole_in_the_new_queue():
     cluster = cluster_of(4, max={"cpu": 2})
     web = running(Deployment, cluster)

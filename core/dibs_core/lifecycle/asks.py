@@ -1,6 +1,6 @@
 """Taking an ask out of line, with all that was being kept for it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from dibs_core.lifecycle import leeways
 from dibs_core.lifecycle.context import Context
@@ -28,10 +28,16 @@ def forget(ctx: Context, subject: Subject) -> None:
         ctx.backlog.forget(subject)
 
 
-def nominate(ctx: Context, ask: Ask, places: Places, awaited: Iterable[Allocation]) -> None:
+def nominate(
+    ctx: Context,
+    ask: Ask,
+    places: Places,
+    awaited: Iterable[Allocation],
+    evicted: Collection[Allocation] = (),
+) -> None:
     """Keeps these places for the ask while the awaited room is being freed."""
     accounts = tuple(dict.fromkeys([*ask.app.accounts, *ask.limited]))
-    nomination = Nomination(places, accounts, ask.charge_at(places), dict.fromkeys(awaited))
+    nomination = Nomination(places, accounts, ask.charge_at(places), dict.fromkeys(awaited), evicted)
     ctx.world.nominations.add(ask, nomination)
     ctx.ledger.changes.replan = True
     ctx.backlog.nominate(ask, [(need, node) for need, node in places if need.task or need.slot])

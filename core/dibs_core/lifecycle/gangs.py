@@ -8,6 +8,7 @@ from dibs_core.ledger.predictor import likeness_of
 from dibs_core.lifecycle import (
     asks,
     autoscaling,
+    binding,
     checkpoints,
     losses,
     members,
@@ -366,6 +367,15 @@ def _reconcile_slots(ctx: Context, gang: Gang, news: News) -> None:
     if gang.stage is Stage.RECOVERING:
         cannot_complete(ctx, gang)
     elif gang.stage is Stage.RESERVING and not (gang.unready or gang.dirty):
+        _open_barrier(ctx, gang)
+
+
+def _open_barrier(ctx: Context, gang: Gang) -> None:
+    """Unless room has gone bad since its slot was ready, as when another scheduler has bound a pod there."""
+    for slot in gang.slots:
+        if slot.allocation and not slot.allocation.task and not binding.still_good(ctx, slot.allocation):
+            ctx.agenda.mark_slot(slot)
+    if not gang.dirty:
         _run(ctx, gang, Stage.RUNNING)
 
 

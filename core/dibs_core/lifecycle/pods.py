@@ -19,7 +19,7 @@ def pod_changed(ctx: Context, told: Pod) -> None:
     task = ctx.registry.tasks.get(told.uid)
     pod = _kept_in_place(ctx, task, told)
     relabelled = pod is not told
-    if task and _identity(task.pod) != _identity(pod):
+    if task and (_identity(task.pod) != _identity(pod) or _leaves_unsorted(task, pod)):
         pod_gone(ctx, pod.uid)
         task = None
     if pod.outcome and not pod.placeholder:
@@ -226,6 +226,12 @@ def _held_in(ctx: Context, task: Task | None, pod: Pod) -> str:
         return hold.name
     hold = registry.holds.get(pod.uid)
     return hold.name if hold and (hold.name != pod.application or pod.placeholder) else ""
+
+
+def _leaves_unsorted(task: Task, pod: Pod) -> bool:
+    """Whether a rollout's pod begins to terminate before a start has found its queue. It is admitted anew."""
+    leaves = task.live and task.revision is not None and pod.leaves_by is not None
+    return leaves and task.app is not None and task.app.recovered
 
 
 def _identity(pod: Pod) -> tuple[str | None, bool, str | None, int | None]:

@@ -186,12 +186,13 @@ def _will_serve(ctx: Context, ask: Ask, places: Places) -> bool:
 def keep_room(ctx: Context, ask: Ask, found: Found) -> None:
     _, places, victims, leaving, _ = found
     nodes, limited = {node for _, node in places}, set(ask.limited)
+    evicted = [room for victim in victims for room in victim.rooms]
     awaited = [
-        *(room for victim in victims for room in victim.rooms),
+        *evicted,
         *(a for a in leaving if a.node in nodes or (a.app and not limited.isdisjoint(a.limited))),
     ]
     lane = ctx.backlog.lane_of[ask]
-    asks.nominate(ctx, ask, places, awaited or leaving)
+    asks.nominate(ctx, ask, places, awaited or leaving, evicted)
     if found.entitlement.reservation:
         ctx.backlog.wake(lane)
     refused = (ask.app.gang and ask.app.gang.refusal) or any(task.refusal for task in ask.members)

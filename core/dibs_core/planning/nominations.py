@@ -20,6 +20,8 @@ class Nomination:
     accounts: tuple[Account, ...]
     charge: Resources
     awaited: Collection[Allocation]
+    evicted: Collection[Allocation] = ()
+    """Those of them that are leaving for its sake."""
 
 
 class Nominations:
@@ -42,12 +44,15 @@ class Nominations:
 
     @contextmanager
     def without(self, ask: Ask) -> Iterator[None]:
-        """Opens the ask's own room to it."""
-        self._discount(ask, self.by_ask[ask])
+        """Opens the ask's own room to it. It may not leave others to wait for its victims in its place."""
+        nomination = self.by_ask[ask]
+        self._discount(ask, nomination)
+        relied_on = {held: self.awaited.pop(held) for held in nomination.evicted if held in self.awaited}
         try:
             yield
         finally:
-            self._count(ask, self.by_ask[ask])
+            self.awaited.update(relied_on)
+            self._count(ask, nomination)
 
     def leave_devices(self, charge: Resources, rules: Rules) -> bool:
         """Whether so many are left of the devices that no node counts, since work on any could take them."""

@@ -146,9 +146,11 @@ class Contention:
             message = job.wait.message
             if "unmet guarantee" not in message:
                 by_priority = "Its priority of" in message and not self.plainly_reachable(job)
-                assert by_priority or re.search("behind|maximum|allows|would delay|kept for", message), (
-                    f"its guarantee is not named: {message}"
-                )
+                earlier = waiting[: waiting.index(job)]
+                claimed = any("unmet guarantee" in other.wait.message for other in earlier)
+                assert (
+                    by_priority or claimed or re.search("behind|maximum|allows|would delay|kept for", message)
+                ), f"its guarantee is not named: {message}"
                 continue
             self.seen["unmet"] += 1
             assert "so it preempts" not in message, f"a guarantee is not reached: {message}"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from itertools import takewhile
 from math import inf
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from dibs_core.planning.preemption.goal import Goal
 from dibs_core.planning.preemption.harm import Appraiser, Breach, Harm, Loss, Price, price
 from dibs_core.planning.preemption.leaving import SOON, Borrowing
 from dibs_core.queues.guarantee import within_guarantee
-from dibs_core.queues.policy import Preemption
+from dibs_core.queues.policy import Preemption, Reach
 from dibs_core.queues.quota import Account
 from dibs_core.queues.tree import Queue
 from dibs_core.resources import NOTHING, POOL, Resources, Tally, is_extended, plain_name
@@ -348,7 +349,16 @@ class VictimSet:
         ours = over & self._guaranteed
         theirs = {name for name, _ in short if name in queues[0].guaranteed} - self._guaranteed
         stronger = not theirs or (any(map(is_extended, ours)) and not any(map(is_extended, theirs)))
-        return breach if ours and stronger and not victim.app.reclaimed else Breach.PROTECTED, True
+        settles = not (victim.app.reclaimed or self._outranked)
+        return breach if ours and stronger and settles else Breach.PROTECTED, True
+
+    @cached_property
+    def _outranked(self) -> bool:
+        """Whether work waits in the ask's leaf that could take the room from it, by priority."""
+        ask = self._ask
+        lanes = self._world.backlog.lanes(ask.queue)
+        evicts = ask.queue.policy.priority_preemption is not Reach.DISABLED
+        return evicts and any(lane.first.priority > ask.priority for lane in lanes)
 
     def _short(self, room: Allocation) -> Iterator[tuple[str, str]]:
         """What the ask lacks for one more pod on this room's node or in a quota, with the pool."""
