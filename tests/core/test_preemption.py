@@ -9,6 +9,7 @@ from dibs_core.resources import Resources
 from tests.core.builders import Needs, config, gang, gang_of, group, pods, queue, shape
 from tests.core.cluster import Cluster
 from tests.core.machines.contention import Contention
+from tests.core.machines.controls import ControlsMachine
 from tests.core.machines.sharing import Hungry
 from tests.core.owners import Owner
 
@@ -295,6 +296,10 @@ def test_three_queues_that_are_guaranteed_different_things_do_not_evict_in_a_rin
 
 def test_two_guarantees_and_a_priority_do_not_evict_in_a_ring():
     assert Contention(7181).run().seen["evictions"] < 10
+
+
+def test_nomination_that_adds_nothing_to_a_quota_outlasts_the_others_there():
+    assert ControlsMachine(12063).run().bound
 
 
 def test_later_preemptors_on_a_node_do_not_leave_an_earlier_one_to_wait_for_their_victims():

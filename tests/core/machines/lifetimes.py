@@ -222,7 +222,8 @@ class LifetimeMachine(Machine):
         usable = [node for node in cluster.nodes.values() if not node.taints]
         own = {node.name: job.nodes.count(node.name) for node in usable}
         free = {n.name: max(0, cluster.scheduler.views.free(n.name).get("cpu", 0)) // 1000 for n in usable}
-        if any(own.values()) and not any(free.values()) and any(other.pending for other in self.live_jobs()):
+        spare = any(free.values()) or any(p.leaves_by and p.node in free for p in cluster.pods.values())
+        if any(own.values()) and not spare and any(other.pending for other in self.live_jobs()):
             return True
         racks = [[node for node in usable if node.labels["rack"] == rack] for rack in ("r0", "r1")]
         whole = any(sum(own[n.name] + free[n.name] for n in rack) >= job.count for rack in racks)
