@@ -23,6 +23,11 @@ class Nomination:
     evicted: Collection[Allocation] = ()
     """Those of them that are leaving for its sake."""
 
+    @property
+    def payers(self) -> tuple[Account, ...]:
+        """Empty if it adds nothing to its quotas."""
+        return self.accounts if self.charge else ()
+
 
 class Nominations:
     def __init__(self) -> None:
@@ -67,7 +72,7 @@ class Nominations:
             self.asks.setdefault(node, {})[ask] = None
         self.devices.add(only_devices(nomination.charge))
         self.awaited.update(self._on_its_nodes(ask, nomination))
-        for account in nomination.accounts if nomination.charge else ():
+        for account in nomination.payers:
             self.quota.setdefault(account, Tally()).add(nomination.charge)
 
     def _on_its_nodes(self, ask: Ask, nomination: Nomination) -> list[Allocation]:
@@ -84,7 +89,7 @@ class Nominations:
             self.asks[node].pop(ask, None)
             if not any(self.places[node].values()):
                 del self.places[node], self.asks[node]
-        for account in nomination.accounts if nomination.charge else ():
+        for account in nomination.payers:
             self.quota[account].subtract(nomination.charge)
             if not any(self.quota[account].values()):
                 del self.quota[account]

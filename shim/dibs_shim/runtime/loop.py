@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from itertools import count
 
 from dibs_core.config import Config
-from dibs_core.decisions import Bind, Notice, WakeAt
+from dibs_core.decisions import Bind, Evict, Notice, WakeAt
 from dibs_core.facts import Fact
 from dibs_core.faults import ApplicationFault
 from dibs_shim.api.client import Client, wait_for
@@ -146,6 +146,8 @@ class Loop:
                 wake_at = decision.time
             else:
                 self.writer.carry_out(decision)
+            if isinstance(decision, Evict):
+                self.pod_groups.evicting(decision)
         if wake_at is None or wake_at > now:
             self._behind_since = None
         elif self._behind_since is None or any(isinstance(decision, Bind) for decision in decisions):

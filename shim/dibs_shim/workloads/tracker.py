@@ -106,6 +106,10 @@ class Tracker:
         """The applications whose pods name the PodGroup."""
         return [app.key for app in self._readers.get(group, ())]
 
+    def groups_of(self, key: Key) -> list[Address]:
+        app = self._apps.get(key)
+        return [address for address in app.read if address in self.groups] if app else []
+
     def owner(self, address: Address) -> KnownOwner:
         return self._owners[address]
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import structlog
 
+from dibs_core.decisions import Evict
 from dibs_core.records import Progress
 from dibs_core.scheduler import Scheduler
 from dibs_shim.api.client import MERGE_PATCH, STRATEGIC_PATCH, Client
@@ -44,7 +45,9 @@ _RESUMED = GroupCondition(_DISRUPTED, "False", "Scheduled", "It has started agai
 _Change = GroupStatus | tuple[GroupCondition, ...]
 
 
-def conditions_due(shown: NativeStatus, apps: Collection[Progress]) -> tuple[GroupCondition, ...]:
+def conditions_due(
+    shown: NativeStatus, apps: Collection[Progress], was_preempted: bool = False
+) -> tuple[GroupCondition, ...]:
     """Those that Kubernetes' own PodGroup lacks. Once it has been scheduled, it says so for good."""
     said = {condition.type: condition.status for condition in shown.conditions}
     started = status_of(False, 0, apps).phase in ("Running", "Finished")
@@ -53,7 +56,7 @@ def conditions_due(shown: NativeStatus, apps: Collection[Progress]) -> tuple[Gro
         due.append(_STARTED)
     elif _SCHEDULED not in said and any(app.pending and not app.admitted for app in apps):
         due.append(_WAITS)
-    if any(app.preempted for app in apps):
+    if was_preempted or any(app.preempted for app in apps):
         due.append(_PREEMPTED)
     elif started and _DISRUPTED in said:
         due.append(_RESUMED)
@@ -100,6 +103,14 @@ class PodGroups:
         """By uid, with when it may be sent again."""
         self._patches: dict[asyncio.Task[None], str] = {}
         """Those under way, with their namespaces."""
+        self._preempted: set[Address] = set()
+        """The groups that do not say so yet. Their pods can be gone before the next sweep."""
+
+    def evicting(self, decision: Evict) -> None:
+        for key in {pods[0].key for pods in decision.victims}:
+            groups = [group for group in self._tracker.groups_of(key) if group[0] is NATIVE]
+            if groups and self._scheduler.progress(*key).preempted:
+                self._preempted.update(groups)
 
     async def run(self) -> None:
         seen, rest = None, _LEAST_REST
@@ -116,6 +127,7 @@ class PodGroups:
         """Returns whether every status was right, and the CPU time that it took."""
         now, settled, spent = time.monotonic(), True, 0.0
         self._sent = {uid: sent for uid, sent in self._sent.items() if sent[1] > now}
+        self._preempted = {group for group in self._preempted if group in self._tracker.groups}
         todo = list(self._tracker.groups)
         while todo:
             await asyncio.sleep(0)
@@ -140,7 +152,10 @@ class PodGroups:
         volcano = address[0] is VOLCANO
         apps = [self._scheduler.progress(*key) for key in self._tracker.members(address)]
         if isinstance(shown, NativeStatus):
-            return conditions_due(shown, apps)
+            due = conditions_due(shown, apps, address in self._preempted)
+            if _PREEMPTED not in due:
+                self._preempted.discard(address)
+            return due
         if apps:
             status = status_of(volcano, self._tracker.owner(address).reading.min_member or 0, apps)
             return None if status == shown else status

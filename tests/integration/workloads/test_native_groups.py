@@ -51,10 +51,11 @@ def test_a_jobs_group_waits_for_one_rack_and_has_its_priority(cluster):
     assert sorted(map(cluster.node_of, names)) == ["node-3", "node-4", "node-5"]
 
 
-def test_a_group_that_is_disrupted_only_whole_goes_whole_and_is_marked(cluster):
+@pytest.mark.parametrize("lingers", [None, 5])
+def test_a_group_that_is_disrupted_only_whole_goes_whole_and_is_marked(cluster, lingers):
     cluster.add_places(3)
     group = cluster.create(native_group("a", 2, disruptionMode={"all": {}}))
-    cluster.create(*native_members("a", 3, lingers=5))
+    cluster.create(*native_members("a", 3, lingers=lingers))
     names = cluster.wait_pods("a", 3, "Running")
     wait_condition(cluster, group, SCHEDULED, "True")
     cluster.create(job("owed", 1, memory=PLACE, queue="owed"))
