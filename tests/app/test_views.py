@@ -57,7 +57,7 @@ def look(monkeypatch, cluster, paths, pace, accounts=None, conditions=None):
         queue_file=SimpleNamespace(warnings=[]),
         loop=SimpleNamespace(
             controls=SimpleNamespace(problem=None, controls={}),
-            status=SimpleNamespace(reason=lambda uid: (conditions or {}).get(uid, "")),
+            status=SimpleNamespace(condition=lambda uid: ((conditions or {}).get(uid, ""), "")),
             feed=SimpleNamespace(watches=[]),
             translator=SimpleNamespace(bystanders={}, devices=SimpleNamespace(device_classes=None)),
         ),
