@@ -52,6 +52,19 @@ def test_installs_at_the_same_time_download_once(monkeypatch):
     assert len(downloads) == 1
 
 
+def test_one_programs_install_does_not_hold_up_or_disturb_anothers(monkeypatch):
+    together = threading.Barrier(2, timeout=30)
+
+    async def meeting(packages, prefix, cache, console):
+        cache.mkdir()
+        together.wait()
+        (prefix / "bin").mkdir(parents=True)
+
+    monkeypatch.setattr(download, "download", meeting)
+    with ThreadPoolExecutor(2) as pool:
+        assert all(path.parent.is_dir() for path in pool.map(program, ["helm", "kubectl"]))
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "dibs.sandbox.download")
     monkeypatch.setitem(sys.modules, "rattler", None)

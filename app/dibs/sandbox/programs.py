@@ -41,7 +41,7 @@ def program(name: str) -> Path:
     if not complete.exists():
         try:
             cache.mkdir(parents=True, exist_ok=True)
-            with (cache / "install.lock").open("w") as lock:
+            with (cache / f"{folder}.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not complete.exists():
                     shutil.rmtree(prefix, ignore_errors=True)
@@ -84,7 +84,7 @@ def _download(packages: tuple[str, ...], prefix: Path) -> None:
         ) from error
 
     _console.print(f"Downloading {', '.join(packages)} from conda-forge (only once)")
-    downloads = prefix.parent / "downloads"
+    downloads = prefix.with_name(f"{prefix.name}.downloads")
     shutil.rmtree(downloads, ignore_errors=True)
     try:
         asyncio.run(download(packages, prefix, downloads, _console))
