@@ -1,8 +1,10 @@
 """The benchmarks on a real control plane."""
 
+import asyncio
 import compileall
 import signal
 import time
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from importlib.resources import files
 from statistics import median
@@ -10,6 +12,7 @@ from statistics import median
 from dibs.sandbox.api import Object
 from dibs.sandbox.control_plane import DEFAULT_FEATURES, POD_GROUPS
 from dibs.sandbox.processes import Child
+from dibs.sandbox.programs import program
 from dibs_shim.objects import names
 from perf import Sample, require, scaled
 from perf.checks import check_devices, check_placement
@@ -27,6 +30,14 @@ class OnCluster:
     workloads: Workloads
     peer: str | None
     """The command line of another scheduler than kube-scheduler."""
+
+    def measure(self, run: Callable[[], Coroutine[None, None, Sample]]) -> Sample:
+        """The programs are installed first: a download needs its own event loop, and must not be timed."""
+        program("etcd")
+        program("kube-apiserver")
+        if self.peer is None:
+            program("kube-scheduler")
+        return asyncio.run(run())
 
     async def backlog(self, kind: Backlog, who: Contender) -> Sample:
         if kind in ("devices", "shares"):

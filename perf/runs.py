@@ -1,6 +1,5 @@
 """Every run that a row can name."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -47,7 +46,7 @@ def all_runs(cluster: OnCluster, scale: float, trace: Path, swf: Path) -> dict[s
             name: partial(_in_own_process, partial(pauses.as_dibs_run, run, scale))
             for name, run in on_replica.items()
         },
-        **{name: partial(_in_loop, run) for name, run in on_cluster.items()},
+        **{name: partial(cluster.measure, run) for name, run in on_cluster.items()},
         **{name: partial(_in_own_process, run) for name, run in (core_runs(scale) | on_trace).items()},
     }
 
@@ -81,10 +80,6 @@ def core_runs(scale: float) -> dict[str, Callable[[], Sample]]:
             for tenth, divisor in _WITH_A_TENTH
         },
     }
-
-
-def _in_loop(run: Callable[[], Coroutine[None, None, Sample]]) -> Sample:
-    return asyncio.run(run())
 
 
 def _in_own_process(run: Callable[[], Sample]) -> Sample:

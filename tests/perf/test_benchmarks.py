@@ -2,9 +2,11 @@
 
 import copy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from dibs.sandbox import download, programs
 from dibs_core.records import Pod, Shape
 from perf import Invalid, replay, report
 from perf.checks import check_placement
@@ -37,6 +39,30 @@ def test_a_trace_is_replayed_from_its_file(tmp_path):
 def test_every_run_is_in_a_row_and_every_row_has_its_runs():
     runs = all_runs(OnCluster(None, WORKLOADS, None), TINY, None, None)
     assert {run for row in ROWS for run in row.runs} == set(runs)
+
+
+@pytest.mark.parametrize(("peer", "scheduler"), [(None, ["kube-scheduler"]), ("other", [])])
+def test_a_first_run_installs_its_programs_before_it_begins(monkeypatch, tmp_path, peer, scheduler):
+    installed = []
+
+    async def fetch(packages, prefix, cache, console):
+        build(packages[0].split("=")[0], None, prefix)
+
+    def build(name, version, prefix):
+        installed.append(name)
+        prefix.mkdir()
+
+    def begin(*_):
+        raise Invalid("it begins")
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("DIBS_SANDBOX_KUBERNETES", "1.37.2")
+    monkeypatch.setattr(download, "download", fetch)
+    monkeypatch.setattr(programs, "build", build)
+    runs = all_runs(OnCluster(SimpleNamespace(fresh=begin), WORKLOADS, peer), TINY, None, None)
+    with pytest.raises(Invalid, match="it begins"):
+        runs["latency peer"]()
+    assert installed == ["etcd", "kube-apiserver", *scheduler]
 
 
 @pytest.mark.parametrize(
