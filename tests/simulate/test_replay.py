@@ -147,6 +147,16 @@ def test_jobs_that_can_never_start_are_reported_with_the_reason():
     assert fine.wait == 0
 
 
+def test_a_sweep_that_takes_many_rounds_to_preempt_is_played_to_its_end():
+    config = queues("[{name: owner, resources: {guaranteed: {vcore: 100}}}, {name: guest}]")
+    jobs = [
+        Job("borrower", 0, DAY, 100, Resources({"cpu": 2000, "pods": 1}), gang=False, queue="guest"),
+        job("sweep", HOUR, HOUR, pods=100, gang=False, queue="owner"),
+    ]
+    runs = played(Workload([NodeSpec("", ONE_CPU * 8)] * 25, jobs), config)
+    assert 2 * HOUR + 30 <= runs["sweep"].end <= 2 * HOUR + 60
+
+
 def test_a_scheduler_that_never_rests_ends_the_replay():
     replay = Replay(on_four_nodes(job("a", 7, 1)))
     replay.scheduler.decide = lambda now, budget: [WakeAt(now)]

@@ -28,8 +28,8 @@ ONE_QUEUE = Config(
 _BUDGET = 10_000
 _MOST_ESTIMATES = 300
 """Each costs a question, so a long trace is sampled evenly."""
-_WORK_PER_POD = 200
-"""Far more than the core needs at one instant."""
+_ROUNDS_PER_POD = 10
+"""Far more than the core needs at one instant. A round can end after one pod's search for victims."""
 _PATIENCE = 1000
 """How often a job may be preempted, or an empty cluster woken, while no job arrives or ends."""
 _EVICTING = {"dibs.preemption.priority", "dibs.preemption.fairshare"}
@@ -110,9 +110,9 @@ class Replay(VirtualCluster):
     def _decide(self) -> None:
         """Until the core has no more to do, and has heard what came of its decisions."""
         most = 0
-        for spent in count(0, _BUDGET):
-            most = max(most, 10 * _BUDGET + _WORK_PER_POD * len(self.pods))
-            if spent > most:
+        for rounds in count():
+            most = max(most, _ROUNDS_PER_POD * (1 + len(self.pods)))
+            if rounds > most:
                 raise TraceError(f"the scheduler does not come to rest at {self.now:.0f} s: a fault in dibs")
             self.hear()
             calls = self.decide(_BUDGET)
