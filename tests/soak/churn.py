@@ -115,7 +115,11 @@ class Churn:
             return "finished"
         if work.seen - present or phases["Failed"]:
             self.short.add(app)
-            return None if "Job" in work.kind else "lost a pod"
+            if "Job" not in work.kind:
+                return "lost a pod"
+            # A pod that succeeded still counts for its Job after it has gone with its node.
+            succeeded = self.cluster.get("Job", app)["status"].get("succeeded", 0)
+            return "finished" if succeeded >= work.size else None
         # These end only once they are whole, so one that started partial stays to be seen.
         if work.kind in ("gang", "driver") and phases["Running"] == work.size - len(work.late):
             work.due = work.due or now + work.seconds / (4 if work.late else 1)
