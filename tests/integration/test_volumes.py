@@ -80,7 +80,8 @@ def test_the_volumes_of_members_that_do_not_exist_yet_count_too(cluster):
     assert (cluster.history.ever(node_of), selected_nodes(cluster)) == ([], {})
 
     cluster.add_node()
-    cluster.wait_pods("store", 30, "Running")
+    for ordinal in range(30):
+        cluster.wait_running(f"store-{ordinal}")
     assert per_node(cluster.pods()) == [7, 23]
 
 
